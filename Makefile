@@ -1,0 +1,57 @@
+PYTHON ?= python3
+PREFIX ?= $(HOME)/.local
+PY := .venv/bin/python
+
+.PHONY: run install dev test test-real soak check format
+
+run: .venv/run.stamp
+	@$(PY) -I -m enso chat
+
+install:
+	$(PYTHON) -m venv "$(PREFIX)/share/enso"
+	"$(PREFIX)/share/enso/bin/python" -m pip install --quiet ".[web]"
+	mkdir -p "$(PREFIX)/bin"
+	ln -sf "$(PREFIX)/share/enso/bin/enso" "$(PREFIX)/bin/enso"
+	@echo "Installed $(PREFIX)/bin/enso"
+	@command -v enso >/dev/null || echo "Add $(PREFIX)/bin to your PATH to run it by name."
+
+dev: .venv/dev.stamp
+
+test: dev
+	$(PY) -m pytest -q -n 4
+
+test-real: dev .cache/clis/stamp
+	tests/real/loopback-only $(PY) -m pytest -q -n 2 -m real --timeout 600
+	$(PY) -m pytest -q -n 2 -m slow --timeout 1200
+
+soak: dev
+	$(PY) -m pytest -q -s -m soak --timeout 3600
+
+check: dev
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/mypy
+	.venv/bin/lint-imports --no-logo
+
+format: dev
+	.venv/bin/ruff check --fix-only --quiet
+	.venv/bin/ruff format --quiet
+
+# Installers read no stdin, which may hold the first message, and keep stdout for the reply.
+$(PY):
+	@$(PYTHON) -m venv .venv </dev/null
+
+.venv/run.stamp: pyproject.toml | $(PY)
+	@echo "Building the environment in .venv ..." >&2
+	@$(PY) -m pip install --quiet --editable . </dev/null >&2
+	@touch $@
+
+.venv/dev.stamp: pyproject.toml | $(PY)
+	$(PY) -m pip install --quiet --editable ".[dev]"
+	@touch $@ .venv/run.stamp
+
+.cache/clis/stamp: tests/real/package.json
+	mkdir -p .cache/clis
+	cp $< .cache/clis/
+	npm install --prefix .cache/clis --no-audit --no-fund --no-package-lock
+	@touch $@

@@ -1,0 +1,3 @@
+"""Enso: a personal AI assistant that drives your own agent CLI."""
+
+DISTRIBUTION = "enso-assistant"

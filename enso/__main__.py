@@ -1,0 +1,3 @@
+from enso.cli.main import main
+
+main()

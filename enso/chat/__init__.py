@@ -1,0 +1,1 @@
+"""Conversations: from an incoming message to its stored reply."""

@@ -1,0 +1,97 @@
+"""The terminal's side of a conversation."""
+
+import getpass
+import os
+from functools import cache
+
+import apsw
+import trio
+from attrs import frozen
+
+from enso.chat import store
+from enso.chat.router import Chat
+from enso.core.errors import EnsoError, check_size
+from enso.core.place import DIRECT, Origin, Place
+from enso.operations import Env, operation
+from enso.outbox import store as outbox
+from enso.transports.base import Incoming
+from enso.transports.hub import Transports
+
+
+@frozen
+class Listen:
+    workspace: str
+
+
+@frozen
+class Say:
+    workspace: str
+    text: str
+
+
+@frozen
+class Answered:
+    ok: bool
+    state: str
+
+
+@operation("chat.listen", watches=True)
+async def listen(request: Listen, env: Env) -> None:
+    """Emit what Enso says in a workspace's terminal until the caller hangs up."""
+    _, transports = _parts(env, request.workspace)
+    with transports.terminal.listening(request.workspace, env.emit):
+        await env.emit({"kind": "ready", "agent": env.config.agent_for(request.workspace).label})
+        env.changed("outbox", Place("terminal", request.workspace).chat)
+        await trio.sleep_forever()
+
+
+@operation("chat.say", watches=True)
+async def say(request: Say, env: Env) -> str:
+    """Put a message in the inbox, and return its identity once it is stored."""
+    chat, _ = _parts(env, request.workspace)
+    check_size("The message", len(request.text.encode()))
+    if not request.text.strip():
+        raise EnsoError("The message is empty.")
+    origin = Origin("terminal", str(os.getuid()), _login(), request.workspace, DIRECT)
+    message = Incoming(origin, "", os.urandom(8).hex(), request.text)
+    await chat.accept(message)
+    return message.identity
+
+
+@operation("chat.ask", watches=True)
+async def ask(request: Say, env: Env) -> Answered:
+    """Say something, and emit what Enso says until the reply to it has been delivered."""
+    _, transports = _parts(env, request.workspace)
+    with transports.terminal.listening(request.workspace, env.emit):
+        env.changed("outbox", Place("terminal", request.workspace).chat)
+        identity = await say(request, env)
+        pause = 0.005
+        while not (state := await env.db.read(_settled, identity)):  # noqa: ASYNC110
+            await trio.sleep(pause := min(pause * 1.5, 0.1))
+    return Answered(state in ("done", "handled"), state)
+
+
+def _settled(db: apsw.Connection, identity: str) -> str | None:
+    """A turn's final state. A command's is that of the turn it queued, if it did."""
+    turn = store.find_turn(db, identity)
+    if turn and turn.state == "handled":
+        turn = store.find_retry(db, turn) or turn
+    if turn and turn.state not in ("queued", "running") and outbox.is_delivered(db, turn.id):
+        return turn.state
+    return None
+
+
+def _parts(env: Env, workspace: str) -> tuple[Chat, Transports]:
+    env.home.workspace(workspace)
+    chat, transports = env.part(Chat), env.part(Transports)
+    if chat is None or transports is None:
+        raise EnsoError("Enso is not running.", hint="Start it: enso chat")
+    return chat, transports
+
+
+@cache
+def _login() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        return ""

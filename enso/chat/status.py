@@ -1,0 +1,67 @@
+"""The live status message of a turn."""
+
+import logging
+from contextlib import suppress
+
+import trio
+
+from enso.core.errors import EnsoError
+from enso.core.place import Place
+from enso.core.redact import redact
+from enso.core.text import duration, one_line
+from enso.providers.model import Event, Retrying, ToolUsed, Working
+from enso.transports.base import Transport
+
+APPEARS_AFTER = 1.0
+EDIT_EVERY = 3.0
+IDLE_EDIT_EVERY = 15.0
+log = logging.getLogger(__name__)
+
+
+class Status:
+    """Shows what a turn is doing. It is a courtesy, so its failures never reach the turn."""
+
+    def __init__(self, transport: Transport, place: Place, header: str) -> None:
+        self._transport, self._place, self._header = transport, place, header
+        self._activity = "Starting"
+        self._over = trio.Event()
+
+    def on_event(self, event: Event) -> None:
+        match event:
+            case ToolUsed(name, detail):
+                self._activity = one_line(redact(f"{name}: {detail}" if detail else name), 120)
+            case Working():
+                self._activity = "Thinking"
+            case Retrying(trouble, attempt):
+                self._activity = f"Retrying ({trouble.replace('_', ' ')}, attempt {attempt})"
+
+    def end(self) -> None:
+        self._over.set()
+
+    async def show(self) -> None:
+        """Keep the message current until `end`, then remove it."""
+        began, note = trio.current_time(), None
+        shown, shown_at = None, began
+        try:
+            while await self._lasts(EDIT_EVERY if shown else APPEARS_AFTER):
+                at = trio.current_time()
+                if note and shown == self._activity and at - shown_at < IDLE_EDIT_EVERY:
+                    continue
+                shown, shown_at = self._activity, at
+                text = f"{self._header} · {duration(at - began)}\n{shown}"
+                try:
+                    if note is None:
+                        note = await self._transport.post_note(self._place, text)
+                    else:
+                        await self._transport.edit_note(self._place, note, text)
+                except EnsoError as error:
+                    log.debug("The status message was skipped: %s", error)
+        finally:
+            if note is not None:
+                with trio.move_on_after(3, shield=True), suppress(EnsoError):
+                    await self._transport.delete_note(self._place, note)
+
+    async def _lasts(self, seconds: float) -> bool:
+        with trio.move_on_after(seconds):
+            await self._over.wait()
+        return not self._over.is_set()

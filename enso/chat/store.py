@@ -1,0 +1,160 @@
+"""The inbox and the sessions."""
+
+import apsw
+from attrs import frozen
+
+from enso.chat.model import ChatTurn, Claim
+from enso.core.text import one_line
+from enso.core.times import now
+from enso.outbox import store as outbox
+from enso.providers.model import Outcome, Session, Usage
+from enso.providers.store import record_usage
+from enso.store import fetch, fetch_one, scalar
+from enso.transports.base import Incoming
+
+
+def add_turn(
+    db: apsw.Connection, message: Incoming, workspace: str, state: str, identity: str = ""
+) -> ChatTurn | None:
+    """Store a message as `queued` or `handled`. Returns None if it was stored before."""
+    at, conversation = now(), message.origin.conversation
+    id = scalar(
+        db,
+        """
+        INSERT INTO _enso_turns (identity, conversation, workspace, message, state,
+                                 received_at, ended_at)
+        SELECT ?1, ?2, ?3, ?4, ?5, ?6, iif(?5 = 'queued', NULL, ?6)
+        WHERE NOT EXISTS (SELECT 1 FROM _enso_turns WHERE identity = ?1)
+        RETURNING id
+        """,
+        (identity or message.identity, conversation, workspace, message, state, at),
+    )
+    return ChatTurn(id, conversation, workspace, message, state) if id else None
+
+
+def find_turn(db: apsw.Connection, identity: str) -> ChatTurn | None:
+    return fetch_one(db, ChatTurn, "SELECT * FROM _enso_turns WHERE identity = ?", (identity,))
+
+
+def find_retry(db: apsw.Connection, command: ChatTurn) -> ChatTurn | None:
+    """The turn that a `retry` command queued."""
+    return find_turn(db, f"retry:{command.id}")
+
+
+def open_turns(db: apsw.Connection, conversation: str, limit: int = -1) -> list[ChatTurn]:
+    """The running turn, if any, and then the queue."""
+    return fetch(
+        db,
+        ChatTurn,
+        """
+        SELECT * FROM _enso_turns INDEXED BY _enso_turns_open
+        WHERE conversation = ? AND ended_at IS NULL ORDER BY id LIMIT ?
+        """,
+        (conversation, limit),
+    )
+
+
+def backlog(db: apsw.Connection) -> dict[str, int]:
+    """How many turns are running or queued in each conversation that has any."""
+    sql = "SELECT conversation, count(*) FROM _enso_turns WHERE ended_at IS NULL GROUP BY 1"
+    return dict(db.execute(sql))
+
+
+def close_turn(db: apsw.Connection, id: int, state: str) -> bool:
+    """End an open turn. False if something else, such as `stop`, already has."""
+    sql = "UPDATE _enso_turns SET state = ?, ended_at = ? WHERE id = ? AND ended_at IS NULL"
+    db.execute(sql, (state, now(), id))
+    return db.changes() > 0
+
+
+def interrupt(db: apsw.Connection, conversation: str) -> list[str]:
+    """Close a turn that lost its runner. It may have acted, so it is reported and never rerun.
+
+    Returns the chats that now have a notice waiting.
+    """
+    lost = [turn for turn in open_turns(db, conversation, 1) if turn.state == "running"]
+    for turn in lost:
+        close_turn(db, turn.id, "interrupted")
+        notice = (
+            f"I was interrupted while working on “{one_line(turn.message.text, 80)}”, and may "
+            "have done part of it. Send `!retry` to run it again."
+        )
+        outbox.add_reply(db, turn.message.origin.place, notice, turn.id)
+    return [turn.message.origin.place.chat for turn in lost]
+
+
+def claim(db: apsw.Connection, conversation: str) -> Claim | None:
+    """Mark the oldest queued turn as running."""
+    for turn in open_turns(db, conversation, 1):
+        sql = "UPDATE _enso_turns SET state = 'running', started_at = ? WHERE id = ?"
+        db.execute(sql, (now(), turn.id))
+        known = sessions(db, conversation, turn.workspace)
+        return Claim(turn, known, outbox.consume(db, turn.message.origin))
+    return None
+
+
+def fail(db: apsw.Connection, turn: ChatTurn, reply: str) -> None:
+    if close_turn(db, turn.id, "failed"):
+        outbox.add_reply(db, turn.message.origin.place, reply, turn.id)
+
+
+def finish(db: apsw.Connection, turn: ChatTurn, outcome: Outcome, reply: str) -> None:
+    """Store everything a turn leaves behind. A stopped one keeps its session but has no reply."""
+    origin = turn.message.origin
+    if outcome.status == "ok" and close_turn(db, turn.id, "done"):
+        outbox.add_reply(db, origin.place, reply, turn.id)
+    elif outcome.status != "stopped":
+        fail(db, turn, reply)
+    outbox.retire(db, origin, turn.id)
+    record_usage(db, "chat", turn.conversation, turn.workspace, outcome)
+    if session := outcome.session:
+        db.execute(
+            """
+            INSERT OR REPLACE INTO _enso_sessions
+            SELECT conversation, ?, workspace, ?, ? FROM _enso_turns WHERE id = ? AND keep_session
+            """,
+            (outcome.agent.provider, session.id, session.totals, turn.id),
+        )
+
+
+def requeue_last(db: apsw.Connection, command: ChatTurn) -> ChatTurn | None:
+    """Queue again the last turn if it failed or was stopped, else the newest interrupted one."""
+    recent = fetch(
+        db,
+        ChatTurn,
+        """
+        SELECT * FROM _enso_turns
+        WHERE conversation = ? AND started_at IS NOT NULL AND ended_at IS NOT NULL
+        ORDER BY id DESC LIMIT 50
+        """,
+        (command.conversation,),
+    )
+    for position, turn in enumerate(recent):
+        if turn.state == "interrupted" or (position == 0 and turn.state in ("failed", "stopped")):
+            db.execute("UPDATE _enso_turns SET state = 'retried' WHERE id = ?", (turn.id,))
+            return add_turn(db, turn.message, command.workspace, "queued", f"retry:{command.id}")
+    return None
+
+
+@frozen
+class _SessionRow:
+    provider: str
+    id: str
+    totals: Usage
+
+
+def sessions(db: apsw.Connection, conversation: str, workspace: str) -> dict[str, Session]:
+    sql = "SELECT * FROM _enso_sessions WHERE conversation = ? AND workspace = ?"
+    rows = fetch(db, _SessionRow, sql, (conversation, workspace))
+    return {row.provider: Session(row.id, row.totals) for row in rows}
+
+
+def forget_sessions(db: apsw.Connection, conversation: str) -> None:
+    db.execute("DELETE FROM _enso_sessions WHERE conversation = ?", (conversation,))
+    db.execute(
+        """
+        UPDATE _enso_turns SET keep_session = 0
+        WHERE conversation = ? AND ended_at IS NULL AND state = 'running'
+        """,
+        (conversation,),
+    )

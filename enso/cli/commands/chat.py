@@ -1,0 +1,28 @@
+import sys
+
+import click
+
+from enso.cli.kit import TEXT, json_option, read_stdin
+
+
+@click.command()
+@click.argument("text", required=False, type=TEXT)
+@click.option("--workspace", "-w", default="default", help="The workspace to talk to.")
+@json_option
+def chat(text: str | None, workspace: str) -> None:
+    """Talk to Enso in this terminal.
+
+    With TEXT or piped input, sends it as one message, prints the replies and exits. Attaches to
+    the running service, or else runs one for as long as the conversation lasts.
+
+    Example: enso chat "What is in my drafts folder?"
+    """
+    from enso.cli import first_run, terminal
+
+    if text is None and not sys.stdin.isatty():
+        text = read_stdin().removesuffix("\n")
+    first_run.prepare(interactive=text is None)
+    if text is None:
+        terminal.converse(workspace)
+    else:
+        terminal.ask_once(workspace, text)

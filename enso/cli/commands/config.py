@@ -1,0 +1,83 @@
+import json
+
+import click
+
+from enso.cli.kit import FILE_TEXT, TEXT, call, json_option, report, report_findings
+
+
+@click.group()
+def config() -> None:
+    """Read and change config.json. A change applies from the next turn.
+
+    Example: enso config set timezone Europe/Berlin
+    """
+
+
+@config.command()
+@json_option
+def show() -> None:
+    """Print the file with its tokens hidden, and its hash.
+
+    Example: enso config show --json
+    """
+    shown = call("service.settings.show")
+    body = json.dumps(shown["config"], indent=2, ensure_ascii=False)
+    report(shown, f"# {shown['path']}, hash {shown['hash']}\n{body}")
+
+
+@config.command()
+@json_option
+def check() -> None:
+    """Name every problem in the file, by path.
+
+    Example: enso config check
+    """
+    report_findings(call("service.settings.check"), "config.json is valid.")
+
+
+@config.command()
+@json_option
+def schema() -> None:
+    """Print the file's JSON Schema.
+
+    Example: enso config schema
+    """
+    shape = call("service.settings.schema")
+    report(shape, json.dumps(shape, indent=2))
+
+
+@config.command()
+@click.option("--file", "text", type=FILE_TEXT, required=True, help="The new file, or - for stdin.")
+@click.option("--expected-hash", help="Refuse if the present file no longer has this hash.")
+@json_option
+def apply(text: str, expected_hash: str | None) -> None:
+    """Replace the whole file, if the new one is valid.
+
+    Example: enso config apply --file config.json
+    """
+    report_findings(
+        call("service.settings.apply", text=text, expected_hash=expected_hash), "Saved."
+    )
+
+
+@config.command("set", context_settings={"ignore_unknown_options": True})
+@click.argument("path")
+@click.argument("value", type=TEXT)
+@json_option
+def set_value(path: str, value: str) -> None:
+    """Set one key. VALUE is JSON or plain text, or - for stdin.
+
+    Example: enso config set bindings.telegram:123456 default
+    """
+    report_findings(call("service.settings.set", path=path, value=value), f"Set {path}.")
+
+
+@config.command()
+@click.argument("path")
+@json_option
+def unset(path: str) -> None:
+    """Remove one key.
+
+    Example: enso config unset timezone
+    """
+    report_findings(call("service.settings.unset", path=path), f"Removed {path}.")

@@ -1,0 +1,43 @@
+"""Choosing the agent of a new home."""
+
+from typing import Any
+
+import click
+
+from enso.cli.kit import call
+from enso.home.paths import Home
+
+
+def prepare(*, interactive: bool) -> bool:
+    """Make sure there is a home and, if any agent CLI is installed, a config.json.
+
+    Returns whether there is one.
+    """
+    home = Home.locate()
+    if home.config.exists():
+        return True
+    call("service.settings.init")
+    installed = [provider for provider in call("providers.list") if provider["path"]]
+    if not installed:
+        _say("No agent CLI was found on the PATH, so the offline agent will answer.")
+        return False
+    provider = _choose(installed) if interactive else installed[0]
+    agent = provider["suggested"]
+    if interactive:
+        agent["model"] = click.prompt("Model", default=agent["model"], err=True)
+        agent["effort"] = click.prompt("Effort", default=agent["effort"], err=True)
+    call("service.settings.begin", **agent)
+    _say(f"Using {' '.join(agent.values())}; saved in {home.config}.")
+    _say(f"{provider['title']} keeps its permission checks on: {provider['safe_means']}.")
+    return True
+
+
+def _choose(installed: list[dict[str, Any]]) -> dict[str, Any]:
+    by_name = {provider["name"]: provider for provider in installed}
+    choices = click.Choice(list(by_name), case_sensitive=False)
+    default = installed[0]["name"]
+    return by_name[click.prompt("Which agent CLI?", type=choices, default=default, err=True)]
+
+
+def _say(text: str) -> None:
+    click.echo(text, err=True)

@@ -1,0 +1,127 @@
+"""What commands share: calling an operation, reading text, and printing for people or programs.
+
+This and every command module import only click at the top, so that the CLI starts quickly.
+"""
+
+import json
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+import click
+
+from enso.core.errors import MAX_INPUT, EnsoError, check_size
+from enso.core.files import decode, read_text
+from enso.core.text import one_line
+from enso.service.door import call
+
+__all__ = [
+    "FILE_TEXT",
+    "PATH",
+    "TEXT",
+    "call",
+    "fail",
+    "json_option",
+    "read_stdin",
+    "report",
+    "report_findings",
+    "report_rows",
+    "wants_json",
+]
+
+
+def _remember_json(ctx: click.Context, _: click.Parameter, value: bool) -> None:
+    ctx.meta["json"] = value
+
+
+json_option = click.option(
+    "--json",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_remember_json,
+    help="Print one JSON value.",
+)
+
+
+def wants_json() -> bool:
+    return bool(click.get_current_context().meta.get("json"))
+
+
+def read_stdin() -> str:
+    data = sys.stdin.buffer.read(MAX_INPUT + 1)
+    size = len(data)
+    while MAX_INPUT < size < 64 * MAX_INPUT and (more := sys.stdin.buffer.read(MAX_INPUT)):
+        size += len(more)  # Only to name the size in the refusal.
+    check_size("The input", size)
+    return decode(data, "The input")
+
+
+def TEXT(value: str) -> str:
+    """A text argument: itself, or stdin for `-`."""
+    return read_stdin().removesuffix("\n") if value == "-" else value
+
+
+def FILE_TEXT(value: str) -> str:
+    """A file argument, as its contents; `-` is stdin."""
+    return read_stdin() if value == "-" else read_text(Path(value).expanduser())
+
+
+def PATH(value: str) -> str:
+    """A path argument, made absolute because the service has another working directory."""
+    return os.path.abspath(os.path.expanduser(value))
+
+
+def report(result: object, human: str | Callable[[], str], *, ok: bool = True) -> None:
+    """Print the result as JSON or as `human`, and exit 1 unless `ok`."""
+    if wants_json():
+        click.echo(json.dumps(result, indent=2, ensure_ascii=False))
+    elif text := human if isinstance(human, str) else human():
+        click.echo(text)
+    if not ok:
+        raise click.exceptions.Exit(1)
+
+
+def report_rows(
+    rows: Sequence[Mapping[str, Any]],
+    columns: Mapping[str, str | Callable[[Any], object]],
+    empty: str,
+) -> None:
+    """Print a list: a JSON array, or a table. `columns` maps headings to keys or functions."""
+    if wants_json() or not rows:
+        return report(rows, empty)
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    table = Table(*(Column(name, overflow="fold") for name in columns), box=None, pad_edge=False)
+    for row in rows:
+        cells = (row[pick] if isinstance(pick, str) else pick(row) for pick in columns.values())
+        table.add_row(*(Text("" if cell is None else one_line(str(cell), 400)) for cell in cells))
+    return Console(width=None if sys.stdout.isatty() else 1000).print(table)
+
+
+def describe_findings(findings: Sequence[Mapping[str, str]]) -> str:
+    return "\n".join(
+        f"{each['level']}: {each['area']}: {each['message']}"
+        + (f"\n  {each['fix']}" if each["fix"] else "")
+        for each in findings
+    )
+
+
+def report_findings(result: Mapping[str, Any], clean: str) -> None:
+    """Print a `Report`, and exit 1 if it holds an error."""
+    errors = [each["message"] for each in result["findings"] if each["level"] == "error"]
+    whole = {**result, "error": "; ".join(errors)} if errors else result
+    lines = [describe_findings(result["findings"]), "" if errors else clean]
+    report(whole, "\n".join(filter(None, lines)), ok=not errors)
+
+
+def fail(error: EnsoError) -> NoReturn:
+    if wants_json():
+        click.echo(json.dumps({"ok": False, "error": str(error)}, ensure_ascii=False))
+    else:
+        click.echo(f"Error: {error.message}\n{error.hint}".strip(), err=True)
+    raise click.exceptions.Exit(1)

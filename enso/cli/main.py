@@ -1,0 +1,68 @@
+"""The `enso` command. Each subcommand's module is imported only when it is needed."""
+
+import importlib
+import os
+import sys
+from typing import Any
+
+import click
+
+from enso import DISTRIBUTION
+from enso.cli.kit import fail
+from enso.core.errors import EnsoError
+
+_COMMANDS = os.path.join(os.path.dirname(__file__), "commands")
+
+
+class _Lazy(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(
+            name[:-3] for name in os.listdir(_COMMANDS) if not name.startswith(("_", "."))
+        )
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        module = importlib.import_module(f"enso.cli.commands.{cmd_name}")
+        command: click.Command = getattr(module, cmd_name)
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (
+            click.ClickException,
+            click.Abort,
+            click.exceptions.Exit,
+            BrokenPipeError,
+            EOFError,
+        ):
+            raise
+        except EnsoError as error:
+            fail(error)
+        except OSError as error:
+            fail(EnsoError(f"{error.strerror or error}: {error.filename or ''}".rstrip(": ")))
+        except Exception as error:
+            if os.environ.get("ENSO_DEBUG"):
+                raise
+            from enso.core.redact import redact
+
+            message = redact(f"Enso hit a bug ({error!r}).")
+            fail(EnsoError(message, hint="Set ENSO_DEBUG=1 to see where."))
+
+
+@click.group(cls=_Lazy, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name=DISTRIBUTION, message="enso %(version)s")
+def enso() -> None:
+    """A personal AI assistant that drives your own agent CLI.
+
+    Its files are in ENSO_HOME, by default ~/.enso.
+
+    Example: enso chat "What can you do?"
+    """
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    enso(prog_name="enso")

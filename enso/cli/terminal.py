@@ -1,0 +1,146 @@
+"""The terminal's end of a conversation."""
+
+import re
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from enso.cli.kit import report, wants_json
+from enso.core import client
+from enso.core.errors import EnsoError
+from enso.home.paths import Home
+
+if TYPE_CHECKING:
+    from enso.operations.env import Mode
+
+PROMPT = "> "
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # A reply must not drive the terminal.
+
+
+def ask_once(workspace: str, text: str) -> None:
+    home, replies, as_json = Home.locate(), [], wants_json()
+
+    def show(event: dict[str, Any]) -> None:
+        if event["kind"] == "message":
+            replies.append(event["text"])
+            if not as_json:
+                click.echo(_CONTROLS.sub("", event["text"]))
+
+    with _service(home, "reply"):
+        try:
+            result = _send(home, "chat.ask", show, workspace=workspace, text=text)
+        except client.ServiceGone:
+            if replies[-1:] != ["Restarting."]:
+                raise
+            result = {"ok": True, "state": "handled"}
+    failure = {} if result["ok"] else {"error": replies[-1] if replies else result["state"]}
+    report({**result, **failure, "replies": replies}, "", ok=result["ok"])
+
+
+def converse(workspace: str) -> None:
+    home = Home.locate()
+    with _service(home, "chat"):
+        home.workspace(workspace)
+        screen = Screen(workspace)
+        threading.Thread(target=_listen, args=(home, workspace, screen), daemon=True).start()
+        screen.ready.wait(10)
+        while (text := screen.read()) is not None:
+            try:
+                if text.strip():
+                    _send(home, "chat.say", None, workspace=workspace, text=text)
+            except EnsoError as error:
+                click.echo(f"Not sent: {error}", err=True)
+
+
+class Screen:
+    """Prints replies above the line being typed, and the status of a turn just over it."""
+
+    def __init__(self, workspace: str) -> None:
+        import readline
+
+        from rich.console import Console
+
+        self.ready = threading.Event()
+        self._workspace = workspace
+        self._typed = readline.get_line_buffer
+        self._console = Console()
+        self._status = ""  # The line above the prompt, while there is one.
+        self._busy = False
+
+    def read(self) -> str | None:
+        """The next message, or None to leave. Ctrl-C stops a running turn, and otherwise leaves."""
+        try:
+            text = input(PROMPT)
+        except (EOFError, KeyboardInterrupt) as key:
+            click.echo()
+            text = "/stop" if self._busy and isinstance(key, KeyboardInterrupt) else "/exit"
+        self._status, self._busy = "", bool(text.strip())
+        return None if text.strip().lower() in ("/exit", "/quit") else text
+
+    def show(self, event: dict[str, Any]) -> None:
+        from rich.markdown import Markdown
+
+        if event["kind"] == "ready":
+            if not self.ready.is_set():
+                title = f"Enso · {self._workspace} · {event['agent']}"
+                self._print_dim(f"{title}\n/help lists commands; Ctrl-D leaves.")
+            self.ready.set()
+            return
+        text = _CONTROLS.sub("", event["text"])
+        sys.stdout.write("\r\x1b[K" + ("\x1b[A\x1b[K" if self._status else ""))
+        if event["kind"] == "message":
+            self._status, self._busy = "", False
+            # Chat treats a single newline as a line break; Markdown needs two spaces before it.
+            self._console.print(Markdown(text.replace("\n", "  \n")), "")
+        else:
+            self._status = text.replace("\n", " · ")
+            if self._status:
+                self._busy = True
+                self._print_dim(self._status)
+        typed = self._typed()
+        sys.stdout.write(PROMPT + ("" if typed.endswith("\n") else typed))
+        sys.stdout.flush()
+
+    def _print_dim(self, text: str) -> None:
+        self._console.print(
+            text, style="dim", markup=False, highlight=False, no_wrap=True, overflow="ellipsis"
+        )
+
+
+def _listen(home: Home, workspace: str, screen: Screen) -> None:
+    while True:  # The service may restart; what it says meanwhile waits in the outbox.
+        with suppress(EnsoError):
+            _send(home, "chat.listen", screen.show, workspace=workspace)
+        time.sleep(0.3)
+
+
+def _send(home: Home, operation: str, on_event: client.OnEvent | None, **args: Any) -> Any:
+    try:
+        return client.send(home.socket, client.request_for(operation, args), on_event)
+    except client.NoService:
+        raise EnsoError("Enso has stopped.", hint="Run enso chat again.") from None
+
+
+@contextmanager
+def _service(home: Home, mode: "Mode") -> Iterator[None]:
+    """Make sure that a service is running during the block, in this process if need be."""
+    for sig in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(sig, lambda *_: sys.exit(1))  # Unwinds, so that ours stops in order.
+    with ExitStack() as stack:
+        for _ in range(150):
+            with suppress(client.NoService, client.ServiceGone):
+                client.send(home.socket, client.request_for("service.status", {}))
+                break
+            from enso.service import run
+
+            with suppress(run.AlreadyRunning):  # It is starting or stopping: look again.
+                stack.enter_context(run.beside(home, mode))
+                break
+            time.sleep(0.2)
+        yield

@@ -1,0 +1,50 @@
+"""Everything worth saying about config.json, including what does not stop it from loading."""
+
+import os
+import shutil
+from collections.abc import Iterator
+
+from enso.config.file import config_text, validate
+from enso.config.model import Config
+from enso.config.rules import workspaces_named
+from enso.core.documents import parse_json
+from enso.core.errors import EnsoError, Invalid
+from enso.core.findings import Finding
+from enso.home.paths import Home
+from enso.home.secrets import read_secrets
+
+# With one of these set, the CLI bills per token instead of using its subscription.
+_METERED = {"claude": "ANTHROPIC_API_KEY", "codex": "CODEX_API_KEY"}
+
+
+def check_config(home: Home) -> list[Finding]:
+    try:
+        config = validate(parse_json(config_text(home), "config.json"))
+    except Invalid as error:
+        return [Finding("error", "config", p, f"Edit {home.config}") for p in error.problems]
+    except EnsoError as error:
+        return [Finding("error", "config", error.message, error.hint)]
+    return list(remarks(home, config))
+
+
+def remarks(home: Home, config: Config) -> Iterator[Finding]:
+    """Where a valid configuration and this machine disagree."""
+    for path, name in workspaces_named(config):
+        if not (home.workspaces / name).is_dir():
+            problem = f"{path}: there is no workspace named {name}"
+            yield Finding("error", "config", problem, f"Run: enso workspace create {name}")
+    secrets, unreadable = read_secrets(home)
+    yield from (Finding("warning", "secrets", problem, "Edit that file.") for problem in unreadable)
+    for name, settings in config.providers.items():
+        if not shutil.which(program := os.path.expanduser(settings.path or name)):
+            fix = f"Install it, or run: enso config set providers.{name}.path PATH"
+            yield Finding("warning", "providers", f"{program} is not on the PATH", fix)
+        if (key := _METERED.get(name)) in secrets and key not in settings.withhold:
+            problem = f"{key} in secrets/ moves {name} from its subscription to metered billing"
+            fix = (
+                f"""To keep it from {name}: enso config set providers.{name}.withhold '["{key}"]'"""
+            )
+            yield Finding("warning", "secrets", problem, fix)
+    if (telegram := config.transports.telegram) and not telegram.allowed_users:
+        problem = "transports.telegram.allowed_users is empty, so Telegram answers nobody"
+        yield Finding("warning", "config", problem, "Pair your account: enso connect start")

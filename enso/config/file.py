@@ -1,0 +1,112 @@
+"""Reading and writing config.json."""
+
+import json
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import trio
+
+from enso.config.agents import OFFLINE
+from enso.config.model import Config
+from enso.config.rules import problems
+from enso.core.documents import parse_json, structure
+from enso.core.errors import EnsoError, Invalid, check_size
+from enso.core.files import read_text, sha256, write_atomic
+from enso.core.locks import locked
+from enso.core.redact import keep_secret
+from enso.home.paths import Home
+
+UNCONFIGURED = Config(1, OFFLINE)
+log = logging.getLogger(__name__)
+
+
+def validate(document: object, what: str = "config.json") -> Config:
+    config = structure(document, Config, what)
+    if slack := config.transports.slack:
+        keep_secret(slack.bot_token)
+        keep_secret(slack.app_token)
+    if telegram := config.transports.telegram:
+        keep_secret(telegram.bot_token)
+    if found := list(problems(config)):
+        raise Invalid(what, found)
+    return config
+
+
+def config_text(home: Home) -> str:
+    if not home.config.exists():
+        raise EnsoError(f"There is no {home.config} yet.", hint="Create it: enso setup")
+    return read_text(home.config)
+
+
+def config_hash(home: Home) -> str:
+    return sha256(home.config.read_bytes()) if home.config.exists() else ""
+
+
+def replace_config(home: Home, document: object, expected_hash: str | None = None) -> Config:
+    """Write a whole new file, unless it is invalid or the present one is not the one expected."""
+    with locked(home.config_lock, wait=True):
+        if expected_hash is not None and expected_hash != config_hash(home):
+            raise EnsoError(
+                "config.json has changed since that hash was taken.",
+                hint="Read it again: enso config show",
+            )
+        return _write(home, document)
+
+
+def edit_config(home: Home, change: Callable[[dict[str, Any]], object]) -> Config:
+    """Let `change` alter the document in place, under the writers' lock, and save it if valid."""
+    with locked(home.config_lock, wait=True):
+        document = parse_json(config_text(home), "config.json")
+        if not isinstance(document, dict):
+            raise Invalid("config.json", ["expected an object"])
+        change(document)
+        return _write(home, document)
+
+
+def _write(home: Home, document: object) -> Config:
+    config = validate(document, "The new configuration")
+    text = json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+    check_size("The new configuration", len(text.encode()))
+    write_atomic(home.config, text, 0o600)
+    return config
+
+
+class ConfigSource:
+    """Rereads config.json whenever asked, and keeps the last valid one in force.
+
+    A home that never had the file runs the offline agent.
+    """
+
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._text: str | None = None
+        self._valid: Config | None = None
+        self._changed = trio.Event()
+        self.problem: EnsoError | None = None  # Why the file on disk is not the one in force.
+
+    def current(self) -> Config:
+        """Raises only if the file has not been valid at any time this source has read it."""
+        if self._valid is None and not self._home.config.exists():
+            return UNCONFIGURED
+        try:
+            previous, self._text = self._text, None
+            self._text = config_text(self._home)
+            if self._text != previous:
+                self._valid = validate(parse_json(self._text, "config.json"))
+                self.problem = None
+                self._changed.set()
+                self._changed = trio.Event()
+        except EnsoError as error:
+            if self._valid is not None and str(error) != str(self.problem):
+                log.error("%s\nThe last valid configuration stays in force.", error)
+            self.problem = error
+        if self._valid is None:
+            assert self.problem is not None
+            raise self.problem
+        return self._valid
+
+    async def wait_until(self, wanted: Callable[[Config], object]) -> None:
+        """Return once some reader has seen a configuration that is `wanted`."""
+        while not wanted(self.current()):
+            await self._changed.wait()

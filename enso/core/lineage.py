@@ -1,0 +1,82 @@
+"""Finding every process that a command left behind.
+
+Agent CLIs start tools in new sessions, and orphans lose their parent, so neither process groups
+nor parent ids find them all. An inherited environment variable does, and it needs no record on
+disk: each mark names the process that made it, so a later service can tell whose owner has died.
+"""
+
+import itertools
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+
+import psutil
+
+VARIABLE = "ENSO_LINEAGE"
+_serial = itertools.count(1)
+
+
+def identity(pid: int) -> str:
+    """A process's pid and start time, which together are never reused."""
+    # Measured from boot, so that setting the clock does not change it.
+    started = psutil.Process(pid).create_time() - psutil.boot_time()
+    return f"{pid}@{round(started)}"
+
+
+@cache
+def myself() -> str:
+    return identity(os.getpid())
+
+
+def is_alive(owner: str) -> bool:
+    """Whether the process that `identity` once described still runs."""
+    try:
+        pid, started = map(int, owner.split("@"))
+        if psutil.Process(pid).status() == psutil.STATUS_ZOMBIE:
+            return False
+        return abs(int(identity(pid).split("@")[1]) - started) <= 1
+    except (psutil.Error, ValueError):
+        return False
+
+
+def new_mark() -> str:
+    return f"{myself()}/{next(_serial)}"
+
+
+def marked(mark: str, leader: int) -> list[psutil.Process]:
+    """The processes that carry `mark` or share the leader's session, with their descendants."""
+    return _family(lambda pid, env: mark in _marks(env) or os.getsid(pid) == leader)
+
+
+def orphans(home: str) -> list[psutil.Process]:
+    """The processes started for this home by an Enso that is now dead."""
+
+    def abandoned(_: int, env: dict[str, str]) -> bool:
+        owners = (mark.partition("/")[0] for mark in _marks(env))
+        return env.get("ENSO_HOME") == home and not all(map(is_alive, owners))
+
+    return _family(abandoned)
+
+
+def _marks(env: dict[str, str]) -> list[str]:
+    return env.get(VARIABLE, "").split()
+
+
+def _family(belongs: Callable[[int, dict[str, str]], bool]) -> list[psutil.Process]:
+    me = psutil.Process()
+    spared = {me.pid, *(parent.pid for parent in me.parents())}
+    found: list[psutil.Process] = []
+    children: dict[int, list[psutil.Process]] = {}
+    for pid in set(psutil.pids()) - spared:
+        with suppress(psutil.Error, OSError):
+            process = psutil.Process(pid)
+            if process.status() == psutil.STATUS_ZOMBIE:
+                continue
+            if belongs(pid, process.environ()):
+                found.append(process)
+            else:
+                children.setdefault(process.ppid(), []).append(process)
+    for process in found:  # The list grows as the loop runs.
+        found += children.pop(process.pid, [])
+    return found

@@ -1,0 +1,19 @@
+"""Keeps tokens out of logs, errors, stored output and chat."""
+
+import re
+
+_SHAPES = re.compile(r"\d{6,}:[\w-]{30,}|\bx(?:ox[a-z]|app)-[\w-]{10,}|(?<=[?&]ticket=)[\w-]+")
+_SHORTEST = 8  # Hiding anything shorter would mangle ordinary words.
+_known: set[str] = set()
+
+
+def keep_secret(value: str) -> None:
+    """Have `redact` hide this value from now on."""
+    if len(value) >= _SHORTEST:
+        _known.add(value)
+
+
+def redact(text: str) -> str:
+    for secret in sorted(_known, key=len, reverse=True):
+        text = text.replace(secret, "[redacted]")
+    return _SHAPES.sub("[redacted]", text)

@@ -1,0 +1,28 @@
+"""Putting other people's words into prompts and notices without letting them pose as Enso's."""
+
+import re
+
+KEBAB = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def one_line(text: str, limit: int = 200) -> str:
+    """The text without line breaks or control characters, cut with an ellipsis."""
+    line = " ".join(_CONTROL.sub(" ", text[: limit * 8]).split())
+    return line if len(line) <= limit else line[: limit - 1] + "…"
+
+
+def as_data(text: str) -> str:
+    """Indent every line, so that none can pass for a header of the prompt."""
+    return "\n".join(f"    {line}" for line in text.splitlines())
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60}h {minutes % 60}m"
+    return f"{minutes}m {rest}s" if minutes else f"{rest}s"

@@ -1,0 +1,1 @@
+"""The home directory: its paths, its bundled files, its secrets and its log."""

@@ -1,0 +1,45 @@
+"""Files that ship with Enso. One is refreshed only while it is still as Enso wrote it."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+from enso.core.files import sha256, write_atomic
+from enso.core.locks import locked
+from enso.home.paths import Home
+
+BUNDLED = Path(__file__).parent / "bundled"
+
+
+def bundled_files() -> dict[str, bytes]:
+    """Everything under `bundled/`, by its path in a home."""
+    found = (path for path in sorted(BUNDLED.rglob("*")) if path.is_file())
+    return {str(path.relative_to(BUNDLED)): path.read_bytes() for path in found}
+
+
+def install_bundle(home: Home, files: Mapping[str, bytes], *, refresh: bool = True) -> list[str]:
+    """Write the files that are new or, with `refresh`, unedited. Returns their paths.
+
+    One that the user edited or deleted stays that way.
+    """
+    written = []
+    with locked(home.runtime / "bundles.lock", wait=True):
+        hashes = _recorded(home)
+        for name, content in files.items():
+            path = home.root / name
+            present = sha256(path.read_bytes()) if path.is_file() else None
+            outdated = present is None or (refresh and present != sha256(content))
+            if outdated and present == hashes.get(name):
+                write_atomic(path, content)
+                hashes[name] = sha256(content)
+                written.append(name)
+        if written:
+            write_atomic(home.bundles, json.dumps(hashes, indent=2, sort_keys=True) + "\n")
+    return written
+
+
+def _recorded(home: Home) -> dict[str, str]:
+    try:
+        return dict(json.loads(home.bundles.read_bytes()))
+    except (FileNotFoundError, ValueError, TypeError):
+        return {}  # Without the record every present file counts as edited, which is safe.

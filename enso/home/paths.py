@@ -1,0 +1,59 @@
+"""Where things are in a home."""
+
+import os
+from pathlib import Path
+
+from enso.core.errors import EnsoError
+from enso.core.text import KEBAB
+
+
+class Home:
+    """A plain class, because every command builds one and attrs is slow to import."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.config = root / "config.json"
+        self.config_lock = root / ".config.lock"
+        self.bundles = root / ".bundles.json"
+        self.db = root / "enso.db"
+        self.log = root / "enso.log"
+        self.workspaces = root / "workspaces"
+        self.skills = root / "skills"
+        self.knowledge = root / "knowledge"
+        self.jobs = root / "jobs"
+        self.heartbeat = root / "heartbeat"
+        self.secrets = root / "secrets"
+        self.cache = root / "cache"
+        self.runtime = root / "runtime"
+        self.bin = self.runtime / "bin"
+        self.socket = self.runtime / "control.sock"
+        self.service_lock = self.runtime / "service.lock"
+        self.daemon = self.runtime / "daemon.json"
+        self.maintenance = self.runtime / "maintenance.json"
+
+    @classmethod
+    def locate(cls) -> "Home":
+        return cls(Path(os.environ.get("ENSO_HOME") or "~/.enso").expanduser().resolve())
+
+    def workspace_names(self) -> list[str]:
+        found = self.workspaces.glob("*/")
+        return sorted(p.name for p in found if p.is_dir() and KEBAB.fullmatch(p.name))
+
+    def workspace(self, name: str) -> Path:
+        """The directory of a workspace that must exist."""
+        path = self.workspaces / check_workspace_name(name)
+        if not path.is_dir():
+            raise EnsoError(
+                f"There is no workspace named {name}.",
+                hint=f"Create it: enso workspace create {name}",
+            )
+        return path
+
+
+def check_workspace_name(name: str) -> str:
+    if not KEBAB.fullmatch(name) or len(name) > 64:
+        raise EnsoError(
+            f"{name[:80]!r} is not a workspace name.",
+            hint="Use up to 64 lowercase letters, digits and single hyphens, like side-project.",
+        )
+    return name

@@ -1,0 +1,46 @@
+"""secrets/*.env: KEY=value files that the service exports to everything it starts."""
+
+import io
+import logging
+import os
+import re
+
+from dotenv.parser import parse_stream
+
+from enso.core.errors import EnsoError
+from enso.core.files import read_text
+from enso.core.redact import keep_secret
+from enso.home.paths import Home
+
+_SENSITIVE = re.compile("TOKEN|KEY|SECRET|PASS|CREDENTIAL", re.IGNORECASE)
+log = logging.getLogger(__name__)
+
+
+def read_secrets(home: Home) -> tuple[dict[str, str], list[str]]:
+    """The variables of all files (a later line or file wins), and what could not be read."""
+    values: dict[str, str] = {}
+    problems = []
+    for path in sorted(home.secrets.glob("*.[eE][nN][vV]")):
+        try:
+            text = read_text(path)
+        except EnsoError as error:
+            problems.append(str(error))
+            continue
+        for entry in parse_stream(io.StringIO(text)):
+            if entry.key and entry.value is not None and "\0" not in entry.original.string:
+                values[entry.key] = entry.value
+            elif entry.error or entry.key:
+                problems.append(f"{path}, line {entry.original.line}: expected KEY=value.")
+    return values, problems
+
+
+def export_secrets(home: Home) -> None:
+    """Put the secrets in this process's environment. A variable already set wins."""
+    values, problems = read_secrets(home)
+    for name, value in values.items():
+        os.environ.setdefault(name, value)
+    for name, value in (*values.items(), *os.environ.items()):
+        if _SENSITIVE.search(name) and not os.path.isabs(value):
+            keep_secret(value)
+    for problem in problems:
+        log.warning("%s", problem)

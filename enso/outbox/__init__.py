@@ -1,0 +1,1 @@
+"""Everything Enso says: stored first, then delivered."""

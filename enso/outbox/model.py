@@ -1,0 +1,23 @@
+"""A message from Enso."""
+
+from datetime import datetime
+
+from attrs import frozen
+
+from enso.core.place import Place
+
+
+@frozen
+class Outgoing:
+    """Being delivered to the person is separate from being read by the next turn."""
+
+    id: int
+    place: Place
+    kind: str
+    text: str
+    source: str
+    state: str
+    receipts: list[str]
+    error: str | None
+    unread: bool
+    created_at: datetime

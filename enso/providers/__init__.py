@@ -1,0 +1,1 @@
+"""The agent CLIs: one module each, and the turn runner they share."""

@@ -1,0 +1,1 @@
+"""The long-running process: its supervision tree, control socket and clock."""

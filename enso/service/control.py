@@ -1,0 +1,90 @@
+"""The control socket, through which the CLI, the tools and the terminal reach the service."""
+
+import json
+from contextlib import aclosing, nullcontext, suppress
+from typing import Any, Never
+
+import trio
+from attrs import define, evolve
+
+from actors import Actor, Context
+from enso.core.client import address
+from enso.core.documents import to_json
+from enso.core.errors import EnsoError
+from enso.core.processes import lines
+from enso.operations import Env, answer, find
+
+MAX_REQUEST = 16 * 1024 * 1024  # Room for a 1 MiB text however JSON escapes it.
+
+
+@define
+class Control(Actor[Never]):
+    env: Env
+
+    async def start(self, ctx: Context[Never]) -> None:
+        path = self.env.home.socket
+        path.parent.chmod(0o700)
+        path.unlink(missing_ok=True)  # The service lock is ours, so any old socket is dead.
+        sock = trio.socket.socket(trio.socket.AF_UNIX)
+        with address(path) as name:
+            await sock.bind(name)
+        sock.listen(128)
+        ctx.spawn(self._listen, trio.SocketListener(sock), ctx)
+
+    async def receive(self, message: Never, ctx: Context[Never]) -> None:
+        """It has no messages, only connections."""
+
+    async def stop(self, ctx: Context[Never]) -> None:
+        self.env.home.socket.unlink(missing_ok=True)
+
+    async def _listen(self, listener: trio.SocketListener, ctx: Context[Never]) -> None:
+        async with listener:
+            while True:
+                ctx.spawn(self._serve, await listener.accept())
+
+    async def _serve(self, stream: trio.SocketStream) -> None:
+        async with stream:
+            with suppress(trio.BrokenResourceError, EnsoError, ValueError, StopAsyncIteration):
+                async with aclosing(lines(stream, MAX_REQUEST)) as received:
+                    request = json.loads(await anext(received))
+                if isinstance(request, dict):
+                    await self._answer(request, stream)
+
+    async def _answer(self, request: dict[str, Any], stream: trio.SocketStream) -> None:
+        writing = trio.StrictFIFOLock()
+        name = str(request.get("operation"))
+        watches = _watches(name)
+
+        async def write(line: str) -> None:
+            async with writing:
+                await stream.send_all(line.encode() + b"\n")
+
+        async def emit(event: object) -> None:
+            # Work goes on when its caller has left; only a watcher needs to know.
+            with nullcontext() if watches else suppress(trio.BrokenResourceError):
+                await write(to_json({"event": event}, self.env.config.zone))
+
+        env = evolve(self.env, emit=emit)
+        if not watches:
+            with env.admission.working(f"operation {name}"):
+                line = await answer(request, env)
+            return await write(line)
+        line = ""
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(_cancel_on_hangup, stream, nursery.cancel_scope)
+            line = await answer(request, env)
+            nursery.cancel_scope.cancel()
+        return await write(line) if line else None
+
+
+def _watches(name: str) -> bool:
+    try:
+        return find(name).watches
+    except Exception:  # `answer` meets the same failure, and reports it.
+        return False
+
+
+async def _cancel_on_hangup(stream: trio.SocketStream, scope: trio.CancelScope) -> None:
+    with suppress(trio.BrokenResourceError):
+        await stream.receive_some(1)
+    scope.cancel()

@@ -1,0 +1,22 @@
+"""How every door calls an operation. Light to import: the heavy way is loaded only if needed."""
+
+from typing import Any
+
+from enso.core import client
+from enso.home.paths import Home
+
+
+def call(operation: str, /, on_event: client.OnEvent | None = None, **args: Any) -> Any:
+    """Carry out an operation in the service or, if none is running, in this process.
+
+    Arguments that are None are left out, so that the request's defaults apply. The result is
+    plain JSON data; an expected failure raises EnsoError.
+    """
+    home = Home.locate()
+    request = client.request_for(operation, {k: v for k, v in args.items() if v is not None})
+    try:
+        return client.send(home.socket, request, on_event)
+    except client.NoService:
+        from enso.service.local import run_locally
+
+        return run_locally(home, request, on_event)

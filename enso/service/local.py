@@ -1,0 +1,65 @@
+"""Carrying out one operation in the calling process, when no service is running."""
+
+import json
+import signal
+import threading
+from contextlib import AsyncExitStack, suppress
+from typing import Any
+
+import trio
+from attrs import evolve
+
+from actors import running
+from enso.core.client import OnEvent, result_of
+from enso.core.documents import to_json
+from enso.core.errors import EnsoError
+from enso.home.layout import write_launcher
+from enso.home.log import start_logging
+from enso.home.paths import Home
+from enso.home.secrets import export_secrets
+from enso.operations import Env, answer, find
+
+
+def run_locally(home: Home, request: dict[str, Any], on_event: OnEvent | None) -> Any:
+    """The same handler and the same JSON as through the socket, on a short-lived writer."""
+    needs_db = find(request["operation"]).needs_db
+    if needs_db and not home.workspaces.is_dir():
+        raise EnsoError(f"There is no Enso home at {home.root}.", hint="Create it: enso init")
+
+    async def emit(event: object) -> None:
+        if on_event is not None:
+            on_event(json.loads(to_json(event)))
+
+    async def main() -> str:
+        env = evolve(Env.open(home, "command"), emit=emit)
+        with suppress(EnsoError):
+            env.source.current()  # Learns the tokens, so that they are redacted.
+        async with AsyncExitStack() as stack:
+            if needs_db:
+                await stack.enter_async_context(running(env.db.node()))
+            return await _until_signalled(request, env)
+
+    if home.workspaces.is_dir():
+        start_logging(home, "INFO", 0, 0, echo=False)
+        export_secrets(home)
+    if needs_db:
+        write_launcher(home)
+    return result_of(json.loads(trio.run(main)))
+
+
+async def _until_signalled(request: dict[str, Any], env: Env) -> str:
+    """A signal cancels the operation, so that it ends its processes and closes its rows."""
+    if threading.current_thread() is not threading.main_thread():
+        return await answer(request, env)
+    line = to_json({"error": "Interrupted.", "hint": ""})
+    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
+        async with trio.open_nursery() as nursery:
+
+            async def cancel_on_signal() -> None:
+                await anext(signals)
+                nursery.cancel_scope.cancel()
+
+            nursery.start_soon(cancel_on_signal)
+            line = await answer(request, env)
+            nursery.cancel_scope.cancel()
+    return line

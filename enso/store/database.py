@@ -1,0 +1,161 @@
+"""The persistence actor, and the handle through which everyone else uses it."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import apsw
+import trio
+from attrs import define, field, frozen
+
+from actors import Actor, Child, Context, Ref, Reply
+from enso.core.errors import EnsoError
+from enso.store.schema import open_reader, open_writer
+
+P = ParamSpec("P")
+R = TypeVar("R")
+Work = Callable[[apsw.Connection], R]
+StoreFunction = Callable[Concatenate[apsw.Connection, P], R]
+
+READERS = 4
+RETRY_SECONDS = 2.0
+_FAILURES = (
+    apsw.FullError,
+    apsw.IOError,
+    apsw.CantOpenError,
+    apsw.ReadOnlyError,
+    apsw.CorruptError,
+    apsw.NotADBError,
+)
+log = logging.getLogger(__name__)
+
+
+class StorageError(EnsoError):
+    """The disk or the file is at fault. The transaction was rolled back."""
+
+    def __init__(self, error: Exception) -> None:
+        super().__init__(
+            f"Enso cannot use its database ({error}).",
+            hint="Free some disk space, or check the file: enso doctor",
+        )
+
+
+@frozen
+class Write:
+    work: Work[Any]
+    reply: Reply[Any]
+
+
+class Database:
+    """Runs store functions: plain functions whose first argument is a connection.
+
+    With `inline`, they run on the event loop, because a test's autojump clock would take a busy
+    thread for idleness.
+    """
+
+    def __init__(self, path: Path, *, inline: bool = False) -> None:
+        self.path = path
+        self.trouble: str | None = None  # Why writes are failing or waiting just now.
+        self._inline = inline
+        self._ref: Ref[Write] = Ref("persistence")
+        self._idle_readers: list[apsw.Connection] = []
+        self._reading = trio.CapacityLimiter(READERS)
+
+    def node(self) -> Child[Write]:
+        """The writer, to be supervised. A handle whose node is not running can only read."""
+        return Child(self._ref, lambda: Persistence(self))
+
+    async def write(self, fn: StoreFunction[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
+        """Run `fn` in one transaction and return after the commit; if it raises, nothing changes.
+
+        Cancelling stops the wait, not the write.
+        """
+        return await self.maintain(lambda db: _transact(db, lambda db: fn(db, *args, **kwargs)))
+
+    async def insist(self, fn: StoreFunction[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
+        """`write`, retried until the disk takes it: for results that exist nowhere else."""
+        while True:
+            try:
+                return await self.write(fn, *args, **kwargs)
+            except StorageError:
+                await trio.sleep(RETRY_SECONDS)
+
+    async def maintain(self, work: Work[R]) -> R:
+        """Use the write connection outside a transaction, as a checkpoint must."""
+        result: R = await self._ref.ask(lambda reply: Write(work, reply))
+        return result
+
+    async def read(self, fn: StoreFunction[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
+        """Run `fn` on a read-only connection, against one snapshot."""
+
+        def on_snapshot() -> R:
+            db = self._idle_readers.pop() if self._idle_readers else open_reader(self.path)
+            try:
+                with db:
+                    return fn(db, *args, **kwargs)
+            finally:
+                self._idle_readers.append(db)
+
+        try:
+            async with self._reading:
+                result = await self._off_loop(on_snapshot)
+        except _FAILURES as error:
+            raise StorageError(error) from None
+        return result
+
+    async def _off_loop(self, work: Callable[[], R]) -> R:
+        return work() if self._inline else await trio.to_thread.run_sync(work)
+
+
+def _transact(db: apsw.Connection, work: Work[R]) -> R:
+    db.execute("BEGIN IMMEDIATE")
+    try:
+        result = work(db)
+        db.execute("COMMIT")
+    finally:
+        if db.in_transaction:
+            db.execute("ROLLBACK")
+    return result
+
+
+@define
+class Persistence(Actor[Write]):
+    """Owns the one write connection. A store function's error goes to its caller."""
+
+    handle: Database
+    _db: apsw.Connection = field(init=False)
+
+    async def start(self, ctx: Context[Write]) -> None:
+        self._db = await self._patiently(lambda: open_writer(self.handle.path))
+
+    async def receive(self, message: Write, ctx: Context[Write]) -> None:
+        try:
+            message.reply.send(await self._patiently(lambda: message.work(self._db)))
+        except Exception as error:
+            message.reply.fail(error)
+
+    async def stop(self, ctx: Context[Write]) -> None:
+        while self.handle._idle_readers:
+            self.handle._idle_readers.pop().close()
+        self._db.close()
+
+    async def _patiently(self, work: Callable[[], R]) -> R:
+        """Wait out a foreign lock for as long as it takes: agents open enso.db too."""
+        while True:
+            try:
+                result = await self.handle._off_loop(work)
+            except apsw.BusyError:
+                self._report("Another process holds enso.db's write lock; writes are waiting.")
+                await trio.sleep(0.05)
+            except _FAILURES as error:
+                self._report(str(StorageError(error)))
+                raise StorageError(error) from None
+            else:
+                self.handle.trouble = None
+                return result
+
+    def _report(self, trouble: str) -> None:
+        if trouble != self.handle.trouble:
+            log.warning("%s", trouble)
+        self.handle.trouble = trouble

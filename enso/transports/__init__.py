@@ -1,0 +1,1 @@
+"""Slack, Telegram and the terminal, behind one interface."""

@@ -1,0 +1,133 @@
+"""What a transport does, and what passes between it and the rest of Enso."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
+
+from attrs import Factory, define, frozen
+
+from enso.core.errors import EnsoError
+from enso.core.place import Origin, Place
+
+
+@frozen
+class Attachment:
+    """A file that came with a message. `ref` is what its transport needs to fetch it."""
+
+    ref: str
+    name: str
+    size: int | None = None
+    is_voice: bool = False
+
+
+@frozen
+class Incoming:
+    """A person's message, normalized. It is stored whole before the platform hears it arrived."""
+
+    origin: Origin
+    bot: str
+    message_id: str
+    text: str
+    addressed: bool = True  # A direct message or a mention, so an unbound place is told so.
+    context: str = ""  # Other people's words that came with it, such as a quote.
+    attachments: list[Attachment] = Factory(list)
+    more_ids: list[str] = Factory(list)  # The other messages of an album or a cut-up paste.
+
+    @property
+    def identity(self) -> str:
+        return f"{self.origin.transport}:{self.bot}:{self.origin.channel}:{self.message_id}"
+
+
+@frozen
+class Prepared:
+    """What a turn needs beyond the stored message, fetched when the turn starts."""
+
+    origin: Origin  # With display names filled in.
+    context: str = ""
+    files: list[Path] = Factory(list)
+    voice: list[Path] = Factory(list)  # Those of `files` that are voice notes.
+    failures: list[str] = Factory(list)  # One line for each attachment that could not be fetched.
+
+
+@frozen
+class Button:
+    label: str
+    data: str  # At most 64 bytes; comes back in the Press.
+
+
+@frozen
+class Press:
+    origin: Origin
+    data: str
+
+
+class Inbox(Protocol):
+    async def accept(self, message: Incoming) -> None:
+        """Return once the message is on disk, or known. If this raises, do not acknowledge it."""
+
+    async def press(self, press: Press) -> str:
+        """Handle a button, and return a few words for whoever pressed it."""
+
+
+class TryLater(EnsoError):
+    """A call failed for now. `after` is the wait the platform asked for, if it named one."""
+
+    def __init__(self, reason: str, after: float | None = None) -> None:
+        super().__init__(reason)
+        self.after = after
+
+
+class Rejected(EnsoError):
+    """The platform will never take this."""
+
+
+class NobodyThere(EnsoError):
+    """There is no one to deliver to. The message waits, and whoever arrives wakes its courier."""
+
+
+@define
+class Health:
+    receiving: bool = False
+    detail: str = "not started"
+    last_heard: datetime | None = None
+
+
+class Transport(ABC):
+    name: ClassVar[str]
+    command_prefixes: ClassVar[str] = "!"
+    contract: ClassVar[str] = ""  # Closes each prompt: how to write for this platform.
+
+    def __init__(self) -> None:
+        self.health = Health()
+
+    @abstractmethod
+    async def receive(self, inbox: Inbox) -> None:
+        """Hand messages to the inbox until cancelled. An outage is retried, never raised."""
+
+    async def prepare(self, message: Incoming, uploads: Path, *, fresh: bool) -> Prepared:
+        """Fetch attachments into `uploads`, and any context that a `fresh` session lacks."""
+        return Prepared(message.origin, message.context)
+
+    @abstractmethod
+    def render(self, markdown: str) -> list[Any]:
+        """The parts to send, each within the platform's limits. Same text, same parts."""
+
+    @abstractmethod
+    async def send(self, place: Place, part: Any) -> str:
+        """Send one part and return its id, or raise TryLater, Rejected or NobodyThere."""
+
+    # Notes are plain-text messages that live only as long as a turn, such as its status. They are
+    # not stored. Each of these calls may raise any EnsoError.
+
+    @abstractmethod
+    async def post_note(self, place: Place, text: str, buttons: Sequence[Button] = ()) -> str: ...
+
+    @abstractmethod
+    async def edit_note(
+        self, place: Place, note: str, text: str, buttons: Sequence[Button] = ()
+    ) -> None: ...
+
+    @abstractmethod
+    async def delete_note(self, place: Place, note: str) -> None: ...

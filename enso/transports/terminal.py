@@ -1,0 +1,66 @@
+"""The terminal: each `enso chat` listens through the control socket."""
+
+import itertools
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+import trio
+
+from enso.core.place import Place
+from enso.transports.base import Button, Health, Inbox, NobodyThere, Transport
+
+Listener = Callable[[object], Awaitable[None]]
+_PATIENCE = 10.0  # Seconds before a suspended terminal counts as absent.
+
+
+class Terminal(Transport):
+    name = "terminal"
+    command_prefixes = "/!"
+
+    def __init__(self) -> None:
+        self.health = Health(True, "through the control socket")
+        self._listeners: dict[str, list[Listener]] = {}
+        self._ids = itertools.count(1)
+
+    @contextmanager
+    def listening(self, workspace: str, listener: Listener) -> Iterator[None]:
+        self._listeners.setdefault(workspace, []).append(listener)
+        try:
+            yield
+        finally:
+            self._listeners[workspace].remove(listener)
+
+    async def receive(self, inbox: Inbox) -> None:
+        await trio.sleep_forever()  # Its messages arrive as operations.
+
+    def render(self, markdown: str) -> list[str]:
+        return [markdown]
+
+    async def send(self, place: Place, part: str) -> str:
+        await self._show(place, {"kind": "message", "text": part})
+        return str(next(self._ids))
+
+    async def post_note(self, place: Place, text: str, buttons: Sequence[Button] = ()) -> str:
+        note = str(next(self._ids))
+        await self.edit_note(place, note, text, buttons)
+        return note
+
+    async def edit_note(
+        self, place: Place, note: str, text: str, buttons: Sequence[Button] = ()
+    ) -> None:
+        await self._show(place, {"kind": "note", "id": note, "text": text, "buttons": buttons})
+
+    async def delete_note(self, place: Place, note: str) -> None:
+        await self.edit_note(place, note, "")
+
+    async def _show(self, place: Place, event: object) -> None:
+        shown = False
+        for listener in list(self._listeners.get(place.channel, ())):
+            with trio.move_on_after(_PATIENCE):
+                try:
+                    await listener(event)
+                    shown = True
+                except (trio.BrokenResourceError, trio.ClosedResourceError):
+                    continue
+        if not shown:
+            raise NobodyThere("No terminal is open on this workspace.")

@@ -1,0 +1,1 @@
+"""The directories agents work in, and the audit of their layout."""

@@ -1,0 +1,60 @@
+"""Listing, creating and auditing workspaces."""
+
+from pathlib import Path
+
+from attrs import frozen
+
+from enso.config.agents import Agent
+from enso.core.errors import EnsoError
+from enso.core.findings import Report
+from enso.home.layout import prepare_home, workspace_faults
+from enso.home.paths import check_workspace_name
+from enso.operations import Env, Nothing, operation
+from enso.workspaces.audit import audit
+
+
+@frozen
+class Workspace:
+    name: str
+    path: Path
+    agent: Agent
+    bindings: list[str]
+
+
+@frozen
+class CreateWorkspace:
+    name: str
+
+
+@frozen
+class Audit:
+    name: str | None = None
+    fix: bool = False
+
+
+@operation("workspaces.list", needs_db=False)
+async def list_workspaces(request: Nothing, env: Env) -> list[Workspace]:
+    return [_describe(name, env) for name in env.home.workspace_names()]
+
+
+@operation("workspaces.create", needs_db=False)
+async def create(request: CreateWorkspace, env: Env) -> Workspace:
+    path = env.home.workspaces / check_workspace_name(request.name)
+    if path.exists():
+        raise EnsoError(f"The workspace {request.name} already exists, at {path}.")
+    prepare_home(env.home)
+    for fault in workspace_faults(path):
+        if fault.repair:
+            fault.repair()
+    return _describe(request.name, env)
+
+
+@operation("workspaces.audit", needs_db=False)
+async def audit_workspaces(request: Audit, env: Env) -> Report:
+    return Report.of(audit(env.home, request.name, fix=request.fix))
+
+
+def _describe(name: str, env: Env) -> Workspace:
+    config = env.config
+    bound = [key for key, workspace in config.bindings.items() if workspace == name]
+    return Workspace(name, env.home.workspaces / name, config.agent_for(name), bound)

@@ -1,0 +1,84 @@
+"""The makers' own CLIs, with a scratch HOME, an empty environment and a dummy key."""
+
+import json
+import os
+import shutil
+import socket
+
+import pytest
+
+from enso.providers.catalog import CATALOG
+from tests.real.model import Model
+from tests.support.harness import ROOT, Enso
+
+CLIS = ROOT / ".cache/clis/node_modules/.bin"
+MODELS = {"claude": "opus", "codex": "scripted", "grok": "scripted", "opencode": "local/scripted"}
+BYPASS = {
+    "claude": ["--allowedTools=Bash,mcp__enso"],  # It refuses its own bypass flag as root.
+    "codex": ["--dangerously-bypass-approvals-and-sandbox"],
+    "grok": ["--always-approve"],
+    "opencode": ["--auto"],
+}
+
+
+class Real(Enso):
+    def __init__(self, scratch, provider, model):
+        super().__init__(scratch)
+        self.provider, self.model = provider, model
+        tools = self.user_home / "bin"
+        tools.mkdir()
+        (tools / provider).symlink_to((CLIS / provider).resolve())
+        (tools / "node").symlink_to(shutil.which("node"))
+        self.environ["PATH"] = f"{tools}:/usr/bin:/bin"
+        self.environ |= {"DUMMY_KEY": "dummy"} | getattr(self, f"point_{provider}")(model.url)
+
+    def use(self, *, bypass):
+        """Write config.json, with the CLI's safe mode or with its permission checks off."""
+        self.cli("init")
+        args = BYPASS[self.provider] if bypass else list(CATALOG[self.provider].safe_args)
+        agent = {"provider": self.provider, "model": MODELS[self.provider], "effort": "high"}
+        config = {"version": 1, "defaults": agent, "providers": {self.provider: {"args": args}}}
+        self.home.config.write_text(json.dumps(config))
+
+    def write(self, name, text):
+        (self.user_home / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.user_home / name).write_text(text)
+
+    def point_claude(self, url):
+        quiet = {"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
+        return quiet | {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "dummy"}
+
+    def point_codex(self, url):
+        self.write(
+            ".codex/config.toml",
+            'model_provider = "local"\n[model_providers.local]\nname = "local"\n'
+            f'base_url = "{url}/v1"\nenv_key = "DUMMY_KEY"\nwire_api = "responses"\n',
+        )
+        return {}
+
+    def point_grok(self, url):
+        settings = f'model = "scripted"\nbase_url = "{url}/v1"\nenv_key = "DUMMY_KEY"\n'
+        settings += "supports_reasoning_effort = true\n"
+        names = ("scripted", CATALOG["grok"].suggested_model)
+        self.write(".grok/config.toml", "".join(f'[model."{n}"]\n{settings}' for n in names))
+        quiet = {"GROK_DISABLE_AUTOUPDATER": "1", "GROK_TELEMETRY_ENABLED": "0"}
+        return quiet | {"GROK_OAUTH2_ISSUER": url, "GROK_OAUTH2_CLIENT_ID": "dummy"}
+
+    def point_opencode(self, url):
+        options = {"baseURL": f"{url}/v1", "apiKey": "dummy"}
+        local = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"scripted": {}}}
+        config = {"provider": {"local": local, "anthropic": {"options": options}}}
+        self.write(".config/opencode/opencode.json", json.dumps(config))
+        return {"OPENCODE_DISABLE_MODELS_FETCH": "1", "OPENCODE_DISABLE_AUTOUPDATE": "1"}
+
+
+@pytest.fixture(params=list(MODELS))
+def real(request, tmp_path):
+    """An Enso with one real CLI on its PATH. Choose which with `parametrize(indirect=True)`."""
+    interfaces = [name for _, name in socket.if_nameindex() if name.startswith(("e", "w", "veth"))]
+    assert not interfaces, "run this under tests/real/loopback-only, as `make test-real` does"
+    assert os.path.exists(CLIS / request.param), "`make test-real` installs the CLIs"
+    with Model() as model:
+        made = Real(tmp_path, request.param, model)
+        yield made
+        made.close()

@@ -1,0 +1,190 @@
+"""A scratch Enso, driven as a user would or from inside the test's own event loop."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+import apsw
+import psutil
+import trio
+from attrs import evolve
+
+from actors import running
+from enso.core import client, lineage
+from enso.home.layout import prepare_home, write_launcher
+from enso.home.paths import Home
+from enso.operations import Env, answer
+from enso.service.run import service
+
+ROOT = Path(__file__).parents[2]
+FIXTURES = ROOT / "fixtures"
+PATIENCE = 60  # Only a failing test waits this long.
+
+
+def until(condition):
+    """Wait for `condition()` to be true, and return its value."""
+    deadline = time.monotonic() + PATIENCE
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.02)
+    return value
+
+
+async def eventually(condition):
+    """`until`, for a test whose service runs on its own event loop."""
+    with trio.fail_after(PATIENCE):
+        while not (value := condition()):
+            await trio.sleep(0.01)
+    return value
+
+
+def is_running(pid):
+    with suppress(psutil.NoSuchProcess):
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def merged(base, changes):
+    both = {
+        key: merged(base[key], value)
+        for key, value in changes.items()
+        if isinstance(value, dict) and isinstance(base.get(key), dict)
+    }
+    return base | changes | both
+
+
+class Enso:
+    def __init__(self, scratch):
+        self.user_home = scratch / "user"
+        self.user_home.mkdir()
+        self.home = Home(self.user_home / ".enso")
+        self.command = [sys.executable, "-I", "-m", "enso"]
+        self.environ = {
+            "HOME": str(self.user_home),
+            "ENSO_HOME": str(self.home.root),
+            "PATH": "/usr/bin:/bin",
+            "TZ": "UTC",
+        }
+        self.env = None  # Set inside `running` and `offline`.
+        self._children = []
+
+    def prepare(self):
+        prepare_home(self.home)
+        write_launcher(self.home)
+        script = Path(__file__).with_name("scripted.py")
+        provider = self.script("claude", f'exec "{sys.executable}" -IS "{script}" "$@"')
+        self.home.config.write_text("{}")
+        self.configure(
+            version=1,
+            timezone="UTC",
+            defaults={"provider": "claude", "model": "opus", "effort": "high"},
+            providers={"claude": {"path": str(provider)}},
+        )
+
+    def script(self, name, body):
+        path = self.user_home / "bin" / name
+        path.parent.mkdir(exist_ok=True)
+        path.write_text(f"#!/bin/sh\n{body}\n")
+        path.chmod(0o755)
+        return path
+
+    def configure(self, **changes):
+        """Merge keys into config.json."""
+        draft = self.home.config.with_suffix(".draft")
+        draft.write_text(json.dumps(merged(json.loads(self.home.config.read_text()), changes)))
+        draft.replace(self.home.config)
+
+    def calls(self):
+        """What the scripted provider has been asked: argv, prompt, cwd, env, pid, session."""
+        path = self.home.root / "calls.jsonl"
+        lines = path.read_text().splitlines(keepends=True) if path.exists() else []
+        return [json.loads(line) for line in lines if line.endswith("\n")]
+
+    def sql(self, statement, *bindings):
+        db = apsw.Connection(str(self.home.db))
+        try:
+            db.set_busy_timeout(PATIENCE * 1000)
+            return db.execute(statement, bindings).fetchall()
+        finally:
+            db.close()
+
+    # As a user: real processes.
+
+    def cli(self, *args, input="", env=None, code=0):
+        done = subprocess.run(
+            [*self.command, *map(str, args)],
+            input=input,
+            env=self.environ | (env or {}),
+            cwd=self.user_home,
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == code, done.stdout + done.stderr
+        return done
+
+    def json(self, *args, **options):
+        return json.loads(self.cli(*args, "--json", **options).stdout)
+
+    def spawn(self, *args, env=None):
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "text": True}
+        argv, environ = [*self.command, *map(str, args)], self.environ | (env or {})
+        self._children.append(subprocess.Popen(argv, env=environ, cwd=self.user_home, **pipes))
+        return self._children[-1]
+
+    def serve(self, env=None):
+        """Start `enso serve` and return its process once it is ready."""
+        process = self.spawn("serve", env=env)
+
+        def ready():
+            assert process.poll() is None, "enso serve exited"
+            with suppress(FileNotFoundError):
+                return json.loads(self.home.daemon.read_text())["pid"] == process.pid
+
+        until(ready)
+        return process
+
+    def close(self):
+        for process in self._children:
+            process.send_signal(signal.SIGKILL)
+            process.wait()
+            process.stdout.close()
+        for process in lineage.orphans(str(self.home.root)) if self._children else ():
+            with suppress(psutil.Error):
+                os.kill(process.pid, signal.SIGKILL)
+
+    # From inside: much quicker, as no interpreter starts.
+
+    @asynccontextmanager
+    async def running(self, mode="serve"):
+        """The whole service."""
+        self.env = Env.open(self.home, mode)
+        async with service(self.env):
+            yield self.env
+
+    @asynccontextmanager
+    async def offline(self, inline=False):
+        """Only the database, as a command has when the service is down."""
+        self.env = Env.open(self.home, "command", inline=inline)
+        async with running(self.env.db.node()):
+            yield self.env
+
+    async def call(self, operation, /, caller=None, events=None, **args):
+        """Call an operation as a door would. `caller` holds ENSO_* variables."""
+
+        async def emit(event):
+            if events is not None:
+                events.append(event)
+
+        request = client.request_for(operation, args) | {"caller": caller or {}}
+        return client.result_of(json.loads(await answer(request, evolve(self.env, emit=emit))))
+
+    async def ask(self, text, workspace="default"):
+        """Say something in the terminal, and return the reply."""
+        events = []
+        await self.call("chat.ask", events=events, workspace=workspace, text=text)
+        return [event["text"] for event in events if event["kind"] == "message"][-1]
