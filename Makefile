@@ -2,7 +2,7 @@ PYTHON ?= python3
 PREFIX ?= $(HOME)/.local
 PY := .venv/bin/python
 
-.PHONY: run install dev test test-real soak check format
+.PHONY: run install dev test test-real soak bench demo release check format
 
 run: .venv/run.stamp
 	@$(PY) -I -m enso chat
@@ -26,6 +26,16 @@ test-real: dev .cache/clis/stamp
 
 soak: dev
 	$(PY) -m pytest -q -s -m soak --timeout 3600
+
+# Set ONLY to a space-separated list of modules in tests/bench to run just those.
+bench: dev
+	$(PY) -m tests.bench $(ONLY)
+
+demo: dev
+	$(PY) -m tests.demo
+
+release: dev
+	$(PY) -m enso.upkeep.release . dist
 
 check: dev
 	.venv/bin/ruff check

@@ -6,6 +6,7 @@ from attrs import frozen
 from enso.chat.model import ChatTurn, Claim
 from enso.core.text import one_line
 from enso.core.times import now
+from enso.memory.capture import capture
 from enso.outbox import store as outbox
 from enso.providers.model import Outcome, Session, Usage
 from enso.providers.store import record_usage
@@ -106,6 +107,9 @@ def finish(db: apsw.Connection, turn: ChatTurn, outcome: Outcome, reply: str) ->
     elif outcome.status != "stopped":
         fail(db, turn, reply)
     outbox.retire(db, origin, turn.id)
+    capture(
+        db, turn.id, turn.workspace, turn.message, outcome.text if outcome.status == "ok" else ""
+    )
     record_usage(db, "chat", turn.conversation, turn.workspace, outcome)
     if session := outcome.session:
         db.execute(

@@ -62,6 +62,13 @@ class WorkspaceSettings:
 class AgentSettings:
     timeout: int = 3600
     max_parallel: int = 8
+    live_seconds: int = 0
+    max_live: int = 4
+    approvals: bool = False
+    approval_timeout: int = 300
+    fallback: list[Agent] = Factory(list)
+    daily_budget_usd: float | None = None
+    transcribe: str | None = None
 
 
 @frozen

@@ -16,6 +16,9 @@ _BINDING = re.compile(r"slack:(dm:)?[A-Z0-9]+|telegram:-?\d+")
 _MINIMUMS = {
     "agent.timeout": 1,
     "agent.max_parallel": 1,
+    "agent.live_seconds": 0,
+    "agent.max_live": 1,
+    "agent.approval_timeout": 1,
     "heartbeat.retention_days": 0,
     "runs.keep": 1,
     "runs.max_age_days": 1,
@@ -35,6 +38,10 @@ def problems(config: Config) -> Iterator[str]:
         yield "logging.level: expected DEBUG, INFO, WARNING or ERROR"
     yield from _provider_names("providers", config.providers)
     yield from (f"defaults: {problem}" for problem in agent_problems(config, config.defaults))
+    for index, agent in enumerate(config.agent.fallback):
+        yield from (f"agent.fallback[{index}]: {p}" for p in agent_problems(config, agent))
+    if (config.agent.daily_budget_usd or 0) < 0:
+        yield "agent.daily_budget_usd: must be at least 0"
     yield from _transports(config)
     for key in config.bindings:
         if not _BINDING.fullmatch(key):

@@ -19,6 +19,7 @@ from enso.home.layout import prepare_home, write_launcher
 from enso.home.log import start_logging
 from enso.home.paths import Home
 from enso.home.secrets import export_secrets
+from enso.jobs.bundled import install_bundled_jobs
 from enso.operations.env import Env, Mode
 from enso.service import tree
 
@@ -40,6 +41,8 @@ async def service(env: Env) -> AsyncIterator[None]:
             )
         prepare_home(home, refresh=True)
         write_launcher(home)
+        if home.config.exists():
+            install_bundled_jobs(home, env.config)
         if reaped := await processes.end_all(partial(lineage.orphans, str(home.root))):
             log.warning("Ended %d processes left by an earlier run", reaped)
         log.info("Enso is starting (%s)", env.mode)

@@ -13,6 +13,7 @@ from enso.core.documents import parse_json, schema_of
 from enso.core.errors import EnsoError
 from enso.core.findings import Finding, Report
 from enso.home.layout import prepare_home
+from enso.jobs.bundled import install_bundled_jobs
 from enso.operations import Env, Nothing, operation
 from enso.providers.operations import first_config
 
@@ -118,6 +119,7 @@ async def unset_value(request: Unset, env: Env) -> Saved:
 
 def _saved(env: Env, config: Config) -> Saved:
     prepare_home(env.home)
+    install_bundled_jobs(env.home, config)
     env.changed("config")
     advice = [evolve(finding, level="warning") for finding in remarks(env.home, config)]
     return Saved(True, config_hash(env.home), advice)

@@ -90,10 +90,14 @@ class Database:
         """Run `fn` on a read-only connection, against one snapshot."""
 
         def on_snapshot() -> R:
-            db = self._idle_readers.pop() if self._idle_readers else open_reader(self.path)
+            try:
+                db = self._idle_readers.pop()
+            except IndexError:
+                db = open_reader(self.path)
             try:
                 with db:
-                    return fn(db, *args, **kwargs)
+                    result = fn(db, *args, **kwargs)
+                return result
             finally:
                 self._idle_readers.append(db)
 

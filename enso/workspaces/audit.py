@@ -6,6 +6,7 @@ from enso.core.findings import Finding
 from enso.core.text import KEBAB
 from enso.home.layout import Fault, home_faults, workspace_faults
 from enso.home.paths import Home
+from enso.skills.audit import audit_skills
 
 
 def audit(home: Home, only: str | None = None, *, fix: bool = False) -> list[Finding]:
@@ -17,7 +18,7 @@ def audit(home: Home, only: str | None = None, *, fix: bool = False) -> list[Fin
         if path.is_dir() and not KEBAB.fullmatch(path.name):
             problem = f"{path} is not a usable workspace name"
             findings.append(Finding("error", "home", problem, "Rename it in lowercase kebab-case."))
-    return findings
+    return findings + audit_skills(home, only)
 
 
 def _judge(area: str, faults: Iterable[Fault], fix: bool) -> Iterator[Finding]:

@@ -58,7 +58,7 @@ class Real(Enso):
 
     def point_grok(self, url):
         settings = f'model = "scripted"\nbase_url = "{url}/v1"\nenv_key = "DUMMY_KEY"\n'
-        settings += "supports_reasoning_effort = true\n"
+        settings += 'supports_reasoning_effort = true\napi_backend = "chat_completions"\n'
         names = ("scripted", CATALOG["grok"].suggested_model)
         self.write(".grok/config.toml", "".join(f'[model."{n}"]\n{settings}' for n in names))
         quiet = {"GROK_DISABLE_AUTOUPDATER": "1", "GROK_TELEMETRY_ENABLED": "0"}

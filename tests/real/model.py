@@ -66,7 +66,7 @@ class Model(Loopback):
     def decide(self, asked):
         """Text to say, a status to fail with, or a (name, namespace, arguments) call."""
         tools = dict(tool_names(asked.get("tools") or []))
-        if len(tools) < 2:
+        if len(tools) < 2 and "input" not in asked:
             return "A title"
         self.requests.append(asked)
         result = None

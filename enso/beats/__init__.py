@@ -1,0 +1,1 @@
+"""Heartbeat: finite follow-ups and one-shot actions."""

@@ -1,0 +1,1 @@
+"""Scheduled and stage jobs, and their runs."""

@@ -1,0 +1,1 @@
+"""Messages, episodes and notes, and searching them."""

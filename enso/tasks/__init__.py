@@ -1,0 +1,1 @@
+"""The task board: work that is accepted on evidence."""

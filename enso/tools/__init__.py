@@ -1,0 +1,1 @@
+"""Operations offered to agents as tools."""

@@ -1,0 +1,1 @@
+"""Keeping Enso running: the OS service, doctor, backup and updates."""

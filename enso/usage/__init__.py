@@ -1,0 +1,1 @@
+"""What providers have spent, and the daily budget."""
