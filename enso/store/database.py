@@ -95,25 +95,22 @@ class Database:
             except IndexError:
                 db = open_reader(self.path)
             try:
-                with db:
-                    result = fn(db, *args, **kwargs)
-                return result
+                return _transact(db, lambda db: fn(db, *args, **kwargs), "DEFERRED")
             finally:
                 self._idle_readers.append(db)
 
         try:
             async with self._reading:
-                result = await self._off_loop(on_snapshot)
+                return await self._off_loop(on_snapshot)
         except _FAILURES as error:
             raise StorageError(error) from None
-        return result
 
     async def _off_loop(self, work: Callable[[], R]) -> R:
         return work() if self._inline else await trio.to_thread.run_sync(work)
 
 
-def _transact(db: apsw.Connection, work: Work[R]) -> R:
-    db.execute("BEGIN IMMEDIATE")
+def _transact(db: apsw.Connection, work: Work[R], kind: str = "IMMEDIATE") -> R:
+    db.execute(f"BEGIN {kind}")
     try:
         result = work(db)
         db.execute("COMMIT")
