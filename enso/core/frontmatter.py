@@ -3,16 +3,18 @@
 Values stay as typed: YAML would turn `12:30` into 750 and `5.10` into 5.1.
 """
 
+import json
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import yaml
-from attrs import frozen
+from attrs import Factory, frozen
 
 from enso.core.errors import Invalid
 
 _HEADER = re.compile(r"(\s*---[ \t]*\n)(.*?)^---[ \t]*(?:\n|\Z)", re.DOTALL | re.MULTILINE)
-_BARE_CRON = re.compile(r"^([\w-]+: +)([*@][^#\n\"]*?)( +#.*| *)$", re.MULTILINE)
+_BARE_CRON = re.compile(r"^([\w-]+: +)([*@][^\n\"\\]*?)( +#.*|)$", re.MULTILINE)
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 
@@ -24,6 +26,7 @@ class Document:
     body: str
     lines: dict[str, int]
     warnings: list[str]
+    quoted: set[str] = Factory(set)  # The keys whose values are in quotes.
 
 
 def split(text: str) -> tuple[str | None, str]:
@@ -34,10 +37,12 @@ def split(text: str) -> tuple[str | None, str]:
 
 def parse(text: str, what: str) -> Document:
     """Read a document that must have a header. Problems raise `Invalid`, each with its line."""
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n")  # It may not have come from a file.
     if not (found := _HEADER.match(text)):
         raise Invalid(what, ["line 1: start with a header between two --- lines"])
     first = found[1].count("\n") + 1
-    header = _BARE_CRON.sub(r'\1"\2"\3', re.sub(r"(?m)[ \t]+$", "", found[2]))
+    trimmed = "\n".join(row.rstrip(" \t") for row in found[2].split("\n"))
+    header = _BARE_CRON.sub(r'\1"\2"\3', trimmed)
     rows = header.split("\n")
     root = _compose(header, first, what)
     if not isinstance(root, yaml.MappingNode):
@@ -46,7 +51,12 @@ def parse(text: str, what: str) -> Document:
 
     fields: dict[str, Any] = {}
     lines: dict[str, int] = {}
-    warnings = []
+    quoted = set()
+    warnings = [
+        f"line {first + index}: remove the tab at the end"
+        for index, row in enumerate(found[2].split("\n"))
+        if row.rstrip(" ").endswith("\t")
+    ]
     for key, node in root.value:
         name, line = str(key.value).lower(), first + key.start_mark.line
         if name in lines:
@@ -54,18 +64,40 @@ def parse(text: str, what: str) -> Document:
         lines[name] = line
         if (value := _plain(node, what, line, set())) != "":
             fields[name] = value
-        rest = rows[node.end_mark.line][node.end_mark.column :]
+        if isinstance(node, yaml.ScalarNode) and node.style in ("'", '"'):
+            quoted.add(name)
+        rest = "".join(rows[node.end_mark.line :][:1])[node.end_mark.column :]
         if isinstance(node, yaml.ScalarNode) and not node.style and re.match(r" +#\S", rest):
             whole = f"{node.value}{rest}".strip()
             warnings.append(
                 f'line {line}: "{rest.strip()}" is read as a comment; write {name}: "{whole}"'
             )
-    return Document(fields, text[found.end() :], lines, warnings)
+    return Document(fields, text[found.end() :], lines, warnings, quoted)
 
 
 def flag(value: object) -> object:
     """True or False for the words that mean them; anything else unchanged, to be refused."""
     return _TRUTH.get(str(value).lower(), value)
+
+
+def edited(text: str, changes: Mapping[str, object], body: str | None = None) -> str:
+    """The document with these keys set, or removed where None. Other lines stay as typed."""
+    header, old_body = split(text)
+    header = header or ""
+    for key, value in changes.items():
+        line = "" if value is None else f"{key}: {_scalar(value)}\n"
+        entry = re.compile(rf"(?im)^{re.escape(key)} *:.*\n(?:\n*[ \t]+[^\s#].*\n)*")
+        before, *after = entry.split(header)
+        header = before + line + "".join(after)
+    return f"---\n{header}---\n{old_body if body is None else body}"
+
+
+def _scalar(value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if re.fullmatch(r"\w([\w./ -]*\w)?", text := str(value)):
+        return text
+    return json.dumps(text, ensure_ascii=not text.isprintable())
 
 
 def _compose(header: str, first: int, what: str) -> yaml.Node | None:
@@ -74,7 +106,7 @@ def _compose(header: str, first: int, what: str) -> yaml.Node | None:
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         index = mark.line if mark else 0
-        row = [*header.split("\n"), ""][index]
+        row = "".join(header.split("\n")[index:][:1])
         key, colon, value = row.partition(": ")
         if "\t" in row:
             fix = "replace the tab with spaces"

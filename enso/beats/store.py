@@ -1,0 +1,161 @@
+"""The SQL of beats, their history, runs and actions."""
+
+import re
+from datetime import datetime
+
+import apsw
+from attrs import fields
+
+from enso.beats.model import Action, ActionStatus, Beat, BeatRun, Event, RunStatus
+from enso.core import lineage
+from enso.core.errors import EnsoError
+from enso.core.redact import redact
+from enso.core.times import now
+from enso.store import fetch, fetch_one
+
+_COLUMNS = [field.name for field in fields(Beat) if field.name not in ("id", "ref")]
+_NAMES, _MARKS = ", ".join(_COLUMNS), ", ".join("?" * len(_COLUMNS))
+
+
+def insert(db: apsw.Connection, beat: Beat) -> Beat:
+    """Store a new beat, and return it with its id and ref."""
+    sql = f"INSERT INTO _enso_beats ({_NAMES}) VALUES ({_MARKS}) RETURNING *"
+    return fetch(db, Beat, sql, [getattr(beat, name) for name in _COLUMNS])[0]
+
+
+def save(db: apsw.Connection, beat: Beat) -> Beat:
+    sql = f"UPDATE _enso_beats SET ({_NAMES}) = ({_MARKS}) WHERE id = ?"
+    db.execute(sql, [*(getattr(beat, name) for name in _COLUMNS), beat.id])
+    return beat
+
+
+def get(db: apsw.Connection, ref: str) -> Beat | None:
+    number = re.fullmatch(r"(?i)(?:hb-?)?([0-9]{1,15})", ref.strip())
+    sql = "SELECT * FROM _enso_beats WHERE id = ?"
+    return fetch_one(db, Beat, sql, (int(number[1]),)) if number else None
+
+
+def find(db: apsw.Connection, ref: str) -> Beat:
+    if (beat := get(db, ref)) is None:
+        raise EnsoError(f"There is no beat {ref[:40]}.", hint="See them: enso heartbeat list --all")
+    return beat
+
+
+def list_beats(db: apsw.Connection, closed: bool = True) -> list[Beat]:
+    """Open beats, then with `closed` the others, each newest first."""
+    sql = "SELECT * FROM _enso_beats WHERE ? OR closed_at IS NULL"
+    return fetch(db, Beat, f"{sql} ORDER BY closed_at IS NOT NULL, id DESC", (closed,))
+
+
+def needed_by(db: apsw.Connection, instant: datetime) -> list[str]:
+    """The beats that fall due or expire by then."""
+    sql = """
+        SELECT ref FROM _enso_beats WHERE closed_at IS NULL
+        AND (expires_at <= ?1 OR state = 'active' AND (next_at <= ?1 OR followup_at <= ?1))
+    """
+    return [ref for (ref,) in db.execute(sql, (instant,))]
+
+
+def closed_before(db: apsw.Connection, instant: datetime) -> list[str]:
+    sql = """
+        SELECT ref FROM _enso_beats WHERE closed_at < ?
+        AND id NOT IN (SELECT beat_id FROM _enso_beat_runs WHERE ended_at IS NULL)
+    """
+    return [ref for (ref,) in db.execute(sql, (instant,))]
+
+
+def delete(db: apsw.Connection, ref: str) -> None:
+    db.execute("DELETE FROM _enso_beats WHERE id = ?", (find(db, ref).id,))
+
+
+def add_event(db: apsw.Connection, id: int, kind: str, actor: str, message: str = "") -> None:
+    db.execute(
+        """
+        INSERT INTO _enso_beat_events (beat_id, at, kind, actor, pending, message)
+        VALUES (?, ?, ?, ?, ?, ?)
+        """,
+        (id, now(), kind, actor, kind == "evidence", redact(message)),
+    )
+
+
+def history(
+    db: apsw.Connection, id: int, before: int | None = None, limit: int = 100
+) -> list[Event]:
+    """A beat's events, newest first. `before` is an event's id."""
+    sql = """
+        SELECT * FROM _enso_beat_events WHERE beat_id = ?1 AND (?2 IS NULL OR id < ?2)
+        ORDER BY id DESC LIMIT ?3
+    """
+    return fetch(db, Event, sql, (id, before, limit))
+
+
+def pending(db: apsw.Connection, id: int) -> list[Event]:
+    sql = "SELECT * FROM _enso_beat_events WHERE beat_id = ? AND pending ORDER BY id"
+    return fetch(db, Event, sql, (id,))
+
+
+def settle(db: apsw.Connection, id: int) -> None:
+    """Mark the evidence as handled, and the open run as having done so."""
+    db.execute("UPDATE _enso_beat_events SET pending = 0 WHERE beat_id = ? AND pending", (id,))
+    sql = "UPDATE _enso_beat_runs SET settled = 1 WHERE beat_id = ? AND ended_at IS NULL"
+    db.execute(sql, (id,))
+
+
+def supersede(db: apsw.Connection, id: int) -> None:
+    sql = "UPDATE _enso_beat_runs SET superseded = 1 WHERE beat_id = ? AND ended_at IS NULL"
+    db.execute(sql, (id,))
+
+
+def add_run(db: apsw.Connection, beat: Beat) -> BeatRun:
+    sql = """
+        INSERT INTO _enso_beat_runs (beat_id, revision, owner, status, started_at)
+        VALUES (?, ?, ?, 'running', ?) RETURNING *
+    """
+    return fetch(db, BeatRun, sql, (beat.id, beat.revision, lineage.myself(), now()))[0]
+
+
+def current_run(db: apsw.Connection, id: int) -> BeatRun | None:
+    sql = "SELECT * FROM _enso_beat_runs WHERE beat_id = ? AND ended_at IS NULL"
+    return fetch_one(db, BeatRun, sql, (id,))
+
+
+def close_run(
+    db: apsw.Connection, id: int, status: RunStatus, output: str, error: str
+) -> BeatRun | None:
+    """Close the beat's open run, if it has one."""
+    sql = """
+        UPDATE _enso_beat_runs SET status = ?, output = ?, error = ?, ended_at = ?
+        WHERE beat_id = ? AND ended_at IS NULL RETURNING *
+    """
+    return fetch_one(db, BeatRun, sql, (status, output, error, now(), id))
+
+
+def runs(db: apsw.Connection, id: int, limit: int = 50) -> list[BeatRun]:
+    sql = "SELECT * FROM _enso_beat_runs WHERE beat_id = ? ORDER BY id DESC LIMIT ?"
+    return fetch(db, BeatRun, sql, (id, limit))
+
+
+def abandoned(db: apsw.Connection) -> list[str]:
+    """The beats with an open run whose process has died."""
+    sql = """
+        SELECT ref, owner FROM _enso_beat_runs JOIN _enso_beats b ON b.id = beat_id
+        WHERE ended_at IS NULL
+    """
+    return [ref for ref, owner in db.execute(sql) if not lineage.is_alive(owner)]
+
+
+def actions(db: apsw.Connection, id: int) -> list[Action]:
+    sql = "SELECT * FROM _enso_beat_actions WHERE beat_id = ? ORDER BY at, key"
+    return fetch(db, Action, sql, (id,))
+
+
+def action(db: apsw.Connection, id: int, key: str) -> Action | None:
+    sql = "SELECT * FROM _enso_beat_actions WHERE beat_id = ? AND key = ?"
+    return fetch_one(db, Action, sql, (id, key))
+
+
+def set_action(
+    db: apsw.Connection, id: int, key: str, status: ActionStatus, message: str
+) -> Action:
+    sql = "INSERT OR REPLACE INTO _enso_beat_actions VALUES (?, ?, ?, ?, ?) RETURNING *"
+    return fetch(db, Action, sql, (id, key, status, redact(message), now()))[0]

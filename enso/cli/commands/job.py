@@ -1,0 +1,170 @@
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from enso.cli.kit import FILE_TEXT, TEXT, call, json_option, report, report_rows, wants_json
+
+_SETTINGS = (
+    click.option("--prompt", type=TEXT, help="What the agent does; - reads stdin."),
+    click.option("--schedule", help='Five cron fields, like "0 9 * * 1-5", or @daily.'),
+    click.option("--title", "--name", "title", help="A name for people."),
+    click.option("--timezone", help="By default the one in config.json."),
+    click.option("--workspace", help="By default the current one."),
+    click.option("--enabled/--disabled", "--enable/--disable", "enabled", default=None),
+    click.option("--provider", help="With --model and --effort; by default the workspace's agent."),
+    click.option("--model"),
+    click.option("--effort"),
+    click.option("--notify", help="Where messages and alerts go; by default this chat."),
+    click.option("--prerun-script", type=TEXT, help="Bash text, saved as prerun.sh."),
+    click.option("--postrun-script", type=TEXT, help="Bash text, saved as postrun.sh."),
+    click.option("--timeout", type=int, help="Seconds for all the agent's turns."),
+    click.option("--prerun-timeout", type=int),
+    click.option("--postrun-timeout", type=int),
+    click.option("--max-followups", type=int),
+    click.option("--concurrency-group"),
+    click.option("--catch-up/--no-catch-up", default=None, help="Run once after downtime."),
+    click.option("--misfire-grace-seconds", type=int),
+    click.option("--project", help="With --stage, makes it a stage job."),
+    click.option("--stage"),
+    click.option("--file", "text", type=FILE_TEXT, help="A whole JOB.md; - reads stdin."),
+    json_option,
+)
+
+
+def _settings(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_SETTINGS):
+        command = option(command)
+    return command
+
+
+@click.group()
+def job() -> None:
+    """Manage work that recurs on a schedule, or serves a stage of a project.
+
+    Example: enso job list
+    """
+
+
+@job.command("list")
+@json_option
+def list_jobs() -> None:
+    """List jobs with their next and last runs, and anything wrong with them.
+
+    Example: enso job list
+    """
+    jobs = call("jobs.list")
+    columns: dict[str, Any] = {
+        "Job": "name",
+        "State": _state,
+        "When": _when,
+        "Next": lambda row: "".join(row["next_runs"][:1]),
+        "Last run": lambda row: "".join(run["status"] for run in row["recent"][:1]),
+    }
+    report_rows(jobs, columns, "No jobs yet. See: enso job create --help")
+    if not wants_json() and (remarks := [line for each in jobs for line in _remarks(each)]):
+        click.echo("\n".join(["", *remarks]))
+
+
+@job.command()
+@click.argument("name", required=False)
+@_settings
+def create(name: str | None, **settings: Any) -> None:
+    """Create a job, with its scripts.
+
+    Example: enso job create inbox --schedule "0 9 * * 1-5" --prompt "Send me an inbox summary."
+    """
+    if not (name := name or settings["title"]):
+        raise click.UsageError("Give the job a NAME.")
+    made = call("jobs.create", name=name, **settings)
+    report(made, lambda: f"Created {_summary(made)}")
+
+
+@job.command()
+@click.argument("name")
+@click.option("--unset", multiple=True, metavar="KEY", help="Remove a key from the header.")
+@_settings
+def update(name: str, unset: tuple[str, ...], **settings: Any) -> None:
+    """Change a job. The rest of its JOB.md stays as it was typed.
+
+    Example: enso job update inbox --disabled
+    """
+    changed = call("jobs.update", name=name, unset=unset, **settings)
+    report(changed, lambda: f"Updated {_summary(changed)}")
+
+
+@job.command()
+@click.argument("name")
+@json_option
+def show(name: str) -> None:
+    """Show a job's settings, next runs, recent runs and prompt.
+
+    Example: enso job show inbox
+    """
+    found = call("jobs.show", name=name)
+    header = (found["header"] or {}).items()
+    settings = [f"  {key}: {value}" for key, value in header if value is not None]
+    recent = [f"  run {r['id']}  {r['started_at']}  {r['status']}" for r in found["recent"]]
+    blocks = (_summary(found), "\n".join(settings), "\n".join(recent), found["prompt"])
+    report(found, "\n\n".join(filter(None, blocks)))
+
+
+@job.command()
+@click.argument("name")
+@json_option
+def delete(name: str) -> None:
+    """Delete a job's directory, with everything in it. Its runs stay until they age out.
+
+    Example: enso job delete inbox
+    """
+    report(call("jobs.delete", name=name), f"Deleted {name}.")
+
+
+@job.command()
+@click.argument("name")
+@click.option("--input", type=FILE_TEXT, help="A file for the prerun's stdin and {{input}}.")
+@json_option
+def run(name: str, input: str | None) -> None:
+    """Run a job now and wait for it. Exits 1 unless the status is ok or no_work.
+
+    Example: enso job run inbox
+    """
+    ran = call("service.work.run_job", name=name, input=input)
+    ending = f"Run {ran['run_id']}: {ran['status']}" if ran["run_id"] else ran["status"]
+    lines = (ran["output"], ending, ran["error"], ran["note"])
+    report(ran, "\n".join(filter(None, lines)), ok=ran["ok"])
+
+
+@job.command("next")
+@click.argument("name")
+@click.option("--after", metavar="ISO", help="Start from this time instead of now.")
+@click.option("-n", "count", type=int, help="How many; by default 5.")
+@json_option
+def next_slots(name: str, after: str | None, count: int | None) -> None:
+    """Show when a job's schedule fires, in its own time zone.
+
+    Example: enso job next inbox -n 3
+    """
+    slots = call("jobs.next", name=name, after=after, count=count)
+    report(slots, "\n".join(slots) or "It has no schedule, and runs when its stage has work.")
+
+
+def _state(row: dict[str, Any]) -> str:
+    if row["problems"]:
+        return "broken"
+    return "running" if row["running"] else "enabled" if row["enabled"] else "disabled"
+
+
+def _when(row: dict[str, Any]) -> str:
+    stage = row["stage"] and f"{row['project']} {row['stage']}"
+    return ", ".join(filter(None, (row["schedule"], stage)))
+
+
+def _remarks(row: dict[str, Any]) -> list[str]:
+    problems = [f"error: {row['path']}: {problem}" for problem in row["problems"]]
+    return problems + [f"warning: {row['name']}: {warning}" for warning in row["warnings"]]
+
+
+def _summary(row: dict[str, Any]) -> str:
+    upcoming = [f"Next: {', '.join(row['next_runs'])}"] if row["next_runs"] else []
+    return "\n".join([f"{row['name']} ({_state(row)}): {row['path']}", *upcoming, *_remarks(row)])

@@ -1,0 +1,78 @@
+from typing import Any
+
+import click
+
+from enso.cli.kit import call, json_option, report, report_rows
+from enso.core.text import as_data, duration
+
+
+@click.group()
+def runs() -> None:
+    """Read the history of job runs.
+
+    Example: enso runs list --job inbox
+    """
+
+
+@runs.command("list")
+@click.option("--job", help="Only this job's.")
+@click.option("--status", help="Only those with this status, such as error.")
+@click.option("--before", type=int, metavar="ID", help="Only those older than this run.")
+@click.option("-n", "--limit", type=click.IntRange(1), help="How many; by default 50.")
+@json_option
+def list_runs(**filters: Any) -> None:
+    """List runs, newest first.
+
+    Example: enso runs list --status error
+    """
+    report_rows(
+        call("jobs.runs.list", **filters),
+        {
+            "Run": "id",
+            "Job": "job",
+            "Status": "status",
+            "Trigger": _trigger,
+            "Started": "started_at",
+            "Took": _took,
+            "Task": "task",
+            "Why": lambda row: row["error"] or row["note"],
+        },
+        "No runs.",
+    )
+
+
+@runs.command()
+@click.argument("id")
+@json_option
+def show(id: str) -> None:
+    """Show a run with its output, and each script and provider turn in it.
+
+    Example: enso runs show 12
+    """
+    run = call("jobs.runs.show", id=id)
+    lines = [
+        f"Run {run['id']} of {run['job']}: {run['status']}",
+        f"Started {run['started_at']} ({_trigger(run)}), {_took(run) or 'still running'}",
+        run["task"] and f"Task: {run['task']}",
+        run["error"],
+        run["note"] and f"warning: {run['note']}",
+        *map(_attempt, run["attempts"]),
+    ]
+    if all(run["output"] != attempt["output"] for attempt in run["attempts"]):
+        lines.append(as_data(run["output"]))
+    report(run, "\n".join(filter(None, lines)))
+
+
+def _trigger(row: dict[str, Any]) -> str:
+    return f"{row['trigger']}{', late' if row['late'] else ''}"
+
+
+def _took(row: dict[str, Any]) -> str:
+    return "" if row["duration_ms"] is None else duration(row["duration_ms"] / 1000)
+
+
+def _attempt(row: dict[str, Any]) -> str:
+    name = f"turn {row['number']}" if row["kind"] == "provider" else row["kind"]
+    code = "" if row["exit_code"] is None else f", exit {row['exit_code']}"
+    head = f"\n{name}: {row['status']}{code}, {_took(row)}"
+    return "\n".join(filter(None, (head, as_data(row["output"]), as_data(row["error"]))))

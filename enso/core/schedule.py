@@ -1,0 +1,160 @@
+"""Cron schedules, for jobs and beats.
+
+croniter only ever sees wall-clock readings without a zone. Turning those into instants is done
+here, because that is where daylight saving makes it fire twice. Every instant returned is UTC.
+"""
+
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta, tzinfo
+from functools import lru_cache
+
+from attrs import frozen
+
+from enso.core.errors import EnsoError
+
+_MINUTE = timedelta(minutes=1)
+_ALIASES = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_DAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
+_NAMES = {name: n for n, name in enumerate(_DAYS)} | {name: n for n, name in enumerate(_MONTHS, 1)}
+_FIELDS = (("minute", 0, 59), ("hour", 0, 23), ("day", 1, 31), ("month", 1, 12), ("weekday", 0, 7))
+_SPAN = re.compile(r"(?:[*?]|(\d{1,4})(?:-(\d{1,4}))?)(?:/(\d{1,4}))?")
+_SPECIAL = {"day": r"l|\d{1,2}w", "weekday": r"[0-7]#[1-5]|l[0-7]"}
+_EXAMPLE = "Write minute, hour, day, month and weekday, like 0 9 * * 1-5, or @daily."
+
+
+@frozen
+class Schedule:
+    """A schedule that names every hour follows real time; any other follows the wall clock.
+
+    On the wall clock, a skipped time comes once, as the gap ends, and a repeated one comes once.
+    """
+
+    cron: str
+    zone: tzinfo
+    warnings: tuple[str, ...] = ()
+
+    @classmethod
+    def parse(cls, text: str, zone: tzinfo) -> "Schedule":
+        cron, warnings = _checked(" ".join(text.lower().split()))
+        return cls(cron, zone, warnings)
+
+    def after(self, instant: datetime) -> datetime:
+        """The first slot later than `instant`."""
+        instant = instant.astimezone(UTC)
+        # Shortly before the clocks go back, readings that have passed are still to come.
+        offset = min(self._offset(instant), self._offset(instant + timedelta(hours=3)))
+        later: list[datetime] = []
+        for reading in _readings(self.cron, instant.replace(tzinfo=None) + offset):
+            slots = self._slots(reading)
+            later += (slot for slot in slots if slot > instant)
+            if slots and slots[0] > instant:
+                break
+        return min(later)
+
+    def upcoming(self, instant: datetime, count: int) -> list[datetime]:
+        return [instant := self.after(instant) for _ in range(count)]
+
+    def latest(self, since: datetime, until: datetime) -> datetime | None:
+        """The last slot later than `since` and no later than `until`."""
+        slot, bound = None, until
+        # By halves, since a year's sleep holds half a million minutes.
+        while (following := self.after(slot or since)) <= until:
+            middle = following + (bound - following) / 2
+            found = self.after(middle)
+            slot, bound = (found, bound) if found <= until else (following, middle)
+        return slot
+
+    def _slots(self, reading: datetime) -> list[datetime]:
+        shown = self._shown_at(reading)
+        if self.cron.split()[1] == "*":
+            return shown
+        while not shown:
+            shown = self._shown_at(reading := reading + _MINUTE)
+        return shown[:1]
+
+    def _shown_at(self, reading: datetime) -> list[datetime]:
+        """When the zone's clocks show this reading: once, twice or never."""
+        both = {reading.replace(tzinfo=self.zone, fold=fold).astimezone(UTC) for fold in (0, 1)}
+        return sorted(at for at in both if at.replace(tzinfo=None) + self._offset(at) == reading)
+
+    def _offset(self, instant: datetime) -> timedelta:
+        return instant.astimezone(self.zone).utcoffset() or timedelta()
+
+
+def _readings(cron: str, start: datetime) -> Iterator[datetime]:
+    from croniter import croniter  # Slow to import, and a home may have no schedule.
+
+    walker = croniter(cron, start.replace(second=0, microsecond=0))
+    while True:
+        yield walker.get_next(datetime)
+
+
+@lru_cache(maxsize=256)
+def _checked(text: str) -> tuple[str, tuple[str, ...]]:
+    """The expression in a form that croniter reads rightly, and what may surprise its author."""
+    fields = _ALIASES.get(text, text).split()
+    if len(fields) != len(_FIELDS) or len(text) > 1000:
+        seconds = " Enso has no field for seconds or years." if len(fields) in (6, 7) else ""
+        raise EnsoError(f"{text[:80]!r} is not five cron fields.{seconds}", hint=_EXAMPLE)
+    cron = " ".join(_spelled_out(f, *kind) for f, kind in zip(fields, _FIELDS, strict=True))
+    try:
+        next(_readings(cron, datetime(2024, 1, 1)))
+    except ValueError:
+        raise EnsoError(
+            f"{text!r} never runs.", hint="Check that its day exists in its month."
+        ) from None
+    return cron, tuple(_surprises(fields, cron.split()))
+
+
+def _spelled_out(field: str, name: str, low: int, high: int) -> str:
+    """A field as a plain list of values: croniter takes the range 9-9 for every hour."""
+    names = {"month": _MONTHS, "weekday": _DAYS}.get(name, ())
+    numeric = re.sub("[a-z]{3}", lambda m: str(_NAMES[m[0]]) if m[0] in names else m[0], field)
+    values: set[int] = set()
+    special = []
+    for part in numeric.split(","):
+        if name in _SPECIAL and re.fullmatch(_SPECIAL[name], part):
+            special.append(part)
+        elif span := _span(part, low, high):
+            values.update(value % 7 if name == "weekday" else value for value in span)
+        else:
+            raise EnsoError(f"{field!r} is not a {name} from {low} to {high}.", hint=_EXAMPLE)
+    if len(values) == (7 if name == "weekday" else high - low + 1):
+        return "*"
+    return ",".join([*map(str, sorted(values)), *special])
+
+
+def _span(part: str, low: int, high: int) -> list[int]:
+    """The values of `*`, `a` or `a-b`, each with an optional `/step`. Empty if it is invalid."""
+    if not (found := _SPAN.fullmatch(part)):
+        return []
+    first, step = int(found[1] or low), int(found[3] or 1)
+    last = int(found[2] or (found[1] if found[1] and not found[3] else high))
+    if not (low <= first <= high and low <= last <= high and step):
+        return []
+    wrapped = [*range(first, high + 1), *range(low, last + 1)]  # As in 22-2, or fri-mon.
+    return (wrapped if last < first else list(range(first, last + 1)))[::step]
+
+
+def _surprises(typed: list[str], plain: list[str]) -> Iterator[str]:
+    if plain[2] != "*" and plain[4] != "*":
+        yield (
+            "it runs on the given days of the month and also on the given weekdays; "
+            "for the first Monday of a month, write 0 9 * * 1#1"
+        )
+    for index, (unit, size) in enumerate((("minute", 60), ("hour", 24))):
+        if (step := re.fullmatch(r"\*/(\d+)", typed[index])) and size % int(step[1]):
+            yield (
+                f"{typed[index]} does not mean every {step[1]} {unit}s, as the count starts again "
+                f"each {'day' if index else 'hour'}: it runs at {unit} {plain[index]}"
+            )

@@ -1,0 +1,203 @@
+"""The inside of a run: prerun, group lock, provider turns and postrun."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack, nullcontext
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+import trio
+from attrs import evolve
+
+from enso.core.errors import EnsoError
+from enso.core.locks import locked
+from enso.core.text import count, duration
+from enso.core.times import now, spoken
+from enso.jobs import store
+from enso.jobs.model import Attempt, Job, Result, Run, Status, filled, tail
+from enso.jobs.scripts import Ran, run_script
+from enso.jobs.stages import Stages
+from enso.operations import Caller, Env
+from enso.providers.model import Session, Turn
+from enso.providers.runner import run_background
+from enso.usage.budget import background_held
+
+FOLLOW_UP = 10  # The exit code with which a postrun asks for another turn.
+_STATUSES: dict[str, Status] = {"ok": "ok", "timeout": "timeout"}
+
+
+class Execution:
+    """One open run. It is also the `StageRun` that the board drives."""
+
+    def __init__(self, env: Env, job: Job, run: Run, input: str) -> None:
+        self.id, self.job = run.id, job
+        self.prompt = ""
+        self.variables = {"ENSO_JOB": job.name, "ENSO_RUN_ID": str(run.id)}
+        if job.header.notify:
+            self.variables["ENSO_JOB_NOTIFY"] = str(job.header.notify)
+        self.remaining = float(job.header.timeout)
+        self.notes: list[str] = []
+        self.prerun_works = False
+        self._env, self._run, self._input = env, run, input
+        self._session: Session | None = None
+        self._turns = self._followups = 0
+        self._checked = False
+
+    async def perform(self, stages: Stages, locks: ExitStack) -> Result:
+        """The group's lock joins `locks`, to be held until the row is closed."""
+        try:
+            result = await self._gates(locks) or await self._work(stages)
+        except EnsoError as error:
+            result = Result("error", error=str(error))
+        if not self._checked:
+            await self._react(result)
+        return result
+
+    async def note_task(self, ref: str) -> None:
+        self.variables["ENSO_TASK"] = ref
+        await self._env.db.insist(store.set_task, self.id, ref)
+
+    async def turn(
+        self, prompt: str, *, cwd: Path | None = None, variables: Mapping[str, str] | None = None
+    ) -> Result:
+        self.variables.update(variables or {})
+        result = await self._ask(prompt if self._turns else f"{self._preface()}\n\n{prompt}", cwd)
+        self._checked = True
+        while result.status == "ok" and self.job.header.postrun:
+            left = self.job.header.max_followups - self._followups
+            check = await self._postrun(result, left)
+            if check.exit_code == 0:
+                return result
+            if refusal := self._refusal(check, left):
+                return evolve(result, status="error", error=refusal)
+            self._followups += 1
+            result = await self._ask(check.stdout.strip(), cwd)
+        await self._react(result)
+        return result
+
+    async def _gates(self, locks: ExitStack) -> Result | None:
+        """How the run ends, if it ends before its work."""
+        header, found = self.job.header, ""
+        # Before the prerun, which may use up what it finds.
+        if header.agent and (held := await background_held(self._env)):
+            return Result("skipped", error=held)
+        if header.prerun:
+            gate = await self._hook("prerun", header.prerun, header.prerun_timeout, self._input, {})
+            if gate.exit_code not in (0, 1):
+                return Result("prerun_error", "", gate.complaint("prerun"), gate.exit_code)
+            self.prerun_works = not gate.crash
+            if gate.crash:
+                self.notes.append(f"The prerun exited 1 with a Python traceback: {gate.crash}")
+            if gate.exit_code:
+                return Result("no_work", exit_code=1)
+            found = gate.stdout.strip("\n")
+        self.prerun_works = True
+        self.prompt = filled(self.job.prompt, found, self._input)
+        if group := header.concurrency_group:
+            path = self._env.home.jobs / ".concurrency" / f"{group}.lock"
+            if not locks.enter_context(locked(path)):
+                return Result("skipped", error=f"Another job of the group {group} is running.")
+        return None
+
+    async def _work(self, stages: Stages) -> Result:
+        return await (stages.work(self) if self.job.header.stage else self.turn(self.prompt))
+
+    def _preface(self) -> str:
+        run, zone = self._run, self.job.zone
+        lines = [
+            f"[Job {run.job}, run {run.id} — started by Enso; nobody is waiting in a chat]",
+            f"Current time: {spoken(now(), zone)}",
+        ]
+        if run.late and run.slot:
+            lines.append(f"This run is late: it was due {spoken(run.slot, zone)}.")
+        lines.append("Your final text is only recorded. To tell the user, run `enso message send`.")
+        return "\n".join(lines)
+
+    async def _ask(self, prompt: str, cwd: Path | None) -> Result:
+        env, header = self._env, self.job.header
+        spent = f"The agent was stopped after {duration(header.timeout)}, the job's timeout."
+        if header.agent is None:
+            raise EnsoError(f"The job {self.job.name} names no provider, model and effort.")
+        if self.remaining <= 0:
+            return Result("timeout", error=spent)
+        turn = Turn(
+            header.agent,
+            header.workspace,
+            prompt,
+            self.remaining,
+            dict(self.variables),
+            self._session,
+            structured=bool(header.postrun or header.stage),
+            cwd=cwd,
+        )
+        # The slot is taken here and lent to the turn, so that waiting for it costs no allowance.
+        async with env.slots.hold(chat=False) if env.caller.is_operator else nullcontext():
+            started, began = now(), trio.current_time()
+            lender = evolve(env, caller=Caller(self.variables))
+            outcome = await run_background(lender, turn, "job", self.job.name)
+            self.remaining -= trio.current_time() - began
+        self._turns += 1
+        self._session = outcome.session
+        status = _STATUSES.get(outcome.status, "error")
+        error = spent if status == "timeout" else outcome.error
+        await self._record("provider", status, started, Ran(outcome.exit_code, outcome.text, error))
+        return Result(status, outcome.text, error, outcome.exit_code)
+
+    def _refusal(self, check: Ran, left: int) -> str | None:
+        """Why a postrun that did not pass gets no follow-up."""
+        if check.exit_code != FOLLOW_UP:
+            return check.complaint("postrun")
+        if not check.stdout.strip():
+            return "The postrun asked for a follow-up, but printed no message for the agent."
+        if left <= 0:
+            return f"The postrun still objected after {count(self._followups, 'follow-up')}."
+        if self._session is None:
+            return "The postrun asked for a follow-up, but the provider left no session to resume."
+        return None
+
+    async def _react(self, result: Result) -> None:
+        """Show the postrun an outcome that it cannot change."""
+        if self.job.header.postrun and (hook := await self._postrun(result, 0)).exit_code != 0:
+            refused = f"The postrun asked for a follow-up, but none can follow {result.status}."
+            self.notes.append(refused if hook.exit_code == FOLLOW_UP else hook.complaint("postrun"))
+
+    async def _postrun(self, result: Result, left: int) -> Ran:
+        header = self.job.header
+        assert header.postrun
+        outcome = {
+            "ENSO_RUN_STATUS": result.status,
+            "ENSO_RUN_EXIT_CODE": "" if result.exit_code is None else str(result.exit_code),
+            "ENSO_RUN_DURATION_MS": str(_ms_since(self._run.started_at)),
+            "ENSO_RUN_ATTEMPT": str(self._turns),
+            "ENSO_RUN_FOLLOWUPS_REMAINING": str(left),
+        }
+        timeout = header.postrun_timeout
+        return await self._hook("postrun", header.postrun, timeout, result.output, outcome)
+
+    async def _hook(
+        self,
+        kind: Literal["prerun", "postrun"],
+        script: str,
+        timeout: int,
+        stdin: str,
+        variables: dict[str, str],
+    ) -> Ran:
+        started = now()
+        environ = self._env.child_env(self.job.header.workspace, self.variables | variables)
+        ran = await run_script(self.job.directory, script, environ, timeout, stdin)
+        meanings = {1: "no_work"} if kind == "prerun" else {FOLLOW_UP: "followup"}
+        status = "error" if ran.exit_code is None else ({0: "ok"} | meanings).get(ran.exit_code)
+        await self._record(kind, status or "error", started, ran)
+        return ran
+
+    async def _record(
+        self, kind: Literal["prerun", "provider", "postrun"], status: str, at: datetime, ran: Ran
+    ) -> None:
+        session = self._session.id if self._session and kind == "provider" else None
+        texts = tail(ran.stdout), tail(ran.stderr)
+        made = Attempt(kind, self._turns, status, at, _ms_since(at), ran.exit_code, *texts, session)
+        await self._env.db.insist(store.add_attempt, self.id, made)
+
+
+def _ms_since(instant: datetime) -> int:
+    return max(0, round((now() - instant).total_seconds() * 1000))

@@ -1,0 +1,172 @@
+"""Reading and writing the directories under jobs/."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import attrs
+
+from enso.config.model import Config
+from enso.core.documents import structure
+from enso.core.errors import EnsoError, Invalid, check_size
+from enso.core.files import read_text, write_atomic
+from enso.core.locks import locked
+from enso.home.paths import Home
+from enso.jobs import rules
+from enso.jobs.model import BrokenJob, Header, Job
+
+FILE = "JOB.md"
+_FLAGS = ("enabled", "catch_up")
+
+
+def job_names(home: Home) -> list[str]:
+    try:
+        with os.scandir(home.jobs) as entries:
+            return sorted(e.name for e in entries if e.is_dir() and not e.name.startswith("."))
+    except FileNotFoundError:
+        return []
+
+
+def existing(home: Home, name: str) -> Path:
+    """The directory of a job that must exist."""
+    if not re.fullmatch(r"[^./\0][^/\0]{0,200}", name) or not (home.jobs / name).is_dir():
+        raise EnsoError(f"There is no job named {name[:80]}.", hint="See them: enso job list")
+    return home.jobs / name
+
+
+def load_jobs(home: Home, config: Config) -> list[Job | BrokenJob]:
+    return [read_job(home, config, name) for name in job_names(home)]
+
+
+def load_job(home: Home, config: Config, name: str) -> Job | BrokenJob:
+    """Like `read_job`, for a name that a person gave."""
+    return read_job(home, config, existing(home, name).name)
+
+
+def read_job(home: Home, config: Config, name: str) -> Job | BrokenJob:
+    directory = home.jobs / name
+    try:
+        return parse_job(home, config, name, read_text(directory / FILE))
+    except Invalid as error:
+        return BrokenJob(name, directory, error.problems)
+    except EnsoError as error:
+        return BrokenJob(name, directory, [str(error)])
+
+
+def parse_job(home: Home, config: Config, name: str, text: str, coming: Iterable[str] = ()) -> Job:
+    """The job that `text` defines, given that the scripts named in `coming` will be written."""
+    from enso.core import frontmatter  # It brings YAML, which is slow to import.
+
+    directory = home.jobs / name
+    what = str(directory / FILE)
+    document = frontmatter.parse(text, what)
+    flags = {
+        key: frontmatter.flag(value)
+        for key, value in document.fields.items()
+        if key in _FLAGS and key not in document.quoted
+    }
+    prompt = document.body.strip()
+    try:
+        header = structure(document.fields | flags, Header, what)
+        found = [
+            *rules.problems(header, prompt, home, config),
+            *_missing_scripts(header, directory, set(coming)),
+        ]
+    except Invalid as error:
+        found = [
+            p.replace("true or false", "true or false, without quotes") for p in error.problems
+        ]
+    if found:
+        raise Invalid(what, [*_located(found, document.lines), *document.warnings])
+    schedule = rules.schedule_of(header, config)
+    surprises = (f"schedule: {each}" for each in (schedule.warnings if schedule else ()))
+    warnings = [*document.warnings, *_located(surprises, document.lines)]
+    zone = ZoneInfo(header.timezone) if header.timezone else config.zone
+    return Job(name, directory, header, prompt, zone, schedule, warnings)
+
+
+def _missing_scripts(header: Header, directory: Path, coming: set[str]) -> Iterator[str]:
+    for key, script in (("prerun", header.prerun), ("postrun", header.postrun)):
+        if script and script not in coming and not os.path.isfile(directory / script):
+            yield f"{key}: there is no file {script!r} in {directory}; put the commands in one"
+
+
+def _located(problems: Iterable[str], lines: Mapping[str, int]) -> Iterator[str]:
+    return (f"line {lines.get(each.partition(':')[0], 1)}: {each}" for each in problems)
+
+
+def write_job(
+    home: Home, config: Config, name: str, header: Header, prompt: str, *, replace: bool = False
+) -> Job:
+    """Write a JOB.md that states whatever in `header` is not a default."""
+    stated = attrs.asdict(header, recurse=False, filter=lambda key, value: value != key.default)
+    return save_job(home, config, name, stated, prompt, base="", replace=replace)
+
+
+def save_job(
+    home: Home,
+    config: Config,
+    name: str,
+    changes: Mapping[str, object],
+    prompt: str | None,
+    scripts: Mapping[str, str] | None = None,
+    *,
+    base: str | None = None,
+    replace: bool = True,
+) -> Job:
+    """Apply changes to `base`, or else to the present file. An invalid result writes nothing."""
+    from enso.core import frontmatter
+
+    path, scripts = home.jobs / name / FILE, scripts or {}
+    with locked(home.runtime / "jobs.lock", wait=True):
+        if not replace:
+            _check_new(name, path)
+        body = None if prompt is None else f"\n{prompt.strip()}\n"
+        text = frontmatter.edited(read_text(path) if base is None else base, changes, body)
+        for file, content in {**scripts, FILE: text}.items():
+            check_size(file, len(content.encode()))
+        job = parse_job(home, config, name, text, scripts)
+        for file, content in scripts.items():
+            write_atomic(path.with_name(file), content.replace("\r\n", "\n"), 0o755)
+        write_atomic(path, text)
+    return job
+
+
+def _check_new(name: str, path: Path) -> None:
+    if not re.fullmatch(r"[A-Za-z0-9][\w-]{0,99}", name, re.ASCII):
+        raise EnsoError(
+            f"{name[:80]!r} is not a job name.",
+            hint="Use up to 100 letters, digits and hyphens, like morning-inbox.",
+        )
+    if path.exists():
+        raise EnsoError(f"The job {name} already exists.", hint=f"Use: enso job update {name}")
+
+
+class Catalog:
+    """Every job, parsing again only what has changed since the last look."""
+
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._config: Config | None = None
+        self._known: dict[str, tuple[object, Job | BrokenJob]] = {}
+
+    def scan(self, config: Config) -> list[Job | BrokenJob]:
+        known = self._known if config is self._config else {}
+        self._config, self._known = config, {}
+        for name in job_names(self._home):
+            stamp = self._stamp(name)
+            before, job = known.get(name, (None, None))
+            # What breaks a job may lie outside its file, such as a missing workspace.
+            if stamp != before or not isinstance(job, Job):
+                job = read_job(self._home, config, name)
+            self._known[name] = stamp, job
+        return [job for _, job in self._known.values()]
+
+    def _stamp(self, name: str) -> object:
+        with suppress(OSError):
+            found = os.stat(f"{self._home.jobs}/{name}/{FILE}")
+            return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+        return None

@@ -1,0 +1,209 @@
+"""Listing, creating, changing and previewing jobs. Running one is in `enso.service.work`."""
+
+import re
+import shutil
+from datetime import datetime
+from typing import Any
+
+import trio
+from attrs import Factory, asdict, evolve, field, fields_dict, frozen
+
+from enso.core.documents import about
+from enso.core.errors import EnsoError, Invalid
+from enso.core.place import Place
+from enso.core.times import now, parse_instant
+from enso.jobs import files, rules
+from enso.jobs.bundled import install_bundled_jobs
+from enso.jobs.model import BrokenJob, Header, Job
+from enso.jobs.overview import JobDetail, JobView, overview, view
+from enso.jobs.running import job_lock
+from enso.operations import Env, Nothing, operation
+
+MAX_PREVIEW = 1000
+NO_SERVICE = (
+    "No lasting Enso service is running, so this will not happen on time. "
+    "Start one: enso service install (or: enso serve)"
+)
+
+
+def _optional(description: str) -> Any:
+    return field(default=None, metadata=about(description))
+
+
+@frozen
+class JobRequest:
+    name: str = field(metadata=about("A short name, like morning-inbox."))
+    prompt: str | None = _optional(
+        "What the agent does on each run, complete in itself: it will not see this conversation. "
+        "Its final text is only recorded, so tell it to report with `enso message send`."
+    )
+    schedule: str | None = _optional("Five cron fields, like '0 9 * * 1-5', or @daily.")
+    title: str | None = _optional("A name for people; by default the short one.")
+    timezone: str | None = _optional("An IANA zone; by default the user's.")
+    workspace: str | None = _optional("By default the current one.")
+    enabled: bool | None = _optional("By default true.")
+    provider: str | None = _optional("With model and effort; by default the workspace's agent.")
+    model: str | None = None
+    effort: str | None = None
+    notify: str | None = _optional("Where messages and alerts go; by default this chat.")
+    prerun_script: str | None = _optional(
+        "Bash text run first. Exit 0 starts the agent, with stdout in place of {{prerun_output}} "
+        "in the prompt; exit 1 means nothing to do; anything else is a failure."
+    )
+    postrun_script: str | None = _optional(
+        "Bash text run last, with the agent's output on stdin. Exit 0 accepts; exit 10 sends its "
+        "stdout to the agent as a follow-up; anything else fails the run."
+    )
+    timeout: int | None = _optional("Seconds for all the agent's turns; by default 900.")
+    prerun_timeout: int | None = None
+    postrun_timeout: int | None = None
+    max_followups: int | None = None
+    concurrency_group: str | None = _optional("Jobs of one group never run at the same time.")
+    catch_up: bool | None = _optional("Run once after downtime that hid a slot.")
+    misfire_grace_seconds: int | None = None
+    project: str | None = _optional("With stage, makes it a stage job of the task board.")
+    stage: str | None = None
+    text: str | None = _optional("A whole JOB.md, to which the other fields are applied.")
+
+
+@frozen
+class Update(JobRequest):
+    unset: list[str] = Factory(list)
+
+
+@frozen
+class Named:
+    name: str
+
+
+@frozen
+class Preview:
+    name: str
+    after: str | None = None
+    count: int = 5
+
+
+@operation("jobs.list")
+async def list_jobs(request: Nothing, env: Env) -> list[JobView]:
+    _install(env)
+    return await env.db.read(overview, env.home, env.config)
+
+
+@operation("jobs.show")
+async def show(request: Named, env: Env) -> JobDetail:
+    _install(env)
+    return await _detail(files.load_job(env.home, env.config, request.name), env)
+
+
+@operation("jobs.create")
+async def create(request: JobRequest, env: Env) -> JobDetail:
+    """Create a job: work that recurs on a schedule, with no end."""
+    name = re.sub(r"\s+", "-", request.name.strip().lower())
+    if name.startswith("enso-"):
+        raise EnsoError("Names that start with enso- are kept for Enso's own jobs.")
+    defaults = {} if request.text else _defaults(request, env)
+    changes, scripts = _changes(request)
+    job = files.save_job(
+        env.home,
+        env.config,
+        name,
+        defaults | changes,
+        request.prompt,
+        scripts,
+        base=request.text or "",
+        replace=False,
+    )
+    return await _saved(job, env)
+
+
+@operation("jobs.update")
+async def update(request: Update, env: Env) -> JobDetail:
+    name = files.existing(env.home, request.name).name
+    changes, scripts = _changes(request)
+    changes = dict.fromkeys(key.replace("-", "_") for key in request.unset) | changes
+    if not changes and request.prompt is None and request.text is None:
+        raise EnsoError("Nothing to change was given.", hint="See: enso job update --help")
+    job = files.save_job(
+        env.home, env.config, name, changes, request.prompt, scripts, base=request.text
+    )
+    return await _saved(job, env)
+
+
+@operation("jobs.delete")
+async def delete(request: Named, env: Env) -> dict[str, object]:
+    directory = files.existing(env.home, request.name)
+    with job_lock(env.home, request.name) as free:
+        if not free:
+            raise EnsoError(f"The job {request.name} is running.", hint="Try again when it ends.")
+        directory.unlink() if directory.is_symlink() else shutil.rmtree(directory)
+    env.changed("jobs")
+    return {"ok": True, "name": request.name}
+
+
+@operation("jobs.next")
+async def next_slots(request: Preview, env: Env) -> list[str]:
+    """Written here as text, since a job's zone need not be the one that other instants are in."""
+    job = runnable(env, request.name)
+    if not 1 <= request.count <= MAX_PREVIEW:
+        raise EnsoError(f"Ask for 1 to {MAX_PREVIEW:,} slots.")
+    after = parse_instant(request.after, job.zone) if request.after else now()
+    if job.schedule is None:
+        return []
+    try:
+        slots: list[datetime] = await trio.to_thread.run_sync(
+            job.schedule.upcoming, after, request.count
+        )
+    except (ValueError, OverflowError):
+        raise EnsoError("Those slots lie beyond the calendar.") from None
+    return [slot.astimezone(job.zone).isoformat() for slot in slots]
+
+
+def runnable(env: Env, name: str) -> Job:
+    _install(env)
+    job = files.load_job(env.home, env.config, name)
+    if isinstance(job, BrokenJob):
+        raise Invalid(str(job.directory / files.FILE), job.problems)
+    return job
+
+
+def _install(env: Env) -> None:
+    """A config.json written by hand passed no writer, and here no scheduler has seen it either."""
+    if env.mode in ("command", "reply"):
+        install_bundled_jobs(env.home, env.config)
+
+
+def _defaults(request: JobRequest, env: Env) -> dict[str, object]:
+    config, origin = env.config, env.caller.origin
+    project = config.projects.get(request.project or "")
+    workspace = request.workspace or (project.workspace if project else env.caller.workspace)
+    stated: dict[str, object] = {"name": request.name, "workspace": workspace, "enabled": True}
+    header = Header(request.name, workspace, True, project=request.project, stage=request.stage)
+    if rules.needs_agent(header, config) and not (request.provider or request.model):
+        stated |= asdict(config.agent_for(workspace))
+    # Without its thread: what recurs would soon be buried there.
+    return stated | ({"notify": Place(origin.transport, origin.channel)} if origin else {})
+
+
+def _changes(request: JobRequest) -> tuple[dict[str, object], dict[str, str]]:
+    """The header's keys to set, and the scripts to write."""
+    given = asdict(request) | {"name": request.title}
+    changes = {key: given[key] for key in fields_dict(Header) if given.get(key) is not None}
+    scripts = {}
+    for hook in ("prerun", "postrun"):
+        if script := given[f"{hook}_script"]:
+            changes[hook] = f"{hook}.sh"
+            scripts[f"{hook}.sh"] = script.rstrip("\n") + "\n"
+    return changes, scripts
+
+
+async def _saved(job: Job, env: Env) -> JobDetail:
+    env.changed("jobs")
+    detail = await _detail(job, env)
+    if job.header.enabled and env.mode != "serve":
+        return evolve(detail, warnings=[*detail.warnings, NO_SERVICE])
+    return detail
+
+
+async def _detail(job: Job | BrokenJob, env: Env) -> JobDetail:
+    detail = JobDetail(**asdict(await env.db.read(view, job), recurse=False))
+    return evolve(detail, header=job.header, prompt=job.prompt) if isinstance(job, Job) else detail

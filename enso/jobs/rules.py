@@ -1,0 +1,87 @@
+"""What makes a JOB.md valid. Each problem starts with the key it is about."""
+
+from collections.abc import Iterator
+from zoneinfo import ZoneInfo
+
+import attrs
+
+from enso.config.model import Config
+from enso.config.rules import agent_problems, zone_problem
+from enso.core.errors import EnsoError
+from enso.core.schedule import Schedule
+from enso.core.text import KEBAB
+from enso.home.paths import Home
+from enso.jobs.model import Header
+
+MAX_SECONDS = 7 * 86_400
+_RANGES = {
+    "timeout": (1, MAX_SECONDS),
+    "prerun_timeout": (1, MAX_SECONDS),
+    "postrun_timeout": (1, MAX_SECONDS),
+    "misfire_grace_seconds": (0, 366 * 86_400),
+    "max_followups": (0, 100),
+}
+_TRIPLE = ("provider", "model", "effort")
+
+
+def schedule_of(header: Header, config: Config) -> Schedule | None:
+    zone = ZoneInfo(header.timezone) if header.timezone else config.zone
+    return Schedule.parse(header.schedule, zone) if header.schedule else None
+
+
+def problems(header: Header, prompt: str, home: Home, config: Config) -> Iterator[str]:
+    try:
+        home.workspace(header.workspace)
+    except EnsoError as error:
+        yield f"workspace: {error}"
+    yield from _timing(header, config)
+    yield from _stage(header, config)
+    if needs_agent(header, config):
+        yield from _agent(header, config)
+        if not prompt:
+            yield "prompt: write what the agent should do below the closing --- line"
+    else:
+        stated = (key for key in _TRIPLE if getattr(header, key))
+        yield from (f"{key}: this stage runs no model, so remove the line" for key in stated)
+    for key, (least, most) in _RANGES.items():
+        if not least <= getattr(header, key) <= most:
+            yield f"{key}: must be from {least} to {most:,}"
+    if (group := header.concurrency_group) and not (KEBAB.fullmatch(group) and len(group) <= 64):
+        yield "concurrency_group: use up to 64 lowercase letters, digits and hyphens"
+
+
+def needs_agent(header: Header, config: Config) -> bool:
+    project = config.projects.get(header.project or "")
+    stages = project.stages if project else []
+    return not any(s.name == header.stage and (s.command or s.integrate) for s in stages)
+
+
+def _timing(header: Header, config: Config) -> Iterator[str]:
+    if header.timezone and (problem := zone_problem(header.timezone)):
+        yield f"timezone: {problem}"
+    if not (header.schedule or header.project or header.stage):
+        yield 'schedule: is required; add a line like schedule: "0 9 * * 1-5"'
+    try:
+        schedule_of(attrs.evolve(header, timezone=None), config)
+    except EnsoError as error:
+        yield f"schedule: {error}"
+
+
+def _stage(header: Header, config: Config) -> Iterator[str]:
+    if not (header.project or header.stage):
+        return
+    if not (project := config.projects.get(header.project or "")):
+        yield f"project: name one from config.json ({', '.join(config.projects) or 'it has none'})"
+    elif header.stage not in (served := [s.name for s in project.stages if not s.human]):
+        yield f"stage: name one of {header.project}'s that is not human ({', '.join(served)})"
+
+
+def _agent(header: Header, config: Config) -> Iterator[str]:
+    if header.agent is None:
+        for key in _TRIPLE:
+            if not getattr(header, key):
+                yield f"{key}: is required; add a line like {key}: {getattr(config.defaults, key)}"
+        return
+    for problem in agent_problems(config, header.agent):
+        key, _, rest = problem.partition(" ")
+        yield f"{key}: {rest}" if key in _TRIPLE else f"model: {problem}"

@@ -1,0 +1,44 @@
+"""Reading the history of runs."""
+
+from attrs import Factory, asdict, frozen
+
+from enso.core.errors import EnsoError
+from enso.jobs import store
+from enso.jobs.model import Attempt, Run, Status
+from enso.jobs.running import recover
+from enso.operations import Env, operation
+
+
+@frozen
+class ListRuns:
+    job: str | None = None
+    status: Status | None = None
+    before: int | None = None
+    limit: int = 50
+
+
+@frozen
+class ShowRun:
+    id: int
+
+
+@frozen
+class RunDetail(Run):
+    attempts: list[Attempt] = Factory(list)
+
+
+@operation("jobs.runs.list")
+async def list_runs(request: ListRuns, env: Env) -> list[Run]:
+    await recover(env)
+    return await env.db.read(
+        store.list_runs, request.job, request.status, request.before, request.limit
+    )
+
+
+@operation("jobs.runs.show")
+async def show(request: ShowRun, env: Env) -> RunDetail:
+    await recover(env)
+    if (run := await env.db.read(store.get_run, request.id)) is None:
+        raise EnsoError(f"There is no run {request.id}.", hint="See those kept: enso runs list")
+    attempts = await env.db.read(store.attempts, run.id)
+    return RunDetail(**asdict(run, recurse=False), attempts=attempts)
