@@ -2,7 +2,9 @@
 
 import re
 
-_SHAPES = re.compile(r"\d{6,}:[\w-]{30,}|\bx(?:ox[a-z]|app)-[\w-]{10,}|(?<=[?&]ticket=)[\w-]+")
+_SHAPES = re.compile(
+    r"(?<!\d)\d{6,}:[\w-]{30,}|\bx(?:ox[a-z]|app)-[\w-]{10,}|(?<=[?&]ticket=)[\w-]+"
+)
 _SHORTEST = 8  # Hiding anything shorter would mangle ordinary words.
 _known: set[str] = set()
 

@@ -1,0 +1,133 @@
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+import click
+import pytest
+
+from enso.cli.main import enso as root
+from enso.home.paths import Home
+from tests.support.harness import ROOT
+
+
+def commands(command=root, path="enso"):
+    yield path, command
+    if isinstance(command, click.Group):
+        ctx = click.Context(command)
+        for name in command.list_commands(ctx):
+            if not (child := command.get_command(ctx, name)).hidden:
+                yield from commands(child, f"{path} {name}")
+
+
+def pages():
+    return [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("enso/home/**/*.md")]
+
+
+def shown_commands(text):
+    """Every `enso …` that a fenced shell example runs."""
+    for block in re.findall(r"^ *```(?:sh|bash)\n(.*?)^ *```", text, re.DOTALL | re.MULTILINE):
+        block = re.sub(r"<<-?\s*['\"]?(\w+)['\"]?.*?\n\s*\1$", "", block, flags=re.S | re.M)
+        lexer = shlex.shlex(block.replace("\\\n", " "), posix=True, punctuation_chars="|&;<>\n")
+        lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t", True, ""
+        words, skipping = [], False
+        lexer.instream = type(lexer.instream)(
+            re.sub(r"(?m)(^|  +)# .*$", "", lexer.instream.read())
+        )
+        for word in [*lexer, "\n"]:
+            if word and not word.strip("|&;\n"):
+                if words[:1] == ["enso"]:
+                    yield words[1:]
+                words, skipping = [], False
+            elif word in ("<", ">", ">>"):
+                skipping = True
+            elif not skipping and (words or not re.match(r"\w+=", word)):
+                words.append(word)
+
+
+def parse(args):
+    """Run the real parser over the arguments, without reading files or running anything."""
+    command = root
+    while isinstance(command, click.Group) and args and not args[0].startswith("-"):
+        command, args = command.get_command(click.Context(command), args[0]), args[1:]
+        assert command is not None, "no such command"
+    ctx = click.Context(command, **(root.context_settings | command.context_settings))
+    given, rest, _ = command.make_parser(ctx).parse_args(list(args))
+    assert not rest, f"unexpected {rest}"
+    for param in command.params if "help" not in given else ():
+        value = given.get(param.name)
+        assert isinstance(value, str | tuple | list) or not param.required, f"no {param.name}"
+        if isinstance(value, str) and isinstance(param.type, click.Choice):
+            param.type.convert(value, param, ctx)
+
+
+def failures(examples):
+    for where, args in examples:
+        try:
+            parse(args)
+        except (AssertionError, click.UsageError) as error:
+            yield f"{where}: enso {shlex.join(args)}: {error}"
+
+
+def test_every_command_has_an_example_that_parses():
+    examples = []
+    for path, command in commands():
+        found = re.search(r"Example: (.*)", command.help or "")
+        assert found, f"{path} has no example"
+        shown = list(shown_commands(f"```sh\n{found[1]}\n```"))
+        assert shown or path in found[1], f"the example of {path} does not run it"
+        examples += [(path, args) for args in shown]
+    assert list(failures(examples)) == []
+
+
+def test_every_command_in_the_manual_and_the_bundled_skills_parses():
+    examples = [(page, args) for page in pages() for args in shown_commands(page.read_text())]
+    assert examples
+    assert list(failures(examples)) == []
+
+
+def test_help_imports_only_click():
+    code = (
+        "import sys; before = set(sys.modules)\n"
+        "from enso.cli.main import enso; enso(['--help'], standalone_mode=False)\n"
+        "new = {name.partition('.')[0] for name in set(sys.modules) - before}\n"
+        "print(sorted(new - sys.stdlib_module_names))"
+    )
+    done = subprocess.run([sys.executable, "-Ic", code], capture_output=True, text=True, check=True)
+    assert done.stdout.splitlines()[-1] == "['click', 'enso']"
+
+
+def test_failures_follow_the_conventions(enso):
+    assert enso.json("workspace", "create", "No Good", code=1)["ok"] is False
+    assert "Usage:" in enso.cli("workspace", "create", code=2).stderr
+    refused = enso.json("chat", "-", input="x" * 1_100_000, code=1)
+    assert "1,100,000 bytes, over the limit of 1,048,576" in refused["error"]
+
+
+def test_with_no_provider_the_offline_agent_answers_and_no_config_is_written(enso):
+    shutil.rmtree(enso.home.root)
+    assert "no model" in enso.cli("chat", input="hello\n").stdout
+    assert not enso.home.config.exists()
+
+
+def test_the_first_piped_chat_picks_an_installed_cli_in_its_safe_mode(enso):
+    shutil.rmtree(enso.home.root)
+    done = enso.cli("chat", input="SAY: hi", env={"PATH": f"{enso.user_home}/bin:/usr/bin:/bin"})
+    assert done.stdout == "hi\n"
+    assert "Using claude opus high" in done.stderr
+    argv = " ".join(enso.calls()[0]["argv"])
+    assert "acceptEdits" in argv and "dangerously" not in argv
+
+
+@pytest.mark.parametrize("depth", [0, 120])
+def test_chat_attaches_to_the_running_service_however_long_the_homes_path(enso, depth):
+    moved = enso.user_home / ("d" * depth or ".") / "home"
+    shutil.move(enso.home.root, moved)
+    enso.home, enso.environ["ENSO_HOME"] = Home(moved), str(moved)
+    service = enso.serve()
+    assert enso.cli("chat", "SAY: attached").stdout == "attached\n"
+    status = enso.json("status")
+    assert (status["pid"], status["tree"]["children"][0]["name"]) == (service.pid, "persistence")
+    service.terminate()
+    assert service.wait() == 0

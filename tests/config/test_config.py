@@ -1,0 +1,155 @@
+import json
+import os
+from contextlib import suppress
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from enso.config.agents import Agent, normalized
+from enso.config.file import ConfigSource, validate
+from enso.core.errors import EnsoError, Invalid
+from enso.home.secrets import export_secrets, read_secrets
+from tests.support.bot_api import TOKEN
+
+AGENT = {"provider": "claude", "model": "opus", "effort": "high"}
+MINIMAL = {"version": 1, "defaults": AGENT, "providers": {"claude": {}}}
+
+
+def problems(**changes):
+    with pytest.raises(Invalid) as caught:
+        validate(MINIMAL | changes)
+    return caught.value.problems
+
+
+def test_every_problem_of_shape_is_named_at_once_by_path():
+    assert sorted(
+        problems(
+            defaults={"provider": "claude", "model": "opus"},
+            agent={"timout": 5},
+            memory={"enabled": "false"},
+            providers={"claude": {"args": "--flag"}},
+        )
+    ) == [
+        'agent.timout: unknown key; did you mean "timeout"?',
+        "defaults.effort: is required",
+        'memory.enabled: expected true or false, got "false"',
+        'providers.claude.args: expected a list, got "--flag"',
+    ]
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({"version": 2}, "version: expected one of 1"),
+        ({"timezone": "europe/berln"}, "write it like Europe/Berlin"),
+        ({"bindings": {"slack": "default"}}, "bindings.slack: write"),
+        ({"bindings": {"slack:C1": "../up"}}, "is not a workspace name"),
+        ({"providers": {}}, "provider claude is not set up"),
+        ({"providers": {"claude": {"models": ["sonnet"]}}}, "model 'opus' is not in"),
+        ({"defaults": AGENT | {"effort": "lots"}}, "effort 'lots' is not one of"),
+        ({"defaults": {"provider": "offline", "model": "none", "effort": "none"}}, "not one of"),
+        ({"agent": {"max_parallel": 0}}, "agent.max_parallel: must be at least 1"),
+    ],
+)
+def test_a_broken_rule_is_named(changes, expected):
+    assert expected in problems(**changes)[0]
+
+
+def test_ids_may_be_numbers():
+    telegram = {"bot_token": TOKEN, "allowed_users": [123], "notify": 123}
+    config = validate(MINIMAL | {"transports": {"telegram": telegram}})
+    assert config.transports.telegram.allowed_users == ["123"]
+    assert str(config.notify) == "telegram:123"
+
+
+KEYS = st.sampled_from(["agent", "providers", "claude", "projects", "stages", "timezone", "x"])
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=4),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYS, inner, max_size=3),
+)
+
+
+@given(st.dictionaries(KEYS, VALUES))
+def test_any_json_is_either_a_config_or_a_list_of_problems(changes):
+    with suppress(Invalid):
+        assert validate(MINIMAL | changes).version == 1
+
+
+def test_a_file_saved_on_windows_reads_the_same(enso):
+    clean = ConfigSource(enso.home).current()
+    text = json.dumps(json.loads(enso.home.config.read_text()), indent=2)
+    enso.home.config.write_bytes(("\n" + text).replace("\n", "\r\n").encode("utf-8-sig"))
+    assert ConfigSource(enso.home).current() == clean
+
+
+async def test_a_stray_comma_is_never_overwritten_and_a_cold_start_names_its_line(enso):
+    enso.home.config.write_text(broken := '{\n"version": 1,\n}')
+    async with enso.offline():
+        with pytest.raises(EnsoError, match="line 3"):
+            await enso.call("service.settings.set", path="timezone", value="UTC")
+    assert enso.home.config.read_text() == broken
+    assert "line 3" in enso.cli("serve", code=1).stderr
+
+
+async def test_show_hides_tokens_and_what_it_shows_can_be_applied_once(enso):
+    async with enso.offline():
+        await enso.call("service.settings.set", path="transports.telegram.bot_token", value=TOKEN)
+        await enso.call("service.settings.set", path="defaults.model", value="5.10")
+        shown = await enso.call("service.settings.show")
+        assert TOKEN not in json.dumps(shown)
+        again = {"text": json.dumps(shown["config"] | {"timezone": "Asia/Tokyo"})}
+        await enso.call("service.settings.apply", **again, expected_hash=shown["hash"])
+        with pytest.raises(EnsoError, match="has changed"):
+            await enso.call("service.settings.apply", **again, expected_hash=shown["hash"])
+        with pytest.raises(EnsoError, match=r"defaults\.model: is required"):
+            await enso.call("service.settings.unset", path="defaults.model")
+        config = enso.env.config
+    assert (config.transports.telegram.bot_token, config.defaults.model) == (TOKEN, "5.10")
+    assert enso.home.config.stat().st_mode & 0o777 == 0o600
+
+
+def test_an_env_file_reads_as_a_shell_would_and_a_set_variable_wins(enso, monkeypatch):
+    text = 'export A=1\r\n\r\nB=two  # note\r\nC="x y"\r\nD=pa$word${A}\r\nnot a pair\r\n'
+    (enso.home.secrets / "keys.env").write_bytes(text.encode("utf-8-sig"))
+    values, unread = read_secrets(enso.home)
+    assert values == {"A": "1", "B": "two", "C": "x y", "D": "pa$word${A}"}
+    assert "keys.env, line 6" in unread[0]
+    monkeypatch.setattr(os, "environ", {"A": "mine"})
+    export_secrets(enso.home)
+    assert (os.environ["A"], os.environ["B"]) == ("mine", "two")
+
+
+async def test_a_key_that_changes_billing_is_named_and_can_be_withheld(enso, monkeypatch):
+    (enso.home.secrets / "keys.env").write_text("ANTHROPIC_API_KEY=sk-metered-key\n")
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-metered-key")
+    async with enso.running():
+        (warning,) = (await enso.call("service.settings.check"))["findings"]
+        assert "ANTHROPIC_API_KEY" in warning["message"]
+        enso.configure(providers={"claude": {"withhold": ["ANTHROPIC_API_KEY"]}})
+        assert await enso.ask("RUN: echo [$ANTHROPIC_API_KEY]") == "[]"
+
+
+@pytest.mark.parametrize(
+    ("triple", "effort"),
+    [
+        ("claude opus ultra", "max"),
+        ("claude opus LOW", "low"),
+        ("grok grok-4.6 max", "xhigh"),
+        ("codex gpt-6.2-sol ultra", "ultra"),
+        ("codex gpt-6-luna ultra", "max"),
+        ("codex gpt-5.5 max", "xhigh"),
+        ("agy gemini-pro-high low", "high"),
+        ("opencode a/b Thinking", "Thinking"),
+    ],
+)
+def test_effort_is_what_the_provider_will_use(triple, effort):
+    assert normalized(Agent(*triple.split())).effort == effort
+
+
+@pytest.mark.parametrize(
+    ("model", "shown"),
+    [("a/b/" + "m" * 24, "m" * 24), ("x/abcdefghijklmnopqrstuvwxy", "abcdefghijklmno…rstuvwxy")],
+)
+def test_the_chat_label_shortens_only_long_model_ids(model, shown):
+    assert Agent("opencode", model, "high").label == f"opencode · {shown} · high"
