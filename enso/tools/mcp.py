@@ -1,0 +1,98 @@
+"""The Model Context Protocol over stdio: one JSON-RPC message a line.
+
+It starts once per turn, so it imports next to nothing and leaves every rule to the service.
+"""
+
+import json
+from collections.abc import Iterator
+from typing import Any, BinaryIO
+
+from enso.core.errors import MAX_INPUT, EnsoError
+from enso.home.version import version
+from enso.service.door import call
+
+VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
+MAX_LINE = 8 * MAX_INPUT  # Room for a 1 MiB text however JSON escapes it.
+PARSE_ERROR, BAD_REQUEST, NO_METHOD, BAD_PARAMS, FAILED = -32700, -32600, -32601, -32602, -32603
+
+Json = dict[str, Any]
+
+
+def serve(source: BinaryIO, sink: BinaryIO) -> None:
+    """Answer requests in order until the client closes its end."""
+    for line in _lines(source):
+        if answer := _answer_line(line):
+            sink.write(json.dumps(answer).encode() + b"\n")
+            sink.flush()
+
+
+def _lines(source: BinaryIO) -> Iterator[bytes | None]:
+    """Each line that is not blank, or None in place of one that is too long."""
+    while line := source.readline(MAX_LINE + 1):
+        if len(line) > MAX_LINE:
+            while line and not line.endswith(b"\n"):
+                line = source.readline(MAX_LINE)
+            yield None
+        elif line.strip():
+            yield line
+
+
+def _answer_line(line: bytes | None) -> Json | list[Json] | None:
+    if line is None:
+        return _error(None, BAD_REQUEST, f"The message is over the limit of {MAX_LINE:,} bytes.")
+    try:
+        message = json.loads(line)
+    except (ValueError, RecursionError):
+        return _error(None, PARSE_ERROR, "The line is not JSON.")
+    if isinstance(message, list) and message:  # Only the 2025-03-26 version has batches.
+        return [answer for each in message if (answer := _answer(each))]
+    return _answer(message)
+
+
+def _answer(message: object) -> Json | None:
+    match message:
+        case {"id": id, "method": str(method), **rest}:
+            try:
+                return _dispatch(id, method, rest.get("params") or {})
+            except (EnsoError, OSError) as error:
+                return _error(id, FAILED, str(error))
+        case {"method": str()} | {"result": _} | {"error": _}:
+            return None  # Notifications and responses get no answer.
+    return _error(None, BAD_REQUEST, "That is not a JSON-RPC request.")
+
+
+def _dispatch(id: object, method: str, params: object) -> Json:
+    result: Json
+    match method, params:
+        case "initialize", dict(given):
+            wanted = given.get("protocolVersion")
+            result = {
+                "protocolVersion": wanted if wanted in VERSIONS else VERSIONS[0],
+                "capabilities": {"tools": {}},
+                "serverInfo": {"name": "enso", "version": version()},
+            }
+        case "ping", _:
+            result = {}
+        case "tools/list", _:
+            result = {"tools": call("tools.list")}
+        case "tools/call", {"name": str(name), **rest}:
+            result = _call_tool(name, rest.get("arguments"))
+        case "initialize" | "tools/call", _:
+            return _error(id, BAD_PARAMS, f"{method} is missing its parameters.")
+        case _:
+            return _error(id, NO_METHOD, f"There is no method {method[:80]!r}.")
+    return {"jsonrpc": "2.0", "id": id, "result": result}
+
+
+def _call_tool(name: str, arguments: object) -> Json:
+    """A refusal is a result, not a protocol error, so that the model reads it and can adapt."""
+    try:
+        value, failed = call("tools.call", name=name, args=arguments), False
+    except EnsoError as error:
+        value, failed = {"ok": False, "error": str(error)}, True
+    text = json.dumps(value, ensure_ascii=False)
+    return {"content": [{"type": "text", "text": text}], "isError": failed}
+
+
+def _error(id: object, code: int, message: str) -> Json:
+    return {"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}}

@@ -1,0 +1,65 @@
+"""Listing and calling tools, for `enso tool` and `enso mcp` alike."""
+
+from typing import Any
+
+from attrs import Factory, evolve, frozen
+
+from enso.core.documents import schema_of
+from enso.core.errors import EnsoError
+from enso.operations import Env, Nothing, operation
+from enso.operations.env import Caller
+from enso.operations.registry import find, perform
+from enso.tools.catalog import TOOLS, Tool
+
+
+@frozen
+class CallTool:
+    name: str
+    args: dict[str, Any] = Factory(dict)
+    principal: str = "me"
+
+
+@operation("tools.list", needs_db=False)
+async def list_tools(request: Nothing, env: Env) -> list[dict[str, object]]:
+    """The tools on offer, as MCP describes them."""
+    remembers = env.config.memory.enabled
+    return [_describe(tool) for tool in TOOLS if (remembers or not tool.is_memory) and _has(tool)]
+
+
+@operation("tools.call")
+async def call_tool(request: CallTool, env: Env) -> object:
+    tool = next((tool for tool in TOOLS if tool.name == request.name), None)
+    if tool is None:
+        names = ", ".join(tool.name for tool in TOOLS)
+        raise EnsoError(f"There is no tool {request.name[:80]!r}.", hint=f"The tools: {names}.")
+    # Models send null for a parameter they mean to leave out.
+    args = {name: value for name, value in request.args.items() if value is not None}
+    return await perform(tool.operation, args, evolve(env, caller=_acting(request.principal, env)))
+
+
+def _acting(principal: str, env: Env) -> Caller:
+    caller = env.caller
+    if principal in ("me", caller.workspace):
+        return caller
+    if not caller.is_operator:
+        raise EnsoError(
+            f"A turn or run in {caller.workspace} cannot act as {principal[:80]!r}.",
+            hint="Leave out --principal.",
+        )
+    return Caller(caller.variables | {"ENSO_WORKSPACE": principal})
+
+
+def _has(tool: Tool) -> bool:
+    try:
+        return bool(find(tool.operation))
+    except EnsoError:
+        return False
+
+
+def _describe(tool: Tool) -> dict[str, object]:
+    return {
+        "name": tool.name,
+        "description": tool.description,
+        "inputSchema": schema_of(find(tool.operation).request),
+        "annotations": {"readOnlyHint": tool.read_only},
+    }
