@@ -1,0 +1,42 @@
+from typing import Any
+
+import click
+
+from enso.cli.kit import call, json_option, report, report_rows, wants_json
+
+_GROUPS = {"days": "Day", "workspaces": "Workspace", "jobs": "Job", "models": "Model"}
+
+
+@click.command()
+@click.option("--since", default="7d", show_default=True, help="A span (12h, 30d) or a date.")
+@json_option
+def usage(since: str) -> None:
+    """Show tokens and cost by day, workspace, job and model.
+
+    A figure that a provider does not report is shown as unknown, never as zero.
+
+    Example: enso usage --since 30d
+    """
+    from enso.usage.model import Line, cost, dollars
+
+    spent = call("usage.report", since=since)
+    start = spent["since"][:16].replace("T", " ")
+    if wants_json() or not spent["total"]["turns"]:
+        return report(spent, f"No agent has run since {start}.")
+    figures: dict[str, Any] = {
+        "Turns": "turns",
+        "Input": lambda line: _tokens(line["input_tokens"]),
+        "Cached": lambda line: _tokens(line["cached_tokens"]),
+        "Output": lambda line: _tokens(line["output_tokens"]),
+        "Cost": lambda line: cost(Line(**line)),
+    }
+    for group, title in _GROUPS.items():
+        report_rows(spent[group], {title: "name", **figures}, "")
+        click.echo()
+    if (budget := spent["budget_usd"]) is not None:
+        click.echo(f"Today: {dollars(spent['today_usd'])} of {dollars(budget)}")
+    return click.echo(f"Cost since {start}: {cost(Line(**spent['total']))}")
+
+
+def _tokens(number: int | None) -> str:
+    return "unknown" if number is None else f"{number:,}"

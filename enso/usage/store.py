@@ -1,0 +1,43 @@
+"""Sums over the usage rows, which `providers.store` writes."""
+
+from datetime import datetime
+from typing import Literal
+
+import apsw
+
+from enso.store import fetch, scalar
+from enso.usage.model import Line
+
+Grouping = Literal["total", "workspace", "job", "model"]
+_NAMES: dict[Grouping, str] = {
+    "total": "'total'",
+    "workspace": "workspace",
+    "job": "iif(kind = 'chat', kind, kind || ':' || name)",
+    "model": "provider || ' ' || model",
+}
+_SUMS = """
+    count(*) AS turns, sum(input_tokens) AS input_tokens, sum(cached_tokens) AS cached_tokens,
+    sum(output_tokens) AS output_tokens, round(sum(cost_usd), 6) AS cost_usd,
+    count(*) - count(cost_usd) AS unpriced
+"""
+
+
+def grouped(db: apsw.Connection, since: datetime, by: Grouping) -> list[Line]:
+    """The dearest first."""
+    sql = f"SELECT {_NAMES[by]} AS name, {_SUMS} FROM _enso_usage WHERE at >= ? GROUP BY 1"
+    return fetch(db, Line, f"{sql} ORDER BY 6 DESC, 2 DESC, 1", (since,))
+
+
+def between(db: apsw.Connection, name: str, start: datetime, end: datetime) -> Line:
+    sql = f"SELECT ? AS name, {_SUMS} FROM _enso_usage WHERE at >= ? AND at < ?"
+    return fetch(db, Line, sql, (name, start, end))[0]
+
+
+def first_from(db: apsw.Connection, since: datetime) -> int | None:
+    at: int | None = scalar(db, "SELECT min(at) FROM _enso_usage WHERE at >= ?", (since,))
+    return at
+
+
+def cost_since(db: apsw.Connection, since: datetime) -> float:
+    sql = "SELECT round(total(cost_usd), 6) FROM _enso_usage WHERE at >= ?"
+    return float(scalar(db, sql, (since,)))
