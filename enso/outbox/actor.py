@@ -1,19 +1,19 @@
 """Couriers: one per destination, so that order is kept and a slow chat holds up no other."""
 
-import logging
+from contextlib import AsyncExitStack
 
 import trio
-from attrs import define, frozen
+from attrs import Factory, define, field, frozen
 
 from actors import Actor, Child, Context, Keyed, Node, Policy, Ref, Supervisor
+from enso.core.times import now
 from enso.operations import Env
 from enso.outbox import store
-from enso.outbox.model import Outgoing
-from enso.transports.base import NobodyThere, Rejected, TryLater
+from enso.outbox.delivery import Delivery, Doubts, sole_sender
+from enso.store.database import StorageError
+from enso.transports.base import NobodyThere, TryLater
 from enso.transports.hub import Transports
-
-MAX_PAUSE = 30.0
-log = logging.getLogger(__name__)
+from enso.transports.pace import Backoff
 
 
 @frozen
@@ -22,59 +22,82 @@ class Wake: ...
 
 @define
 class Courier(Actor[Wake]):
-    """Delivers one chat's queued rows, part by part, recording each receipt."""
+    """Delivers one chat's queued rows, through any outage."""
 
-    chat: str
-    env: Env
-    transports: Transports
+    delivery: Delivery
+    _woken: bool = field(default=False, init=False)
+    _round: trio.Event | None = field(default=None, init=False)  # Set when the round has ended.
 
     async def start(self, ctx: Context[Wake]) -> None:
         ctx.ref.wake(Wake())
 
     async def receive(self, message: Wake, ctx: Context[Wake]) -> None:
-        pause = 1.0
-        while row := await self.env.db.read(store.next_queued, self.chat):
-            try:
-                await self._deliver(row)
-                pause = 1.0
-            except NobodyThere:
-                return
-            except TryLater as error:
-                log.warning("Message %d to %s must wait: %s", row.id, row.place, error)
-                await trio.sleep(error.after or pause)
-                pause = min(pause * 2, MAX_PAUSE)
+        self._woken = True
+        if self._round is None:
+            self._round = trio.Event()
+            ctx.spawn(self._deliver, self._round)
 
-    async def _deliver(self, row: Outgoing) -> None:
-        transport, db = self.transports.get(row.place.transport), self.env.db
-        parts, receipts = transport.render(row.text), list(row.receipts)
-        try:
-            for part in parts[len(receipts) :]:
-                receipts.append(await transport.send(row.place, part))
-                if len(receipts) < len(parts):
-                    await db.insist(store.record_progress, row.id, receipts, "queued")
-        except Rejected as error:
-            log.error("Message %d to %s is parked: %s", row.id, row.place, error)
-            await db.insist(store.record_progress, row.id, receipts, "parked", str(error))
-        else:
-            await db.insist(store.record_progress, row.id, receipts, "delivered")
+    async def stop(self, ctx: Context[Wake]) -> None:
+        """Let what can go at once go: a send cut short is the one that might be repeated."""
+        self.delivery.closing.set()
+        if self._round:
+            await self._round.wait()
+
+    async def _deliver(self, ended: trio.Event) -> None:
+        backoff = Backoff()
+        while self._woken:
+            self._woken, sent = False, self.delivery.sent
+            try:
+                await self.delivery.flush()
+            except NobodyThere:
+                continue
+            except (TryLater, StorageError) as error:
+                if self.delivery.sent > sent:
+                    backoff.reset()
+                self._woken = await self.delivery.pause(backoff.after(error))
+        self._round = None
+        ended.set()
 
 
 @define
 class Dispatcher(Actor[Wake]):
-    """On each tick, wakes the couriers that have rows waiting."""
+    """Holds the right to deliver, and on each tick wakes the couriers that have rows waiting."""
 
     env: Env
+    transports: Transports
+    doubts: Doubts
+    _held: AsyncExitStack = Factory(AsyncExitStack)
+
+    async def start(self, ctx: Context[Wake]) -> None:
+        await self._held.enter_async_context(sole_sender(self.env.home))
+        self._held.push_async_callback(self.transports.aclose)
+        self.doubts.since = now()
 
     async def receive(self, message: Wake, ctx: Context[Wake]) -> None:
-        for chat in await self.env.db.read(store.waiting_chats):
+        try:
+            chats = await self.env.db.read(store.waiting_chats)
+        except StorageError:
+            return  # The next tick tries again.
+        except Exception:
+            await self._held.aclose()  # Or this actor's next life would wait on its last.
+            raise
+        for chat in chats:
             self.env.changed("outbox", chat)
+
+    async def stop(self, ctx: Context[Wake]) -> None:
+        await self._held.aclose()
 
 
 def branch(env: Env, transports: Transports) -> Node:
+    doubts = Doubts()
     couriers: Keyed[Wake] = Keyed(
-        "couriers", lambda chat: Courier(chat, env, transports), policy=Policy(stop_deadline=3)
+        "couriers",
+        lambda chat: Courier(Delivery(chat, env, transports, doubts)),
+        policy=Policy(stop_deadline=3),
     )
     dispatcher: Ref[Wake] = Ref("dispatcher")
     env.on("outbox", lambda chat: couriers.wake(chat, Wake()))
     env.on("tick", lambda _: dispatcher.wake(Wake()))
-    return Supervisor("outbox", couriers, Child(dispatcher, lambda: Dispatcher(env)))
+    return Supervisor(
+        "outbox", Child(dispatcher, lambda: Dispatcher(env, transports, doubts)), couriers
+    )

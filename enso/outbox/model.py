@@ -21,3 +21,4 @@ class Outgoing:
     error: str | None
     unread: bool
     created_at: datetime
+    file: str | None = None

@@ -1,7 +1,11 @@
 """The outbox's SQL. After committing new rows, call `env.changed("outbox", place.chat)`."""
 
-import apsw
+from pathlib import Path
 
+import apsw
+from attrs import evolve
+
+from enso.core.errors import EnsoError
 from enso.core.place import Origin, Place
 from enso.core.redact import redact
 from enso.core.times import now
@@ -21,6 +25,24 @@ def add_background(
     return _add(db, place, "background", text, source, turn_id)
 
 
+def add_sent(
+    db: apsw.Connection,
+    place: Place,
+    text: str,
+    source: str,
+    turn_id: int | None,
+    file: Path | None,
+    key: str | None,
+) -> tuple[int, bool]:
+    """Queue a background message unless its source has used the key. Returns (id, is_new)."""
+    sql = "SELECT id FROM _enso_outbox WHERE source = ? AND action_key = ?"
+    if key and (earlier := scalar(db, sql, (source, key))):
+        return earlier, False
+    id = add_background(db, place, text, source, turn_id)
+    db.execute("UPDATE _enso_outbox SET file = ?, action_key = ? WHERE id = ?", (file, key, id))
+    return id, True
+
+
 def _add(
     db: apsw.Connection, place: Place, kind: str, text: str, source: str, turn_id: int | None
 ) -> int:
@@ -34,17 +56,24 @@ def _add(
     return db.last_insert_rowid()
 
 
-_IN_CONVERSATION = "chat = :chat AND unread AND (:direct OR place IN (:chat, :place))"
+_IN_CONVERSATION = "chat IN (:chat, :person) AND unread AND (:direct OR place IN (:chat, :place))"
 
 
 def _conversation(origin: Origin) -> dict[str, object]:
-    return {"chat": origin.place.chat, "place": origin.place, "direct": origin.is_direct}
+    chat, direct = origin.place.chat, origin.is_direct
+    # A Slack DM can be addressed by its own id or by its person's.
+    person = Place("slack", origin.user_id).chat if direct and origin.transport == "slack" else chat
+    return {"chat": chat, "person": person, "place": origin.place, "direct": direct}
 
 
 def consume(db: apsw.Connection, origin: Origin) -> list[Outgoing]:
     """Take the background messages that this origin's conversation has not been shown."""
     sql = f"UPDATE _enso_outbox SET unread = 0 WHERE {_IN_CONVERSATION} RETURNING *"
-    return sorted(fetch(db, Outgoing, sql, _conversation(origin)), key=lambda row: row.id)
+    rows = sorted(fetch(db, Outgoing, sql, _conversation(origin)), key=lambda row: row.id)
+    return [
+        evolve(row, text=f"(File: {Path(row.file).name}) {row.text}") if row.file else row
+        for row in rows
+    ]
 
 
 def retire(db: apsw.Connection, origin: Origin, turn_id: int) -> None:
@@ -80,13 +109,70 @@ def waiting_chats(db: apsw.Connection) -> list[str]:
 
 def undelivered(db: apsw.Connection) -> dict[str, int]:
     sql = "SELECT state, count(*) FROM _enso_outbox WHERE state <> 'delivered' GROUP BY state"
-    return {"queued": 0, "parked": 0} | dict(db.execute(sql))
+    counts = dict(db.execute(sql))
+    return {state: counts.get(state, 0) for state in ("queued", "parked")}
+
+
+def get(db: apsw.Connection, id: int) -> Outgoing:
+    if not (row := fetch_one(db, Outgoing, "SELECT * FROM _enso_outbox WHERE id = ?", (id,))):
+        raise EnsoError(f"There is no message {id}.", hint="See them: enso message list")
+    return row
+
+
+def progress(db: apsw.Connection, id: int) -> Outgoing:
+    """A message, with the error of whichever one is holding up its chat."""
+    row = get(db, id)
+    head = next_queued(db, row.place.chat) if row.state == "queued" else None
+    return evolve(row, error=head.error) if head else row
+
+
+def recent(db: apsw.Connection, limit: int, state: str | None, chat: str | None) -> list[Outgoing]:
+    """The newest messages, and any older ones that are parked; newest first."""
+    return fetch(
+        db,
+        Outgoing,
+        """
+        WITH wanted AS NOT MATERIALIZED (
+            SELECT * FROM _enso_outbox
+            WHERE (:state IS NULL OR state = :state) AND (:chat IS NULL OR chat = :chat)
+        )
+        SELECT * FROM (SELECT * FROM wanted ORDER BY id DESC LIMIT :limit)
+        UNION SELECT * FROM wanted WHERE state <> 'delivered' AND state = 'parked'
+        ORDER BY id DESC
+        """,
+        {"limit": limit, "state": state, "chat": chat},
+    )
+
+
+def unclaimed(db: apsw.Connection, chat: str, receipts: list[str]) -> str | None:
+    """The first of these receipts that no message to the chat already holds."""
+    sql = "SELECT 1 FROM _enso_outbox, json_each(receipts) WHERE chat = ? AND value = ? LIMIT 1"
+    return next((each for each in receipts if not scalar(db, sql, (chat, each))), None)
 
 
 def record_progress(
-    db: apsw.Connection, id: int, receipts: list[str], state: str, error: str | None = None
-) -> None:
+    db: apsw.Connection, row: Outgoing, receipts: list[str], state: str, error: str | None = None
+) -> Outgoing | None:
+    """Record how far a message got, and return the one that its chat should send next."""
     db.execute(
-        "UPDATE _enso_outbox SET receipts = ?, state = ?, error = ? WHERE id = ?",
-        (receipts, state, error, id),
+        """
+        UPDATE _enso_outbox SET receipts = ?, state = ?, error = ?
+        WHERE id = ? AND state = 'queued'
+        """,
+        (receipts, state, error, row.id),
     )
+    return next_queued(db, row.place.chat)
+
+
+def reconsider(db: apsw.Connection, id: int, state: str) -> Outgoing:
+    """Queue again, or drop, a message that has not been delivered."""
+    if (row := get(db, id)).state not in ("queued", "parked"):
+        raise EnsoError(f"Message {id} has been {row.state}.")
+    db.execute(
+        """
+        UPDATE _enso_outbox SET state = ?1, error = NULL, unread = unread AND ?1 = 'queued'
+        WHERE id = ?2
+        """,
+        (state, id),
+    )
+    return get(db, id)

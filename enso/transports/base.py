@@ -63,6 +63,14 @@ class Press:
     data: str
 
 
+@frozen
+class Upload:
+    """A part that is a file. Its caption is a part too, as `render` makes them."""
+
+    path: Path
+    caption: Any = None
+
+
 class Inbox(Protocol):
     async def accept(self, message: Incoming) -> None:
         """Return once the message is on disk, or known. If this raises, do not acknowledge it."""
@@ -98,6 +106,7 @@ class Transport(ABC):
     name: ClassVar[str]
     command_prefixes: ClassVar[str] = "!"
     contract: ClassVar[str] = ""  # Closes each prompt: how to write for this platform.
+    max_upload: ClassVar[int | None] = None  # Bytes. None where a file is only pointed at.
 
     def __init__(self) -> None:
         self.health = Health()
@@ -114,12 +123,30 @@ class Transport(ABC):
     def render(self, markdown: str) -> list[Any]:
         """The parts to send, each within the platform's limits. Same text, same parts."""
 
+    def render_file(self, path: Path, caption: str) -> list[Any]:
+        """The parts that carry a file and its Markdown caption."""
+        return self.render(f"{caption}\n\nFile: `{path}`".strip())
+
+    def reserve(self, place: Place) -> float:
+        """Book a send within the platform's rates, and return the seconds to wait before it."""
+        return 0.0
+
     @abstractmethod
-    async def send(self, place: Place, part: Any) -> str:
-        """Send one part and return its id, or raise TryLater, Rejected or NobodyThere."""
+    async def send(self, place: Place, part: Any, key: str = "") -> str:
+        """Send one part and return its id, or raise TryLater, Rejected or NobodyThere.
+
+        `key` is unique to the part, so that `find` can recognize it.
+        """
+
+    async def find(self, place: Place, part: Any, key: str, since: datetime) -> list[str]:
+        """The ids of what may be this part, sent by a call whose answer was lost."""
+        return []
+
+    async def aclose(self) -> None:  # noqa: B027
+        """Let go of open connections."""
 
     # Notes are plain-text messages that live only as long as a turn, such as its status. They are
-    # not stored. Each of these calls may raise any EnsoError.
+    # not stored. Each of these calls may raise any EnsoError; while replies are waiting, TryLater.
 
     @abstractmethod
     async def post_note(self, place: Place, text: str, buttons: Sequence[Button] = ()) -> str: ...

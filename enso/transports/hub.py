@@ -1,10 +1,21 @@
 """The transports of one service, each built when config.json first names it."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Any
+
+import trio
+
+from enso.config.model import Config, SlackSettings, TelegramSettings
+from enso.home.paths import Home
 from enso.operations import Env
 from enso.transports.base import Health, Inbox, NobodyThere, Transport
 from enso.transports.terminal import Terminal
 
-REMOTE = ("telegram",)
+if TYPE_CHECKING:
+    from enso.transports.remote import Remote
+
+REMOTE = ("slack", "telegram")
 
 
 class Transports:
@@ -15,23 +26,86 @@ class Transports:
 
     def get(self, name: str) -> Transport:
         if name not in self._built:
-            if not getattr(self._env.config.transports, name, None):
-                raise NobodyThere(f"{name.title()} is not configured.", hint="Run: enso setup")
+            self.settings(name)
             self._built[name] = self._build(name)
         return self._built[name]
 
+    def settings(self, name: str) -> Any:
+        if not (settings := getattr(self._env.config.transports, name, None)):
+            raise NobodyThere(f"{name.title()} is not configured.", hint="Run: enso setup")
+        return settings
+
     async def receive(self, name: str, inbox: Inbox) -> None:
-        """Run a remote transport's receiver, from the moment it is configured."""
-        await self._env.source.wait_until(lambda config: getattr(config.transports, name))
-        await self.get(name).receive(inbox)
+        """Run a remote transport's receiver while it is configured, and anew for a new token."""
+        while True:
+            await self._env.source.wait_until(lambda config: _account(config, name))
+            await self._receive_as_one_account(name, inbox)
+
+    async def _receive_as_one_account(self, name: str, inbox: Inbox) -> None:
+        account = _account(self._env.config, name)
+        async with trio.open_nursery() as nursery:
+            if account:
+                nursery.start_soon(self.get(name).receive, inbox)
+                await self._env.source.wait_until(lambda config: _account(config, name) != account)
+            nursery.cancel_scope.cancel()
 
     def health(self) -> dict[str, Health]:
         settings = self._env.config.transports
         names = ["terminal", *(name for name in REMOTE if getattr(settings, name))]
         return {name: self.get(name).health for name in names}
 
+    async def aclose(self) -> None:
+        for transport in self._built.values():
+            await transport.aclose()
+
     def _build(self, name: str) -> Transport:
         # Imported here, so that a service pays only for the platforms it uses.
-        from enso.transports.telegram import Telegram
+        env = self._env
+        if name == "slack":
+            from enso.transports.slack.transport import Slack
 
-        return Telegram(self._env.source)
+            return Slack(lambda: self.settings(name), env.home, env)
+        from enso.transports.telegram.transport import Telegram
+
+        return Telegram(lambda: self.settings(name), env.db)
+
+
+def _account(config: Config, name: str) -> tuple[str, ...]:
+    settings = getattr(config.transports, name)
+    keys = ("api_url", "bot_token", "app_token")
+    return tuple(getattr(settings, key, "") for key in keys) if settings else ()
+
+
+@asynccontextmanager
+async def transports_of(env: Env) -> AsyncIterator[Transports]:
+    """The service's transports or, with no service, ones that last for the block."""
+    if shared := env.part(Transports):
+        yield shared
+        return
+    own = Transports(env)
+    try:
+        yield own
+    finally:
+        await own.aclose()
+
+
+@asynccontextmanager
+async def unpaired(
+    settings: SlackSettings | TelegramSettings, home: Home
+) -> AsyncIterator["Remote"]:
+    """A transport for settings not yet in config.json. It hears everyone and stores nothing."""
+    from enso.core.redact import keep_secret
+    from enso.transports.slack.transport import Slack
+    from enso.transports.telegram.transport import Telegram
+
+    keep_secret(settings.bot_token)
+    transport: Remote
+    if isinstance(settings, SlackSettings):
+        keep_secret(settings.app_token)
+        transport = Slack(lambda: settings, home, None)
+    else:
+        transport = Telegram(lambda: settings, None)
+    try:
+        yield transport
+    finally:
+        await transport.aclose()

@@ -36,7 +36,7 @@ class Terminal(Transport):
     def render(self, markdown: str) -> list[str]:
         return [markdown]
 
-    async def send(self, place: Place, part: str) -> str:
+    async def send(self, place: Place, part: str, key: str = "") -> str:
         await self._show(place, {"kind": "message", "text": part})
         return str(next(self._ids))
 

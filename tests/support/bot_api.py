@@ -2,81 +2,234 @@
 
 import itertools
 import json
-import threading
+import re
+import time
+from urllib.parse import urlsplit
 
-from tests.support.loopback import Loopback
+from tests.support.chat_server import ChatServer, Refusal, nested, parameters
 
 TOKEN = "1234567:" + "t" * 35
 OWNER = 42
+ME = {"id": 1234567, "is_bot": True, "first_name": "Enso", "username": "enso_bot"}
+NESTED = ("allowed_updates", "caption_entities", "commands", "entities", "reply_markup")
+NUMBERS = ("limit", "message_id", "offset", "timeout")
+ENTITIES = {"blockquote", "bold", "code", "italic", "pre", "strikethrough", "text_link"}
 
 
-class Refusal(Exception):
-    pass
+def bad(why):
+    return Refusal(400, f"Bad Request: {why}")
 
 
-class BotApi(Loopback):
-    def __init__(self):
-        self.sent = []  # Every sendMessage, with its message_id.
+def check_text(text, entities=(), limit=4096):
+    """Raise what Telegram would. Entities past the hundredth fail too, where it would drop them."""
+    if not text.strip():
+        raise bad("message text is empty")
+    if len(text) > limit:
+        raise bad("message is too long" if limit == 4096 else "message caption is too long")
+    if len(entities) > 100 or sum(len(e.get("url", "")) + 12 for e in entities) > 9500:
+        raise bad("ENTITIES_TOO_LONG")
+    seams = {0, *itertools.accumulate(1 + (ord(character) > 0xFFFF) for character in text)}
+    for entity in entities:
+        ends = {entity["offset"], entity["offset"] + entity["length"]}
+        if entity["type"] not in ENTITIES or len(ends) < 2 or not ends <= seams:
+            raise bad("can't parse entities")
+        if entity["type"] == "text_link" and "." not in (urlsplit(entity["url"]).hostname or ""):
+            raise bad(f"entity URL '{entity['url']}' is invalid: Wrong HTTP URL")
+
+
+class BotApi(ChatServer):
+    def __init__(self, burst=None):
+        super().__init__(burst)
+        self.sent = []  # Every sendMessage as it was sent, with its message_id.
+        self.uploads = []  # Every sendDocument and sendPhoto; `file` is (name, bytes).
+        self.showing = {}  # The bot's messages as they now are, by id.
         self.deleted = []
-        self.pending = []
+        self.answers = {}  # What each press was told.
+        self.pending = []  # Unconfirmed updates.
+        self.blocked = set()
+        self.webhook = False
+        self._files, self._presses = {}, set()
         self._ids = itertools.count(1)
-        self._changed = threading.Condition()
+        self._poll, self._allowed = None, None
 
     def config(self):
         """The keys for `Enso.configure` that bind the owner's chat to the default workspace."""
         telegram = {"bot_token": TOKEN, "api_url": self.url, "allowed_users": [OWNER]}
         return {"transports": {"telegram": telegram}, "bindings": {f"telegram:{OWNER}": "default"}}
 
-    def say(self, text, user=OWNER, message_id=None):
-        message = {
-            "message_id": message_id or next(self._ids),
-            "from": {"id": user, "first_name": "Owner"},
-            "chat": {"id": user, "type": "private"},
-            "text": text,
-        }
-        with self._changed:
-            self.pending.append({"update_id": next(self._ids), "message": message})
-            self._changed.notify_all()
+    # What people do.
+
+    def say(self, text=None, user=OWNER, message_id=None, **fields):
+        """Send a message and return its id. Giving an earlier id delivers that one again."""
+        message = self._message(user, message_id) | {"from": _person(user)}
+        self.deliver(message=message | ({"text": text} if text is not None else {}) | fields)
         return message["message_id"]
+
+    def file(self, data, **fields):
+        """A file to put in a message, as its `document`, its `voice` or one of its `photo`."""
+        self._files[id := f"file{next(self._ids)}"] = data
+        return {"file_id": id, "file_unique_id": id, "file_size": len(data)} | fields
+
+    def buttons(self):
+        """The buttons now showing: label -> (message, data)."""
+        return {
+            button["text"]: (message, button["callback_data"])
+            for message in list(self.showing.values())
+            for row in (message.get("reply_markup") or {}).get("inline_keyboard", ())
+            for button in row
+        }
+
+    def press(self, label, user=OWNER):
+        """Press a button that is showing, and return the key of its entry in `answers`."""
+        return self.press_data(*self.buttons()[label], user)
+
+    def press_data(self, message, data, user=OWNER):
+        self._presses.add(id := str(next(self._ids)))
+        shown = self._message(message["chat_id"], message["message_id"])
+        query = {"id": id, "from": _person(user), "message": shown, "data": data}
+        self.deliver(callback_query=query | {"chat_instance": "1"})
+        return id
+
+    def deliver(self, **update):
+        with self._changed:
+            if not self._allowed or set(update) <= set(self._allowed):
+                self.pending.append({"update_id": next(self._ids), **update})
+                self._changed.notify_all()
 
     def replies(self, chat=OWNER):
         """The texts that notified this chat, so not status messages."""
         loud = (sent for sent in self.sent if not sent.get("disable_notification"))
         return [sent["text"] for sent in loud if int(sent["chat_id"]) == chat]
 
+    # The wire.
+
     def handle(self, request, body):
-        bot, method = request.path.strip("/").split("/")
+        path = urlsplit(request.path).path
+        if path.startswith(f"/file/bot{TOKEN}/files/"):
+            data = self._files.get(path.rpartition("/")[2])
+            act = lambda: (404, {}, {}) if data is None else (200, data, {})  # noqa: E731
+            return self.serve(request, "download", {}, act)
+        bot, _, method = path.strip("/").partition("/")
+        params = parameters(request, body)
+        params |= {name: nested(params[name]) for name in NESTED + NUMBERS if name in params}
+        return self.serve(request, method, params, lambda: self._answer(bot, method, params))
+
+    def _answer(self, bot, method, params):
         try:
             if bot != f"bot{TOKEN}":
                 raise Refusal(401, "Unauthorized")
-            if not hasattr(self, method):
+            if not re.fullmatch("[a-z]+[A-Z][a-zA-Z]+", method) or not hasattr(self, method):
                 raise Refusal(404, "Not Found")
-            request.reply(200, {"ok": True, "result": getattr(self, method)(**json.loads(body))})
+            with self._changed:
+                return 200, {"ok": True, "result": getattr(self, method)(**params)}, {}
         except Refusal as refusal:
             code, why = refusal.args
-            request.reply(code, {"ok": False, "error_code": code, "description": why})
+            if code == 429:
+                return 429, self.too_many(1), {"Retry-After": 1}
+            return code, {"ok": False, "error_code": code, "description": why}, {}
 
-    def getUpdates(self, allowed_updates, offset=0, timeout=0):
-        with self._changed:
-            self.pending = [update for update in self.pending if update["update_id"] >= offset]
-            self._changed.wait_for(lambda: self.pending, min(timeout, 50))
-            return self.pending[:100]
+    def too_many(self, after):
+        why = f"Too Many Requests: retry after {after}"
+        return {
+            "ok": False,
+            "error_code": 429,
+            "description": why,
+            "parameters": {"retry_after": after},
+        }
 
-    def sendMessage(self, **message):
-        self._check(message["text"])
-        self.sent.append(sent := message | {"message_id": next(self._ids)})
-        return sent
+    def getMe(self):
+        return ME
 
-    def editMessageText(self, chat_id, message_id, text):
-        self._check(text)
+    def setMyCommands(self, commands):
+        if not all(re.fullmatch("[a-z0-9_]{1,32}", each["command"]) for each in commands):
+            raise bad("BOT_COMMAND_INVALID")
         return True
 
+    def getUpdates(self, allowed_updates=None, offset=0, timeout=0, limit=100):
+        if self.webhook:
+            raise Refusal(409, "Conflict: can't use getUpdates method while webhook is active")
+        self._allowed = self._allowed if allowed_updates is None else allowed_updates
+        self.pending = [update for update in self.pending if update["update_id"] >= offset]
+        self._poll = mine = object()
+        self._changed.notify_all()
+        self._changed.wait_for(lambda: self.pending or self._poll is not mine, min(timeout, 50))
+        if self._poll is not mine:
+            raise Refusal(409, "Conflict: terminated by other getUpdates request")
+        return json.loads(json.dumps(self.pending[:limit]))
+
+    def sendMessage(self, **message):
+        check_text(message.get("text", ""), message.get("entities", ()))
+        self.sent.append(sent := self._post(message))
+        return self._message(sent["chat_id"], sent["message_id"]) | {"text": sent["text"]}
+
+    def sendDocument(self, document, limit=50_000_000, **message):
+        if not document[1]:
+            raise bad("file must be non-empty")
+        if len(document[1]) > limit:
+            raise Refusal(413, "Request Entity Too Large")
+        if message.get("caption"):
+            check_text(message["caption"], message.get("caption_entities", ()), 1024)
+        self.uploads.append(sent := self._post(message | {"file": document}))
+        return self._message(sent["chat_id"], sent["message_id"])
+
+    def sendPhoto(self, photo, **message):
+        if not photo[1].startswith((b"\x89PNG", b"\xff\xd8")):
+            raise bad("IMAGE_PROCESS_FAILED")
+        return self.sendDocument(photo, 10_000_000, **message, is_photo=True)
+
+    def editMessageText(self, chat_id, message_id, text, reply_markup=None, entities=(), **_):
+        check_text(text, entities)
+        _check_buttons(reply_markup)
+        if not (old := self.showing.get(message_id)):
+            raise bad("message to edit not found")
+        if (old["text"], old.get("reply_markup")) == (text, reply_markup):
+            raise bad("message is not modified")
+        self.showing[message_id] = old | {"text": text, "reply_markup": reply_markup}
+        return self._message(chat_id, message_id) | {"text": text}
+
     def deleteMessage(self, chat_id, message_id):
+        if not self.showing.pop(message_id, None):
+            raise bad("message to delete not found")
         self.deleted.append(message_id)
         return True
 
-    def _check(self, text):
-        if not text.strip():
-            raise Refusal(400, "Bad Request: message text is empty")
-        if len(text) > 4096:
-            raise Refusal(400, "Bad Request: message is too long")
+    def answerCallbackQuery(self, callback_query_id, text=""):
+        if callback_query_id not in self._presses or callback_query_id in self.answers:
+            raise bad("query is too old and response timeout expired or query ID is invalid")
+        if len(text) > 200:
+            raise bad("MESSAGE_TOO_LONG")
+        self.answers[callback_query_id] = text
+        return True
+
+    def getFile(self, file_id):
+        if file_id not in self._files:
+            raise bad("invalid file_id")
+        if len(self._files[file_id]) > 20 * 1024 * 1024:
+            raise bad("file is too big")
+        return {"file_id": file_id, "file_unique_id": file_id, "file_path": f"files/{file_id}"}
+
+    def _post(self, message):
+        if not re.fullmatch(r"-?\d+", str(message.get("chat_id"))):
+            raise bad("chat not found")
+        if int(message["chat_id"]) in self.blocked:
+            raise Refusal(403, "Forbidden: bot was blocked by the user")
+        _check_buttons(message.get("reply_markup"))
+        if self.over_rate(int(message["chat_id"])):
+            raise Refusal(429, "")
+        sent = message | {"message_id": next(self._ids)}
+        self.showing[sent["message_id"]] = sent
+        return sent
+
+    def _message(self, chat, id):
+        where = {"id": int(chat), "type": "private"}
+        return {"message_id": id or next(self._ids), "date": int(time.time()), "chat": where}
+
+
+def _person(id):
+    return {"id": id, "is_bot": False, "first_name": "Owner"}
+
+
+def _check_buttons(markup):
+    for row in (markup or {}).get("inline_keyboard", ()):
+        if not all(1 <= len(button["callback_data"].encode()) <= 64 for button in row):
+            raise bad("BUTTON_DATA_INVALID")

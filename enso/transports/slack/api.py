@@ -1,0 +1,133 @@
+"""Calling the Web API, and sorting its failures into those that pass and those that do not."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+import trio
+from attrs import Factory, frozen
+
+from enso.config.model import SlackSettings
+from enso.core.redact import redact
+from enso.transports.base import Rejected, TryLater
+from enso.transports.http import Http, answer_of, retry_after
+
+Json = dict[str, Any]
+
+PAGE = 200
+_PASSING = {
+    "fatal_error",
+    "internal_error",
+    "org_login_required",
+    "rate_limited",
+    "ratelimited",
+    "request_timeout",
+    "service_unavailable",
+    "team_added_to_org",
+}
+_BAD_TOKEN = {
+    "account_inactive",
+    "invalid_auth",
+    "not_allowed_token_type",
+    "not_authed",
+    "team_disabled",
+    "token_expired",
+    "token_revoked",
+    "user_removed_from_team",
+}
+_HINTS = {
+    "channel_not_found": "Check the id, and invite the bot if the channel is private.",
+    "not_in_channel": "Invite the bot to the channel.",
+    "missing_scope": "Update the app from `enso slack manifest`, then reinstall it.",
+}
+
+
+class BadToken(TryLater):
+    """Not the message's fault, so it waits for a better token."""
+
+
+class Refused(Rejected):
+    def __init__(self, method: str, code: str) -> None:
+        super().__init__(f"Slack refused {method}: {code}.", hint=_HINTS.get(code, ""))
+        self.code = code
+
+
+@frozen
+class Api:
+    settings: Callable[[], SlackSettings]
+    http: Http
+    _held_until: dict[tuple[str, str], float] = Factory(dict)
+
+    async def call(self, method: str, /, **params: Any) -> Json:
+        """Form-encoded, which every method takes. Empty strings and None are left out."""
+        # Slack counts each method apart, and posts by channel.
+        limit = (method, params["channel"] if method == "chat.postMessage" else "")
+        if (wait := self._held_until.get(limit, float("-inf")) - trio.current_time()) > 0:
+            raise TryLater(f"Slack is rate-limiting {method}.", wait)
+        settings = self.settings()
+        token = "app_token" if method.startswith("apps.") else "bot_token"
+        response = await self.http.post(
+            f"{settings.api_url.rstrip('/')}/{method}",
+            headers={"Authorization": f"Bearer {getattr(settings, token)}"},
+            data={k: _field(v) for k, v in params.items() if v not in ("", None)},
+        )
+        if (answer := answer_of(response)).get("ok"):
+            return answer
+        if after := retry_after(response):
+            self._held_until[limit] = trio.current_time() + after
+            raise TryLater(f"Slack is rate-limiting {method}.", after)
+        code = redact(str(answer.get("error") or f"HTTP {response.status_code}"))
+        if code in _BAD_TOKEN:
+            raise BadToken(f"Slack refused the {token.replace('_', ' ')} ({code}).")
+        if code in _PASSING or "error" not in answer or response.status_code >= 429:
+            raise TryLater(f"Slack could not take {method} ({code}).")
+        raise Refused(method, code)
+
+    async def pages(
+        self, method: str, key: str, most: int | None = None, **params: Any
+    ) -> list[Json]:
+        """A whole listing, or its first `most` items. A pause between pages is waited out."""
+        items: list[Json] = []
+        cursor = ""
+        while most is None or len(items) < most:
+            try:
+                page = await self.call(
+                    method, cursor=cursor, limit=min(most or PAGE, PAGE), **params
+                )
+            except TryLater as error:
+                if not (cursor and error.after):  # Starting over would meet the same limit.
+                    raise
+                await trio.sleep(error.after)
+                continue
+            items += page.get(key) or ()
+            if not (cursor := page.get("response_metadata", {}).get("next_cursor")):
+                break
+        return items[:most]
+
+    async def messages(
+        self, channel: str, thread: str = "", most: int | None = None, **params: Any
+    ) -> list[Json]:
+        """A channel's top level, or a thread with its root, oldest first."""
+        method = "conversations.replies" if thread else "conversations.history"
+        found = await self.pages(
+            method,
+            "messages",
+            most,
+            channel=channel,
+            ts=thread,
+            include_all_metadata=True,
+            **params,
+        )
+        return sorted(
+            {m["ts"]: m for m in found}.values(), key=lambda message: order(message["ts"])
+        )
+
+
+def _field(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def order(ts: str) -> tuple[int, str]:
+    """A timestamp's place in time. It has more digits than a float keeps."""
+    seconds, _, fraction = ts.partition(".")
+    return int(seconds), fraction.ljust(6, "0")

@@ -1,0 +1,265 @@
+"""From envelopes to the inbox, in order, with whatever was missed read from history first."""
+
+import logging
+from collections import deque
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TYPE_CHECKING
+
+import trio
+from attrs import Factory, define
+
+from actors import ActorError
+from enso.core.errors import EnsoError
+from enso.transports.base import Inbox, Incoming, Press, Rejected, TryLater
+from enso.transports.pace import Backoff, Pace
+from enso.transports.remote import NOT_ALLOWED, courtesy
+from enso.transports.slack import inbound
+from enso.transports.slack.api import Json, order
+from enso.transports.slack.marks import Marks, Reading
+from enso.transports.slack.render import escape
+from enso.transports.slack.socket import Ack
+
+if TYPE_CHECKING:
+    from enso.transports.slack.transport import Slack
+
+Work = Callable[[], Awaitable[object]]
+
+HOLD_SECONDS = 10.0  # How long a new message waits for the older ones that history may hold.
+SWEEP_EVERY = 30.0
+SAVE_AFTER = 1.0
+NAME_SECONDS = 1.0  # Slack wants its acknowledgement within three.
+log = logging.getLogger(__name__)
+
+
+@define
+class Intake:
+    """Each channel has a lane, so one that waits on history holds up no other.
+
+    A channel's top level and each of its threads is *current* once its history has been read
+    since the last gap. Only then may a new message move its mark.
+    """
+
+    slack: "Slack"
+    inbox: Inbox
+    marks: Marks
+    nursery: trio.Nursery
+    _lanes: dict[str, deque[Work]] = Factory(dict)
+    _current: set[tuple[str, str]] = Factory(set)
+    _sweep_now: trio.Event = Factory(trio.Event)
+    _sweep_pace: Pace = Factory(lambda: Pace(0.5, 20))  # Slack allows 50 reads a minute.
+    _saving: bool = False
+
+    def on_gap(self) -> None:
+        self._current = set()  # A new set, so that a reading in progress marks only the old one.
+        self._sweep_now.set()
+
+    def on_envelope(self, envelope: Json, ack: Ack) -> None:
+        match envelope.get("payload"):
+            case {
+                "event": {
+                    "type": "message" | "app_mention",
+                    "channel": str(channel),
+                    "ts": _,
+                } as event
+            }:
+                self._queue(channel, partial(self._on_message, channel, event, ack))
+            case {"type": "block_actions"}:
+                self.nursery.start_soon(_guarded, partial(self._on_press, envelope["payload"], ack))
+            case _:
+                self.nursery.start_soon(ack)
+
+    async def sweep(self) -> None:
+        """After a gap, read every bound place; and keep at those that could not be read."""
+        await self._sweep_now.wait()
+        backoff = Backoff()
+        while True:
+            self._sweep_now, pause = trio.Event(), SWEEP_EVERY
+            try:
+                await self._follow_bindings()
+                while behind := self._behind():
+                    await trio.sleep(self._sweep_pace.reserve())
+                    await self._in_lane(*behind[0])
+                backoff.reset()
+            except EnsoError as error:
+                log.info("Slack's history must wait: %s", error)
+                pause = backoff.after(error)
+            with trio.move_on_after(pause):
+                await self._sweep_now.wait()
+
+    def _behind(self) -> list[tuple[str, str]]:
+        places = self.marks.places
+        keys = [(channel, "") for channel in places]
+        keys += ((channel, t) for channel, each in places.items() for t in each.live_threads())
+        return [key for key in keys if key not in self._current]
+
+    async def _follow_bindings(self) -> None:
+        bound = [key for key in self.slack.bindings() if key.startswith("slack:")]
+        places = self.marks.places
+        for channel in [channel for channel, each in places.items() if each.binding not in bound]:
+            del places[channel]
+        for binding in set(bound) - {each.binding for each in places.values()}:
+            reading = Reading.from_now(binding)
+            try:
+                channel = await self.slack.directory.channel_for(binding.rpartition(":")[2])
+            except Rejected:
+                continue  # Its first message will tell where it is.
+            if places.setdefault(channel, reading) is reading:
+                self._current.add((channel, ""))
+        await self.marks.save()
+
+    async def _in_lane(self, channel: str, thread: str) -> None:
+        done, failures = trio.Event(), []
+
+        async def work() -> None:
+            try:
+                await self._catch_up(channel, thread)
+            except Exception as error:
+                failures.append(error if isinstance(error, EnsoError) else TryLater(repr(error)))
+            done.set()
+
+        self._queue(channel, work)
+        await done.wait()
+        if failures:
+            raise failures[0]
+
+    def _queue(self, channel: str, work: Work) -> None:
+        if channel not in self._lanes:
+            self._lanes[channel] = deque()
+            self.nursery.start_soon(self._drain, channel)
+        self._lanes[channel].append(work)
+
+    async def _drain(self, channel: str) -> None:
+        while self._lanes[channel]:
+            await _guarded(self._lanes[channel].popleft())
+        del self._lanes[channel]
+
+    async def _on_message(self, channel: str, event: Json, ack: Ack) -> None:
+        # An edit fires app_mention again, and its nested form has a ts of its own.
+        if not event.get("hidden") and not (event["type"] == "app_mention" and "edited" in event):
+            thread = inbound.thread_of(event)
+            if not event.get("bot_id"):
+                await self._catch_up_briefly(channel, thread)
+            try:
+                await self._take(channel, event, self._current)
+            except (EnsoError, ActorError):
+                self._current -= {(channel, ""), (channel, thread)}
+                raise
+        await ack()
+
+    async def _catch_up_briefly(self, channel: str, thread: str) -> None:
+        """If history cannot be had soon, the new message goes first and the sweep does the rest."""
+        backoff, deadline = Backoff(), trio.current_time() + HOLD_SECONDS
+        with trio.move_on_at(deadline):
+            while True:
+                try:
+                    await self._catch_up(channel, "")
+                    return await self._catch_up(channel, thread)
+                except TryLater as error:
+                    if trio.current_time() + (pause := backoff.after(error)) > deadline:
+                        break
+                    await trio.sleep(pause)
+        self._sweep_now.set()
+        return None
+
+    async def _catch_up(self, channel: str, thread: str) -> None:
+        current, reading = self._current, self.marks.places.get(channel)
+        if (channel, thread) in current or not reading or not (mark := reading.mark(thread)):
+            return
+        try:
+            missed = await self._since(channel, thread, mark)
+        except Rejected as error:
+            log.warning("The history of %s cannot be read: %s", channel, error)
+            missed = []
+        for message in missed:
+            await self._take(channel, message, {(channel, thread)})
+        current.add((channel, thread))
+
+    async def _since(self, channel: str, thread: str, mark: str) -> list[Json]:
+        """What came after the mark, with the replies to new roots, which history leaves out."""
+        api = self.slack.api
+        found = [
+            m
+            for m in await api.messages(channel, thread, oldest=mark)
+            if order(m["ts"]) > order(mark)
+        ]
+        for root in [m["ts"] for m in found if m.get("reply_count") and not thread]:
+            found += (m for m in await api.messages(channel, root) if m["ts"] != root)
+        return sorted(found, key=lambda message: order(message["ts"]))
+
+    async def _take(self, channel: str, message: Json, current: set[tuple[str, str]]) -> None:
+        """Hand a message to the inbox if it is a request, then move the marks that are current."""
+        thread, reading = inbound.thread_of(message), self.marks.places.get(channel)
+        joined = reading is not None and thread in reading.threads
+        if inbound.is_request(channel, message, self.marks.bot, self.slack.policy(), joined):
+            incoming = await self._incoming(channel, message)
+            if incoming.text or incoming.attachments or incoming.context:
+                self.slack.paces[channel].owe()
+                await self.inbox.accept(incoming)
+            reading = await self._join(incoming, message["ts"])
+        if reading and (channel, thread) in current and reading.mark(thread):
+            reading.advance(thread, message["ts"])
+            self._save_soon()
+
+    async def _join(self, request: Incoming, ts: str) -> Reading | None:
+        """Start following the place and the thread of a request, if the place is bound."""
+        origin, places = request.origin, self.marks.places
+        if origin.binding not in self.slack.bindings():
+            return None
+        if origin.channel not in places:
+            places[origin.channel] = Reading(origin.binding, ts, heard=True)
+            self._current.add((origin.channel, ""))
+        reading, thread = places[origin.channel], origin.thread_ts
+        if thread and thread not in reading.threads:
+            reading.advance(thread, ts)
+            if (origin.channel, "") in self._current:
+                self._current.add((origin.channel, thread))
+            if thread != ts:  # No reading of the channel would find this thread again.
+                await self.marks.save()
+        return reading
+
+    async def _incoming(self, channel: str, message: Json) -> Incoming:
+        bot, directory = self.marks.bot, self.slack.directory
+        text, quoted = inbound.request_text(message, bot), inbound.quoted(message)
+        await directory.learn(inbound.named_in(text), NAME_SECONDS)
+        origin = inbound.origin_of(channel, message, message["user"])
+        return Incoming(
+            origin,
+            bot,
+            message["ts"],
+            inbound.readable(text, directory.name_of),
+            addressed=origin.is_direct or inbound.mentions(message, bot),
+            context=inbound.readable(quoted, directory.name_of),
+            attachments=inbound.attachments(message),
+        )
+
+    def _save_soon(self) -> None:
+        async def save() -> None:
+            await trio.sleep(SAVE_AFTER)
+            self._saving = False
+            await courtesy(self.marks.save)
+
+        if not self._saving:
+            self._saving = True
+            self.nursery.start_soon(save)
+
+    async def _on_press(self, payload: Json, ack: Ack) -> None:
+        await ack()
+        user, channel = payload["user"]["id"], payload["channel"]["id"]
+        origin = inbound.origin_of(channel, payload["message"], user)
+        words = NOT_ALLOWED
+        if inbound.allows(self.slack.policy(), user):
+            words = await self.inbox.press(Press(origin, payload["actions"][0].get("value", "")))
+        if words:
+            where = {"channel": channel, "thread_ts": inbound.thread_of(payload["message"])}
+            await self.slack.api.call("chat.postEphemeral", user=user, text=escape(words), **where)
+
+
+async def _guarded(work: Work) -> None:
+    """One envelope's failure is not the socket's. Unacknowledged, it comes again."""
+    try:
+        await work()
+    except (EnsoError, ActorError) as error:
+        log.warning("An event from Slack was not taken: %s", error)
+    except (LookupError, TypeError, AttributeError, ValueError):
+        log.exception("An event from Slack has an unknown shape")

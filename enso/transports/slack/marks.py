@@ -1,0 +1,63 @@
+"""How far each bound place has been read, so that history can fill in what the socket missed."""
+
+import json
+import time
+
+from attrs import Factory, asdict, define
+
+from enso.store import Database
+from enso.store.marks import get_mark, set_mark
+from enso.transports.slack.api import order
+
+REMEMBERED_THREADS = 500
+LIVE_THREADS = 25
+
+
+@define
+class Reading:
+    """One bound channel or DM. Until a message is heard there, `ts` is when it was bound."""
+
+    binding: str
+    ts: str
+    heard: bool = False
+    threads: dict[str, str] = Factory(dict)  # Those Enso answers in, by root, most recent last.
+
+    @classmethod
+    def from_now(cls, binding: str) -> "Reading":
+        return cls(binding, f"{time.time():.6f}")
+
+    def mark(self, thread: str) -> str | None:
+        return self.threads.get(thread) if thread else self.ts
+
+    def advance(self, thread: str, ts: str) -> None:
+        if thread:
+            self.threads[thread] = max(self.threads.pop(thread, ts), ts, key=order)
+            if len(self.threads) > REMEMBERED_THREADS:
+                del self.threads[next(iter(self.threads))]
+        else:  # Slack's clock is the one that history goes by, so it overrules ours.
+            self.ts, self.heard = max(self.ts, ts, key=order) if self.heard else ts, True
+
+    def live_threads(self) -> list[str]:
+        return list(self.threads)[: -LIVE_THREADS - 1 : -1]
+
+
+@define
+class Marks:
+    """Saving may lag: an old mark only means reading again what the inbox already knows."""
+
+    db: Database | None
+    bot: str
+    places: dict[str, Reading] = Factory(dict)  # By channel.
+    _saved: str = "{}"
+
+    async def load(self) -> None:
+        if self.db:
+            saved = await self.db.read(get_mark, f"slack:{self.bot}:read")
+            self._saved = saved or "{}"
+            self.places = {key: Reading(**each) for key, each in json.loads(self._saved).items()}
+
+    async def save(self) -> None:
+        text = json.dumps({key: asdict(each) for key, each in self.places.items()})
+        if self.db and text != self._saved:
+            await self.db.write(set_mark, f"slack:{self.bot}:read", text)
+            self._saved = text

@@ -1,0 +1,140 @@
+"""Telegram as the rest of Enso sees it."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import trio
+
+from enso.config.model import TelegramSettings
+from enso.core.place import Place
+from enso.store import Database
+from enso.transports.attachments import with_files
+from enso.transports.base import Button, Health, Inbox, Incoming, Prepared, Rejected, Upload
+from enso.transports.pace import Pace
+from enso.transports.remote import Bot, Remote
+from enso.transports.splitting import utf16
+from enso.transports.telegram.api import MAX_DOWNLOAD, Api
+from enso.transports.telegram.poller import Poller
+from enso.transports.telegram.render import MAX_CAPTION, MAX_TEXT, Part, render
+
+BOT_RATE = 30  # Messages a second over all chats.
+MAX_PHOTO = 10_000_000
+_NO_PREVIEW = {"is_disabled": True}
+
+
+class Telegram(Remote):
+    name = "telegram"
+    command_prefixes = "/!"
+    max_upload = 50_000_000
+
+    def __init__(self, settings: Callable[[], TelegramSettings], db: Database | None) -> None:
+        self._overall = Pace(BOT_RATE, BOT_RATE)
+        super().__init__(note_pace=self._overall)
+        self.api = Api(settings, self.http)
+        self._db = db
+
+    async def verify(self) -> Bot:
+        me = await self.api.call("getMe")
+        return Bot(str(me["id"]), me.get("username", ""))
+
+    async def receive(self, inbox: Inbox) -> None:
+        self.health = Health(False, "connecting")
+        bot = self.api.settings().bot_token.partition(":")[0]
+        async with trio.open_nursery() as nursery:
+            poller = Poller(self, inbox, self._db, bot, nursery)
+            try:
+                await poller.run()
+            finally:
+                if self._db is None:  # No inbox would know the pairing code if it came again.
+                    with trio.move_on_after(5, shield=True):
+                        await poller.confirm()
+
+    async def prepare(self, message: Incoming, uploads: Path, *, fresh: bool) -> Prepared:
+        bare = Prepared(message.origin, message.context)
+        return await with_files(bare, message.attachments, uploads, MAX_DOWNLOAD, self.api.download)
+
+    def render(self, markdown: str) -> list[Part]:
+        return render(markdown)
+
+    def render_file(self, path: Path, caption: str) -> list[Upload | Part]:
+        parts = render(caption)
+        if len(parts) == 1 and utf16(parts[0].plain) <= MAX_CAPTION:
+            return [Upload(path, parts[0])]
+        return [Upload(path), *parts]
+
+    def reserve(self, place: Place) -> float:
+        return max(super().reserve(place), self._overall.reserve())
+
+    async def _send(self, place: Place, part: Upload | Part, key: str) -> str:
+        words: Part | None = part.caption if isinstance(part, Upload) else part
+        try:
+            return await self._send_as(place, part, words)
+        except Rejected as error:
+            if not (words and words.entities and "bad request" in error.message.lower()):
+                raise
+            return await self._send_as(place, part, Part(words.plain, [], words.plain))
+
+    async def _send_as(self, place: Place, part: Upload | Part, words: Part | None) -> str:
+        if isinstance(part, Upload):
+            caption = {"caption": words.text, "caption_entities": words.entities} if words else {}
+            return str(
+                (await self._upload(part.path, chat_id=_chat(place), **caption))["message_id"]
+            )
+        assert words
+        entities = {"entities": words.entities} if words.entities else {}
+        return await self._message(place, words.text, **entities)
+
+    async def _upload(self, path: Path, **params: Any) -> Any:
+        if path.suffix.lower() in (".jpg", ".jpeg", ".png") and path.stat().st_size <= MAX_PHOTO:
+            with suppress(Rejected):  # Too tall or too wide for a photo, but fine as a document.
+                return await self.api.upload("sendPhoto", "photo", path, **params)
+        return await self.api.upload("sendDocument", "document", path, **params)
+
+    async def _message(self, place: Place, text: str, **params: Any) -> str:
+        # Telegram would fetch a previewed link, and a model can be talked into writing any link.
+        sent = await self.api.call(
+            "sendMessage",
+            chat_id=_chat(place),
+            text=text,
+            link_preview_options=_NO_PREVIEW,
+            **params,
+        )
+        return str(sent["message_id"])
+
+    async def _post(self, place: Place, text: str, buttons: Sequence[Button]) -> str:
+        return await self._message(
+            place, _clipped(text), disable_notification=True, **_keyboard(buttons)
+        )
+
+    async def _edit(self, place: Place, note: str, text: str, buttons: Sequence[Button]) -> None:
+        try:
+            with self._heeding(place):
+                await self.api.call(
+                    "editMessageText",
+                    chat_id=_chat(place),
+                    message_id=int(note),
+                    text=_clipped(text),
+                    link_preview_options=_NO_PREVIEW,
+                    **_keyboard(buttons),
+                )
+        except Rejected as error:
+            if "not modified" not in error.message:
+                raise
+
+    async def _delete(self, place: Place, note: str) -> None:
+        await self.api.call("deleteMessage", chat_id=_chat(place), message_id=int(note))
+
+
+def _chat(place: Place) -> int | str:
+    return int(place.channel) if place.channel.removeprefix("-").isdecimal() else place.channel
+
+
+def _clipped(text: str) -> str:
+    return text if utf16(text) <= MAX_TEXT else text[: MAX_TEXT // 2 - 1] + "…"
+
+
+def _keyboard(buttons: Sequence[Button]) -> dict[str, Any]:
+    row = [{"text": button.label, "callback_data": button.data} for button in buttons]
+    return {"reply_markup": {"inline_keyboard": [row]}} if row else {}
