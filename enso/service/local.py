@@ -10,7 +10,7 @@ import trio
 from attrs import evolve
 
 from actors import running
-from enso.core.client import OnEvent, result_of
+from enso.core.client import NoService, OnEvent, result_of, send
 from enso.core.documents import to_json
 from enso.core.errors import EnsoError
 from enso.home.layout import write_launcher
@@ -18,13 +18,30 @@ from enso.home.log import start_logging
 from enso.home.paths import Home
 from enso.home.secrets import export_secrets
 from enso.operations import Env, answer, find
+from enso.service import gate
+
+# What watches over an update, or gets out of one, must work in the middle of it.
+_UNGATED = ("upkeep.updates.", "upkeep.units.", "upkeep.doctor.")
 
 
 def run_locally(home: Home, request: dict[str, Any], on_event: OnEvent | None) -> Any:
     """The same handler and the same JSON as through the socket, on a short-lived writer."""
-    needs_db = find(request["operation"]).needs_db
-    if needs_db and not home.workspaces.is_dir():
+    found = find(request["operation"])
+    if found.needs_db and not home.workspaces.is_dir():
         raise EnsoError(f"There is no Enso home at {home.root}.", hint="Create it: enso init")
+    if not home.workspaces.is_dir() or (found.name.startswith(_UNGATED) and not found.needs_db):
+        return _carry_out(home, request, on_event)
+    while True:
+        with gate.admitted(home, watches=found.watches) as admitted:
+            if admitted:
+                return _carry_out(home, request, on_event)
+        if gate.outwait_update(home):
+            with suppress(NoService):
+                return send(home.socket, request, on_event)
+
+
+def _carry_out(home: Home, request: dict[str, Any], on_event: OnEvent | None) -> Any:
+    needs_db = find(request["operation"]).needs_db
 
     async def emit(event: object) -> None:
         if on_event is not None:

@@ -3,6 +3,7 @@
 import logging
 import signal
 import threading
+import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from functools import partial
@@ -20,9 +21,12 @@ from enso.home.log import start_logging
 from enso.home.paths import Home
 from enso.home.secrets import export_secrets
 from enso.jobs.bundled import install_bundled_jobs
+from enso.operations.admission import Admission
 from enso.operations.env import Env, Mode
-from enso.service import tree
+from enso.service import gate, tree
+from enso.upkeep.runtime import Runtime
 
+LOCK_PATIENCE = 30.0
 log = logging.getLogger(__name__)
 
 
@@ -31,11 +35,11 @@ class AlreadyRunning(EnsoError):
 
 
 @asynccontextmanager
-async def service(env: Env) -> AsyncIterator[None]:
+async def service(env: Env, *, trial: bool = False) -> AsyncIterator[None]:
     """Run the tree during the block, as the home's only service."""
     home = env.home
     with locked(home.service_lock) as ours:
-        if not ours:
+        if not ours or (env.admission.is_sealed and not trial):
             raise AlreadyRunning(
                 f"Enso is already running for {home.root}.", hint="See it: enso status"
             )
@@ -55,33 +59,59 @@ async def service(env: Env) -> AsyncIterator[None]:
 
 
 def serve(home: Home, *, debug: bool, echo: bool) -> bool:
-    """Run until a signal or the `restart` command. Returns whether to start again."""
-    config_text(home)  # The offline agent is for trying `enso chat`, not for a lasting service.
-    env = _prepare(home, "serve", debug=debug, echo=echo)
-    for finding in remarks(home, env.config):
-        log.warning("%s. %s", finding.message, finding.fix)
+    """Run until a signal, the `restart` command or an update. Returns whether to start again."""
+    admission, deadline = Admission(home), time.monotonic() + LOCK_PATIENCE
+    while not admission.is_sealed:
+        config_text(home)  # The offline agent is for trying `enso chat`, not for a service.
+        try:
+            if not trio.run(_until_stopped, prepare(home, "serve", debug=debug, echo=echo)):
+                return False
+            break
+        except AlreadyRunning:
+            # One that is starting, stopping or giving a single reply is worth waiting for.
+            daemon = Runtime(home).daemon()
+            if daemon.mode != "reply" if daemon else time.monotonic() > deadline:
+                raise
+            time.sleep(0.5)
+    gate.stand_by(home)
+    return True
 
-    async def main() -> bool:
-        restart = trio.CancelScope()
-        env.on("restart", lambda _: restart.cancel())
-        with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
-            async with service(env):
-                with restart:
-                    await anext(signals)
-        return restart.cancelled_caught
 
-    return trio.run(main)
+async def _until_stopped(env: Env) -> bool:
+    again = trio.CancelScope()
+    for topic in ("restart", "sealed"):
+        env.on(topic, lambda _: again.cancel())
+    with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
+        async with service(env):
+            for finding in remarks(env.home, env.config):
+                log.warning("%s. %s", finding.message, finding.fix)
+            with again:
+                await anext(signals)
+            if env.admission.is_sealed:
+                await _finish_operations(env)
+    return again.cancelled_caught
+
+
+async def _finish_operations(env: Env) -> None:
+    """A command may have come in between the updater's last look and the seal."""
+    env.home.socket.unlink(missing_ok=True)
+    with trio.move_on_after(LOCK_PATIENCE):
+        await trio.sleep(0.1)
+        while env.admission.accepted:  # noqa: ASYNC110
+            await trio.sleep(0.05)
 
 
 @contextmanager
 def beside(home: Home, mode: Mode) -> Iterator[None]:
     """Run the service on another thread during the block, for `enso chat` to attach to."""
+    if not Admission(home).is_open and gate.outwait_update(home):
+        raise AlreadyRunning("The service is back from its update.")
     ready, leave = threading.Event(), threading.Event()
     failures: list[EnsoError] = []
 
     async def main() -> None:
         while not leave.is_set():
-            env, restart = _prepare(home, mode), trio.CancelScope()
+            env, restart = prepare(home, mode), trio.CancelScope()
             if mode == "chat":
                 env.on("restart", lambda _, scope=restart: scope.cancel())  # type: ignore[misc]
             async with service(env):
@@ -109,7 +139,7 @@ def beside(home: Home, mode: Mode) -> Iterator[None]:
         thread.join()
 
 
-def _prepare(home: Home, mode: Mode, *, debug: bool = False, echo: bool = False) -> Env:
+def prepare(home: Home, mode: Mode, *, debug: bool = False, echo: bool = False) -> Env:
     env = Env.open(home, mode)
     settings = env.config.logging
     level = "DEBUG" if debug else settings.level

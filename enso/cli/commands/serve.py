@@ -8,14 +8,22 @@ from enso.home.paths import Home
 
 @click.command()
 @click.option("--debug", is_flag=True, help="Log in detail.")
-def serve(debug: bool) -> None:
+@click.option("--trial", is_flag=True, hidden=True)
+def serve(debug: bool, trial: bool) -> None:
     """Run the service in the foreground.
 
     Example: enso serve --debug
     """
     from enso.service import run
+    from enso.upkeep.runtime import Runtime
 
+    home = Home.locate()
+    if trial:
+        from enso.service.trial import try_out
+
+        return try_out(home)
     env = dict(os.environ)  # Without the secrets, so that a restart reads them afresh.
-    if run.serve(Home.locate(), debug=debug, echo=debug or sys.stderr.isatty()):
-        flags = ["--debug"] if debug else []
-        os.execve(sys.executable, [sys.executable, "-I", "-m", "enso", "serve", *flags], env)
+    if run.serve(home, debug=debug, echo=debug or sys.stderr.isatty()):
+        argv = [*Runtime(home).command(), "serve", *(["--debug"] if debug else [])]
+        os.execve(argv[0], argv, env)
+    return None

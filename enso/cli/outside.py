@@ -1,0 +1,21 @@
+"""Calling an operation that needs the shell's environment, or must outlast the service."""
+
+import os
+from typing import Any
+
+from enso.core import client
+from enso.home.paths import Home
+from enso.service.door import call
+
+
+def call_outside(operation: str, /, on_event: client.OnEvent | None = None, **args: Any) -> Any:
+    """Like `call`, but in this process even if the service is up.
+
+    A process that Enso started still asks the service, as it may be in a sandbox.
+    """
+    if "ENSO_LINEAGE" in os.environ:
+        return call(operation, on_event, **args)
+    from enso.service.local import run_locally
+
+    request = client.request_for(operation, {k: v for k, v in args.items() if v is not None})
+    return run_locally(Home.locate(), request, on_event)

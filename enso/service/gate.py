@@ -1,0 +1,77 @@
+"""How a process that is not the updater behaves while an update has closed the gate."""
+
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import trio
+
+from enso.core import lineage
+from enso.core.errors import EnsoError
+from enso.core.locks import locked
+from enso.home.paths import Home
+from enso.home.version import version
+from enso.operations.admission import Admission
+
+RECOVERY_INTERVAL = 60.0
+COMEBACK_SECONDS = 15.0
+
+
+@contextmanager
+def admitted(home: Home, *, watches: bool) -> Iterator[bool]:
+    """Count a command among the work an update must wait for. Yields False if it may not start.
+
+    Until the seal, what only looks is let in, and so is whatever accepted work calls: holding
+    that back would keep the work from ending.
+    """
+    gate = Admission(home)
+    with locked(gate.commands_lock, wait=True, shared=True):
+        yield gate.is_open or (not gate.is_sealed and (watches or lineage.VARIABLE in os.environ))
+
+
+def outwait_update(home: Home) -> bool:
+    """Wait for the gate to open, and say whether a service then runs.
+
+    Raises if the wait would never end, or if this process's code has been replaced meanwhile.
+    """
+    from enso.upkeep.runtime import Runtime
+
+    runtime, gate = Runtime(home), Admission(home)
+    if runtime.unfinished() and not runtime.abandoned():
+        print("Waiting for an update to end ...", file=sys.stderr)
+    while not gate.is_open:
+        if (runtime.abandoned() or not runtime.unfinished()) and not gate.is_open:
+            raise EnsoError(
+                "An interrupted update has paused new work.", hint="Run: enso update recover"
+            )
+        time.sleep(0.1)
+    install = runtime.installed()
+    if not install or install.version == version():
+        return runtime.daemon() is not None
+    deadline = time.monotonic() + COMEBACK_SECONDS
+    while time.monotonic() < deadline:
+        if runtime.daemon():
+            return True
+        time.sleep(0.1)
+    raise EnsoError(
+        f"Enso became {install.version} while this command waited, so nothing was done.",
+        hint="Run it again.",
+    )
+
+
+def stand_by(home: Home) -> None:
+    """Hold the service's place during an update, and see that an abandoned one is ended.
+
+    Keeping the process means that an update needs nothing of whoever supervises it.
+    """
+    from enso.upkeep.errands import send_recovery
+    from enso.upkeep.runtime import Runtime
+
+    runtime, gate, next_attempt = Runtime(home), Admission(home), 0.0
+    while gate.is_sealed:
+        if time.monotonic() >= next_attempt and runtime.abandoned():
+            next_attempt = time.monotonic() + RECOVERY_INTERVAL
+            trio.run(send_recovery, home)
+        time.sleep(0.1)

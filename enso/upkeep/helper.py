@@ -1,0 +1,40 @@
+"""The process that outlives the service: `python -m enso.upkeep.helper ERRAND [ARGUMENT]`."""
+
+import sys
+
+import trio
+
+from enso.core.errors import EnsoError
+from enso.home.paths import Home
+from enso.upkeep import updater
+from enso.upkeep.managers import manager_for
+from enso.upkeep.runtime import Runtime
+from enso.upkeep.units import SERVICE
+
+IDLE_PATIENCE = 600
+
+
+async def when_idle(runtime: Runtime, verb: str) -> None:
+    """Stop, restart or remove the unit, after the turn that asked for it has had its say."""
+    with trio.move_on_after(IDLE_PATIENCE):
+        await trio.sleep(1.5)  # daemon.json is up to a second behind.
+        while (daemon := runtime.daemon()) and daemon.accepted:  # noqa: ASYNC110
+            await trio.sleep(0.2)
+    await getattr(manager_for(SERVICE), verb)()
+
+
+def main(errand: str, argument: str = "") -> None:
+    runtime = Runtime(Home.locate())
+    try:
+        if errand == "unit":
+            trio.run(when_idle, runtime, argument)
+        elif errand == "apply":
+            trio.run(updater.apply, runtime, argument)
+        else:
+            trio.run(updater.recover, runtime)
+    except EnsoError as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,110 @@
+"""The records that releases and updates leave on disk."""
+
+import re
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+from attrs import Factory, frozen
+
+from enso.core.errors import EnsoError
+from enso.core.files import sha256
+from enso.core.place import Place
+
+BASE = "base"  # The requirements of an install without extras.
+
+Step = Literal["staged", "closed", "drained", "snapshot", "switched", "verified"]
+State = Literal["running", "succeeded", "refused", "deferred", "rolled_back"]
+
+
+def precedence(version: str) -> tuple[int, ...]:
+    """What orders releases: 1.10 follows 1.9, and 1.0 is 1.0.0."""
+    if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]{1,9}){0,3}", version):
+        raise EnsoError(f"{version[:40]!r} is not a release version, like 1.4.0.")
+    return (*map(int, version.split(".")), 0, 0, 0)[:4]
+
+
+@frozen
+class Artifact:
+    file: str
+    sha256: str
+    size: int
+
+    def __attrs_post_init__(self) -> None:
+        if not re.fullmatch(r"\w[\w.+-]*", self.file, re.ASCII):
+            raise ValueError(f"{self.file[:80]!r} is not a plain file name")
+
+
+@frozen
+class Manifest:
+    format: Literal[1]
+    version: str
+    requires_python: str
+    wheel: Artifact
+    requirements: dict[str, Artifact]  # A complete pinned list for BASE and for each extra.
+
+    def __attrs_post_init__(self) -> None:
+        precedence(self.version)
+
+    def pins(self, extras: list[str]) -> list[Artifact]:
+        if missing := [name for name in extras or [BASE] if name not in self.requirements]:
+            raise EnsoError(f"Release {self.version} has no requirements for {missing[0]!r}.")
+        return [self.requirements[name] for name in extras or [BASE]]
+
+    def directory(self, extras: list[str]) -> str:
+        """The name of the environment, which changes with anything installed in it."""
+        content = sha256(" ".join(each.sha256 for each in (self.wheel, *self.pins(extras))))
+        return f"{self.version}-{content[:12]}"
+
+
+@frozen
+class Install:
+    """runtime/install.json"""
+
+    version: str
+    release: str
+    feed: str
+    extras: list[str]
+    launcher: Path
+
+
+@frozen
+class Update:
+    """runtime/update.json: the latest update, whose `steps` are those it has completed."""
+
+    id: str
+    before: Install
+    after: Install
+    started_at: datetime
+    helper: str  # The process that is answerable for it.
+    patience: int  # Seconds to wait for accepted work.
+    report_to: Place | None = None
+    state: State = "running"
+    steps: list[str] = Factory(list)
+    reason: str = ""
+    ended_at: datetime | None = None
+
+    @property
+    def summary(self) -> str:
+        old, new = self.before.version, self.after.version
+        sentence = {
+            "running": f"Enso is updating from {old} to {new}.",
+            "succeeded": f"Enso was updated from {old} to {new}.",
+            "refused": f"Enso {new} was not installed, and {old} is unchanged.",
+            "deferred": f"The update to {new} was put off, and {old} is unchanged.",
+            "rolled_back": f"The update to {new} failed; Enso {old} and its data were restored.",
+        }[self.state]
+        return f"{sentence} {self.reason}".strip()
+
+
+@frozen
+class Daemon:
+    """runtime/daemon.json"""
+
+    pid: int
+    owner: str
+    version: str
+    mode: str
+    ready: bool
+    admitting: bool
+    accepted: list[str]

@@ -1,0 +1,200 @@
+"""Installing and controlling the user units of the service and of the viewer."""
+
+import os
+import shutil
+from pathlib import Path
+from typing import Literal
+
+import trio
+from attrs import frozen
+
+from enso.config.file import config_text
+from enso.core.errors import EnsoError
+from enso.home.paths import Home
+from enso.operations import Env, operation
+from enso.upkeep.errands import is_inside, send_helper
+from enso.upkeep.managers import Manager, manager_for
+from enso.upkeep.runtime import Runtime
+from enso.upkeep.unitfiles import Unit
+
+SERVICE, VIEWER = "enso", "enso-web"
+READY_SECONDS = 60
+Name = Literal["enso", "enso-web"]
+
+_ARGUMENTS = {SERVICE: ["serve"], VIEWER: ["web", "start", "--foreground"]}
+_SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
+# Where things are, never a credential: a unit file is not private.
+_CARRIED = (
+    "LANG",
+    "LC_ALL",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "NODE_EXTRA_CA_CERTS",
+    "CLAUDE_CONFIG_DIR",
+    "CODEX_HOME",
+    "OPENCODE_CONFIG_DIR",
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
+    "XDG_CACHE_HOME",
+)
+
+
+@frozen
+class Which:
+    unit: Name = "enso"
+
+
+@frozen
+class InstallUnit:
+    unit: Name = "enso"
+    arguments: list[str] | None = None
+    start: bool = True
+    force: bool = False  # Take the unit over from another home.
+
+
+@frozen
+class UnitStatus:
+    ok: bool
+    unit: str
+    manager: str
+    path: Path
+    installed: bool
+    active: bool
+    pid: int | None
+    search_path: str | None
+    notes: list[str]
+
+
+@operation("upkeep.units.install", needs_db=False)
+async def install(request: InstallUnit, env: Env) -> UnitStatus:
+    manager = manager_for(request.unit)
+    config_text(env.home)
+    env.source.current()  # The manager would restart for ever a service that cannot start.
+    if not request.force:
+        own_unit(manager, env.home, strict=True)
+    argv = [*Runtime(env.home).command(), *(request.arguments or _ARGUMENTS[request.unit])]
+    carried = {name: os.environ[name] for name in _CARRIED if os.environ.get(name)}
+    environment = {"ENSO_HOME": str(env.home.root), "PATH": _search_path(env.home), **carried}
+    manager.write(Unit(request.unit, argv, environment))
+    try:
+        await manager.enable()
+    except EnsoError as error:
+        raise EnsoError(f"Wrote {manager.path}, but {error.message}", hint=error.hint) from None
+    notes = manager.advice()
+    if request.start and (rival := await _rival(manager, env.home)):
+        notes.append(f"{rival} Stop that one, then run: enso service start")
+    elif request.start:
+        notes += await _carry_out("restart", manager, env)
+    return await _describe(manager, env.home, notes)
+
+
+@operation("upkeep.units.uninstall", needs_db=False)
+async def uninstall(request: Which, env: Env) -> UnitStatus:
+    manager = manager_for(request.unit)
+    notes = []
+    if own_unit(manager, env.home, strict=True):
+        notes = await _carry_out("remove", manager, env)
+    return await _describe(manager, env.home, notes)
+
+
+@operation("upkeep.units.start", needs_db=False)
+async def start(request: Which, env: Env) -> UnitStatus:
+    return await _control("start", request, env)
+
+
+@operation("upkeep.units.stop", needs_db=False)
+async def stop(request: Which, env: Env) -> UnitStatus:
+    return await _control("stop", request, env)
+
+
+@operation("upkeep.units.restart", needs_db=False)
+async def restart(request: Which, env: Env) -> UnitStatus:
+    return await _control("restart", request, env)
+
+
+@operation("upkeep.units.status", needs_db=False, watches=True)
+async def status(request: Which, env: Env) -> UnitStatus:
+    manager = manager_for(request.unit)
+    rival = await _rival(manager, env.home)
+    return await _describe(manager, env.home, [rival] if rival else [])
+
+
+def own_unit(manager: Manager, home: Home, *, strict: bool = False) -> Unit | None:
+    """The installed unit, if it serves this home. With `strict`, another home's is an error."""
+    unit = manager.read()
+    served = unit and unit.environment.get("ENSO_HOME")
+    if unit is None or served == str(home.root):
+        return unit
+    if strict:
+        raise EnsoError(
+            f"{manager.path} serves another home ({served or 'unnamed'}).",
+            hint="Set ENSO_HOME to that one, or take the unit over: enso service install --force",
+        )
+    return None
+
+
+async def _control(verb: str, request: Which, env: Env) -> UnitStatus:
+    manager = manager_for(request.unit)
+    if not own_unit(manager, env.home, strict=True):
+        raise EnsoError(f"There is no {manager.path}.", hint="Install it: enso service install")
+    if rival := await _rival(manager, env.home):
+        raise EnsoError(rival, hint="Stop it where it was started.")
+    if verb != "stop":
+        env.source.current()  # A running service outlasts a broken config.json; a new one cannot.
+    return await _describe(manager, env.home, await _carry_out(verb, manager, env))
+
+
+async def _carry_out(verb: str, manager: Manager, env: Env) -> list[str]:
+    """Have the manager act, now or, if that would end the caller, once Enso is idle."""
+    if manager.name == SERVICE and verb != "start" and is_inside(env) and await _pid(manager):
+        if verb == "restart" and env.source.problem:
+            raise env.source.problem
+        await send_helper(env.home, "unit", verb)
+        return ["This takes effect as soon as the work now running, yours included, has ended."]
+    await getattr(manager, verb)()
+    if manager.name == SERVICE and verb in ("start", "restart"):
+        await _until_ready(Runtime(env.home))
+    return []
+
+
+async def _until_ready(runtime: Runtime) -> None:
+    with trio.move_on_after(READY_SECONDS):
+        while not runtime.daemon():  # noqa: ASYNC110
+            await trio.sleep(0.05)
+        return
+    raise EnsoError(
+        f"The unit was started, but Enso was not ready within {READY_SECONDS} seconds.",
+        hint="See why: enso doctor, or enso serve",
+    )
+
+
+async def _pid(manager: Manager) -> int | None:
+    try:
+        return await manager.pid() if manager.path.exists() else None
+    except EnsoError:
+        return None  # Without a manager to ask, none is running it.
+
+
+async def _rival(manager: Manager, home: Home) -> str | None:
+    daemon = Runtime(home).daemon() if manager.name == SERVICE else None
+    if daemon and daemon.pid != await _pid(manager):
+        return f"Enso is running outside {manager.title} (pid {daemon.pid})."
+    return None
+
+
+async def _describe(manager: Manager, home: Home, notes: list[str]) -> UnitStatus:
+    unit = own_unit(manager, home)
+    pid = await _pid(manager) if unit else None
+    path = unit.environment.get("PATH") if unit else None
+    where = (manager.name, manager.title, manager.path)
+    return UnitStatus(True, *where, unit is not None, pid is not None, pid, path, notes)
+
+
+def _search_path(home: Home) -> str:
+    """The shell's PATH, since a manager's own has neither the agent CLIs nor what they run."""
+    folders = os.environ.get("PATH", "").split(os.pathsep)
+    # Version managers such as fnm put a link on the PATH that goes away with the shell.
+    if (node := shutil.which("node")) and (real := Path(node).resolve()).name == "node":
+        folders.append(str(real.parent))
+    lasting = (f for f in (*folders, *_SYSTEM_PATH) if os.path.isabs(f) and f != str(home.bin))
+    return os.pathsep.join(dict.fromkeys(lasting))

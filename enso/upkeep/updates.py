@@ -1,0 +1,256 @@
+"""The operations behind `enso update`. None of them does the updating: a helper does."""
+
+import os
+from pathlib import Path
+
+import trio
+from attrs import Factory, evolve, frozen
+
+from enso.core import lineage
+from enso.core.documents import to_json
+from enso.core.errors import EnsoError
+from enso.core.files import write_atomic
+from enso.core.locks import locked
+from enso.core.times import now
+from enso.home.version import version
+from enso.operations import Env, Nothing, operation
+from enso.upkeep import feed, updater
+from enso.upkeep.actor import tell_once
+from enso.upkeep.errands import is_inside, send_helper
+from enso.upkeep.managers import manager_for
+from enso.upkeep.model import Install, Update, precedence
+from enso.upkeep.runtime import Runtime
+from enso.upkeep.staging import stage
+from enso.upkeep.units import READY_SECONDS, SERVICE, VIEWER, own_unit
+
+RECOVER = "Finish it: enso update recover"
+
+
+@frozen
+class InstallRelease:
+    feed: str
+    bin_dir: str
+    extras: list[str] = Factory(list)
+
+
+@frozen
+class Check:
+    feed: str | None = None
+
+
+@frozen
+class Apply:
+    feed: str | None = None
+    patience: int = 600
+
+
+@frozen
+class Installed:
+    ok: bool
+    version: str
+    launcher: Path
+    notes: list[str]
+
+
+@frozen
+class Available:
+    ok: bool
+    version: str
+    latest: str | None  # None when there is no feed to ask.
+    available: bool
+
+
+@frozen
+class Standing:
+    """The installed version, and the latest update with its outcome."""
+
+    ok: bool
+    managed: bool
+    version: str
+    feed: str | None
+    admitting: bool
+    state: str | None
+    steps: list[str]
+    summary: str
+
+
+@operation("upkeep.updates.install", needs_db=False)
+async def install(request: InstallRelease, env: Env) -> Installed:
+    runtime, source = Runtime(env.home), feed.locate(request.feed)
+    manifest = await feed.read_manifest(source)
+    release, launcher = manifest.directory(request.extras), Path(request.bin_dir, "enso")
+    wanted = Install(manifest.version, release, source, request.extras, launcher)
+    env.home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    runtime.root.mkdir(mode=0o700, exist_ok=True)
+    with locked(runtime.update_lock) as ours:
+        _refuse_overlap(runtime, ours)
+        _check_adoption(runtime, wanted)
+        await stage(runtime, manifest, wanted, runtime.root / "cache" / "downloads")
+        runtime.write_launcher(launcher)
+        runtime.select(wanted)
+    notes = _stale_units(runtime)
+    if request.bin_dir not in os.environ.get("PATH", "").split(os.pathsep):
+        notes.append(f"Add {request.bin_dir} to your PATH to run it by name.")
+    return Installed(True, wanted.version, launcher, notes)
+
+
+@operation("upkeep.updates.check", needs_db=False, watches=True)
+async def check(request: Check, env: Env) -> Available:
+    install = Runtime(env.home).installed()
+    present = install.version if install else version()
+    if not (source := request.feed or (install and install.feed)):
+        return Available(True, present, None, False)
+    latest = (await feed.read_manifest(feed.locate(source))).version
+    return Available(True, present, latest, precedence(latest) > precedence(present))
+
+
+@operation("upkeep.updates.announce")
+async def announce(request: Check, env: Env) -> Available:
+    """`check`, and tell the user of each release once."""
+    found = await check(request, env)
+    if found.available and found.latest:
+        text = (
+            f"Enso {found.latest} is available; you have {found.version}. Nothing has been "
+            "installed. Ask me to update, or run `enso update apply`."
+        )
+        await tell_once(env, "release", found.latest, text)
+    return found
+
+
+@operation("upkeep.updates.apply", needs_db=False, watches=True)
+async def apply(request: Apply, env: Env) -> Standing:
+    """Hand the update to a helper. Only a caller that it will not wait for sees it through."""
+    runtime = Runtime(env.home)
+    before = runtime.managed()
+    _refuse_overlap(runtime, True)
+    source = feed.locate(request.feed or before.feed)
+    manifest = await feed.read_manifest(source)
+    if precedence(manifest.version) <= precedence(before.version):
+        summary = f"Enso {before.version} is up to date; the feed has {manifest.version}."
+        return evolve(_standing(env), ok=True, state="current", steps=[], summary=summary)
+    if (daemon := runtime.daemon()) and daemon.mode == "chat":
+        raise EnsoError(updater.CHAT_IS_OPEN, hint="Then, in a shell: enso update apply")
+    env.source.current()
+    if env.source.problem:  # The service could not start again, on either release.
+        raise env.source.problem
+    release = manifest.directory(before.extras)
+    after = evolve(before, version=manifest.version, release=release, feed=source)
+    origin, id = env.caller.origin, f"{now():%Y%m%dT%H%M%S%f}"
+    place = origin.place if origin else env.config.notify if is_inside(env) else None
+    update = Update(id, before, after, now(), lineage.myself(), request.patience, place)
+    with locked(runtime.update_lock) as ours:
+        _refuse_overlap(runtime, ours)
+        write_atomic(runtime.operations / id / feed.MANIFEST, to_json(manifest))
+        runtime.record(update)
+    with trio.CancelScope(shield=True):
+        await _hand_over(runtime, update)
+    if not is_inside(env):
+        await _follow(runtime, env, service_ran=daemon is not None and daemon.mode == "serve")
+    return _standing(env)
+
+
+@operation("upkeep.updates.status", needs_db=False, watches=True)
+async def status(request: Nothing, env: Env) -> Standing:
+    return _standing(env)
+
+
+@operation("upkeep.updates.recover", needs_db=False, watches=True)
+async def recover(request: Nothing, env: Env) -> Standing:
+    runtime = Runtime(env.home)
+    if not runtime.unfinished():
+        env.admission.open()  # A gate without a journal guards nothing.
+        return evolve(_standing(env), ok=True, summary="There is nothing to recover.")
+    if runtime.abandoned():
+        if is_inside(env):
+            await send_helper(env.home, "recover")
+        else:
+            await updater.recover(runtime)
+    if not is_inside(env):
+        await _follow(runtime, env, service_ran=False)
+    return evolve(_standing(env), ok=is_inside(env) or not runtime.unfinished())
+
+
+@operation("upkeep.updates.nudge", needs_db=False)
+async def nudge(request: Nothing, env: Env) -> None:
+    env.changed("upkeep")
+
+
+def _standing(env: Env) -> Standing:
+    runtime = Runtime(env.home)
+    install, update = runtime.installed(), runtime.last_update()
+    state: str | None = update.state if update else None
+    summary = update.summary if update else "No update has been applied."
+    if update and runtime.abandoned():
+        state = "interrupted"
+        summary = f"The update to {update.after.version} was interrupted. {RECOVER}"
+    return Standing(
+        state in (None, "running", "succeeded"),
+        install is not None,
+        install.version if install else version(),
+        feed.shown(install.feed) if install else None,
+        env.admission.is_open,
+        state,
+        update.steps if update else [],
+        summary,
+    )
+
+
+def _refuse_overlap(runtime: Runtime, lock_is_ours: bool) -> None:
+    if runtime.abandoned():
+        raise EnsoError("An earlier update was interrupted.", hint=RECOVER)
+    if runtime.unfinished() or not lock_is_ours:
+        raise EnsoError("An update is already under way.", hint="Follow it: enso update status")
+
+
+def _check_adoption(runtime: Runtime, wanted: Install) -> None:
+    """Installing takes no snapshot, so over existing data it must not change the version."""
+    install = runtime.installed()
+    present = install.version if install else version()
+    if install and precedence(wanted.version) != precedence(present):
+        raise EnsoError(
+            f"This home already has a managed Enso {present}, and the feed has {wanted.version}.",
+            hint="Move to a newer release safely: enso update apply --feed FEED",
+        )
+    if runtime.home.db.exists() and precedence(wanted.version) < precedence(present):
+        raise EnsoError(f"Release {wanted.version} is older than the {present} this home has used.")
+    if wanted.launcher.exists() and b"enso" not in wanted.launcher.read_bytes()[:4096].lower():
+        raise EnsoError(f"{wanted.launcher} is some other program.", hint="Choose a --bin-dir.")
+
+
+def _stale_units(runtime: Runtime) -> list[str]:
+    """A unit follows updates only if it starts Enso through the launcher."""
+    notes = []
+    for name, group in ((SERVICE, "service"), (VIEWER, "web")):
+        unit = own_unit(manager_for(name), runtime.home)
+        if unit and unit.argv[:1] != runtime.command():
+            notes.append(
+                f"Move the {name} unit to this install: {runtime.command()[0]} {group} install"
+            )
+    return notes
+
+
+async def _hand_over(runtime: Runtime, update: Update) -> None:
+    log = runtime.operations / update.id / "helper.log"
+    with trio.move_on_after(READY_SECONDS):
+        await send_helper(runtime.home, "apply", update.id, output=log)
+        while (seen := runtime.last_update()) and seen.helper == update.helper:  # noqa: ASYNC110
+            await trio.sleep(0.05)
+        return
+    reason = f"Its helper did not start; see {log}."
+    runtime.record(evolve(update, state="refused", reason=reason, ended_at=now()))
+
+
+async def _follow(runtime: Runtime, env: Env, *, service_ran: bool) -> None:
+    """Pass on each step, and return once the helper has gone and the service is back."""
+    told = 0
+    while update := runtime.last_update():
+        for step in update.steps[told:]:
+            await env.emit(step)
+        told = len(update.steps)
+        ours = update.helper == lineage.myself()
+        if ours or not lineage.is_alive(update.helper):
+            break
+        await trio.sleep(0.1)
+    with trio.move_on_after(READY_SECONDS if service_ran and not runtime.unfinished() else 0):
+        while not ((daemon := runtime.daemon()) and daemon.admitting):  # noqa: ASYNC110
+            await trio.sleep(0.05)
