@@ -40,7 +40,7 @@ class Courier(Actor[Wake]):
     async def stop(self, ctx: Context[Wake]) -> None:
         """Let what can go at once go: a send cut short is the one that might be repeated."""
         self.delivery.closing.set()
-        if self._round:
+        if self._round is not None:
             await self._round.wait()
 
     async def _deliver(self, ended: trio.Event) -> None:

@@ -110,7 +110,8 @@ async def drop(request: One, env: Env) -> Outgoing:
 
 
 async def _destination(to: str | None, env: Env, transports: Transports) -> Place:
-    named, origin = to or env.caller.get("BEAT_NOTIFY"), env.caller.origin
+    named = to or env.caller.get("BEAT_NOTIFY") or env.caller.get("JOB_NOTIFY")
+    origin = env.caller.origin
     place = Place.parse(named) if named else origin.place if origin else fallback_place(env)
     if place.transport == "terminal":
         env.home.workspace(place.channel)

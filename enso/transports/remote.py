@@ -72,11 +72,11 @@ class Remote(Transport):
 
     async def post_note(self, place: Place, text: str, buttons: Sequence[Button] = ()) -> str:
         pace = self.paces[place.channel]
-        if not buttons:
+        if not is_question(buttons):
             pace.give_way()
         elif pace.held:
             raise TryLater(f"{self.name.title()} asked for a pause.", pace.held)
-        else:  # It may ask a question, so it stands in line rather than starve behind replies.
+        else:  # A question stands in line, rather than starve behind replies.
             await trio.sleep(pace.reserve(spend_owed=False))
         with self._heeding(place):
             return await self._post(place, text, buttons)
@@ -117,6 +117,11 @@ class Remote(Transport):
 
     @abstractmethod
     async def _delete(self, place: Place, note: str) -> None: ...
+
+
+def is_question(buttons: Sequence[Button]) -> bool:
+    """A note that offers a choice. One button alone is only a status note's Stop."""
+    return len(buttons) > 1
 
 
 async def courtesy(call: Callable[[], Awaitable[object]]) -> None:

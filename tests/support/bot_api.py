@@ -4,7 +4,7 @@ import itertools
 import json
 import re
 import time
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from tests.support.chat_server import ChatServer, Refusal, nested, parameters
 
@@ -103,8 +103,8 @@ class BotApi(ChatServer):
 
     # The wire.
 
-    def handle(self, request, body):
-        path = urlsplit(request.path).path
+    def route(self, request, body):
+        path = unquote(urlsplit(request.path).path)
         if path.startswith(f"/file/bot{TOKEN}/files/"):
             data = self._files.get(path.rpartition("/")[2])
             act = lambda: (404, {}, {}) if data is None else (200, data, {})  # noqa: E731

@@ -40,6 +40,10 @@ class ChatServer(Loopback):
     def called(self, method):
         return [params for name, params in self.calls if name == method]
 
+    def handle(self, request, body):
+        if len(body) == int(request.headers.get("content-length", 0)):  # Else the client died.
+            self.route(request, body)
+
     def serve(self, request, method, params, act):
         """Answer with `act()`'s (status, body, headers), unless a fault is due."""
         self.calls.append((method, params))

@@ -118,7 +118,7 @@ class SlackApi(ChatServer):
 
     # The wire.
 
-    def handle(self, request, body):
+    def route(self, request, body):
         url = urlsplit(request.path)
         _, kind, name, *_ = url.path.split("/")
         if kind == "link":

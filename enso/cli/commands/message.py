@@ -29,7 +29,7 @@ def message() -> None:
 def send(text: str, to: str | None, action_key: str | None) -> None:
     """Send Markdown text; `-` reads it from stdin.
 
-    Without --to it goes to the beat's saved place, else the turn's own chat, else `notify`.
+    Without --to it goes to the beat's or job's place, else the turn's own chat, else `notify`.
 
     Example: enso message send "The backup is done" --to telegram:123456
     """

@@ -21,7 +21,7 @@ from enso.transports.remote import Bot, Remote, courtesy
 from enso.transports.slack import context, files, inbound
 from enso.transports.slack.api import Api, BadToken, Json, Refused, order
 from enso.transports.slack.directory import Directory
-from enso.transports.slack.render import Part, escape, render
+from enso.transports.slack.render import MAX_TEXT, Part, escape, render
 
 CONTRACT = """\
 [Formatting for Slack]
@@ -184,15 +184,9 @@ class Slack(Remote):
         }
 
     async def _post(self, place: Place, text: str, buttons: Sequence[Button]) -> str:
-        note = _note(text, buttons)
         metadata = {"event_type": context.NOTE, "event_payload": {"note": True}}
-        posted = await self.api.call(
-            "chat.postMessage",
-            text=note["text"],
-            blocks=note["blocks"] or None,
-            metadata=metadata,
-            **await self._to(place),
-        )
+        note = _note(text, buttons) | await self._to(place)
+        posted = await self.api.call("chat.postMessage", metadata=metadata, **note)
         return str(posted["ts"])
 
     async def _edit(self, place: Place, note: str, text: str, buttons: Sequence[Button]) -> None:
@@ -203,9 +197,8 @@ class Slack(Remote):
 
 
 def _note(text: str, buttons: Sequence[Button]) -> Json:
-    """An update that gave no blocks would leave the old buttons showing."""
-    whole = escape(text).encode()
-    short = whole[:MAX_NOTE].decode(errors="ignore") + "…" * (len(whole) > MAX_NOTE)
+    whole = escape(text)
+    shown = whole[:MAX_NOTE] + "…" * (len(whole) > MAX_NOTE)
     elements = [
         {
             "type": "button",
@@ -216,8 +209,10 @@ def _note(text: str, buttons: Sequence[Button]) -> Json:
         for index, button in enumerate(buttons)
     ]
     # Plain text, so that a command put up for approval is shown exactly, asterisks and all.
-    blocks = [{"type": "section", "text": _plain(short)}, {"type": "actions", "elements": elements}]
-    return {"text": short, "blocks": blocks if buttons else []}
+    blocks: list[Json] = [{"type": "section", "text": _plain(shown)}]
+    if elements:
+        blocks.append({"type": "actions", "elements": elements})
+    return {"text": whole.encode()[:MAX_TEXT].decode(errors="ignore"), "blocks": blocks}
 
 
 def _plain(text: str) -> Json:

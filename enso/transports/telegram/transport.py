@@ -13,7 +13,7 @@ from enso.store import Database
 from enso.transports.attachments import with_files
 from enso.transports.base import Button, Health, Inbox, Incoming, Prepared, Rejected, Upload
 from enso.transports.pace import Pace
-from enso.transports.remote import Bot, Remote
+from enso.transports.remote import Bot, Remote, is_question
 from enso.transports.splitting import utf16
 from enso.transports.telegram.api import MAX_DOWNLOAD, Api
 from enso.transports.telegram.poller import Poller
@@ -105,7 +105,10 @@ class Telegram(Remote):
 
     async def _post(self, place: Place, text: str, buttons: Sequence[Button]) -> str:
         return await self._message(
-            place, _clipped(text), disable_notification=True, **_keyboard(buttons)
+            place,
+            _clipped(text),
+            disable_notification=not is_question(buttons),
+            **_keyboard(buttons),
         )
 
     async def _edit(self, place: Place, note: str, text: str, buttons: Sequence[Button]) -> None:

@@ -1,0 +1,201 @@
+"""The delivery guarantee, under kills and a network that fails in every way at once.
+
+The seed fixes the script of messages and kills; where each lands is up to the scheduler.
+"""
+
+import os
+import random
+import re
+import time
+from collections import Counter, defaultdict
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from tests.support.bot_api import BotApi
+from tests.support.chat_server import DROP, LOSE_ANSWER
+from tests.support.harness import PATIENCE, is_running, until
+from tests.support.slack_api import BOT, SlackApi
+
+FAULTS = (429, 500, 502, DROP, LOSE_ANSWER)
+DELIVERED = "SELECT count(*) FROM _enso_outbox WHERE state = 'delivered'"
+NAME = re.compile(r"\bm\d{5}\b")
+
+
+class Storm:
+    """People writing in many chats over both platforms, while things break."""
+
+    def __init__(self, enso, bot, slack, seed, people):
+        self.enso, self.bot, self.slack = enso, bot, slack
+        self.random = random.Random(seed)
+        self.people = range(100, 100 + people)
+        self.said = defaultdict(list)  # Names, by conversation.
+        self.long = set()
+        self.faults = Counter()
+        self._again, self._roots = [], {}
+
+    def configure(self):
+        self.slack.users |= {f"U{n}": f"Person {n}" for n in self.people}
+        self.slack.channels |= {f"C{n}": f"room-{n}" for n in self.people}
+        places = [
+            f"{kind}{n}" for n in self.people for kind in ("telegram:", "slack:dm:U", "slack:C")
+        ]
+        self.enso.configure(**self.bot.config())
+        self.enso.configure(**self.slack.config())
+        self.enso.configure(
+            bindings=dict.fromkeys(places, "default"),
+            transports={"telegram": {"allowed_users": list(self.people)}},
+            agent={"live_seconds": 30 if os.environ.get("ENSO_SOAK_LIVE") else 0},
+        )
+
+    def fail_calls(self, share):
+        dice = random.Random(self.random.random())
+
+        def chaos(method):
+            if dice.random() >= share:
+                return None
+            self.faults[fault := dice.choice(FAULTS)] += 1
+            self.faults[method, fault] += 1
+            return fault
+
+        self.bot.chaos = self.slack.chaos = chaos
+
+    def say(self, number):
+        name, person = f"m{number:05}", self.random.choice(self.people)
+        text = f"SAY: {name}"
+        if (roll := self.random.random()) < 0.1:
+            self.long.add(name)
+            text = f"RUN: for p in a b; do echo {name} $p $(yes word | head -500); echo; done"
+        elif roll < 0.3:  # A tool in a session of its own, which a kill leaves running.
+            text = f"RUN: sleep 0.3; echo {name}"
+        send = self.random.choice([self._telegram, self._telegram, self._direct, self._channel])
+        self.said[send(text, person)].append(name)
+
+    def _telegram(self, text, person):
+        id = self.bot.say(text, user=person)
+        self._again.append(lambda: self.bot.say(text, user=person, message_id=id))
+        return (person,)
+
+    def _direct(self, text, person):
+        self._slack(text, f"D{person}", person, None)
+        return f"D{person}", None
+
+    def _channel(self, text, person):
+        root = self._roots.get(person) if self.random.random() < 0.8 else None
+        ts = self._slack(f"<@{BOT}> {text}", f"C{person}", person, root)
+        self._roots[person] = root or ts
+        return f"C{person}", root or ts
+
+    def _slack(self, text, channel, person, thread):
+        ts = self.slack.say(text, channel, f"U{person}", thread)
+        (message,) = (each for each in list(self.slack.messages[channel]) if each["ts"] == ts)
+        self._again.append(lambda: self.slack.announce(channel, message))
+        return ts
+
+    def disturb(self):
+        sockets = self.slack.sockets
+        for share, name, act in (
+            (0.15, "duplicate", lambda: self.random.choice(self._again)()),
+            (0.03, "socket dropped", sockets.drop),
+            (0.01, "socket refreshed", sockets.refresh),
+            (0.05, "envelopes retried", sockets.retry),
+            (0.02, "envelopes given up", sockets.unacknowledged.clear),
+        ):
+            if self.random.random() < share:
+                self.faults[name] += 1
+                act()
+
+    def heard(self, conversation):
+        return (self.bot if len(conversation) == 1 else self.slack).replies(*conversation)
+
+    def unanswered(self):
+        said = {name for names in self.said.values() for name in names}
+        return said - {NAME.search(text)[0] for key in self.said for text in self.heard(key)}
+
+
+def run_storm(enso, seed, messages, kills, people):
+    with BotApi(burst=30) as bot, SlackApi(burst=30) as slack:
+        storm = Storm(enso, bot, slack, seed, people)
+        storm.configure()
+        service = enso.serve()
+        until(lambda: enso.sql("SELECT 1 FROM _enso_marks WHERE name LIKE 'slack:%'"))
+        storm.fail_calls(0.06)
+        kill_at = set(storm.random.sample(range(2, messages), kills))
+        for number in range(messages):
+            storm.say(number)
+            storm.disturb()
+            time.sleep(storm.random.random() * 0.1)
+            if number in kill_at:
+                time.sleep(storm.random.random() * 0.5)
+                service.kill()
+                service.wait()
+                service = enso.spawn("serve")  # Messages keep coming while it starts.
+            # People wait for answers, so that kills meet every stage and not only a long queue.
+            until(lambda number=number: enso.sql(DELIVERED)[0][0] > number - 4 - people * 4)
+        drain(enso, storm)
+        service.terminate()
+        assert service.wait(PATIENCE) == 0
+        check(enso, storm, kills)
+
+
+def drain(enso, storm):
+    storm.fail_calls(0)
+    while waiting := len(storm.unanswered()):
+        until(lambda: len(storm.unanswered()) < waiting)
+    until(lambda: not enso.sql("SELECT 1 FROM _enso_outbox WHERE state <> 'delivered'"))
+
+
+def check(enso, storm, kills):
+    interrupted, repeats = set(), 0
+    for conversation, names in storm.said.items():
+        heard = storm.heard(conversation)
+        if len(conversation) == 1:  # The one exception: Telegram may get a part twice running.
+            distinct = [text for at, text in enumerate(heard) if heard[at - 1 : at] != [text]]
+            repeats, heard = repeats + len(heard) - len(distinct), distinct
+        interrupted |= {NAME.search(text)[0] for text in heard if "interrupted" in text}
+        expected = []
+        for name in names:
+            parts = [" a", " b"] if name in storm.long else [""]
+            expected += (
+                [f"{name} interrupted"] if name in interrupted else [name + p for p in parts]
+            )
+        assert list(map(gist, heard)) == expected, conversation
+
+    calls = enso.calls()
+    runs = Counter(NAME.search(call["prompt"].rpartition("[Message]")[2])[0] for call in calls)
+    assert [name for name, times in runs.items() if times > 1] == []
+    lost_answers = storm.faults["sendMessage", LOSE_ANSWER]
+    assert repeats <= lost_answers + kills * len(storm.people)
+    assert left_behind(enso) == []
+    assert "crashed" not in enso.home.log.read_text()
+    faults = {name: times for name, times in storm.faults.items() if not isinstance(name, tuple)}
+    print(f"\n{sum(map(len, storm.said.values()))} messages, {kills} kills, {faults}")
+    print(f"{len(interrupted)} reported as interrupted, {repeats} Telegram parts repeated")
+    print(f"{storm.bot.throttled + storm.slack.throttled} sends were over a chat's rate")
+
+
+def gist(text):
+    name = NAME.search(text)[0]
+    return f"{name} interrupted" if "interrupted" in text else text.partition(" word")[0]
+
+
+def left_behind(enso):
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            ours = process.environ().get("ENSO_HOME") == str(enso.home.root)
+            if ours and process.pid != os.getpid() and is_running(process.pid):
+                found.append(process.cmdline())
+    return found
+
+
+def test_no_message_is_lost_in_a_small_storm(enso):
+    run_storm(enso, seed=3, messages=30, kills=2, people=2)
+
+
+@pytest.mark.soak
+def test_no_message_is_lost_in_a_long_storm(enso):
+    """ENSO_SOAK_MESSAGES and ENSO_SOAK_SEED vary it; ENSO_SOAK_LIVE=1 keeps providers alive."""
+    messages = int(os.environ.get("ENSO_SOAK_MESSAGES", 2000))
+    run_storm(enso, int(os.environ.get("ENSO_SOAK_SEED", 1)), messages, messages // 20, people=6)
