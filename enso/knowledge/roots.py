@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from attrs import frozen
@@ -66,13 +66,18 @@ def clean_path(path: str) -> str:
     )
 
 
-def walk(folder: Path | str, prefix: str = "") -> Iterator[tuple[str, os.DirEntry[str]]]:
-    """Everything below a folder but hidden names and folders. Symlinks are listed, not entered."""
+def walk(
+    folder: Path | str, prefix: str = "", *, strict: bool = False
+) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    """Everything below a folder but hidden names and folders. Symlinks are listed, not entered.
+
+    A folder that cannot be listed counts as empty, unless `strict`.
+    """
     entries = []
-    with suppress(OSError), os.scandir(folder) as listing:
+    with nullcontext() if strict else suppress(OSError), os.scandir(folder) as listing:
         entries = [entry for entry in listing if entry.name[0] != "."]
     for entry in entries:
         if entry.is_dir(follow_symlinks=False):
-            yield from walk(entry.path, f"{prefix}{entry.name}/")
+            yield from walk(entry.path, f"{prefix}{entry.name}/", strict=strict)
         else:
             yield prefix + entry.name, entry

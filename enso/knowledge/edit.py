@@ -1,0 +1,77 @@
+"""Creating and changing notes. Callers hold the knowledge lock."""
+
+import os
+from pathlib import Path
+
+from enso.core import frontmatter
+from enso.core.errors import EnsoError, check_size
+from enso.core.files import decode, sha256, write_atomic
+from enso.knowledge.library import Library
+from enso.knowledge.links import key
+from enso.knowledge.model import MAX_NOTE, File, is_note
+from enso.knowledge.roots import Root, clean_path
+
+_BOM = b"\xef\xbb\xbf"
+SHORTEST_HASH = 8
+
+
+def note_path(path: str) -> str:
+    return clean_path(path if is_note(path.strip()) else f"{clean_path(path)}.md")
+
+
+def vacancy(root: Root, path: str) -> Path:
+    """Where a new file may go: nothing is there, and no file stands where a folder must."""
+    place = root.locate(path)
+    if os.path.lexists(place):
+        raise EnsoError(f"{root.name}:{path} already exists.", hint="Choose another name.")
+    if blocker := next((parent for parent in place.parents if parent.is_file()), None):
+        raise EnsoError(f"{blocker} is a file, so nothing can go below it.")
+    return place
+
+
+def create(library: Library, root: Root, path: str, text: str) -> File:
+    note = File(root, note_path(path))
+    if twin := next((f for f in library.below(root.name, "") if f.key == note.key), None):
+        raise EnsoError(f"{twin.ref} already exists.", hint="Change it with: enso knowledge update")
+    write_atomic(vacancy(root, note.path), _ended(text))
+    return note
+
+
+def update(note: File, text: str, expected_hash: str | None, *, append: bool) -> None:
+    """Replace a note's text or add to it, in the line ends it was saved with."""
+    if not note.is_note:
+        raise EnsoError(f"{note.ref} is an attachment, not a Markdown note.")
+    saved = note.read()
+    if expected_hash is not None or not append:
+        _check_hash(note, saved, key(expected_hash or "").strip())
+    old, new = decode(saved, note.ref), _ended(text.replace("\r\n", "\n"))
+    whole = _ended(old) + new if append else _with_header(old, new)
+    if b"\r\n" in saved:
+        whole = whole.replace("\n", "\r\n")
+    rewrite(note, (_BOM if saved.startswith(_BOM) else b"") + whole.encode())
+
+
+def rewrite(note: File, content: bytes) -> None:
+    check_size(note.ref, len(content), MAX_NOTE)
+    place = note.root.locate(note.path)
+    write_atomic(place, content, place.stat().st_mode & 0o777)
+
+
+def _check_hash(note: File, saved: bytes, expected: str) -> None:
+    hint = f"Read it and its hash, then try again: enso knowledge show '{note.ref}' --json"
+    if len(expected) < SHORTEST_HASH:
+        raise EnsoError(f"Replacing {note.ref} needs its --expected-hash.", hint=hint)
+    if not sha256(saved).startswith(expected):
+        raise EnsoError(f"{note.ref} has changed since you read it: the hash differs.", hint=hint)
+
+
+def _with_header(old: str, new: str) -> str:
+    """New text keeps the old frontmatter unless it brings its own. An empty header drops it."""
+    header, body = frontmatter.split(new)
+    if header is None:
+        return _ended(old.removesuffix(frontmatter.split(old)[1])) + new
+    return new if header.strip() else body
+
+
+def _ended(text: str) -> str:
+    return text if not text or text.endswith("\n") else text + "\n"

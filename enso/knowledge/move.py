@@ -1,0 +1,159 @@
+"""Moving a note, an attachment or a folder so that every link still leads where it led."""
+
+import os
+import posixpath
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from urllib.parse import quote
+
+from attrs import frozen
+
+from enso.core.errors import EnsoError
+from enso.knowledge.edit import note_path, rewrite, vacancy
+from enso.knowledge.library import Library
+from enso.knowledge.links import Link, find_links, key, markdown_link, wiki_link
+from enso.knowledge.model import File, is_note, without_suffix
+from enso.knowledge.roots import Root, clean_path
+
+_UNLINKABLE = re.compile(r"[\[\]#|`]")
+
+
+@frozen
+class Moved:
+    source: str
+    destination: str
+    files: int
+    repaired: list[str]
+    unread: list[str]  # Notes too large to read, whose links were not looked at.
+
+
+def move_file(library: Library, file: File, root: Root, path: str) -> Moved:
+    """`path` is the new name or, if it is empty or ends in a slash, the folder to move into."""
+    if not path or path.endswith("/") or library.below(root.name, clean_path(path)):
+        path = posixpath.join(path, posixpath.basename(file.path))
+    path = note_path(path) if file.is_note else clean_path(path)
+    return _move(library, file, File(root, path), {file: File(root, path)})
+
+
+def move_folder(library: Library, folder: File, root: Root, path: str) -> Moved:
+    if not path or path.endswith("/"):
+        path += posixpath.basename(folder.path)
+    target = File(root, clean_path(path))
+    if f"{target.ref}/".startswith(f"{folder.ref}/"):
+        raise EnsoError(f"{folder.ref} cannot move into itself.")
+    files = library.below(folder.root.name, folder.path)
+    moves = {f: File(root, target.path + f.path.removeprefix(folder.path)) for f in files}
+    return _move(library, folder, target, moves)
+
+
+def _move(before: Library, source: File, target: File, moves: dict[File, File]) -> Moved:
+    """Every repair is worked out before anything is touched, so a refusal changes nothing."""
+    origin, place = source.root.locate(source.path), target.root.locate(target.path)
+    if key(source.ref) != key(target.ref) or not place.exists() or not place.samefile(origin):
+        vacancy(target.root, target.path)
+    _check_names(before, moves)
+    after = Library(before.roots.values(), (moves.get(file, file) for file in before.files))
+    plan = _Plan(before, after, moves)
+    repairs, unread = {}, []
+    for note in before.notes:
+        try:
+            content = note.read()
+        except EnsoError:
+            unread.append(note.ref)
+            continue
+        if (repaired := plan.repair(note, content)) != content:
+            repairs[moves.get(note, note)] = repaired
+    place.parent.mkdir(parents=True, exist_ok=True)
+    origin.rename(place)
+    for note, content in repairs.items():
+        rewrite(note, content)
+    _prune(source)
+    return Moved(source.ref, target.ref, len(moves), [note.ref for note in repairs], unread)
+
+
+def _check_names(library: Library, moves: dict[File, File]) -> None:
+    taken = {(f.root.name, f.key): f for f in library.files if f not in moves}
+    for new in moves.values():
+        if twin := taken.get((new.root.name, new.key)):
+            raise EnsoError(f"{twin.ref} already exists.", hint="Choose another name.")
+
+
+def _prune(gone: File) -> None:
+    """Remove the folders that the move left empty."""
+    folder = gone.folder
+    with suppress(OSError):
+        while folder:
+            os.rmdir(gone.root.path / folder)
+            folder = posixpath.dirname(folder)
+
+
+@frozen
+class _Plan:
+    before: Library
+    after: Library
+    moves: dict[File, File]
+
+    def repair(self, note: File, content: bytes) -> bytes:
+        """Only the targets of links change. Every other byte, valid UTF-8 or not, stays."""
+        text = content.decode(errors="surrogateescape")
+        pieces, done = [], 0
+        for link in find_links(text):
+            if (spelling := self._respell(link, note)) is not None:
+                pieces += [text[done : link.start], spelling]
+                done = link.end
+        return "".join([*pieces, text[done:]]).encode(errors="surrogateescape")
+
+    def _respell(self, link: Link, note: File) -> str | None:
+        """The link's new target, if it needs one. It may, even when neither of its ends moves."""
+        found = self.before.resolve(link, note)
+        if len(found) != 1 or not link.target:
+            return None
+        source, target = self.moves.get(note, note), self.moves.get(found[0], found[0])
+        # Other Markdown readers follow only an exact relative path, so keep one exact.
+        goes_stale = not link.wiki and _is_exact(link, note, found[0])
+        goes_stale = goes_stale and not _is_exact(link, source, target)
+        if not goes_stale and self.after.resolve(link, source) == [target]:
+            return None
+        for spelling in _spellings(link, source, target):
+            new = wiki_link(spelling) if link.wiki else markdown_link(spelling)
+            if (
+                new
+                and not _UNLINKABLE.search(spelling)
+                and self.after.resolve(new, source) == [target]
+            ):
+                return spelling
+        raise EnsoError(
+            f"The link {link} in {note.ref} could not be made to reach {target.ref}.",
+            hint="Choose a name without any of [ ] # | `.",
+        )
+
+
+def _relative(source: File, target: File) -> str:
+    return posixpath.relpath(f"/{target.path}", f"/{source.folder}")
+
+
+def _is_exact(link: Link, source: File, target: File) -> bool:
+    same_root = source.root == target.root
+    return same_root and posixpath.normpath(link.target) == _relative(source, target)
+
+
+def _spellings(link: Link, source: File, target: File) -> Iterator[str]:
+    """Ways to write the link, those closest to how it was written first."""
+    relative = _relative(source, target)
+    paths = [target.path, f"./{relative}".replace("./../", "../", 1), target.ref]
+    if not link.wiki:
+        paths.insert(0, relative)
+    elif link.target.startswith("."):
+        paths.insert(0, paths[1])
+    elif "/" not in link.target:
+        paths.insert(0, posixpath.basename(target.path))
+    if source.root != target.root:
+        paths = [target.ref]
+    for path in paths:
+        if not link.wiki:
+            yield re.sub(r"[\s\[\]()<>#%|`\\?]", lambda odd: quote(odd[0]), path)
+            continue
+        if not is_note(link.target):
+            yield without_suffix(path)
+        yield path

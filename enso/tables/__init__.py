@@ -1,0 +1,1 @@
+"""The owner's own SQLite tables in enso.db, and the catalog that lets an agent find them."""

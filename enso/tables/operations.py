@@ -1,0 +1,119 @@
+"""Finding, reading and changing the owner's tables."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any
+
+import apsw
+import trio
+from attrs import frozen
+
+from enso.core.errors import EnsoError, check_size
+from enso.operations import Env, operation
+from enso.store.schema import open_reader
+from enso.tables import store
+from enso.tables.model import Executed, Rows, Schema, Table
+
+MAX_DESCRIPTION = 4000
+MAX_ROWS = 100_000
+LONGEST_QUERY = 60
+LONGEST_EXEC = 30  # Every other write, a new message's included, waits behind it.
+
+
+@frozen
+class ListTables:
+    all: bool = False
+
+
+@frozen
+class Named:
+    name: str
+
+
+@frozen
+class Register:
+    name: str
+    description: str
+    title: str = ""
+    sql: str = ""
+
+
+@frozen
+class Exec:
+    sql: str
+    params: Any = None
+    timeout: float = store.DEADLINE
+
+
+@frozen
+class Query(Exec):
+    limit: int = store.ROWS
+
+
+@operation("tables.list")
+async def list_tables(request: ListTables, env: Env) -> list[Table]:
+    tables = await env.db.read(store.list_tables)
+    return [table for table in tables if table.registered or request.all]
+
+
+@operation("tables.schema")
+async def schema(request: Named, env: Env) -> Schema:
+    return await env.db.read(store.describe, request.name)
+
+
+@operation("tables.register")
+async def register(request: Register, env: Env) -> Table:
+    title, description = request.title.strip(), request.description.strip()
+    if not description:
+        raise EnsoError("A table needs a description: it is how an agent knows what it holds.")
+    check_size("The title and description", len(f"{title}{description}".encode()), MAX_DESCRIPTION)
+    _check(Exec(request.sql), LONGEST_EXEC)
+    with _deferred_constraints():
+        return await env.db.write(store.register, request.name, title, description, request.sql)
+
+
+@operation("tables.unregister")
+async def unregister(request: Named, env: Env) -> Named:
+    if not await env.db.write(store.unregister, request.name):
+        raise EnsoError(f"{request.name} is not registered.", hint="See: enso table list")
+    return request
+
+
+@operation("tables.query")
+async def query(request: Query, env: Env) -> Rows:
+    """On a connection of its own, so that slow queries cannot use up the service's readers."""
+    _check(request, LONGEST_QUERY)
+    if not 0 < request.limit <= MAX_ROWS:
+        raise EnsoError(f"The limit must be between 1 and {MAX_ROWS:,} rows.")
+
+    def read() -> Rows:
+        with closing(open_reader(env.home.db)) as db:
+            return store.query(db, request.sql, request.params, request.limit, request.timeout)
+
+    return await trio.to_thread.run_sync(read)
+
+
+@operation("tables.exec")
+async def execute(request: Exec, env: Env) -> Executed:
+    _check(request, LONGEST_EXEC)
+    with _deferred_constraints():
+        return await env.db.write(store.execute, request.sql, request.params, request.timeout)
+
+
+@contextmanager
+def _deferred_constraints() -> Iterator[None]:
+    """These fail at the commit, after the guard has finished."""
+    try:
+        yield
+    except apsw.ConstraintError as error:
+        raise EnsoError(f"SQLite refused it: {error}") from None
+
+
+def _check(request: Exec, longest: int) -> None:
+    check_size("The SQL", len(request.sql.encode()))
+    if "\0" in request.sql:
+        raise EnsoError("The SQL holds a NUL character.", hint="Save it as UTF-8.")
+    if not isinstance(request.params, list | dict | None):
+        raise EnsoError("The parameters must be a JSON array for ?, or an object for :name.")
+    if not 0 < request.timeout <= longest:
+        raise EnsoError(f"The timeout must be above 0 and at most {longest} seconds.")
