@@ -46,7 +46,7 @@ class Execution:
     async def perform(self, stages: Stages, locks: ExitStack) -> Result:
         """The group's lock joins `locks`, to be held until the row is closed."""
         try:
-            result = await self._gates(locks) or await self._work(stages)
+            result = await self._gates(stages, locks) or await self._work(stages)
         except EnsoError as error:
             result = Result("error", error=str(error))
         if not self._checked:
@@ -75,10 +75,12 @@ class Execution:
         await self._react(result)
         return result
 
-    async def _gates(self, locks: ExitStack) -> Result | None:
+    async def _gates(self, stages: Stages, locks: ExitStack) -> Result | None:
         """How the run ends, if it ends before its work."""
         header, found = self.job.header, ""
-        # Before the prerun, which may use up what it finds.
+        # These two come before the prerun, which may use up what it finds.
+        if header.stage and not await stages.ready(header.project or "", header.stage):
+            return Result("no_work")
         if header.agent and (held := await background_held(self._env)):
             return Result("skipped", error=held)
         if header.prerun:

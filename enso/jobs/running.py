@@ -41,10 +41,14 @@ async def run_job(
                 await miss(env, job, due, "the run before it had not finished")
             return None
         notify = None if trigger == "manual" else job.header.notify or fallback_place(env)
-        # Shielded, or a stop could leave a row that was opened but never seen.
-        with trio.CancelScope(shield=True):
-            run = await env.db.write(store.open_run, job, trigger, notify, due)
-        return run and await _see_through(env, Execution(env, job, run, input), stages, locks)
+        try:
+            if (run := await env.db.write(store.open_run, job, trigger, notify, due)) is None:
+                return None
+            return await _see_through(env, Execution(env, job, run, input), stages, locks)
+        except BaseException as error:
+            with trio.move_on_after(CLOSING_SECONDS, shield=True):
+                await _abandon(env, job, error)
+            raise
 
 
 async def miss(env: Env, job: Job, due: Due, reason: str) -> None:
@@ -65,17 +69,16 @@ async def _see_through(
     env: Env, execution: Execution, stages: Stages, locks: ExitStack
 ) -> Run | None:
     log.info("Run %d has started", execution.id)
-    try:
-        result = await execution.perform(stages, locks)
-        run = await _close(env, execution.id, result, execution)
-    except BaseException as error:
-        bug = Result("error", error=redact(f"Enso hit a bug ({error!r})."))
-        with trio.move_on_after(CLOSING_SECONDS, shield=True):
-            ending = bug if isinstance(error, Exception) else INTERRUPTED
-            await _close(env, execution.id, ending, execution)
-        raise
+    result = await execution.perform(stages, locks)
     log.info("Run %d ended: %s %s", execution.id, result.status, result.error)
-    return run
+    return await _close(env, execution.id, result, execution)
+
+
+async def _abandon(env: Env, job: Job, error: BaseException) -> None:
+    bug = Result("error", error=redact(f"Enso hit a bug ({error!r})."))
+    # Asked of the writer, since a cancelled `open_run` may still be waiting there.
+    for id in await env.db.insist(store.open_ids, job.name):
+        await _close(env, id, bug if isinstance(error, Exception) else INTERRUPTED)
 
 
 async def _close(

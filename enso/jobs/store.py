@@ -121,6 +121,11 @@ def abandoned(db: apsw.Connection) -> list[int]:
     return [id for id, owner in rows if not lineage.is_alive(owner)]
 
 
+def open_ids(db: apsw.Connection, job: str) -> list[int]:
+    rows = db.execute("SELECT id FROM _enso_runs WHERE ended_at IS NULL AND job = ?", (job,))
+    return [id for (id,) in rows]
+
+
 def is_running(db: apsw.Connection, id: int) -> bool:
     """Whether the run is open and its process is alive."""
     owner = scalar(db, "SELECT owner FROM _enso_runs WHERE id = ? AND ended_at IS NULL", (id,))

@@ -1,0 +1,168 @@
+"""What a person or an agent says a beat should be, and what makes that valid."""
+
+from collections.abc import Iterator
+from datetime import datetime, tzinfo
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from attrs import evolve, field, fields_dict, frozen
+
+from enso.beats.model import GATE, Beat
+from enso.config.agents import Agent
+from enso.config.model import Config
+from enso.config.rules import agent_problems, zone_problem
+from enso.core.documents import about, converter, structure
+from enso.core.errors import EnsoError, Invalid, check_size
+from enso.core.place import Place
+from enso.core.schedule import Schedule
+from enso.core.text import one_line
+from enso.core.times import parse_instant
+from enso.home.paths import Home
+from enso.jobs.rules import MAX_SECONDS
+
+WHAT = "The beat"
+_TEXTS = ("title", "instructions", "completion")
+_INSTANTS = ("at", "expires_at", "followup_at")
+
+
+def _optional(description: str, default: object = None) -> Any:
+    return field(default=default, metadata=about(description))
+
+
+@frozen
+class Definition:
+    title: str = field(metadata=about("A few words that name the situation."))
+    instructions: str = field(
+        metadata=about("What to do on waking, complete in itself: that agent will not see this.")
+    )
+    completion: str = field(metadata=about("What must be true for the beat to be finished."))
+    allowed_actions: str | list[str] = field(
+        metadata=about("What the user has allowed, such as 'message me'. Nothing else is.")
+    )
+    workspace: str | None = _optional("By default the current one.")
+    at: str | None = _optional("For one moment: an ISO 8601 time. Give this or schedule.")
+    schedule: str | None = _optional("For repeated checks: five cron fields.")
+    timezone: str | None = _optional("An IANA zone; by default the user's.")
+    gate: str | None = _optional("gate.sh, if that file will be written by hand.")
+    gate_script: str | None = _optional(
+        "Bash text run at each check. Exit 0 wakes the agent with stdout as evidence; exit 1 is "
+        "quiet. A beat with a gate starts paused, until `enso heartbeat resume`."
+    )
+    llm_checks: bool = _optional("Must be true for a schedule without a gate.", False)
+    agent: Agent | None = _optional("By default the workspace's.")
+    notify: Place | None = _optional("Where its messages go; by default this chat.")
+    expires_at: str | None = _optional("When to give up and tell the user.")
+    followup_at: str | None = _optional("When to wake the agent even if the gate is quiet.")
+    timeout: int = _optional("Seconds for one run of the agent.", 900)
+    gate_timeout: int = _optional("Seconds for the gate.", 120)
+
+
+converter.register_structure_hook(
+    str | list[str],
+    lambda value, _: converter.structure(value, list[str] if isinstance(value, list) else str),
+)
+
+
+def drafted(given: Definition, home: Home, config: Config, now: datetime) -> Beat:
+    """The beat, yet to be stored, of a definition whose workspace and destination are filled in."""
+    assert given.workspace and given.notify
+    check_size("The beat's text", sum(len(str(getattr(given, key)).encode()) for key in _TEXTS))
+    agent = given.agent or config.agent_for(given.workspace)
+    if found := [*_problems(given, home, config), *_agent_problems(agent, config)]:
+        raise Invalid(WHAT, found)
+    zone = ZoneInfo(given.timezone) if given.timezone else config.zone
+    instants = _instants(given, zone)
+    allowed, gated = given.allowed_actions, bool(given.gate or given.gate_script)
+    beat = Beat(
+        id=0,
+        ref="",
+        state="paused" if gated else "active",
+        revision=1,
+        title=one_line(given.title),
+        instructions=given.instructions.strip(),
+        completion=given.completion.strip(),
+        allowed_actions=allowed.strip() if isinstance(allowed, str) else "\n".join(allowed),
+        workspace=given.workspace,
+        agent=agent,
+        notify=given.notify,
+        created_at=now,
+        schedule=given.schedule or None,
+        timezone=given.timezone or getattr(zone, "key", None),
+        gate=GATE if gated else None,
+        llm_checks=given.llm_checks,
+        timeout=given.timeout,
+        gate_timeout=given.gate_timeout,
+        **instants,
+    )
+    return evolve(beat, next_at=beat.at or beat.slot_after(now))
+
+
+def patched(beat: Beat, changes: dict[str, Any]) -> Definition:
+    """A beat's definition with some keys replaced, or cleared by null."""
+    known = fields_dict(Definition)
+    present = {key: _plain(getattr(beat, key)) for key in known if key != "gate_script"}
+    # What `show` prints may be edited and sent back, so what only Enso sets is passed over.
+    ours = {*fields_dict(Beat), "directory", "warnings", "pending", "actions", "runs"} - {*known}
+    changes = {key: value for key, value in changes.items() if key not in ours}
+    for key, rival in (("at", "schedule"), ("schedule", "at")):
+        if changes.get(key):
+            present[rival] = None
+    merged = {key: value for key, value in (present | changes).items() if value is not None}
+    saved = {"workspace": beat.workspace, "notify": str(beat.notify)}
+    return structure(saved | merged, Definition, WHAT)
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, datetime):
+        return value.isoformat()
+    return str(value) if isinstance(value, Place) else converter.unstructure(value)
+
+
+def _agent_problems(agent: Agent, config: Config) -> Iterator[str]:
+    return (f"agent: {problem}" for problem in agent_problems(config, agent))
+
+
+def _problems(given: Definition, home: Home, config: Config) -> Iterator[str]:
+    yield from (f"{key}: must not be empty" for key in _TEXTS if not getattr(given, key).strip())
+    try:
+        home.workspace(given.workspace or "")
+    except EnsoError as error:
+        yield f"workspace: {error}"
+    if bool(given.at) == bool(given.schedule):
+        yield "at: give either at, for one moment, or schedule, for repeated checks"
+    if given.timezone and (problem := zone_problem(given.timezone)):
+        yield f"timezone: {problem}"
+    if given.gate and given.gate != GATE:
+        yield f'gate: write "{GATE}", or give the text of the script as gate_script'
+    for key in ("timeout", "gate_timeout"):
+        if not 1 <= getattr(given, key) <= MAX_SECONDS:
+            yield f"{key}: must be from 1 to {MAX_SECONDS:,}"
+    if given.schedule:
+        if not (given.gate or given.gate_script or given.llm_checks):
+            yield "llm_checks: without a gate every check runs the agent; add one, or set this true"
+        try:
+            Schedule.parse(given.schedule, config.zone)
+        except EnsoError as error:
+            yield f"schedule: {error}"
+
+
+def _instants(given: Definition, zone: tzinfo) -> dict[str, Any]:
+    instants, found = {}, []
+    for key in _INSTANTS:
+        try:
+            if text := getattr(given, key):
+                instants[key] = moment(text, zone)
+        except EnsoError as error:
+            found.append(f"{key}: {error}")
+    if {"at", "expires_at"} <= instants.keys() and instants["expires_at"] <= instants["at"]:
+        found.append("expires_at: must be later than at")
+    if found:
+        raise Invalid(WHAT, found)
+    return instants
+
+
+def moment(text: str, zone: tzinfo) -> datetime:
+    instant = parse_instant(text, zone)
+    if not 1970 < instant.year < 9999:
+        raise EnsoError(f"{text!r} is too far from today.")
+    return instant

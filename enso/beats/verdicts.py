@@ -1,0 +1,159 @@
+"""What Enso itself does to a beat. Each function is one transaction, with any notice in it."""
+
+from datetime import datetime
+
+import apsw
+from attrs import evolve, frozen
+
+from enso.beats import lifecycle, store
+from enso.beats.model import (
+    MAX_GATE_FAILURES,
+    MAX_RUN_FAILURES,
+    MAX_WAITS,
+    RETRY,
+    Action,
+    Beat,
+    BeatRun,
+    Check,
+    Event,
+    RunStatus,
+    earliest,
+    has_come,
+)
+from enso.outbox.store import add_background
+
+RECENT_EVENTS = 20
+UNSETTLED = "The agent ended without `wait` or `complete`."
+
+
+@frozen
+class Answer:
+    """A gate's answer. `text` is the evidence, or the failure."""
+
+    check: Check
+    text: str = ""
+    crash: str = ""
+
+
+@frozen
+class Briefing:
+    """An open run, and what its agent is told."""
+
+    beat: Beat
+    run: BeatRun
+    due_at: datetime
+    followup: bool
+    evidence: list[Event]
+    history: list[Event]
+    actions: list[Action]
+    previous: BeatRun | None
+
+
+def assess(
+    db: apsw.Connection, seen: Beat, answer: Answer | None, now: datetime
+) -> Briefing | None:
+    """Record a check, with the gate's answer if there is one, and open a run if one is needed.
+
+    The beat's timing moves on in the same transaction, so no restart can repeat the run.
+    """
+    beat = store.get(db, seen.ref)
+    if beat is None or beat.revision != seen.revision or beat.has_expired(now):
+        return None
+    if (due_at := beat.due_at) is None or due_at > now or store.current_run(db, beat.id):
+        return None
+    followup = has_come(beat.followup_at, now)
+    if has_come(beat.next_at, now):
+        beat = evolve(beat, next_at=beat.slot_after(now))
+    beat = evolve(beat, last_check_at=now, last_check=answer.check if answer else "ready")
+    if answer and answer.check == "failed":
+        _gate_failed(db, beat, answer.text, now)
+        return None
+    if answer:
+        beat = _gate_answered(db, beat, answer)
+    evidence = store.pending(db, beat.id)
+    if beat.last_check == "quiet" and not evidence and not followup:
+        store.save(db, evolve(beat, next_at=beat.next_at or now + RETRY))
+        return None
+    beat = store.save(db, evolve(beat, followup_at=None) if followup else beat)
+    previous = next(iter(store.runs(db, beat.id, 1)), None)
+    history = [e for e in store.history(db, beat.id, limit=RECENT_EVENTS) if not e.pending]
+    actions, run = store.actions(db, beat.id), store.add_run(db, beat)
+    return Briefing(beat, run, due_at, followup, evidence, history[::-1], actions, previous)
+
+
+def _gate_failed(db: apsw.Connection, beat: Beat, problem: str, now: datetime) -> None:
+    if not beat.gate_failures:
+        store.add_event(db, beat.id, "gate_failed", "enso", problem)
+    beat = evolve(
+        beat,
+        problem=problem,
+        gate_failures=beat.gate_failures + 1,
+        next_at=beat.next_at or now + RETRY,
+        followup_at=now + RETRY if has_come(beat.followup_at, now) else beat.followup_at,
+    )
+    if beat.gate_failures >= MAX_GATE_FAILURES:
+        beat = _halt(db, beat, f"Its gate failed {beat.gate_failures} times in a row. {problem}")
+    store.save(db, beat)
+
+
+def _gate_answered(db: apsw.Connection, beat: Beat, answer: Answer) -> Beat:
+    if beat.gate_failures:
+        store.add_event(db, beat.id, "gate_recovered", "enso")
+    evidence = answer.text or "(The gate opened, and printed nothing.)"
+    if answer.check == "ready" and all(e.message != evidence for e in store.pending(db, beat.id)):
+        store.add_event(db, beat.id, "evidence", "gate", evidence)
+    problem = answer.crash or (beat.problem if beat.run_failures else "")
+    return evolve(beat, gate_failures=0, problem=problem)
+
+
+def end_run(
+    db: apsw.Connection, ref: str, status: RunStatus, output: str, error: str, now: datetime
+) -> Beat:
+    beat = store.find(db, ref)
+    if (run := store.close_run(db, beat.id, status, output, error)) is None:
+        return beat
+    lifecycle.doubt_actions(db, beat)
+    if beat.state != "active":
+        return beat
+    if run.settled:
+        if beat.waits >= MAX_WAITS and not beat.expires_at:
+            beat = _halt(
+                db, beat, f"Its agent has looked {beat.waits} times, and it is unresolved."
+            )
+    elif run.superseded:
+        beat = evolve(beat, next_at=beat.next_at or now)
+    else:
+        beat = _unsettled(db, beat, run, now)
+    return store.save(db, beat)
+
+
+def _unsettled(db: apsw.Connection, beat: Beat, run: BeatRun, now: datetime) -> Beat:
+    interrupted = run.status == "interrupted"
+    problem = "Enso stopped during its run." if interrupted else run.error or UNSETTLED
+    store.add_event(db, beat.id, "run_failed", "enso", problem)
+    beat = evolve(beat, problem=problem, run_failures=beat.run_failures + 1)
+    if beat.run_failures >= MAX_RUN_FAILURES:
+        return _halt(db, beat, f"{beat.run_failures} runs in a row settled nothing. {problem}")
+    if not interrupted:
+        retry = now + RETRY * beat.run_failures
+        return evolve(beat, followup_at=earliest(beat.followup_at, retry))
+    # An interrupted run may have acted, so only a check that was coming anyway follows it.
+    return beat if beat.due_at else _halt(db, beat, f"{problem} It may already have acted.")
+
+
+def expire(db: apsw.Connection, ref: str, now: datetime) -> None:
+    if (beat := store.get(db, ref)) and beat.has_expired(now):
+        lifecycle.end(db, beat, "expired", "enso", "Its time ran out.")
+        never = beat.at and not store.runs(db, beat.id, 1)
+        how = "before it could run" if never else "without being resolved"
+        _tell(db, beat, f"expired {how}.\nSee: `enso heartbeat history {beat.ref}`")
+
+
+def _halt(db: apsw.Connection, beat: Beat, why: str) -> Beat:
+    store.add_event(db, beat.id, "paused", "enso", why)
+    _tell(db, beat, f"is paused. {why}\nTo carry on: `enso heartbeat resume {beat.ref}`")
+    return evolve(beat, state="paused", problem=why)
+
+
+def _tell(db: apsw.Connection, beat: Beat, news: str) -> None:
+    add_background(db, beat.notify, f"{beat.ref} ({beat.title}) {news}", f"beat:{beat.ref}")
