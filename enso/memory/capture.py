@@ -1,9 +1,41 @@
-import apsw
+"""Remembering chat as it happens."""
 
+import apsw
+from attrs import evolve
+
+from enso.core.redact import redact
+from enso.core.times import now
+from enso.memory.model import ASSISTANT, Said
+from enso.memory.store import messages
 from enso.transports.base import Incoming
 
 
 def capture(
     db: apsw.Connection, turn_id: int, workspace: str, message: Incoming, reply: str
 ) -> None:
-    """Remember an exchange, in the transaction that ends its turn. `reply` is empty on failure."""
+    """Remember an exchange, in the transaction that ends its turn. `reply` is empty on failure.
+
+    A request is known by its platform's id, so however often it is retried it is stored once.
+    """
+    origin = message.origin
+    request = Said(
+        workspace,
+        origin.conversation,
+        message.identity,
+        origin.transport,
+        origin.channel,
+        origin.user_name or origin.user_id,
+        "user",
+        messages.received_at(db, turn_id),
+        message.text,
+    )
+    answer = evolve(
+        request,
+        external_id=f"{message.identity}:reply:{turn_id}",
+        sender=ASSISTANT,
+        role="assistant",
+        at=now(),
+        text=redact(reply),
+    )
+    exchange = [messages.Analysed.of(said) for said in (request, answer) if said.text.strip()]
+    messages.add(db, exchange, pending=True, turn_id=turn_id)

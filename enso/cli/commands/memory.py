@@ -1,0 +1,269 @@
+import json
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any, TypeVar
+
+import click
+
+from enso.cli.kit import PATH, TEXT, call, json_option, report, wants_json
+from enso.core.errors import EnsoError
+from enso.core.text import as_data, count, one_line
+
+F = TypeVar("F", bound=Callable[..., None])
+_FILTERS = (
+    click.option("--workspace", help="Only this workspace's."),
+    click.option("--since", help="From a date, a time, or a span back such as 7d."),
+    click.option("--until", help="Up to, and not including, a date or time."),
+    click.option("--transport", help="slack, telegram or terminal."),
+    click.option("--channel", help="A channel or chat id."),
+    click.option("--conversation", help="One conversation, as results name it."),
+)
+_PAGING = (
+    click.option("--kind", type=click.Choice(["messages", "episodes", "notes"], False)),
+    click.option("-n", "--limit", type=int, help="How many to show; 20 by default."),
+    click.option("--before", type=int, metavar="CURSOR", help="Continue from a page's cursor."),
+)
+
+
+def _options(*options: Callable[[Any], Any]) -> Callable[[F], F]:
+    def apply(command: F) -> F:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return apply
+
+
+@click.group()
+def memory() -> None:
+    """Search, correct and forget what Enso remembers of conversations.
+
+    Example: enso memory search "when is the dentist"
+    """
+
+
+@memory.command()
+@click.argument("query", nargs=-1, required=True, type=TEXT)
+@_options(*_FILTERS, *_PAGING, json_option)
+def search(query: tuple[str, ...], **options: Any) -> None:
+    """Find messages, episodes or notes, best match first. The query is plain text.
+
+    Example: enso memory search "boiler warranty" --since 12w
+    """
+    _report_page(call("memory.search", query=" ".join(query), **options), "Nothing matches.")
+
+
+@memory.command()
+@_options(*_FILTERS, *_PAGING, json_option)
+def recent(**options: Any) -> None:
+    """List the newest messages, episodes or notes.
+
+    Example: enso memory recent --kind episodes --since 7d
+    """
+    _report_page(call("memory.search", **options), "Nothing is remembered there.")
+
+
+@memory.command()
+@click.argument("id")
+@json_option
+def show(id: str) -> None:
+    """Show a message with those around it, or an episode (E12) or note (N7) with its sources.
+
+    Example: enso memory show 42
+    """
+    item = call("memory.show", id=id)
+    shown = [item] if "ref" in item else []
+    report(item, "\n\n".join(map(_in_full, shown + item["messages"])))
+
+
+@memory.command()
+@click.argument("id")
+@click.argument("summary", required=False, type=TEXT)
+@click.option("--topic", help="A new topic.")
+@json_option
+def correct(id: str, summary: str | None, topic: str | None) -> None:
+    """Rewrite an episode (E12) or a note (N7). Messages stay as they were said.
+
+    Example: enso memory correct E12 "The offer was 4,200 euros, not dollars."
+    """
+    item = call("memory.correct", id=id, summary=summary, topic=topic)
+    report(item, _in_full(item))
+
+
+@memory.command()
+@click.argument("id")
+@json_option
+def forget(id: str) -> None:
+    """Erase a message from the database file, with every episode and note that cites it.
+
+    An episode (E12) or a note (N7) can also be forgotten alone. This cannot be undone.
+
+    Example: enso memory forget 42
+    """
+    done = call("memory.forget", id=id)
+    also = f", with {', '.join(done['summaries'])}" if done["summaries"] else ""
+    report(done, f"Erased {done['id']}{also}.")
+
+
+@memory.command("import")
+@click.argument("file")
+@click.option("--workspace", help="For lines that name none.")
+@click.option("--summarize", is_flag=True, help="Have episodes written for them, using tokens.")
+@json_option
+def import_messages(file: str, workspace: str | None, summarize: bool) -> None:
+    """Add messages from JSON Lines, or from stdin for -. Those already known are skipped.
+
+    Each line has workspace, conversation, sender, text, at and external_id.
+
+    Example: enso memory import history.jsonl
+    """
+    with _on_disk(file) as path, _progress() as advance:
+        options = {"path": path, "workspace": workspace, "summarize": summarize}
+        done = call("memory.transfer.import", advance, **options)
+    known = f"; {done['skipped']:,} known already" if done["skipped"] else ""
+    report(
+        done,
+        "\n".join([f"Imported {count(done['imported'], 'message')}{known}.", *done["warnings"]]),
+    )
+
+
+@memory.command()
+@click.argument("file", default="-")
+@_options(*_FILTERS, json_option)
+def export(file: str, **filters: Any) -> None:
+    """Write messages as JSON Lines, to FILE or stdout, in the form that import reads.
+
+    Example: enso memory export history.jsonl --workspace default
+    """
+    if file == "-" and wants_json():
+        lines: list[bytes] = []
+        done = _export(lines.append, filters)
+        return report(done | {"items": list(map(json.loads, b"".join(lines).splitlines()))}, "")
+    if file == "-":
+        _export(sys.stdout.buffer.write, filters, bar=not sys.stdout.isatty())
+        return None
+    with _private_file(PATH(file)) as write:
+        done = _export(write, filters)
+    return report(done, f"Exported {count(done['exported'], 'message')} to {file}.")
+
+
+@memory.command()
+@click.option("--workspace", help="By default, the one that has waited longest.")
+@click.option("--check", is_flag=True, help="Print nothing; exit 0 if there is work, 3 if not.")
+@json_option
+def pending(workspace: str | None, check: bool) -> None:
+    """Show the next batch of exchanges that have no episode yet, all from one workspace.
+
+    Example: enso memory pending
+    """
+    batch = call("memory.episodes.pending", workspace=workspace)
+    if check:
+        raise click.exceptions.Exit(0 if batch["messages"] else 3)
+    head = (
+        f"Workspace {batch['workspace']}, through {batch['through']}, "
+        f"with {batch['remaining']:,} more waiting."
+    )
+    text = "\n\n".join([head, *map(_in_full, batch["messages"])])
+    report(batch, text if batch["messages"] else "Nothing is pending.")
+
+
+@memory.command()
+@click.argument("document", default="-", type=TEXT)
+@json_option
+def record(document: str) -> None:
+    """Store the episodes of the pending batch, and mark all of it as handled.
+
+    DOCUMENT (or stdin) is JSON: the batch's `through`, and `episodes`, each with a `topic`, a
+    `summary` and its `source_messages`.
+
+    Example: enso memory record '{"through": 42, "episodes": []}'
+    """
+    from enso.core.documents import parse_json
+
+    given = parse_json(document, "The document")
+    if not isinstance(given, dict):
+        raise EnsoError('The document must be an object, like {"through": 42, "episodes": []}.')
+    done = call("memory.episodes.record", **given)
+    made, handled = count(len(done["episodes"]), "episode"), count(done["handled"], "message")
+    report(done, f"Recorded {made} for {handled}; {done['remaining']:,} more waiting.")
+
+
+def _heading(item: dict[str, Any]) -> str:
+    about = (item.get(key) for key in ("workspace", "conversation", "sender", "topic"))
+    at = item["at"][:16].replace("T", " ")
+    words = (str(item.get("ref", item["id"])), at, *(one_line(text) for text in about if text))
+    return "  ".join(words)
+
+
+def _body(item: dict[str, Any]) -> str:
+    return str(item.get("text", item.get("summary")))
+
+
+def _in_full(item: dict[str, Any]) -> str:
+    return f"{_heading(item)}\n{as_data(click.unstyle(_body(item)).replace(chr(27), ''))}"
+
+
+def _report_page(page: dict[str, Any], empty: str) -> None:
+    lines = [f"{_heading(item)}\n    {one_line(_body(item), 300)}" for item in page["items"]]
+    if page["next_cursor"] is not None:
+        lines.append(f"For more, add: --before {page['next_cursor']}")
+    report(page, "\n".join(lines) or empty)
+
+
+def _export(write: Callable[[bytes], object], filters: dict[str, Any], bar: bool = True) -> Any:
+    with _progress(bar) as advance:
+
+        def on_event(event: dict[str, Any]) -> None:
+            write(event["lines"].encode())
+            advance(event)
+
+        return call("memory.transfer.export", on_event, **filters)
+
+
+@contextmanager
+def _progress(wanted: bool = True) -> Iterator[Callable[[dict[str, Any]], None]]:
+    """A bar on stderr, if a person is looking at it."""
+    if not (wanted and sys.stderr.isatty()):
+        yield lambda event: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("Starting", total=None)
+        yield lambda event: bar.update(
+            task, description=event["step"], completed=event["done"], total=event["total"]
+        )
+
+
+@contextmanager
+def _on_disk(file: str) -> Iterator[str]:
+    """A path that the service can open and read twice, which a pipe is not."""
+    if file != "-" and os.path.isfile(path := os.path.realpath(PATH(file))):
+        yield path
+        return
+    import shutil
+    import tempfile
+
+    with ExitStack() as stack:
+        source = sys.stdin.buffer if file == "-" else stack.enter_context(open(PATH(file), "rb"))
+        copy = stack.enter_context(tempfile.NamedTemporaryFile())
+        shutil.copyfileobj(source, copy)
+        copy.flush()
+        yield copy.name
+
+
+@contextmanager
+def _private_file(path: str) -> Iterator[Callable[[bytes], object]]:
+    """A file for its owner's eyes, which replaces an earlier one only once it is whole."""
+    draft = f"{path}.partial"
+    with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        try:
+            yield file.write
+            file.flush()
+            os.replace(draft, path)
+        except BaseException:
+            os.unlink(draft)
+            raise

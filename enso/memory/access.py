@@ -1,0 +1,34 @@
+"""What every memory operation checks first."""
+
+from enso.core.errors import EnsoError
+from enso.memory.model import OPERATOR, Reader
+from enso.memory.store import index, messages
+from enso.operations import Env
+
+
+async def as_principal(env: Env) -> Reader:
+    """The reader of a tool call: always one workspace, with the loans it has at this moment."""
+    config, workspace = env.config, env.caller.workspace
+    if not config.memory.enabled:
+        raise EnsoError(
+            "Memory is turned off (memory.enabled is false).",
+            hint="Its owner can turn it on: enso config set memory.enabled true",
+        )
+    # Imported history may belong to a workspace that has no directory yet.
+    if not await env.db.read(messages.has_any, workspace):
+        env.home.workspace(workspace)
+    await _update_index(env)
+    return Reader.of(workspace, config)
+
+
+async def as_caller(env: Env) -> Reader:
+    """The reader of `enso memory`. The operator can look and forget even with memory off."""
+    if not env.caller.is_operator:
+        return await as_principal(env)
+    await _update_index(env)
+    return OPERATOR
+
+
+async def _update_index(env: Env) -> None:
+    while not await env.db.read(index.is_current):
+        await env.db.write(index.rebuild_some)

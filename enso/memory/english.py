@@ -1,0 +1,47 @@
+"""The little English that search knows. Other languages are searched just as well without it."""
+
+import re
+
+
+def _words(text: str) -> list[str]:
+    return text.split()
+
+
+STOP_WORDS = frozenset(
+    _words("""
+    a about after again all also am an and any are aren as at be because been before being between
+    both but by can could couldn d did didn do does doesn doing don done during each ever for from
+    had has hasn have haven having he her here hers herself him himself his how i if in into is isn
+    it its itself just ll m many me might more most much must my myself no nor not of off on once
+    only or other our ours out over own re s same shall she should so some such t than that the
+    their theirs them themselves then there these they this those through to too under until up us
+    ve very was wasn we were weren what when where which while who whom whose why will with would
+    you your yours
+    """)
+)
+
+# The forms that a stemmer cannot bring together.
+_IRREGULAR = """
+    become/became begin/began/begun break/broke/broken bring/brought build/built buy/bought
+    catch/caught child/children choose/chose/chosen come/came draw/drew/drawn drink/drank/drunk
+    drive/drove/driven eat/ate/eaten fall/fell/fallen feel/felt find/found fly/flew/flown
+    forget/forgot/forgotten get/got/gotten give/gave/given go/went/gone/goes grow/grew/grown
+    hear/heard hold/held keep/kept know/knew/known leave/left lend/lent lose/lost make/made
+    meet/met pay/paid ride/rode/ridden run/ran say/said see/saw/seen sell/sold send/sent
+    sing/sang/sung sleep/slept speak/spoke/spoken spend/spent swim/swam take/took/taken
+    teach/taught tell/told think/thought throw/threw/thrown wear/wore/worn win/won
+    write/wrote/written
+"""
+FORMS = {form: group.split("/") for group in _words(_IRREGULAR) for form in group.split("/")}
+
+MONTHS = _words(
+    "january february march april may june july august september october november december"
+)
+ASKS_WHEN = re.compile(r"\b(when|how long|(what|which) (time|day|date|week|month|year))\b")
+TIME_WORDS = frozenset(
+    MONTHS
+    + _words("""
+    yesterday today tonight tomorrow ago last next recently since days week weeks weekend month
+    months year years monday tuesday wednesday thursday friday saturday sunday
+    """)
+) - {"may"}

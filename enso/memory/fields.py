@@ -1,0 +1,47 @@
+"""Request fields whose limits are stated once, both to be checked and for the tool's schema."""
+
+from collections.abc import Callable
+from typing import Any
+
+from attrs import NOTHING, field
+
+from enso.core.documents import about
+
+MAX_QUERY, MAX_PAGE, MAX_NAME, MAX_TOPIC, MAX_SUMMARY = 256, 50, 128, 120, 4000
+
+
+def _checked(problem: Callable[[Any], str], default: Any, metadata: dict[str, object]) -> Any:
+    def validate(_: object, attribute: Any, value: Any) -> None:
+        if value is not None and (reason := problem(value)):
+            raise ValueError(f"{attribute.name}: {reason}")
+
+    return field(default=default, validator=validate, metadata=metadata)
+
+
+def text(description: str, longest: int, default: Any = NOTHING) -> Any:
+    def problem(value: str) -> str:
+        if len(value) > longest:
+            return f"is {len(value):,} characters, over the limit of {longest:,}"
+        return "" if value.strip() or default == "" else "is empty"
+
+    return _checked(problem, default, about(description, maxLength=longest))
+
+
+def number(description: str, least: int, most: int | None = None, default: Any = NOTHING) -> Any:
+    def problem(value: int) -> str:
+        wanted = f"at least {least}" if most is None else f"from {least} to {most}"
+        return "" if least <= value <= (most or value) else f"must be {wanted}, not {value}"
+
+    limits = {"minimum": least} | ({} if most is None else {"maximum": most})
+    return _checked(problem, default, about(description, **limits))
+
+
+def ids(description: str, most: int) -> Any:
+    def problem(value: list[int]) -> str:
+        return "" if 1 <= len(value) <= most else f"needs 1 to {most} ids, not {len(value)}"
+
+    return _checked(problem, NOTHING, about(description, minItems=1, maxItems=most))
+
+
+def optional(description: str) -> Any:
+    return field(default=None, metadata=about(description))

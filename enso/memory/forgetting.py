@@ -1,0 +1,26 @@
+"""Making removed text absent from the database's files, a step at a time so that chat goes on."""
+
+import trio
+
+from enso.core.errors import EnsoError
+from enso.memory.store import erasing, index
+from enso.operations import Env
+
+PATIENCE = 30.0  # Seconds to wait for other readers of the database.
+
+
+async def sweep(env: Env, *indexes: str) -> None:
+    """Freed pages are zeroed as they go, which leaves the indexes and the log to see to."""
+    for name in indexes:
+        first = True
+        while await env.db.write(index.merge, name, first):
+            first = False
+    deadline = trio.current_time() + PATIENCE
+    while not await env.db.maintain(erasing.empty_log):
+        if trio.current_time() > deadline:
+            raise EnsoError(
+                "It can no longer be recalled, but its text is still in enso.db's log, because "
+                "another program is in the middle of reading the database.",
+                hint="Close that program, then forget it again.",
+            )
+        await trio.sleep(0.2)

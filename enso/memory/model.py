@@ -1,0 +1,119 @@
+"""What memory holds, and who may see which part of it."""
+
+from datetime import datetime
+from typing import Generic, Literal, TypeVar
+
+from attrs import Factory, frozen
+
+from enso.config.model import Config
+
+T = TypeVar("T")
+Kind = Literal["messages", "episodes", "notes"]
+Role = Literal["user", "assistant"]
+ASSISTANT = "Enso"
+
+
+@frozen
+class Said:
+    """A message on its way into memory."""
+
+    workspace: str
+    conversation: str
+    external_id: str
+    transport: str
+    channel: str
+    sender: str
+    role: Role
+    at: datetime
+    text: str
+
+
+@frozen
+class Message(Said):
+    id: int
+
+
+@frozen
+class Summary:
+    """An episode or a note."""
+
+    id: int
+    kind: Literal["episode", "note"]
+    workspace: str
+    name: str | None  # What a note's agent calls it.
+    revision: int
+    at: datetime
+    topic: str
+    summary: str
+    source_messages: list[int]
+
+    @property
+    def ref(self) -> str:
+        return f"{self.kind[0].upper()}{self.id}"
+
+
+@frozen
+class Conversation:
+    conversation: str
+    workspace: str
+    messages: int
+    last_at: datetime
+
+
+@frozen
+class Page(Generic[T]):
+    items: list[T]
+    next_cursor: int | None
+
+
+@frozen
+class Reader:
+    """Whose eyes a read is for. With no workspace it is the operator, who sees everything."""
+
+    workspace: str | None = None
+    lenders: list[str] = Factory(list)
+
+    @classmethod
+    def of(cls, workspace: str, config: Config) -> "Reader":
+        return cls(workspace, config.workspace(workspace).memory_from)
+
+    @property
+    def visible(self) -> list[str] | None:
+        """The workspaces whose messages it sees. A loan is not passed on."""
+        return None if self.workspace is None else sorted({self.workspace, *self.lenders})
+
+    def owns(self, workspace: str) -> bool:
+        return self.workspace in (None, workspace)
+
+
+OPERATOR = Reader()
+
+
+@frozen
+class Scope:
+    """A reader, and the filters it chose. Instants are Unix ms; `until` is exclusive."""
+
+    reader: Reader = OPERATOR
+    workspace: str | None = None
+    conversation: str | None = None
+    transport: str | None = None
+    channel: str | None = None
+    since: int | None = None
+    until: int | None = None
+
+    @property
+    def workspaces(self) -> list[str] | None:
+        """Those that are both visible and wanted, or None for all."""
+        visible = self.reader.visible
+        if self.workspace is None:
+            return visible
+        return [self.workspace] if visible is None or self.workspace in visible else []
+
+
+@frozen
+class Ranking:
+    """A search's best results, best first, as they stood when `newest` was the last id."""
+
+    kind: Kind
+    newest: int
+    ids: list[int]

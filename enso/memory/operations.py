@@ -1,0 +1,157 @@
+"""`enso memory`: looking, correcting and forgetting. Inside a turn or run, as its workspace."""
+
+import re
+
+import apsw
+from attrs import field, frozen
+
+from enso.core.errors import EnsoError
+from enso.core.times import parse_since, to_ms
+from enso.memory import fields
+from enso.memory.access import as_caller
+from enso.memory.forgetting import sweep
+from enso.memory.model import Kind, Message, Page, Reader, Scope
+from enso.memory.recall import describe, look
+from enso.memory.search import Item
+from enso.memory.store import erasing, index, matching, messages, summaries
+from enso.operations import Env, operation
+
+MAX_PAGE = 500
+
+
+@frozen
+class Filters:
+    workspace: str | None = None
+    conversation: str | None = None
+    transport: str | None = None
+    channel: str | None = None
+    since: str | None = None
+    until: str | None = None
+
+    async def scope(self, env: Env) -> Scope:
+        reader, zone = await as_caller(env), env.config.zone
+        since, until = (
+            to_ms(parse_since(text, zone)) if text else None for text in (self.since, self.until)
+        )
+        transport = self.transport and self.transport.lower()
+        return Scope(
+            reader, self.workspace, self.conversation, transport, self.channel, since, until
+        )
+
+
+@frozen
+class Search(Filters):
+    query: str = fields.text("Plain text.", fields.MAX_QUERY, "")
+    kind: Kind = "messages"
+    limit: int = fields.number("The page size.", 1, MAX_PAGE, 20)
+    before: int | None = fields.number("The last page's next_cursor.", 0, default=None)
+
+
+def _tidy(ref: str) -> str:
+    return ref.strip().upper().removeprefix("#")
+
+
+@frozen
+class Ref:
+    """A message by its number, an episode as E12, or a note as N7."""
+
+    id: str = field(converter=_tidy)
+
+
+@frozen
+class Correct(Ref):
+    summary: str | None = fields.text("The right summary.", fields.MAX_SUMMARY, None)
+    topic: str | None = fields.text("The right topic.", fields.MAX_TOPIC, None)
+
+
+@frozen
+class Forgotten:
+    ok: bool
+    id: int | str
+    summaries: list[str]  # The episodes and notes that went with it.
+
+
+@operation("memory.search", watches=True)
+async def search(request: Search, env: Env) -> Page[dict[str, object]]:
+    scope = await request.scope(env)
+    page = await look(env, request.kind, scope, request.query, request.before, request.limit)
+    return Page([describe(item) for item in page.items], page.next_cursor)
+
+
+@operation("memory.show", watches=True)
+async def show(request: Ref, env: Env) -> dict[str, object]:
+    return await env.db.read(_show, request.id, await as_caller(env))
+
+
+@operation("memory.correct")
+async def correct(request: Correct, env: Env) -> dict[str, object]:
+    if request.summary is None and request.topic is None:
+        raise EnsoError("There is nothing to correct.", hint="Give a new summary, or --topic.")
+    return await env.db.write(_correct, request, await as_caller(env))
+
+
+@operation("memory.forget")
+async def forget(request: Ref, env: Env) -> Forgotten:
+    """Returns once the text is gone from the file. If cut short, asking again finishes it."""
+    forgotten = await env.db.write(_remove, request.id, await as_caller(env))
+    if isinstance(forgotten.id, int):
+        await sweep(env, index.MESSAGES, index.SUMMARIES)
+        await env.db.write(erasing.mark_swept, forgotten.id)
+    else:
+        await sweep(env, index.SUMMARIES)
+    return forgotten
+
+
+def _find(db: apsw.Connection, ref: str, reader: Reader) -> Item:
+    if not (parts := re.fullmatch(r"([EN]?)-?([0-9]{1,18})", ref)):
+        raise EnsoError(
+            f"{ref[:40]!r} is not an id.",
+            hint="Write a message's number, E12 for an episode, or N7 for a note.",
+        )
+    ids = [int(parts[2])]
+    kind: Kind = "episodes" if parts[1] == "E" else "notes" if parts[1] else "messages"
+    found = summaries.get(db, kind, ids, reader) if parts[1] else messages.get(db, ids, reader)
+    if not found:
+        raise EnsoError(f"There is no {kind[:-1]} {ref}.", hint="Find ids with: enso memory search")
+    return found[0]
+
+
+def _find_own(db: apsw.Connection, ref: str, reader: Reader) -> Item:
+    item = _find(db, ref, reader)
+    if not reader.owns(item.workspace):
+        raise EnsoError(f"{ref} is only lent by {item.workspace}, so it cannot be changed here.")
+    return item
+
+
+def _show(db: apsw.Connection, ref: str, reader: Reader) -> dict[str, object]:
+    """An item, with the messages around it or those that it cites."""
+    item = _find(db, ref, reader)
+    if isinstance(item, Message):
+        [around] = matching.neighbours(db, Scope(reader), [item.id])
+        related = [*reversed(around.before), item.id, *around.after]
+    else:
+        related = item.source_messages
+    return describe(item) | {"messages": list(map(describe, messages.get(db, related, reader)))}
+
+
+def _correct(db: apsw.Connection, request: Correct, reader: Reader) -> dict[str, object]:
+    old = _find_own(db, request.id, reader)
+    if isinstance(old, Message):
+        raise EnsoError(
+            "A message is the record of what was said, so it can be forgotten but not changed.",
+            hint="Correct an episode (E12) or a note (N7): enso memory recent --kind episodes",
+        )
+    topic, summary = request.topic or old.topic, request.summary or old.summary
+    summaries.revise(db, old, topic, summary, old.source_messages)
+    return describe(_find(db, request.id, reader))
+
+
+def _remove(db: apsw.Connection, ref: str, reader: Reader) -> Forgotten:
+    if re.fullmatch(r"[0-9]{1,18}", ref) and erasing.is_unswept(db, int(ref)):
+        return Forgotten(True, int(ref), [])
+    item = _find_own(db, ref, reader)
+    if isinstance(item, Message):
+        cited_by = erasing.remove_message(db, item)
+        return Forgotten(True, item.id, [s.ref for s in cited_by if reader.owns(s.workspace)])
+    summaries.remove(db, item)
+    return Forgotten(True, item.ref, [])

@@ -1,0 +1,85 @@
+"""The memory_search tool."""
+
+from datetime import UTC, date, datetime, time
+
+from attrs import asdict, field, frozen
+
+from enso.core.documents import about
+from enso.core.errors import EnsoError
+from enso.core.times import to_ms
+from enso.memory import fields
+from enso.memory.access import as_principal
+from enso.memory.model import Kind, Message, Page, Scope
+from enso.memory.query import DAY
+from enso.memory.search import POSITIONS, Item, find
+from enso.memory.store import paging
+from enso.operations import Env, operation
+
+
+@frozen
+class Search:
+    query: str = fields.text("Keywords or a question, as plain text.", fields.MAX_QUERY, "")
+    kind: Kind = field(default="messages", metadata=about("What to search.", type="string"))
+    conversation: str | None = fields.optional("Only this one, as an item names it.")
+    workspace: str | None = fields.optional("Only this one, of yours and those lent to you.")
+    transport: str | None = fields.optional("slack, telegram or terminal.")
+    channel: str | None = fields.optional("A channel or chat id, with all its threads.")
+    day: str | None = fields.optional("A UTC day, as YYYY-MM-DD.")
+    since: int | None = fields.optional("Unix milliseconds, inclusive. For local days.")
+    until: int | None = fields.optional("Unix milliseconds, exclusive.")
+    limit: int = fields.number("The page size.", 1, fields.MAX_PAGE, 20)
+    before: int | None = fields.number("The last page's next_cursor.", 0, default=None)
+
+
+@operation("memory.recall.search", watches=True)
+async def search(request: Search, env: Env) -> Page[dict[str, object]]:
+    scope = Scope(
+        await as_principal(env),
+        request.workspace or None,
+        request.conversation or None,
+        (request.transport or "").lower() or None,
+        request.channel or None,
+        *_period(request),
+    )
+    page = await look(env, request.kind, scope, request.query, request.before, request.limit)
+    return Page([for_tool(item) for item in page.items], page.next_cursor)
+
+
+async def look(
+    env: Env, kind: Kind, scope: Scope, text: str, before: int | None, limit: int
+) -> Page[Item]:
+    """Search, keeping the ranking if there are more pages to follow it."""
+    zone = env.config.zone
+    found = await env.db.read(
+        find, kind, scope, text, before=before or None, limit=limit, zone=zone
+    )
+    if found.unkept is None or found.next_cursor is None:
+        return Page(found.items, found.next_cursor)
+    key = await env.db.write(paging.keep, found.unkept)
+    return Page(found.items, key * POSITIONS + found.next_cursor)
+
+
+def describe(item: Item) -> dict[str, object]:
+    """An item as callers see it. A note goes by its agent's name for it, and also has a ref."""
+    if isinstance(item, Message):
+        return {"id": item.id} | asdict(item)
+    shown = ("workspace", "topic", "summary", "source_messages", "revision", "at")
+    named = {"id": item.name or item.ref, "ref": item.ref}
+    return named | {name: getattr(item, name) for name in shown}
+
+
+def for_tool(item: Item) -> dict[str, object]:
+    # Models are poor at turning milliseconds into dates, so they get both.
+    return describe(item) | {"at": to_ms(item.at), "date": item.at}
+
+
+def _period(request: Search) -> tuple[int | None, int | None]:
+    """The range that `since`, `until` and `day` have in common."""
+    if not request.day:
+        return request.since, request.until
+    try:
+        start = to_ms(datetime.combine(date.fromisoformat(request.day.strip()), time(), UTC))
+    except ValueError:
+        raise EnsoError(f"day: {request.day[:40]!r} is not a date like 2026-03-08.") from None
+    since = start if request.since is None else max(start, request.since)
+    return since, start + DAY if request.until is None else min(start + DAY, request.until)

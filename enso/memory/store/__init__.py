@@ -1,0 +1,1 @@
+"""Memory's SQL. Every read takes a Scope or a Reader, and applies it in the statement itself."""

@@ -1,0 +1,83 @@
+"""Keeping the two full-text indexes: adding, removing, erasing what was removed, rebuilding."""
+
+import zlib
+from collections.abc import Iterable
+
+import apsw
+
+from enso.memory import words
+from enso.memory.model import Message, Said
+from enso.store import fetch, scalar
+from enso.store.marks import get_mark, set_mark
+
+MESSAGES, SUMMARIES = "_enso_messages_index", "_enso_summaries_index"
+MERGE_PAGES = 200
+REBUILD_ROWS = 500
+_VERSION, _UNINDEXED = "memory:index", "memory:unindexed"
+
+
+def label(field: str, value: str) -> str:
+    """A token that no text yields, so that the index itself can narrow a search.
+
+    It only saves work: what is returned is always checked against the rows.
+    """
+    return f"§{zlib.crc32(f'{field}:{value}'.encode())}"
+
+
+def message_tokens(message: Said, of_text: Iterable[str]) -> str:
+    fields = ("workspace", "conversation", "transport", "channel")
+    labels = [label(name, value) for name in fields if (value := getattr(message, name))]
+    labels += (label("sender", word) for word in words.tokens(message.sender))
+    return " ".join([*labels, *dict.fromkeys(of_text)])
+
+
+def summary_tokens(topic: str, summary: str) -> str:
+    return " ".join(words.tokens(f"{topic}\n{topic}\n{summary}"))  # The topic counts double.
+
+
+def add(db: apsw.Connection, index: str, rows: list[tuple[int, str]]) -> None:
+    db.execute("INSERT OR IGNORE INTO _enso_marks VALUES (?, ?)", (_VERSION, words.VERSION))
+    db.executemany(f"INSERT INTO {index} (rowid, tokens) VALUES (?, ?)", rows)
+
+
+def remove(db: apsw.Connection, index: str, id: int, tokens: str) -> None:
+    """Stop finding a row. Its words stay in the file until the index has been merged."""
+    sql = f"INSERT INTO {index} ({index}, rowid, tokens) VALUES ('delete', ?, ?)"
+    db.execute(sql, (id, tokens))
+
+
+def merge(db: apsw.Connection, index: str, first: bool) -> bool:
+    """Do a little of FTS5's `optimize`, and say whether there may be more to do."""
+    before = db.total_changes()
+    pages = -MERGE_PAGES if first else MERGE_PAGES
+    db.execute(f"INSERT INTO {index} ({index}, rank) VALUES ('merge', ?)", (pages,))
+    return db.total_changes() - before > 1
+
+
+def is_current(db: apsw.Connection) -> bool:
+    return get_mark(db, _VERSION) in (None, words.VERSION) and not _unindexed(db)
+
+
+def rebuild_some(db: apsw.Connection) -> None:
+    """One step towards `is_current`. Messages that arrive meanwhile are indexed as usual."""
+    if set_mark(db, _VERSION, words.VERSION):
+        _start_over(db)
+    first, last = _unindexed(db) or (1, 0)
+    sql = "SELECT * FROM _enso_messages WHERE id BETWEEN ? AND ? AND workspace IS NOT NULL"
+    some = fetch(db, Message, sql, (first, min(last, first + REBUILD_ROWS - 1)))
+    add(db, MESSAGES, [(row.id, message_tokens(row, words.tokens(row.text))) for row in some])
+    first += REBUILD_ROWS
+    set_mark(db, _UNINDEXED, f"{first} {last}" if first <= last else "")
+
+
+def _start_over(db: apsw.Connection) -> None:
+    for index in (MESSAGES, SUMMARIES):
+        db.execute(f"INSERT INTO {index} ({index}) VALUES ('delete-all')")
+    sql = "SELECT id, topic, summary FROM _enso_summaries WHERE workspace IS NOT NULL"
+    add(db, SUMMARIES, [(id, summary_tokens(*texts)) for id, *texts in db.execute(sql)])
+    set_mark(db, _UNINDEXED, f"1 {scalar(db, 'SELECT max(id) FROM _enso_messages') or 0}")
+
+
+def _unindexed(db: apsw.Connection) -> list[int]:
+    """The first and last id still to be indexed, if a rebuild is under way."""
+    return [int(id) for id in (get_mark(db, _UNINDEXED) or "").split()]

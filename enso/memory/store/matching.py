@@ -1,0 +1,177 @@
+"""Asking the indexes what matches."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+import apsw
+from attrs import evolve, frozen
+
+from enso.memory import english, words
+from enso.memory.model import Kind, Scope
+from enso.memory.query import DAY, Period
+from enso.memory.ranking import Around, Facts
+from enso.memory.store import visible
+from enso.memory.store.index import MESSAGES, SUMMARIES, label
+from enso.store import scalar
+
+Expression = str  # In FTS5's query language.
+_ON_DATE = "m.at >= coalesce(:since, -9e18) AND m.at < coalesce(:until, 9e18)"
+
+
+def any_of(terms: Iterable[str]) -> Expression:
+    forms = (form for term in terms for form in english.FORMS.get(term, [term]))
+    return "(" + " OR ".join(f'"{form}"' for form in forms) + ")"
+
+
+def all_of(expressions: Iterable[Expression]) -> Expression:
+    return " AND ".join(expressions)
+
+
+def said_by(name: str) -> Expression:
+    return any_of([label("sender", name)])
+
+
+def newest_id(db: apsw.Connection, kind: Kind) -> int:
+    return int(scalar(db, f"SELECT max(id) FROM {visible.TABLES[kind]}") or 0)
+
+
+@frozen
+class Field:
+    """The part of the message index that a scope covers."""
+
+    db: apsw.Connection
+    scope: Scope
+    labels: list[Expression]
+    ids: range
+    is_scattered: bool  # Many of `ids` are from other dates, as after importing old messages.
+
+    @classmethod
+    def of(cls, db: apsw.Connection, scope: Scope) -> "Field":
+        labels = [
+            any_of([label(name, value)])
+            for name in ("conversation", "transport", "channel")
+            if (value := getattr(scope, name)) is not None
+        ]
+        if scope.workspaces is not None and not _holds_everything(db, scope.workspaces):
+            labels.append(any_of(label("workspace", name) for name in scope.workspaces))
+        if scope.since is None and scope.until is None:
+            return cls(db, scope, labels, range(1, newest_id(db, "messages") + 1), False)
+        ids, inside = _span(db, Scope(since=scope.since, until=scope.until), _ON_DATE)
+        return cls(db, scope, labels, ids, inside < 0.9 * len(ids))
+
+    def newest(self, expression: Expression | None, limit: int) -> list[int]:
+        """The ids that match, newest first. Reading no more than `limit` bounds a search's time."""
+        on_date = f"AND +rowid IN (SELECT id FROM _enso_messages m WHERE {_ON_DATE})"
+        sql = f"""
+            SELECT json_group_array(rowid) FROM (
+                SELECT rowid FROM {MESSAGES}(:match) WHERE rowid >= :start AND rowid < :stop
+                {on_date if self.is_scattered else ""} ORDER BY rowid DESC LIMIT :limit)
+        """
+        match = all_of([expression, *self.labels] if expression else self.labels)
+        ids = {"start": self.ids.start, "stop": self.ids.stop}
+        found = scalar(self.db, sql, visible.bound(self.scope, match=match, limit=limit, **ids))
+        return list(json.loads(found))
+
+    def estimate(self, newest: list[int], limit: int) -> float:
+        """How many match in all, judging by how far back the newest `limit` of them reach."""
+        if len(newest) < limit:
+            return len(newest)
+        return limit * (newest[0] - self.ids.start + 1) / (newest[0] - newest[-1] + 1)
+
+    def size(self, limit: int) -> float:
+        return self.estimate(self.newest(None, limit), limit) if self.labels else len(self.ids)
+
+    def during(self, period: Period) -> range:
+        """The ids between which the scope's messages of a period lie."""
+        since, until = self.scope.since or period[0], self.scope.until or period[1]
+        scope = evolve(self.scope, since=max(since, period[0]), until=min(until, period[1]))
+        return _span(self.db, scope, visible.messages(scope))[0]
+
+
+def _span(db: apsw.Connection, scope: Scope, condition: str) -> tuple[range, int]:
+    sql = f"SELECT min(id), max(id), count(*) FROM _enso_messages m WHERE {condition}"
+    first, last, inside = db.execute(sql, visible.bound(scope)).get
+    return range(first, last + 1) if inside else range(0), inside
+
+
+def _holds_everything(db: apsw.Connection, workspaces: list[str]) -> bool:
+    """Whether no other workspace has messages, which spares the index its longest list."""
+    name: str | None = ""
+    sql = "SELECT min(workspace) FROM _enso_messages WHERE workspace > ?"
+    while (name := scalar(db, sql, (name,))) in workspaces:
+        continue
+    return name is None
+
+
+def neighbours(db: apsw.Connection, scope: Scope, ids: list[int]) -> list[Around]:
+    """Those of `ids` that are in scope, each with the two messages either side that are too."""
+    condition = visible.messages(scope, by_id=True)
+
+    def side(sign: str, order: str, window: str) -> str:
+        return f"""(SELECT json_group_array(id) FROM (
+            SELECT id FROM _enso_messages m INDEXED BY _enso_messages_by_conversation
+            WHERE m.conversation = own.conversation AND m.at BETWEEN {window}
+              AND (m.at, m.id) {sign} (own.at, own.id) AND {condition}
+            ORDER BY m.at {order}, m.id {order} LIMIT 2))"""
+
+    sql = f"""
+        SELECT own.id, {side("<", "DESC", "own.at - :reach AND own.at")},
+                       {side(">", "ASC", "own.at AND own.at + :reach")}
+        FROM (SELECT m.id, m.conversation, m.at
+              FROM json_each(:ids) wanted CROSS JOIN _enso_messages m ON m.id = wanted.value
+              WHERE {condition}) own
+    """
+    rows = db.execute(sql, visible.bound(scope, ids=ids, reach=DAY // 2))
+    return [Around(id, json.loads(before), json.loads(after)) for id, before, after in rows]
+
+
+def facts(db: apsw.Connection, ids: set[int], speakers: set[str]) -> dict[int, Facts]:
+    # One row of JSON, since each step of a cursor would give up the GIL and wait to get it back.
+    sql = """
+        SELECT json_group_array(json_array(id, conversation, at, words, asks, tells_time, sender))
+        FROM _enso_messages WHERE id IN (SELECT value FROM json_each(?))
+    """
+    rows: list[Any] = json.loads(scalar(db, sql, (list(ids),)))
+    senders = {row[-1] for row in rows} if speakers else set()
+    named = {sender for sender in senders if not speakers.isdisjoint(words.tokens(sender))}
+    return {row[0]: Facts(*row[:-1], row[-1] in named) for row in rows}  # type: ignore[call-arg]
+
+
+def best_summaries(
+    db: apsw.Connection, kind: Kind, scope: Scope, terms: list[str], limit: int
+) -> list[int]:
+    sql = f"""
+        SELECT s.id FROM {SUMMARIES}(:match) found
+        CROSS JOIN _enso_summaries s ON s.id = found.rowid
+        WHERE {visible.summaries(kind, scope)} ORDER BY found.rank, s.id DESC LIMIT :limit
+    """
+    return [id for (id,) in db.execute(sql, visible.bound(scope, match=any_of(terms), limit=limit))]
+
+
+def older(
+    db: apsw.Connection,
+    kind: Kind,
+    scope: Scope,
+    terms: list[str],
+    *,
+    last: int,
+    besides: list[int],
+    limit: int,
+) -> list[int]:
+    """The matches that a ranking left out, by descending id from `last`."""
+    index, match, first = SUMMARIES, [any_of(terms)], 0
+    if kind == "messages":
+        field = Field.of(db, scope)
+        index, match, first = MESSAGES, match + field.labels, field.ids.start
+        last = min(last, field.ids.stop - 1)
+    row, condition = visible.rows(kind, scope, by_id=True)
+    sql = f"""
+        SELECT found.rowid
+        FROM {index}(:match) found CROSS JOIN {visible.TABLES[kind]} {row} ON {row}.id = found.rowid
+        WHERE found.rowid BETWEEN :first AND :last AND {condition}
+          AND +found.rowid NOT IN (SELECT value FROM json_each(:besides))
+        ORDER BY found.rowid DESC LIMIT :limit
+    """
+    more = {"first": first, "last": last, "besides": besides, "limit": limit}
+    return [id for (id,) in db.execute(sql, visible.bound(scope, match=all_of(match), **more))]

@@ -1,0 +1,96 @@
+"""Storing and reading episodes and notes."""
+
+from datetime import datetime
+
+import apsw
+
+from enso.memory.model import OPERATOR, Kind, Reader, Scope, Summary
+from enso.memory.store import index, visible
+from enso.store import fetch, fetch_one
+
+_COLUMNS = """
+    s.*, (SELECT json_group_array(message) FROM _enso_citations WHERE summary = s.id)
+    AS source_messages
+"""
+
+
+def get(
+    db: apsw.Connection, kind: Kind, ids: list[int], reader: Reader = OPERATOR
+) -> list[Summary]:
+    """Those of `ids` that the reader sees, in the order given."""
+    scope = Scope(reader)
+    return fetch(
+        db,
+        Summary,
+        f"""
+        SELECT {_COLUMNS}
+        FROM json_each(:ids) wanted CROSS JOIN _enso_summaries s ON s.id = wanted.value
+        WHERE {visible.summaries(kind, scope)} ORDER BY wanted.key
+        """,
+        visible.bound(scope, ids=ids),
+    )
+
+
+def find_note(db: apsw.Connection, workspace: str, name: str) -> Summary | None:
+    """A workspace's note, even one that it cannot see just now."""
+    sql = f"SELECT {_COLUMNS} FROM _enso_summaries s WHERE workspace = ? AND name = ?"
+    return fetch_one(db, Summary, sql, (workspace, name))
+
+
+def citing(db: apsw.Connection, message: int) -> list[Summary]:
+    sql = f"""
+        SELECT {_COLUMNS} FROM _enso_citations c JOIN _enso_summaries s ON s.id = c.summary
+        WHERE c.message = ?
+    """
+    return fetch(db, Summary, sql, (message,))
+
+
+def add(
+    db: apsw.Connection,
+    workspace: str,
+    name: str | None,
+    at: datetime,
+    topic: str,
+    summary: str,
+    sources: list[int],
+) -> int:
+    """Store a note or, without a name, an episode."""
+    kind = "episode" if name is None else "note"
+    db.execute(
+        """
+        INSERT INTO _enso_summaries (kind, workspace, name, revision, at, topic, summary)
+        VALUES (?, ?, ?, 1, ?, ?, ?)
+        """,
+        (kind, workspace, name, at, topic, summary),
+    )
+    id = db.last_insert_rowid()
+    _attach(db, id, topic, summary, sources)
+    return id
+
+
+def revise(db: apsw.Connection, old: Summary, topic: str, summary: str, sources: list[int]) -> None:
+    _detach(db, old)
+    sql = "UPDATE _enso_summaries SET revision = revision + 1, topic = ?, summary = ? WHERE id = ?"
+    db.execute(sql, (topic, summary, old.id))
+    _attach(db, old.id, topic, summary, sources)
+
+
+def remove(db: apsw.Connection, old: Summary) -> None:
+    _detach(db, old)
+    db.execute(
+        """
+        UPDATE _enso_summaries SET workspace = NULL, name = NULL, topic = '', summary = ''
+        WHERE id = ?
+        """,
+        (old.id,),
+    )
+
+
+def _attach(db: apsw.Connection, id: int, topic: str, summary: str, sources: list[int]) -> None:
+    db.executemany("INSERT INTO _enso_citations VALUES (?, ?)", [(id, m) for m in set(sources)])
+    index.add(db, index.SUMMARIES, [(id, index.summary_tokens(topic, summary))])
+
+
+def _detach(db: apsw.Connection, old: Summary) -> None:
+    db.execute("DELETE FROM _enso_citations WHERE summary = ?", (old.id,))
+    index.remove(db, index.SUMMARIES, old.id, index.summary_tokens(old.topic, old.summary))
