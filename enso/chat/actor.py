@@ -8,7 +8,7 @@ from attrs import define, field, frozen
 
 from actors import Actor, Context
 from enso.chat import store
-from enso.chat.model import Claim
+from enso.chat.model import ChatTurn, Claim
 from enso.chat.turn import Answering
 from enso.home.log import tagged
 from enso.operations import Env
@@ -25,10 +25,17 @@ class Stop:
 
 
 @frozen
+class Steer:
+    """A queued message that the running turn should take if it can."""
+
+    turn: ChatTurn
+
+
+@frozen
 class TurnEnded: ...
 
 
-Message = Wake | Stop | TurnEnded
+Message = Wake | Stop | Steer | TurnEnded
 
 
 @define
@@ -55,6 +62,9 @@ class Conversation(Actor[Message]):
                 self._stopped_up_to = turn_id
                 if self._turn and self._turn.claim.turn.id == turn_id:
                     self._turn.stop()
+            case Steer(addition):
+                if self._turn and self._turn.claim.turn.id < addition.id:
+                    self._turn.steer(addition)
             case TurnEnded():
                 self._work = None
             case _:
@@ -65,7 +75,7 @@ class Conversation(Actor[Message]):
 
     async def stop(self, ctx: Context[Message]) -> None:
         self._closing = True
-        if self._turn and self._work:
+        if self._turn and self._work is not None:
             self._turn.stop()
             await self._work.wait()
             await self._report_interruption()

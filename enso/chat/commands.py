@@ -11,17 +11,22 @@ import apsw
 from attrs import frozen
 
 from enso.chat import store
-from enso.chat.model import ChatTurn
+from enso.chat.model import ChatTurn, agent_for
+from enso.config.agents import LADDER, Agent
 from enso.config.model import Config
+from enso.config.rules import agent_problems
+from enso.core.errors import EnsoError
 from enso.core.text import count, one_line
+from enso.core.times import parse_since
 
 
 @frozen
 class Result:
     """The reply, and what must happen outside the database once it is committed."""
 
-    reply: str
+    reply: str = ""
     stop_turn: int | None = None
+    steer: ChatTurn | None = None
     restart: bool = False
 
 
@@ -45,7 +50,7 @@ def clear(db: apsw.Connection, turn: ChatTurn, config: Config) -> Result:
 
 
 def status(db: apsw.Connection, turn: ChatTurn, config: Config) -> Result:
-    agent = config.effective(config.agent_for(turn.workspace))
+    agent = _agent(db, turn, config)
     session = store.sessions(db, turn.conversation, turn.workspace).get(agent.provider)
     states = [each.state for each in store.open_turns(db, turn.conversation)]
     lines = (
@@ -67,25 +72,87 @@ def retry(db: apsw.Connection, turn: ChatTurn, config: Config) -> Result:
     return Result("There is no interrupted, failed or stopped turn to run again.")
 
 
+def steer(db: apsw.Connection, turn: ChatTurn, config: Config) -> Result:
+    """Only a bare `steer` comes here. Text after it is queued, so that it cannot be lost."""
+    return Result(f"Say what to add: `{_prefix(turn)}steer TEXT`")
+
+
+def model(db: apsw.Connection, turn: ChatTurn, config: Config) -> Result:
+    name = f"{_prefix(turn)}model"
+    how = f"Send `{name} PROVIDER MODEL EFFORT` to change it here, or `{name} default` to go back."
+    match turn.message.text.split()[1:]:
+        case []:
+            current = _agent(db, turn, config)
+            return Result("\n\n".join([f"Agent: `{current}`", _choices(config), how]))
+        case [word] if word.lower() == "default":
+            store.choose(db, turn.conversation, None)
+        case [provider, model, effort]:
+            agent = Agent(provider.lower(), model, effort)
+            if problems := list(agent_problems(config, agent)):
+                return Result(f"Not changed: {one_line('; '.join(problems), 600)}.")
+            store.choose(db, turn.conversation, agent)
+        case _:
+            return Result(f"Not changed: an agent is a provider, a model and an effort. {how}")
+    return Result(f"From the next turn, this conversation uses {_agent(db, turn, config).label}.")
+
+
+def _choices(config: Config) -> str:
+    lines = [
+        f"- `{name}`: "
+        + (", ".join(f"`{each}`" for each in settings.models) or "any of its models")
+        for name, settings in config.providers.items()
+    ]
+    if not lines:
+        return "No provider is set up yet."
+    return "\n".join([*lines, "", f"Efforts: {', '.join(LADDER)}"])
+
+
+def usage(db: apsw.Connection, turn: ChatTurn, config: Config) -> Result:
+    from enso.usage.report import for_chat, report
+
+    try:
+        since = parse_since(" ".join(turn.message.text[:80].split()[1:]) or "7d", config.zone)
+    except EnsoError:
+        return Result(f"Give a span or a date, as in `{_prefix(turn)}usage 30d`.")
+    return Result(for_chat(report(db, since, config), config.zone))
+
+
+def _agent(db: apsw.Connection, turn: ChatTurn, config: Config) -> Agent:
+    return config.effective(agent_for(config, turn.workspace, store.choice(db, turn.conversation)))
+
+
+def _prefix(turn: ChatTurn) -> str:
+    return turn.message.text.lstrip()[0]
+
+
 def help(db: apsw.Connection, turn: ChatTurn, config: Config) -> Result:
-    prefix = turn.message.text.lstrip()[0]
+    prefix = _prefix(turn)
     return Result("\n".join(f"`{prefix}{name}`: {what}" for name, (_, what) in COMMANDS.items()))
 
 
 COMMANDS: dict[str, tuple[Run, str]] = {
     "stop": (stop, "end the running turn and drop the queue"),
+    "steer": (steer, "add the words that follow to the running turn"),
     "clear": (clear, "start a new session and keep the history (also `new`)"),
     "status": (status, "show the workspace, agent, session and queue"),
+    "model": (model, "list the agents, or choose one for this conversation"),
+    "usage": (usage, "show tokens and cost for a week, or a span such as 30d"),
     "retry": (retry, "run an interrupted, failed or stopped turn again"),
     "restart": (restart, "restart Enso"),
     "help": (help, "show this list"),
 }
 _ALIASES = {"new": "clear", "start": "help"}
+_TAKE_WORDS = ("steer", "model", "usage")
 
 
-def parse(text: str, prefixes: str) -> Run | None:
-    """The command that a message consists of. Anything else, such as a path, is for the agent."""
-    if (found := re.fullmatch(r"\s*(\W)([A-Za-z]+)\s*", text)) and found[1] in prefixes:
-        name = _ALIASES.get(found[2].lower(), found[2].lower())
-        return COMMANDS[name][0] if name in COMMANDS else None
-    return None
+def parse(text: str, prefixes: str) -> tuple[Run | None, str]:
+    """The command that a message consists of, and the words after it.
+
+    Anything else, such as a path, is for the agent.
+    """
+    found = re.fullmatch(r"(\W)([A-Za-z]+)(?:\s+(.*))?", text.strip(), re.DOTALL)
+    if found and found[1] in prefixes:
+        name, words = _ALIASES.get(found[2].lower(), found[2].lower()), found[3] or ""
+        if name in COMMANDS and (not words or name in _TAKE_WORDS):
+            return COMMANDS[name][0], words
+    return None, ""

@@ -2,6 +2,9 @@
 
 from attrs import frozen
 
+from enso.config.agents import Agent
+from enso.config.model import Config
+from enso.config.rules import agent_problems
 from enso.outbox.model import Outgoing
 from enso.providers.model import Session
 from enso.transports.base import Incoming
@@ -17,9 +20,30 @@ class ChatTurn:
 
 
 @frozen
+class Choice:
+    """What the `model` command last said in a conversation. None is the workspace's agent."""
+
+    agent: Agent | None
+
+
+@frozen
 class Claim:
     """A turn marked as running, with what it needs from the database."""
 
     turn: ChatTurn
     sessions: dict[str, Session]  # By provider; only those made in the turn's workspace.
     background: list[Outgoing]
+    choice: Choice | None = None
+
+
+@frozen
+class Exchange:
+    said: str
+    reply: str
+
+
+def agent_for(config: Config, workspace: str, choice: Choice | None) -> Agent:
+    """A choice holds for as long as config.json would allow it."""
+    if choice and choice.agent and not any(agent_problems(config, choice.agent)):
+        return choice.agent
+    return config.agent_for(workspace)

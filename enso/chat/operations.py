@@ -2,6 +2,7 @@
 
 import getpass
 import os
+from contextlib import nullcontext
 from functools import cache
 
 import apsw
@@ -9,12 +10,13 @@ import trio
 from attrs import frozen
 
 from enso.chat import store
+from enso.chat.model import agent_for
 from enso.chat.router import Chat
 from enso.core.errors import EnsoError, check_size
 from enso.core.place import DIRECT, Origin, Place
 from enso.operations import Env, operation
 from enso.outbox import store as outbox
-from enso.transports.base import Incoming
+from enso.transports.base import Incoming, Press
 from enso.transports.hub import Transports
 
 
@@ -27,6 +29,13 @@ class Listen:
 class Say:
     workspace: str
     text: str
+    attended: bool = False  # Whether a person is there to answer an approval.
+
+
+@frozen
+class PressButton:
+    workspace: str
+    data: str
 
 
 @frozen
@@ -38,9 +47,14 @@ class Answered:
 @operation("chat.listen", watches=True)
 async def listen(request: Listen, env: Env) -> None:
     """Emit what Enso says in a workspace's terminal until the caller hangs up."""
-    _, transports = _parts(env, request.workspace)
-    with transports.terminal.listening(request.workspace, env.emit):
-        await env.emit({"kind": "ready", "agent": env.config.agent_for(request.workspace).label})
+    chat, transports = _parts(env, request.workspace)
+    choice = await env.db.read(store.choice, _origin(request.workspace).conversation)
+    agent = agent_for(env.config, request.workspace, choice)
+    with (
+        transports.terminal.listening(request.workspace, env.emit),
+        chat.attending(request.workspace),
+    ):
+        await env.emit({"kind": "ready", "agent": agent.label})
         env.changed("outbox", Place("terminal", request.workspace).chat)
         await trio.sleep_forever()
 
@@ -52,8 +66,7 @@ async def say(request: Say, env: Env) -> str:
     check_size("The message", len(request.text.encode()))
     if not request.text.strip():
         raise EnsoError("The message is empty.")
-    origin = Origin("terminal", str(os.getuid()), _login(), request.workspace, DIRECT)
-    message = Incoming(origin, "", os.urandom(8).hex(), request.text)
+    message = Incoming(_origin(request.workspace), "", os.urandom(8).hex(), request.text)
     await chat.accept(message)
     return message.identity
 
@@ -61,14 +74,27 @@ async def say(request: Say, env: Env) -> str:
 @operation("chat.ask", watches=True)
 async def ask(request: Say, env: Env) -> Answered:
     """Say something, and emit what Enso says until the reply to it has been delivered."""
-    _, transports = _parts(env, request.workspace)
-    with transports.terminal.listening(request.workspace, env.emit):
+    chat, transports = _parts(env, request.workspace)
+    person = chat.attending(request.workspace) if request.attended else nullcontext()
+    with transports.terminal.listening(request.workspace, env.emit), person:
         env.changed("outbox", Place("terminal", request.workspace).chat)
         identity = await say(request, env)
         pause = 0.005
         while not (state := await env.db.read(_settled, identity)):  # noqa: ASYNC110
             await trio.sleep(pause := min(pause * 1.5, 0.1))
-    return Answered(state in ("done", "handled"), state)
+    return Answered(state in ("done", "handled", "steered"), state)
+
+
+@operation("chat.press", watches=True)
+async def press(request: PressButton, env: Env) -> str:
+    if not env.caller.is_operator:
+        raise EnsoError("Only a person at a terminal can answer an approval.")
+    chat, _ = _parts(env, request.workspace)
+    return await chat.press(Press(_origin(request.workspace), request.data))
+
+
+def _origin(workspace: str) -> Origin:
+    return Origin("terminal", str(os.getuid()), _login(), workspace, DIRECT)
 
 
 def _settled(db: apsw.Connection, identity: str) -> str | None:

@@ -1,5 +1,7 @@
 """The router: commits each incoming message, then wakes whoever must act on it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import assert_never
 
 import apsw
@@ -10,7 +12,7 @@ from enso.chat import actor as conversation
 from enso.chat import commands, store
 from enso.chat.commands import Result
 from enso.chat.model import Claim
-from enso.chat.turn import Answering
+from enso.chat.turn import Answering, Shared
 from enso.config.model import Config
 from enso.core.errors import EnsoError, check_size
 from enso.core.place import Origin, Place
@@ -67,6 +69,8 @@ class Router(Actor[Message]):
             self.env.changed("outbox", origin.place.chat)
             if result.stop_turn:
                 self.conversations.urge(origin.conversation, conversation.Stop(result.stop_turn))
+            if result.steer:
+                self.conversations.wake(origin.conversation, conversation.Steer(result.steer))
             if result.restart:
                 self.env.changed("restart")
                 return
@@ -98,7 +102,9 @@ def _admit(
         if turn := store.add_turn(db, evolve(message, text=""), workspace, "handled"):
             outbox.add_reply(db, origin.place, str(error), turn.id)
         return Result(str(error))
-    run = None if message.attachments else commands.parse(message.text, prefixes)
+    run, words = (None, "") if message.attachments else commands.parse(message.text, prefixes)
+    if run is commands.steer and words:
+        return Result(steer=store.add_turn(db, evolve(message, text=words), workspace, "queued"))
     turn = store.add_turn(db, message, workspace, "handled" if run else "queued")
     if turn is None or run is None:
         return None
@@ -112,6 +118,7 @@ class Chat:
 
     def __init__(self, env: Env, transports: Transports) -> None:
         self._env, self._transports = env, transports
+        self._shared = Shared(env, transports, self.accept)
         self._router: Ref[Message] = Ref("router")
         self._conversations: Keyed[conversation.Message] = Keyed(
             "conversations",
@@ -131,10 +138,19 @@ class Chat:
         await self._router.ask(lambda stored: Arrived(message, stored))
 
     async def press(self, press: Press) -> str:
-        return "That button is no longer active."
+        return await self._shared.buttons.press(press)
+
+    @contextmanager
+    def attending(self, workspace: str) -> Iterator[None]:
+        """During the block, a person at this workspace's terminal can be asked for approval."""
+        self._shared.attended[workspace] += 1
+        try:
+            yield
+        finally:
+            self._shared.attended[workspace] -= 1
 
     def _answering(self, claim: Claim, ctx: Context[conversation.Message]) -> Answering:
-        return Answering(self._env, self._transports, claim, ctx.spawn)
+        return Answering(self._shared, claim, ctx.spawn)
 
     async def _apologize(self, key: str) -> None:
         place = Place.parse(key)

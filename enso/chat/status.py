@@ -1,7 +1,8 @@
 """The live status message of a turn."""
 
 import logging
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 import trio
 
@@ -10,7 +11,7 @@ from enso.core.place import Place
 from enso.core.redact import redact
 from enso.core.text import duration, one_line
 from enso.providers.model import Event, Retrying, ToolUsed, Working
-from enso.transports.base import Transport
+from enso.transports.base import Button, Transport
 
 APPEARS_AFTER = 1.0
 EDIT_EVERY = 3.0
@@ -21,19 +22,32 @@ log = logging.getLogger(__name__)
 class Status:
     """Shows what a turn is doing. It is a courtesy, so its failures never reach the turn."""
 
-    def __init__(self, transport: Transport, place: Place, header: str) -> None:
-        self._transport, self._place, self._header = transport, place, header
-        self._activity = "Starting"
+    def __init__(
+        self, transport: Transport, place: Place, header: str, buttons: Sequence[Button]
+    ) -> None:
+        self._transport, self._place, self._buttons = transport, place, buttons
+        self.header = header
+        self._questions = 0
+        self.activity = "Starting"
         self._over = trio.Event()
 
     def on_event(self, event: Event) -> None:
         match event:
             case ToolUsed(name, detail):
-                self._activity = one_line(redact(f"{name}: {detail}" if detail else name), 120)
+                self.activity = one_line(redact(f"{name}: {detail}" if detail else name), 120)
             case Working():
-                self._activity = "Thinking"
+                self.activity = "Thinking"
             case Retrying(trouble, attempt):
-                self._activity = f"Retrying ({trouble.replace('_', ' ')}, attempt {attempt})"
+                self.activity = f"Retrying ({trouble.replace('_', ' ')}, attempt {attempt})"
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        """Mark the time in which a question is open."""
+        self._questions += 1
+        try:
+            yield
+        finally:
+            self._questions -= 1
 
     def end(self) -> None:
         self._over.set()
@@ -45,15 +59,16 @@ class Status:
         try:
             while await self._lasts(EDIT_EVERY if shown else APPEARS_AFTER):
                 at = trio.current_time()
-                if note and shown == self._activity and at - shown_at < IDLE_EDIT_EVERY:
+                activity = "Waiting for your approval" if self._questions else self.activity
+                if note and shown == activity and at - shown_at < IDLE_EDIT_EVERY:
                     continue
-                shown, shown_at = self._activity, at
-                text = f"{self._header} · {duration(at - began)}\n{shown}"
+                shown, shown_at = activity, at
+                text = f"{self.header} · {duration(at - began)}\n{shown}"
                 try:
                     if note is None:
-                        note = await self._transport.post_note(self._place, text)
+                        note = await self._transport.post_note(self._place, text, self._buttons)
                     else:
-                        await self._transport.edit_note(self._place, note, text)
+                        await self._transport.edit_note(self._place, note, text, self._buttons)
                 except EnsoError as error:
                     log.debug("The status message was skipped: %s", error)
         finally:

@@ -1,9 +1,13 @@
 """The inbox and the sessions."""
 
+from collections.abc import Iterable
+from itertools import takewhile
+
 import apsw
 from attrs import frozen
 
-from enso.chat.model import ChatTurn, Claim
+from enso.chat.model import ChatTurn, Choice, Claim, Exchange
+from enso.config.agents import Agent
 from enso.core.text import one_line
 from enso.core.times import now
 from enso.memory.capture import capture
@@ -12,6 +16,8 @@ from enso.providers.model import Outcome, Session, Usage
 from enso.providers.store import record_usage
 from enso.store import fetch, fetch_one, scalar
 from enso.transports.base import Incoming
+
+MAX_MISSED = 10
 
 
 def add_turn(
@@ -81,6 +87,7 @@ def interrupt(db: apsw.Connection, conversation: str) -> list[str]:
             "have done part of it. Send `!retry` to run it again."
         )
         outbox.add_reply(db, turn.message.origin.place, notice, turn.id)
+        capture(db, turn.id, turn.workspace, turn.message, "")
     return [turn.message.origin.place.chat for turn in lost]
 
 
@@ -90,26 +97,40 @@ def claim(db: apsw.Connection, conversation: str) -> Claim | None:
         sql = "UPDATE _enso_turns SET state = 'running', started_at = ? WHERE id = ?"
         db.execute(sql, (now(), turn.id))
         known = sessions(db, conversation, turn.workspace)
-        return Claim(turn, known, outbox.consume(db, turn.message.origin))
+        unread = outbox.consume(db, turn.message.origin)
+        return Claim(turn, known, unread, choice(db, conversation))
     return None
 
 
 def fail(db: apsw.Connection, turn: ChatTurn, reply: str) -> None:
     if close_turn(db, turn.id, "failed"):
         outbox.add_reply(db, turn.message.origin.place, reply, turn.id)
+    capture(db, turn.id, turn.workspace, turn.message, "")
 
 
-def finish(db: apsw.Connection, turn: ChatTurn, outcome: Outcome, reply: str) -> None:
-    """Store everything a turn leaves behind. A stopped one keeps its session but has no reply."""
-    origin = turn.message.origin
-    if outcome.status == "ok" and close_turn(db, turn.id, "done"):
+def finish(
+    db: apsw.Connection, turn: ChatTurn, outcome: Outcome, reply: str, acted_as: Iterable[int] = ()
+) -> None:
+    """Store everything a turn leaves behind. A stopped one keeps its session but has no reply.
+
+    A warm process signs its messages with the id of its first turn: that is in `acted_as`.
+    """
+    origin, ok = turn.message.origin, outcome.status == "ok"
+    if outcome.status != "stopped" and close_turn(db, turn.id, "done" if ok else "failed"):
         outbox.add_reply(db, origin.place, reply, turn.id)
-    elif outcome.status != "stopped":
-        fail(db, turn, reply)
-    outbox.retire(db, origin, turn.id)
-    capture(
-        db, turn.id, turn.workspace, turn.message, outcome.text if outcome.status == "ok" else ""
-    )
+    if ok:
+        sql = "UPDATE _enso_turns SET provider = ? WHERE id = ?"
+        db.execute(sql, (outcome.agent.provider, turn.id))
+    if ok and turn.message.attachments:  # A voice note's text is known only now.
+        db.execute("UPDATE _enso_turns SET message = ? WHERE id = ?", (turn.message, turn.id))
+    for id in {turn.id, *acted_as}:
+        outbox.retire(db, origin, id)
+    capture(db, turn.id, turn.workspace, turn.message, outcome.text if ok else "")
+    record_attempt(db, turn, outcome)
+
+
+def record_attempt(db: apsw.Connection, turn: ChatTurn, outcome: Outcome) -> None:
+    """Keep what one agent spent on a turn, and its session."""
     record_usage(db, "chat", turn.conversation, turn.workspace, outcome)
     if session := outcome.session:
         db.execute(
@@ -119,6 +140,40 @@ def finish(db: apsw.Connection, turn: ChatTurn, outcome: Outcome, reply: str) ->
             """,
             (outcome.agent.provider, session.id, session.totals, turn.id),
         )
+
+
+def settle_steer(db: apsw.Connection, turn: ChatTurn, refusal: str) -> None:
+    """Say what became of a `steer`, unless a `stop` has dropped it meanwhile."""
+    place = turn.message.origin.place
+    if refusal and turn.id in (each.id for each in open_turns(db, turn.conversation)):
+        outbox.add_reply(db, place, f"{refusal}, so this is queued as the next one.", turn.id)
+    elif not refusal and close_turn(db, turn.id, "steered"):
+        outbox.add_reply(db, place, "Added to the running turn.", turn.id)
+        capture(db, turn.id, turn.workspace, turn.message, "")
+
+
+def missed(db: apsw.Connection, turn: ChatTurn, provider: str) -> list[Exchange]:
+    """The recent exchanges that other providers have answered since this one last did."""
+    rows = db.execute(
+        """
+        SELECT keep_session AND workspace = ? AND provider <> ?, message ->> 'text',
+               (SELECT text FROM _enso_outbox WHERE turn_id = turn.id AND kind = 'reply'
+                ORDER BY id DESC)
+        FROM _enso_turns AS turn WHERE conversation = ? AND state = 'done' ORDER BY id DESC LIMIT ?
+        """,
+        (turn.workspace, provider, turn.conversation, MAX_MISSED),
+    ).fetchall()
+    unseen = takewhile(lambda row: row[0], rows)
+    return [Exchange(str(said), str(reply or "")) for _, said, reply in unseen if said][::-1]
+
+
+def choice(db: apsw.Connection, conversation: str) -> Choice | None:
+    sql = "SELECT agent FROM _enso_choices WHERE conversation = ?"
+    return fetch_one(db, Choice, sql, (conversation,))
+
+
+def choose(db: apsw.Connection, conversation: str, agent: Agent | None) -> None:
+    db.execute("INSERT OR REPLACE INTO _enso_choices VALUES (?, ?)", (conversation, agent))
 
 
 def requeue_last(db: apsw.Connection, command: ChatTurn) -> ChatTurn | None:
@@ -158,7 +213,9 @@ def forget_sessions(db: apsw.Connection, conversation: str) -> None:
     db.execute(
         """
         UPDATE _enso_turns SET keep_session = 0
-        WHERE conversation = ? AND ended_at IS NULL AND state = 'running'
+        WHERE id IN (SELECT id FROM _enso_turns
+                     WHERE conversation = ? AND state IN ('running', 'done')
+                     ORDER BY id DESC LIMIT 2)
         """,
         (conversation,),
     )

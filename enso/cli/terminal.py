@@ -20,21 +20,29 @@ if TYPE_CHECKING:
     from enso.operations.env import Mode
 
 PROMPT = "> "
+QUESTION = "Allow? [y/n] "
+_ANSWERS = {"y": "Allow", "yes": "Allow", "n": "Deny", "no": "Deny"}
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # A reply must not drive the terminal.
 
 
 def ask_once(workspace: str, text: str) -> None:
     home, replies, as_json = Home.locate(), [], wants_json()
+    attended = sys.stdin.isatty() and sys.stderr.isatty()
 
     def show(event: dict[str, Any]) -> None:
         if event["kind"] == "message":
             replies.append(event["text"])
             if not as_json:
                 click.echo(_CONTROLS.sub("", event["text"]))
+        elif attended and (choices := _choices(event)):
+            click.echo(_CONTROLS.sub("", event["text"]), err=True)
+            data = choices["Allow" if click.confirm("Allow?", err=True) else "Deny"]
+            click.echo(_send(home, "chat.press", None, workspace=workspace, data=data), err=True)
 
     with _service(home, "reply"):
         try:
-            result = _send(home, "chat.ask", show, workspace=workspace, text=text)
+            said = {"workspace": workspace, "text": text, "attended": attended}
+            result = _send(home, "chat.ask", show, **said)
         except client.ServiceGone:
             if replies[-1:] != ["Restarting."]:
                 raise
@@ -52,10 +60,18 @@ def converse(workspace: str) -> None:
         screen.ready.wait(10)
         while (text := screen.read()) is not None:
             try:
-                if text.strip():
+                if data := screen.choices.get(_ANSWERS.get(text.strip().lower(), "")):
+                    _send(home, "chat.press", None, workspace=workspace, data=data)
+                elif text.strip():
                     _send(home, "chat.say", None, workspace=workspace, text=text)
             except EnsoError as error:
                 click.echo(f"Not sent: {error}", err=True)
+
+
+def _choices(event: dict[str, Any]) -> dict[str, str]:
+    """An approval's buttons, by label. Other events have none."""
+    buttons = {button["label"]: button["data"] for button in event.get("buttons", ())}
+    return buttons if "Allow" in buttons else {}
 
 
 class Screen:
@@ -72,6 +88,9 @@ class Screen:
         self._console = Console()
         self._status = ""  # The line above the prompt, while there is one.
         self._busy = False
+        self._questions: set[str] = set()  # The notes that have yet to get their verdict.
+        self.choices: dict[str, str] = {}  # The buttons of the open question.
+        self._asking = ""
 
     def read(self) -> str | None:
         """The next message, or None to leave. Ctrl-C stops a running turn, and otherwise leaves."""
@@ -91,6 +110,7 @@ class Screen:
                 title = f"Enso · {self._workspace} · {event['agent']}"
                 self._print_dim(f"{title}\n/help lists commands; Ctrl-D leaves.")
             self.ready.set()
+            self._questions, self.choices = set(), {}  # A restart has denied them.
             return
         text = _CONTROLS.sub("", event["text"])
         sys.stdout.write("\r\x1b[K" + ("\x1b[A\x1b[K" if self._status else ""))
@@ -98,13 +118,22 @@ class Screen:
             self._status, self._busy = "", False
             # Chat treats a single newline as a line break; Markdown needs two spaces before it.
             self._console.print(Markdown(text.replace("\n", "  \n")), "")
+        elif choices := _choices(event):
+            self._status, self.choices, self._asking = "", choices, event["id"]
+            self._questions.add(event["id"])
+            click.echo(text)
+        elif event["id"] in self._questions:
+            self._questions.remove(event["id"])
+            self._status, self.choices = "", {} if event["id"] == self._asking else self.choices
+            self._print_dim(text.rpartition("\n")[2])
         else:
             self._status = text.replace("\n", " · ")
             if self._status:
                 self._busy = True
                 self._print_dim(self._status)
         typed = self._typed()
-        sys.stdout.write(PROMPT + ("" if typed.endswith("\n") else typed))
+        prompt = QUESTION if self.choices else PROMPT
+        sys.stdout.write(prompt + ("" if typed.endswith("\n") else typed))
         sys.stdout.flush()
 
     def _print_dim(self, text: str) -> None:

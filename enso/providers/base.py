@@ -28,12 +28,23 @@ class Launch:
     resume: str | None = None
     assign: str | None = None
     tools: list[str] | None = None  # The command that serves Enso's tools over MCP.
+    asks: bool = False  # Whether the CLI may ask for approval, which needs a live process.
 
     @property
     def session_flags(self) -> list[str]:
         if self.resume:
             return ["--resume", self.resume]
         return ["--session-id", self.assign] if self.assign else []
+
+    @property
+    def task_flags(self) -> list[str]:
+        """Lets an agent in a safe mode write in its task's worktree."""
+        directory = self.env.get("ENSO_TASK_DIR")
+        return [f"--add-dir={directory}"] if directory and directory != str(self.cwd) else []
+
+    def env_defaults(self, defaults: dict[str, str]) -> dict[str, str]:
+        """Those of these variables that the user has not set."""
+        return {name: value for name, value in defaults.items() if name not in self.env}
 
     @property
     def tool_env(self) -> dict[str, str]:

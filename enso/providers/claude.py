@@ -48,9 +48,9 @@ class Claude(Provider):
         if launch.tools:
             server = {"command": launch.tools[0], "args": launch.tools[1:], "alwaysLoad": True}
             argv += ["--mcp-config", json.dumps({"mcpServers": {"enso": server}})]
+        argv += launch.task_flags
         argv += ["--model", launch.agent.model, "--effort", launch.agent.effort, *launch.args]
-        env = {name: launch.env.get(name, value) for name, value in _DEFAULT_ENV.items()}
-        return Command(argv, launch.prompt, env)
+        return Command(argv, launch.prompt, launch.env_defaults(_DEFAULT_ENV))
 
     def events(self, line: dict[str, Any]) -> Iterator[Event]:
         match line:
@@ -63,12 +63,15 @@ class Claude(Provider):
             case {"type": "result"}:
                 yield from self._result(line)
 
+    def priced(self, step: Usage, cost: float | None) -> Spent:
+        return Spent(step, Usage(cost_usd=cost))
+
     def _result(self, line: dict[str, Any]) -> Iterator[Event]:
         if "usage" in line:
             usage = line["usage"]
             fresh = usage.get("input_tokens", 0) + usage.get("cache_creation_input_tokens", 0)
             step = Usage(fresh, usage.get("cache_read_input_tokens"), usage.get("output_tokens"))
-            yield Spent(step, Usage(cost_usd=line.get("total_cost_usd")))
+            yield self.priced(step, line.get("total_cost_usd"))
         for denial in line.get("permission_denials") or ():
             yield Refused(denial["tool_name"])
         if line.get("errors") == ["cancelled"]:  # Grok's word for a call that needed approval.

@@ -25,7 +25,7 @@ class Codex(Provider):
     def command(self, launch: Launch) -> Command:
         # `resume` takes few flags of its own, so all of them go before it.
         argv = [launch.program, "exec", *(["--json"] if launch.structured else [])]
-        argv += ["-m", launch.agent.model, *overrides(launch), *launch.args]
+        argv += ["-m", launch.agent.model, *overrides(launch), *launch.task_flags, *launch.args]
         argv += ["resume", launch.resume] if launch.resume else []
         return Command([*argv, "-"], launch.prompt)
 
@@ -63,6 +63,7 @@ def overrides(launch: Launch) -> list[str]:
             "mcp_servers.enso.args": launch.tools[1:],
             "mcp_servers.enso.env_vars": sorted(launch.tool_env),
             "mcp_servers.enso.required": True,
+            "mcp_servers.enso.default_tools_approval_mode": "approve",
         }
     pairs = (f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in settings.items())
     return [word for pair in pairs for word in ("-c", pair)]

@@ -1,13 +1,20 @@
 """Grok, whose output follows Claude Code's shapes."""
 
+import re
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+from attrs import evolve, frozen
+
 from enso.providers.base import Command, Launch
 from enso.providers.claude import Claude, block_event
-from enso.providers.model import Event
+from enso.providers.model import Event, Spent, Usage
+
+# One command and its arguments: nothing that a shell would expand, redirect or chain.
+_SIMPLE = re.compile(r"""(?:[\w @%+=:,./-]|'[^']*'|"[^"$`\\]*")*""")
 
 
 class Grok(Claude):
@@ -15,7 +22,14 @@ class Grok(Claude):
     title = "Grok"
     sign_in = "grok login"
     suggested_model = "grok-4.6"
-    safe_args = ("--permission-mode", "acceptEdits", "--allow", "Bash(enso*)")
+    safe_args = (
+        "--permission-mode",
+        "acceptEdits",
+        "--allow",
+        "Bash(enso*)",
+        "--allow",
+        "MCPTool(enso__*)",
+    )
     safe_means = (
         "it may edit files, also outside the workspace, and run enso commands; "
         "other commands need approval"
@@ -30,7 +44,13 @@ class Grok(Claude):
         argv += ["-m", launch.agent.model, "--effort", launch.agent.effort]
         # Untrusted, it silently loads no instructions; not verbatim, it abridges a long prompt.
         argv += [flag for flag in ("--trust", "--verbatim") if flag not in launch.args]
-        return Command([*argv, *launch.args, "--prompt-file", "/dev/stdin"], launch.prompt)
+        argv += [*launch.args, "--prompt-file", "/dev/stdin"]
+        # By default it retries an outage fifteen times, in silence, for over seven minutes.
+        return Command(argv, launch.prompt, launch.env_defaults({"GROK_MAX_RETRIES": "3"}))
+
+    def priced(self, step: Usage, cost: float | None) -> Spent:
+        """Unlike Claude Code's, its cost is this run's alone, and 0 when it is not known."""
+        return Spent(evolve(step, cost_usd=cost or None))
 
     def events(self, line: dict[str, Any]) -> Iterator[Event]:
         match line:
@@ -45,3 +65,29 @@ class Grok(Claude):
         root = launch.env.get("GROK_HOME") or Path(launch.env.get("HOME", "/"), ".grok")
         folders = [d for d in Path(root).glob("sessions/*") if unquote(d.name) == str(launch.cwd)]
         return not folders or any((folder / str(launch.resume)).exists() for folder in folders)
+
+
+@frozen
+class AllowRules:
+    """The user's `--allow` rules, which `grok agent` does not apply itself.
+
+    This allows no more than Grok would. Whatever is in doubt is left for a person.
+    """
+
+    rules: list[str]
+
+    def allow(self, kind: str, arguments: dict[str, Any]) -> bool:
+        return any(_matches(rule, kind, arguments) for rule in self.rules)
+
+
+def _matches(rule: str, kind: str, arguments: dict[str, Any]) -> bool:
+    tool, _, pattern = rule.removesuffix(")").partition("(")
+    match tool, kind, arguments:
+        case ("*", _, _) | ("Edit" | "Write", "edit", _) | ("Bash", "execute", _) if not pattern:
+            return True
+        case "Bash", "execute", {"command": str(command)} if _SIMPLE.fullmatch(command):
+            prefix = pattern.removesuffix(":*")
+            return command.startswith(prefix) or fnmatchcase(command, prefix)
+        case "MCPTool", _, {"variant": "UseTool", "tool_name": str(name)}:
+            return fnmatchcase(name, pattern or "*")
+    return False

@@ -109,6 +109,14 @@ class Failed:
     trouble: Trouble | None = None
 
 
+@frozen
+class Question:
+    """A tool call that the CLI wants a person's leave for. `call` is the whole of it."""
+
+    tool: str
+    call: str
+
+
 Event = SessionSeen | Working | ToolUsed | Retrying | Said | Refused | Spent | Failed
 
 

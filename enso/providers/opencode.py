@@ -53,7 +53,8 @@ class OpenCode(Provider):
                 cache = tokens.get("cache", {})
                 fresh = tokens.get("input", 0) + cache.get("write", 0)
                 written = tokens.get("output", 0) + tokens.get("reasoning", 0)
-                yield Spent(Usage(fresh, cache.get("read"), written, part.get("cost")))
+                # It prices a model that it does not know at 0.
+                yield Spent(Usage(fresh, cache.get("read"), written, part.get("cost") or None))
             case {"type": "error", "error": dict(error)}:
                 data = error.get("data", {})
                 detail = data.get("message") or error.get("name", "")

@@ -42,11 +42,12 @@ async def list_providers(request: Nothing, env: Env) -> list[ProviderReport]:
 
 
 def first_config(agent: Agent) -> dict[str, Any]:
-    """A new home's config.json: this agent, in its CLI's own safe mode."""
+    """A new home's config.json: this agent, in its CLI's own safe mode, asking about the rest."""
     provider = CATALOG.get(agent.provider)
     settings = {"path": agent.provider, "args": list(provider.safe_args) if provider else []}
     return {
         "version": 1,
         "defaults": {"provider": agent.provider, "model": agent.model, "effort": agent.effort},
         "providers": {agent.provider: settings},
+        "agent": {"approvals": True},
     }

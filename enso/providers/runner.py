@@ -4,7 +4,7 @@ import json
 import logging
 import os
 import uuid
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 
 import trio
@@ -18,21 +18,27 @@ from enso.providers import store
 from enso.providers.base import Launch, Provider
 from enso.providers.catalog import CATALOG
 from enso.providers.model import Event, Failed, Outcome, Said, Turn, Usage
-from enso.providers.transcript import Transcript
+from enso.providers.transcript import MISSHAPEN, Transcript
 
 OnEvent = Callable[[Event], None]
+Execute = Callable[[Transcript, OnEvent | None], Awaitable[Outcome]]
 log = logging.getLogger(__name__)
 
 
 async def run_turn(
-    env: Env, turn: Turn, on_event: OnEvent | None = None, stop: trio.CancelScope | None = None
+    env: Env,
+    turn: Turn,
+    on_event: OnEvent | None = None,
+    stop: trio.CancelScope | None = None,
+    execute: Execute | None = None,
 ) -> Outcome:
     """Run a turn. Whatever goes wrong with the provider is in the outcome, not raised.
 
     Cancelling `stop` ends the turn but still returns its outcome, so that the session survives.
     A session that the CLI has forgotten is replaced, once. The caller holds the slot.
+    The CLI runs once and exits, unless `execute` is a live line's.
     """
-    provider = CATALOG[turn.agent.provider]
+    provider, execute = CATALOG[turn.agent.provider], execute or run_once
     try:
         launch = _launch(env, provider, turn)
     except EnsoError as error:
@@ -40,12 +46,12 @@ async def run_turn(
     transcript = Transcript(provider, launch, turn.session.totals if turn.session else Usage())
     with stop or trio.CancelScope(), trio.move_on_after(turn.timeout) as clock:
         if not launch.resume or provider.can_resume(launch):
-            outcome = await _execute(transcript, on_event)
+            outcome = await execute(transcript, on_event)
             if not launch.resume or outcome.trouble != "unknown_session" or outcome.tool_ran:
                 return outcome
         log.info("%s no longer has session %s; starting anew", provider.name, launch.resume)
         transcript = Transcript(provider, _new_session(provider, launch), Usage())
-        return evolve(await _execute(transcript, on_event), session_lost=True)
+        return evolve(await execute(transcript, on_event), session_lost=True)
     partial = transcript.outcome(None, "")
     if clock.cancelled_caught:
         reason = f"{provider.title} was stopped after {duration(turn.timeout)}, the time limit."
@@ -80,6 +86,7 @@ def _launch(env: Env, provider: Provider, turn: Turn) -> Launch:
         turn.cwd or env.home.workspace(turn.workspace),
         {name: value for name, value in variables.items() if name not in settings.withhold},
         turn.structured,
+        tools=[str(env.home.bin / "enso"), "mcp"],
     )
     return (
         evolve(launch, resume=turn.session.id) if turn.session else _new_session(provider, launch)
@@ -91,7 +98,7 @@ def _new_session(provider: Provider, launch: Launch) -> Launch:
     return evolve(launch, resume=None, assign=str(uuid.uuid4()) if ours else None)
 
 
-async def _execute(transcript: Transcript, on_event: OnEvent | None) -> Outcome:
+async def run_once(transcript: Transcript, on_event: OnEvent | None) -> Outcome:
     provider, launch = transcript.provider, transcript.launch
 
     def on_line(raw: bytes) -> None:
@@ -128,6 +135,6 @@ def parse_line(provider: Provider, raw: bytes) -> list[Event]:
     try:
         line = json.loads(raw) if raw.lstrip().startswith(b"{") else {}
         return list(provider.events(line))
-    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+    except MISSHAPEN:
         log.debug("Unreadable line from %s: %r", provider.name, raw[:200])
         return []

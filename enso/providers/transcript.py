@@ -2,7 +2,7 @@
 
 from typing import assert_never
 
-from attrs import Factory, define
+from attrs import Factory, astuple, define
 
 from enso.core.redact import redact
 from enso.providers.base import Launch, Provider
@@ -23,6 +23,8 @@ from enso.providers.model import (
 from enso.providers.trouble import diagnose, explain
 
 MAX_REPLY = 1024 * 1024  # Characters.
+# What reading a message of an unexpected shape can raise.
+MISSHAPEN = (ValueError, TypeError, KeyError, AttributeError, RecursionError)
 
 
 @define
@@ -89,9 +91,9 @@ class Transcript:
 
     def _running_totals(self) -> Usage:
         # A failed turn reports zeros, which must not be taken for a reset counter.
-        if self._totals is None or (self.failure and not self._totals.cost_usd):
-            return self.earlier
-        return self._totals
+        totals = self._totals if self._totals and any(astuple(self._totals)) else self.earlier
+        # OpenCode prices steps when run once and the session when live, so the two must add up.
+        return totals + Usage(cost_usd=self._step.cost_usd)
 
     def _session(self) -> tuple[str | None, Failed | None]:
         """The id to keep, or how the CLI broke its identifier contract."""
@@ -103,6 +105,6 @@ class Transcript:
         if not self.provider.session_id.fullmatch(seen):
             return None, Failed(f"{seen[:60]!r} is not a valid session id", "protocol")
         ours = self.launch.assign or self.launch.resume
-        if self.provider.assigns_session and seen != ours:
+        if ours and self.provider.assigns_session and seen != ours:
             return None, Failed(f"it reported session id {seen} instead of {ours}", "protocol")
         return seen, None

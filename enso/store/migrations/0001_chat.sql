@@ -14,11 +14,12 @@ CREATE TABLE _enso_turns (
     workspace    TEXT NOT NULL,         -- empty where the place is unbound
     message      TEXT NOT NULL,         -- JSON
     state        TEXT NOT NULL,         -- queued running | done failed stopped interrupted
-                                        -- dropped retried handled
-    keep_session INTEGER NOT NULL DEFAULT 1,
+                                        -- dropped retried handled steered
+    keep_session INTEGER NOT NULL DEFAULT 1,  -- 0 if `clear` came during or straight after it
     received_at  INTEGER NOT NULL,
     started_at   INTEGER,
-    ended_at     INTEGER
+    ended_at     INTEGER,
+    provider     TEXT                   -- the one that answered
 );
 CREATE INDEX _enso_turns_by_conversation ON _enso_turns (conversation, id);
 CREATE INDEX _enso_turns_open ON _enso_turns (conversation, id) WHERE ended_at IS NULL;
@@ -30,6 +31,12 @@ CREATE TABLE _enso_sessions (
     id           TEXT NOT NULL,
     totals       TEXT NOT NULL,         -- JSON: the provider's running counters at the last turn
     PRIMARY KEY (conversation, provider)
+) WITHOUT ROWID;
+
+-- What the `model` command chose for a conversation.
+CREATE TABLE _enso_choices (
+    conversation TEXT PRIMARY KEY,
+    agent        TEXT                   -- JSON; NULL after `model default`
 ) WITHOUT ROWID;
 
 -- One row per provider turn. NULL means the provider did not say.

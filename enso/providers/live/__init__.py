@@ -1,0 +1,1 @@
+"""Providers that stay alive and are written to: for approvals, steering and warm processes."""
