@@ -1,0 +1,1 @@
+"""Private Chrome profiles that a person signs in to once and an agent then drives."""

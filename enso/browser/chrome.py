@@ -1,0 +1,115 @@
+"""Starting and ending the Chrome that a person sees."""
+
+import os
+import shutil
+import signal
+import sys
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from urllib.parse import quote
+
+import psutil
+import trio
+
+from enso.browser.profile import Profile
+from enso.core import processes
+from enso.core.errors import EnsoError
+from enso.core.text import one_line
+
+START_SECONDS = 45
+STOP_SECONDS = 20
+
+_PROGRAMS = (
+    "google-chrome",
+    "google-chrome-stable",
+    "chromium",
+    "chromium-browser",
+    "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
+    "/Applications/Chromium.app/Contents/MacOS/Chromium",
+)
+_FLAGS = (
+    "--remote-debugging-port=0",
+    "--no-first-run",
+    "--no-default-browser-check",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    # Playwright starts Chrome with these two. Without them the cookies that a person made would
+    # be encrypted under another key, and lost to the agent.
+    "--password-store=basic",
+    "--use-mock-keychain",
+)
+# A browser needs none of the secrets in the service's environment.
+_INHERITED = ("HOME", "USER", "PATH", "TMPDIR", "TZ", "LANG", "LANGUAGE", "LC_ALL")
+_PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
+
+
+def find_chrome(setting: str | None) -> str:
+    for program in [os.path.expanduser(setting)] if setting else _PROGRAMS:
+        if found := shutil.which(program):
+            return found
+    raise EnsoError(
+        f"Cannot find {setting or 'Chrome or Chromium'}.",
+        hint="Install one, or give its path in ENSO_CHROME.",
+    )
+
+
+def can_sandbox() -> bool:
+    """Chrome refuses to start as root with its sandbox on."""
+    return os.geteuid() != 0
+
+
+def has_screen(desktop: Mapping[str, str]) -> bool:
+    return sys.platform == "darwin" or any(map(desktop.get, ("DISPLAY", "WAYLAND_DISPLAY")))
+
+
+async def start(
+    profile: Profile, program: str, url: str, desktop: Mapping[str, str], *, headless: bool
+) -> None:
+    """Return once Playwright could join it. It outlives this process."""
+    profile.clear_leftovers()
+    profile.log.write_bytes(b"")
+    argv = [program, profile.flag, *_FLAGS]
+    argv += ["--headless"] * headless + ["--no-sandbox"] * (not can_sandbox())
+    env = {k: v for k, v in os.environ.items() if k in _INHERITED or k.lower() in _PROXIES}
+    with suppress(psutil.NoSuchProcess):
+        started = psutil.Process(processes.detach([*argv, url], env | dict(desktop), profile.log))
+        await _until(lambda: profile.endpoint() or _has_ended(started), START_SECONDS)
+        if profile.endpoint():
+            return
+        await stop(started)
+    said = profile.log.read_text(errors="replace").strip()[-300:]
+    raise EnsoError(f"Chrome did not start. {one_line(said, 300)}", hint=f"See {profile.log}")
+
+
+async def new_tab(endpoint: str, url: str) -> None:
+    import httpx
+
+    address = httpx.URL(endpoint).copy_with(scheme="http", path="/json/new")
+    try:
+        async with httpx.AsyncClient(trust_env=False, verify=False) as client:
+            (await client.put(f"{address}?{quote(url, safe='')}")).raise_for_status()
+    except httpx.HTTPError:
+        raise EnsoError("Chrome would not open a tab.", hint="Close it and try again.") from None
+
+
+async def stop(chrome: psutil.Process) -> None:
+    """SIGINT is Chrome's orderly exit, the one in which it writes its newest cookies to disk."""
+    with suppress(psutil.NoSuchProcess):
+        family = [chrome, *chrome.children(recursive=True)]
+        chrome.send_signal(signal.SIGINT)
+        await _until(lambda: all(map(_has_ended, family)), STOP_SECONDS)
+        await processes.end_all(lambda: [each for each in family if not _has_ended(each)])
+
+
+def _has_ended(process: psutil.Process) -> bool:
+    try:
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return True
+
+
+async def _until(condition: Callable[[], object], seconds: float) -> None:
+    with trio.move_on_after(seconds):
+        while not condition():  # noqa: ASYNC110
+            await trio.sleep(0.05)

@@ -1,0 +1,117 @@
+"""Listing, opening and closing profiles, and handing one to Playwright."""
+
+import os
+import re
+from pathlib import Path
+from typing import Literal
+
+from attrs import Factory, frozen
+
+from enso.browser import chrome, playwright
+from enso.browser.profile import Profile, command_line, find_profiles
+from enso.core.errors import EnsoError, check_size
+from enso.core.locks import locked
+from enso.operations import Env, Nothing, operation
+
+MAX_URL = 8192
+
+
+@frozen
+class Named:
+    profile: str
+
+
+@frozen
+class Open:
+    profile: str
+    url: str | None = None
+    headless: bool = False
+    desktop: dict[str, str] = Factory(dict)  # The caller's screen; a service often has none.
+
+
+@frozen
+class Status:
+    """`agent` means that Playwright started Chrome for itself, and nobody else can join."""
+
+    name: str
+    state: Literal["closed", "open", "agent"]
+    path: Path
+    headless: bool = False
+    pid: int | None = None
+
+
+@frozen
+class Server:
+    argv: list[str]
+
+
+@operation("browser.list", needs_db=False)
+async def list_profiles(request: Nothing, env: Env) -> list[Status]:
+    return [_status(profile) for profile in find_profiles(env.home)]
+
+
+@operation("browser.open", needs_db=False)
+async def open_profile(request: Open, env: Env) -> Status:
+    profile, url = Profile(env.home, request.profile), request.url and _address(request.url)
+    program = chrome.find_chrome(_setting(env, "CHROME"))
+    headless = request.headless or not chrome.has_screen(request.desktop)
+    profile.prepare()
+    with locked(profile.lock) as ours:
+        if not ours:
+            raise EnsoError(f"{profile.name} is being opened already.", hint="Try again shortly.")
+        if (now := _status(profile)).state == "closed":
+            page = url or "about:blank"
+            await chrome.start(profile, program, page, request.desktop, headless=headless)
+        elif not (endpoint := profile.endpoint()) or (now.headless and not headless):
+            raise EnsoError(
+                f"{profile.name} is in use by a Chrome without a window.",
+                hint=f"Wait for the agent to finish, or: enso browser close {profile.name}",
+            )
+        elif url:
+            await chrome.new_tab(endpoint, url)
+    return _status(profile)
+
+
+@operation("browser.close", needs_db=False)
+async def close(request: Named, env: Env) -> Status:
+    profile = Profile(env.home, request.profile)
+    if not profile.path.is_dir():
+        raise EnsoError(f"There is no profile named {profile.name}.", hint="See: enso browser list")
+    if process := profile.chrome():
+        await chrome.stop(process)
+    return _status(profile)
+
+
+@operation("browser.mcp", needs_db=False)
+async def mcp(request: Named, env: Env) -> Server:
+    """The caller runs the server itself, as it must have the caller's stdin and stdout."""
+    profile = Profile(env.home, request.profile)
+    program = chrome.find_chrome(_setting(env, "CHROME"))
+    profile.prepare()
+    command = await playwright.server(env, _setting(env, "PLAYWRIGHT_MCP"))
+    with locked(profile.lock) as ours:
+        if ours and not profile.chrome():
+            profile.clear_leftovers()
+    return Server([*command, *playwright.arguments(profile, program)])
+
+
+def _status(profile: Profile) -> Status:
+    if not (process := profile.chrome()):
+        return Status(profile.name, "closed", profile.path)
+    headless = " --headless" in command_line(process)
+    state: Literal["open", "agent"] = "open" if profile.endpoint() else "agent"
+    return Status(profile.name, state, profile.path, headless, process.pid)
+
+
+def _setting(env: Env, name: str) -> str | None:
+    return env.caller.get(name) or os.environ.get(f"ENSO_{name}")
+
+
+def _address(url: str) -> str:
+    """A web address. Anything else on Chrome's command line could be a flag or a local file."""
+    check_size("The address", len(url.encode()), MAX_URL)
+    if re.fullmatch(r"\w[\w.-]*(:\d+)?([/?#].*)?", url := url.strip()):
+        url = f"https://{url}"
+    if url != "about:blank" and not re.fullmatch(r"(?i)https?://[^\x00-\x1f]+", url):
+        raise EnsoError(f"{url[:80]!r} is not an http:// or https:// address.")
+    return url

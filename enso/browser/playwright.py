@@ -1,0 +1,60 @@
+"""Playwright's own MCP server: installing it on first use, and pointing it at a profile."""
+
+import os
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from enso.browser.chrome import can_sandbox
+from enso.browser.profile import Profile, browser_root
+from enso.core import processes
+from enso.core.errors import EnsoError
+from enso.core.text import one_line
+from enso.operations import Env
+
+VERSION = "0.0.86"
+INSTALL_SECONDS = 300
+_SCRIPT = "node_modules/@playwright/mcp/cli.js"
+
+
+async def server(env: Env, setting: str | None) -> list[str]:
+    """The command that starts it. `setting` names a copy to use instead of Enso's own."""
+    if not (node := shutil.which("node")):
+        raise EnsoError("Playwright needs Node.js, which is not on PATH.", hint="Install Node.js.")
+    folder = browser_root(env.home) / "tooling" / VERSION
+    script = Path(os.path.expanduser(setting)) if setting else folder / _SCRIPT
+    if not setting and not script.exists():
+        await _install(env, folder)
+    if not script.is_file():
+        raise EnsoError(f"Playwright's MCP server is not at {script}.")
+    return [node, str(script)]
+
+
+def arguments(profile: Profile, chrome: str) -> list[str]:
+    """Join the open Chrome, or else start one unseen when a tool first needs it."""
+    output = ["--output-dir", str(profile.output), "--file-paths", "absolute"]
+    if endpoint := profile.endpoint():
+        return [*output, "--cdp-endpoint", endpoint]
+    sandbox = "--sandbox" if can_sandbox() else "--no-sandbox"
+    own = ["--user-data-dir", str(profile.path), "--executable-path", chrome]
+    return [*output, *own, "--headless", sandbox]
+
+
+async def _install(env: Env, folder: Path) -> None:
+    """Beside its place and then into it, so that an interrupted install is never used."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
+        draft = Path(scratch, VERSION)
+        quiet = ["--ignore-scripts", "--no-audit", "--no-fund"]
+        done = await processes.run(
+            ["npm", "install", "--prefix", str(draft), *quiet, f"@playwright/mcp@{VERSION}"],
+            cwd=folder.parent,
+            env=env.child_env(env.caller.workspace, {}),
+            timeout=INSTALL_SECONDS,
+        )
+        if not done.ok:
+            said = "it took too long" if done.timed_out else one_line(done.stderr, 300)
+            raise EnsoError(f"npm could not install Playwright's MCP server: {said}")
+        if not (folder / _SCRIPT).exists():  # Another call may have been quicker.
+            shutil.rmtree(folder, ignore_errors=True)
+            draft.rename(folder)

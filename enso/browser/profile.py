@@ -1,0 +1,92 @@
+"""A profile's directory, and the Chrome that is using it."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+from attrs import frozen
+
+from enso.core.errors import EnsoError
+from enso.core.text import KEBAB
+from enso.home.paths import Home
+
+
+@frozen
+class Profile:
+    home: Home
+    name: str
+
+    def __attrs_post_init__(self) -> None:
+        if not KEBAB.fullmatch(self.name) or len(self.name) > 64:
+            raise EnsoError(
+                f"{self.name[:80]!r} is not a profile name.",
+                hint="Use up to 64 lowercase letters, digits and single hyphens, like personal.",
+            )
+
+    @property
+    def path(self) -> Path:
+        return browser_root(self.home) / "profiles" / self.name
+
+    @property
+    def output(self) -> Path:
+        return browser_root(self.home) / "output" / self.name
+
+    @property
+    def log(self) -> Path:
+        return browser_root(self.home) / "state" / f"{self.name}.log"
+
+    @property
+    def lock(self) -> Path:
+        return self.log.with_suffix(".lock")
+
+    @property
+    def flag(self) -> str:
+        return f"--user-data-dir={self.path}"
+
+    def prepare(self) -> None:
+        """A profile holds live sign-ins, so only its owner may enter."""
+        if not self.home.workspaces.is_dir():
+            raise EnsoError(f"There is no Enso home at {self.home.root}.", hint="Run: enso init")
+        for folder in (browser_root(self.home), self.path, self.output, self.log.parent):
+            folder.mkdir(parents=True, exist_ok=True)
+            folder.chmod(0o700)
+
+    def chrome(self) -> psutil.Process | None:
+        """Chrome names its process in a link, which a crash leaves behind and a pid may outlive."""
+        with suppress(OSError, ValueError, psutil.Error):
+            pid = int(os.readlink(self.path / "SingletonLock").rpartition("-")[2])
+            if f"{self.flag} " in command_line(process := psutil.Process(pid)):
+                return process
+        return None
+
+    def endpoint(self) -> str | None:
+        """Where Playwright can join the Chrome that `enso browser open` started."""
+        chrome = self.chrome()
+        with suppress(OSError, ValueError):
+            if chrome and "--remote-debugging-port=" in command_line(chrome):
+                port, path = (self.path / "DevToolsActivePort").read_text().split()
+                return f"ws://127.0.0.1:{int(port)}{path}"
+        return None
+
+    def clear_leftovers(self) -> None:
+        """Chrome refuses a profile that seems open elsewhere, as a restored one does."""
+        for name in ("SingletonLock", "SingletonSocket", "SingletonCookie", "DevToolsActivePort"):
+            (self.path / name).unlink(missing_ok=True)
+
+
+def browser_root(home: Home) -> Path:
+    return home.root / "browser"
+
+
+def find_profiles(home: Home) -> list[Profile]:
+    found = sorted((browser_root(home) / "profiles").glob("*/"))
+    return [Profile(home, p.name) for p in found if p.is_dir() and KEBAB.fullmatch(p.name)]
+
+
+def command_line(process: psutil.Process) -> str:
+    """As one string, because Chrome rewrites its own that way. Empty once it has ended."""
+    try:
+        return "".join(f"{argument} " for argument in process.cmdline())
+    except psutil.Error:
+        return ""

@@ -1,0 +1,68 @@
+import os
+
+import click
+
+from enso.cli.kit import call, json_option, report, report_rows
+
+_DESKTOP = ("DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_RUNTIME_DIR", "XDG_SESSION_TYPE")
+
+
+@click.group()
+def browser() -> None:
+    """Keep private Chrome profiles: sign in once, and let an agent use them.
+
+    Example: enso browser open personal https://example.com/login
+    """
+
+
+@browser.command("list")
+@json_option
+def list_profiles() -> None:
+    """List profiles, and whether each is open.
+
+    Example: enso browser list
+    """
+    report_rows(
+        call("browser.list"),
+        {"Profile": "name", "State": "state", "Path": "path"},
+        "No profiles yet. Make one: enso browser open personal",
+    )
+
+
+@browser.command("open")
+@click.argument("profile")
+@click.argument("url", required=False)
+@click.option("--headless", is_flag=True, help="Show no window.")
+@json_option
+def open_profile(profile: str, url: str | None, headless: bool) -> None:
+    """Open a profile in Chrome, creating it if it is new.
+
+    Example: enso browser open personal https://example.com/login
+    """
+    desktop = {name: os.environ[name] for name in _DESKTOP if name in os.environ}
+    opened = call("browser.open", profile=profile, url=url, headless=headless, desktop=desktop)
+    how = " without a window" if opened["headless"] else ""
+    why = " (signing in needs a screen, and none is here)" if how and not headless else ""
+    report(opened, f"{profile} is open{how}{why}. When you are done: enso browser close {profile}")
+
+
+@browser.command()
+@click.argument("profile")
+@json_option
+def close(profile: str) -> None:
+    """Close a profile's Chrome. Its sign-ins are kept.
+
+    Example: enso browser close personal
+    """
+    report(call("browser.close", profile=profile), f"{profile} is closed.")
+
+
+@browser.command()
+@click.argument("profile")
+def mcp(profile: str) -> None:
+    """Serve Playwright's browser tools for a profile, over MCP on stdio.
+
+    Example: enso browser mcp personal
+    """
+    argv = call("browser.mcp", profile=profile)["argv"]
+    os.execv(argv[0], argv)

@@ -1,0 +1,180 @@
+"""Which models there are to choose from, according to the models.dev catalog."""
+
+import json
+import math
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+import trio
+from attrs import Factory, evolve, frozen
+
+from enso.config.model import Config
+from enso.core.download import download
+from enso.core.errors import EnsoError
+from enso.core.files import decode, read_text, write_atomic
+from enso.core.times import now
+from enso.operations import Env, operation
+
+URL = "https://models.dev/api.json"
+FRESH = timedelta(hours=24)
+MAX_CATALOG = 32 * 1024 * 1024
+FETCH_SECONDS = 20
+
+# Whose models a CLI takes under the catalog's ids. OpenCode takes anyone's, as maker/model;
+# Antigravity has ids of its own.
+_MAKERS = {"claude": "anthropic", "codex": "openai", "grok": "xai"}
+
+
+@frozen
+class ListModels:
+    all: bool = False
+    refresh: bool = False
+
+
+@frozen
+class Model:
+    """`provider` and `model` are as an agent triple writes them. Costs are USD a million tokens."""
+
+    provider: str
+    model: str
+    configured: bool = False
+    name: str | None = None
+    context: float | None = None
+    input_cost: float | None = None
+    output_cost: float | None = None
+    efforts: list[str] = Factory(list)
+    tools: bool | None = None
+    deprecated: bool = False
+
+
+@frozen
+class Models:
+    models: list[Model]
+    source: Path | None
+    fetched_at: datetime | None
+    warning: str | None
+
+
+@frozen
+class _Catalog:
+    makers: dict[str, dict[str, Any]]
+    path: Path
+    fetched_at: datetime
+
+
+@operation("providers.models.list", needs_db=False)
+async def list_models(request: ListModels, env: Env) -> Models:
+    own, warning = env.home.cache / "models.json", None
+    catalog = await trio.to_thread.run_sync(_newest, own, _opencode_cache())
+    if request.refresh or not catalog or abs(now() - catalog.fetched_at) > FRESH:
+        try:
+            catalog = await _refresh(env, own)
+        except EnsoError as error:
+            fallback = "an earlier copy of the catalog" if catalog else "only what is configured"
+            warning = f"{error.message} Showing {fallback}."
+    models = _select(catalog.makers if catalog else {}, env.config, request.all)
+    if catalog is None:
+        return Models(models, None, None, warning)
+    return Models(models, catalog.path, catalog.fetched_at, warning)
+
+
+def _opencode_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "opencode/models.json")
+
+
+def _newest(*paths: Path) -> _Catalog | None:
+    """The most recent of the caches that can be read."""
+    for path in sorted(filter(os.path.isfile, paths), key=os.path.getmtime, reverse=True):
+        with suppress(EnsoError):
+            written = datetime.fromtimestamp(path.stat().st_mtime, UTC)
+            return _Catalog(_parse(read_text(path, MAX_CATALOG), str(path)), path, written)
+    return None
+
+
+async def _refresh(env: Env, own: Path) -> _Catalog:
+    url = env.caller.get("MODELS_URL") or os.environ.get("ENSO_MODELS_URL") or URL
+    data = await download(url, MAX_CATALOG, FETCH_SECONDS)
+    makers = await trio.to_thread.run_sync(_parse, decode(data, url), url)
+    with suppress(OSError):  # The answer is as good without a cache.
+        if env.home.root.is_dir():
+            await trio.to_thread.run_sync(write_atomic, own, data)
+    return _Catalog(makers, own, now())
+
+
+def _parse(text: str, what: str) -> dict[str, dict[str, Any]]:
+    """Each maker's models, by id."""
+    with suppress(ValueError, RecursionError):
+        listed = {name: _at(it, "models") for name, it in _object(json.loads(text)).items()}
+        if makers := {name: models for name, models in listed.items() if _object(models)}:
+            return makers
+    raise EnsoError(f"{what} is not a catalog of models.")
+
+
+def _select(makers: dict[str, dict[str, Any]], config: Config, everything: bool) -> list[Model]:
+    """By default: what is configured, and what else those CLIs could use as an agent."""
+    configured = _configured(config)
+    found = {key: Model(*key, configured=True) for key in configured}
+    for provider, maker in _pairs(makers, config, configured, everything):
+        for name, entry in makers.get(maker, {}).items():
+            key = (provider, f"{maker}/{name}" if provider == "opencode" else name)
+            model = _describe(found.get(key) or Model(*key), entry)
+            if everything or model.configured or (model.tools and not model.deprecated):
+                found[key] = model
+    return [found[key] for key in sorted(found)]
+
+
+def _configured(config: Config) -> set[tuple[str, str]]:
+    agents = [*map(config.agent_for, config.workspaces), config.defaults, *config.agent.fallback]
+    listed = {(name, model) for name, each in config.providers.items() for model in each.models}
+    return listed | {(each.provider, each.model) for each in agents if each.provider != "offline"}
+
+
+def _pairs(
+    makers: dict[str, Any], config: Config, configured: set[tuple[str, str]], everything: bool
+) -> Iterator[tuple[str, str]]:
+    """Each provider to list, with a maker whose models it takes."""
+    in_use = {*config.providers, *(provider for provider, _ in configured)} - {"offline"}
+    yield from (pair for pair in _MAKERS.items() if everything or not in_use or pair[0] in in_use)
+    if everything or "opencode" in in_use:
+        named = {model.partition("/")[0] for name, model in configured if name == "opencode"}
+        yield from (
+            ("opencode", each) for each in (makers if everything else named or ["opencode"])
+        )
+
+
+def _describe(model: Model, entry: object) -> Model:
+    """The catalog is not ours, so a field of an unexpected shape counts as absent."""
+    options, name = _array(_at(entry, "reasoning_options")), _at(entry, "name")
+    ladders = (_at(option, "values") for option in options if _at(option, "type") == "effort")
+    return evolve(
+        model,
+        name=name if isinstance(name, str) else None,
+        context=_number(_at(entry, "limit", "context")),
+        input_cost=_number(_at(entry, "cost", "input")),
+        output_cost=_number(_at(entry, "cost", "output")),
+        efforts=[rung for ladder in ladders for rung in _array(ladder) if isinstance(rung, str)],
+        tools=_at(entry, "tool_call") is True,
+        deprecated=_at(entry, "status") == "deprecated",
+    )
+
+
+def _at(value: Any, *keys: str) -> Any:
+    for key in keys:
+        value = _object(value).get(key)
+    return value
+
+
+def _object(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _array(value: object) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def _number(value: object) -> float | None:
+    return value if isinstance(value, int | float) and abs(value) < math.inf else None

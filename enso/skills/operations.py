@@ -1,0 +1,98 @@
+"""Listing, showing and installing skills."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import trio
+from attrs import asdict, frozen
+
+from enso.core.documents import parse_json
+from enso.core.errors import EnsoError
+from enso.core.files import read_text
+from enso.operations import Env, Nothing, operation
+from enso.skills import catalog
+from enso.skills.model import RECEIPT, Receipt, Skill
+from enso.skills.scopes import find_skills, home_skills, instructions
+
+
+@frozen
+class ListSkills:
+    workspace: str | None = None
+    all: bool = False
+
+
+@frozen
+class Show:
+    name: str
+    workspace: str | None = None
+
+
+@frozen
+class Install:
+    name: str
+
+
+@frozen
+class Available:
+    name: str
+    description: str
+    requires: list[str]
+    installed: bool
+
+
+@frozen
+class Installed:
+    name: str
+    path: Path
+    commit: str
+    receipts: list[Receipt]  # Those of its requirements, then its own.
+
+
+@operation("skills.list", needs_db=False)
+async def list_skills(request: ListSkills, env: Env) -> list[Skill]:
+    if request.workspace or request.all:
+        return await trio.to_thread.run_sync(find_skills, env.home, request.workspace)
+    return await trio.to_thread.run_sync(home_skills, env.home)
+
+
+@operation("skills.show", needs_db=False)
+async def show(request: Show, env: Env) -> dict[str, Any]:
+    """Of several with the name, the one that the caller's workspace sees first."""
+    skills = await trio.to_thread.run_sync(find_skills, env.home, request.workspace)
+    here = (None, request.workspace or env.caller.workspace)
+    for skill in sorted(skills, key=lambda skill: skill.workspace not in here):
+        if request.name.lower() in skill.names:
+            return asdict(skill) | {"instructions": instructions(skill), "receipt": _receipt(skill)}
+    raise EnsoError(
+        f"There is no skill named {request.name[:80]}.",
+        hint="See: enso skill list --all, or enso skill list --available",
+    )
+
+
+@operation("skills.available", needs_db=False)
+async def available(request: Nothing, env: Env) -> list[Available]:
+    return [
+        Available(name, offer.description, offer.requires, (env.home.skills / name).is_dir())
+        for name, offer in sorted((await _pin(env)).offers.items())
+    ]
+
+
+@operation("skills.install", needs_db=False)
+async def install(request: Install, env: Env) -> Installed:
+    if not env.home.workspaces.is_dir():
+        raise EnsoError(f"There is no Enso home at {env.home.root}.", hint="Create it: enso init")
+    name, pinned = request.name.lower(), await _pin(env)
+    receipts = await catalog.install(env.home, pinned, name)
+    return Installed(name, env.home.skills / name, pinned.commit, receipts)
+
+
+async def _pin(env: Env) -> catalog.Pinned:
+    return await catalog.pin(env.caller.get("SKILLS_URL") or os.environ.get("ENSO_SKILLS_URL"))
+
+
+def _receipt(skill: Skill) -> object:
+    with suppress(EnsoError):
+        return parse_json(read_text(skill.path / RECEIPT), RECEIPT)
+    return None

@@ -1,0 +1,85 @@
+"""Chromium and Playwright's own MCP server, against a site on loopback."""
+
+import os
+import shutil
+from contextlib import asynccontextmanager
+
+import pytest
+from mcp import ClientSession, StdioServerParameters
+from mcp.client.stdio import stdio_client
+
+from tests.support.harness import ROOT, eventually, is_running, until
+from tests.support.loopback import Loopback
+
+pytestmark = pytest.mark.real
+
+
+class Site(Loopback):
+    """/login/NAME sets a lasting cookie, and any other page says whose it was sent."""
+
+    def __init__(self):
+        self.visits = {}
+
+    def handle(self, request, body):
+        if request.path.startswith("/login/"):
+            cookie = f"user={request.path.removeprefix('/login/')}; Path=/; Max-Age=86400; HttpOnly"
+            return request.reply(302, b"", headers={"set-cookie": cookie, "location": "/welcome"})
+        self.visits[request.path] = user = request.headers.get("cookie", "nobody")
+        return request.reply(200, f"<title>Hello {user}</title>".encode(), "text/html")
+
+
+@pytest.fixture
+def site(enso):
+    server = ROOT / ".cache/clis/node_modules/@playwright/mcp/cli.js"
+    assert server.exists(), "`make test-real` installs it"
+    enso.environ["ENSO_PLAYWRIGHT_MCP"] = str(server)
+    enso.environ["PATH"] += f":{os.path.dirname(shutil.which('node'))}"
+    with Site() as made:
+        yield made
+    for profile in enso.json("browser", "list"):
+        enso.cli("browser", "close", profile["name"])
+
+
+@asynccontextmanager
+async def agent(enso, profile):
+    """Yields a function that visits a page and returns what the tool said."""
+    program, *args = [*enso.command, "browser", "mcp", profile]
+    server = StdioServerParameters(command=program, args=args, env=enso.environ, cwd=enso.user_home)
+    async with stdio_client(server) as streams, ClientSession(*streams) as session:
+        await session.initialize()
+
+        async def visit(url):
+            return (await session.call_tool("browser_navigate", {"url": url})).content[0].text
+
+        yield visit
+
+
+def test_a_cookie_survives_closing_and_stays_in_its_profile(enso, site):
+    opened = enso.json("browser", "open", "personal", f"{site.url}/login/ada")
+    assert until(lambda: site.visits.get("/welcome")) == "user=ada"
+    assert enso.json("browser", "close", "personal")["state"] == "closed"
+    assert not is_running(opened["pid"])
+
+    again = enso.json("browser", "open", "personal")
+    assert enso.json("browser", "open", "personal", f"{site.url}/tab?a=1&b=%20") == again
+    assert until(lambda: site.visits.get("/tab?a=1&b=%20")) == "user=ada"
+    enso.cli("browser", "open", "work", f"{site.url}/other")
+    assert until(lambda: site.visits.get("/other")) == "nobody"
+
+
+async def test_an_agent_uses_a_persons_sign_in_and_keeps_its_own(enso, site):
+    enso.cli("browser", "open", "personal", f"{site.url}/login/ada")
+    await eventually(lambda: "/welcome" in site.visits)
+    async with agent(enso, "personal") as visit:
+        assert "Hello user=ada" in await visit(f"{site.url}/joined")
+    assert enso.json("browser", "list")[0]["state"] == "open"
+    enso.cli("browser", "close", "personal")
+
+    async with agent(enso, "personal") as visit:
+        assert enso.json("browser", "list")[0]["state"] == "closed"
+        assert "Hello user=ada" in await visit(f"{site.url}/alone")
+        assert "in use" in enso.cli("browser", "open", "personal", code=1).stderr
+        await visit(f"{site.url}/login/bob")
+    await eventually(lambda: enso.json("browser", "list")[0]["state"] == "closed")
+    enso.cli("browser", "open", "personal", f"{site.url}/afterwards")
+    assert await eventually(lambda: site.visits.get("/afterwards")) == "user=bob"
