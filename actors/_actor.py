@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
 from typing import Generic, TypeVar, TypeVarTuple
 
 import trio
@@ -13,10 +14,15 @@ Args = TypeVarTuple("Args")
 
 
 class Context(Generic[M]):
-    """One life of an actor: its own address, and a nursery that ends when that life does."""
+    """One life of an actor: its own address, its tasks, and what it holds.
 
-    def __init__(self, ref: Ref[M], nursery: trio.Nursery) -> None:
+    `resources` is closed after the tasks have ended, by a crash as much as by a stop, so a lock
+    put there is free for the next life.
+    """
+
+    def __init__(self, ref: Ref[M], nursery: trio.Nursery, resources: AsyncExitStack) -> None:
         self.ref = ref
+        self.resources = resources
         self._nursery = nursery
 
     @property

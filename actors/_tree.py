@@ -4,7 +4,7 @@ import logging
 import math
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Generic, TypeVar
 
 import trio
@@ -146,8 +146,8 @@ class Child(_Restarting, Generic[M]):
 
     async def _live(self) -> None:
         try:
-            async with trio.open_nursery() as nursery:
-                actor, ctx = self._factory(), Context(self.ref, nursery)
+            async with AsyncExitStack() as resources, trio.open_nursery() as nursery:
+                actor, ctx = self._factory(), Context(self.ref, nursery, resources)
                 self._ctx = ctx
                 await actor.start(ctx)
                 self._ready()

@@ -17,6 +17,8 @@ from enso.core.errors import EnsoError
 from enso.core.redact import redact
 
 MAX_LINE = 64 * 1024 * 1024
+MAX_LINES = 1_000_000
+MAX_STREAM = 1024 * 1024 * 1024
 MAX_OUTPUT = 1024 * 1024
 TERM_GRACE = 2.0
 PIPE_GRACE = 1.0
@@ -69,14 +71,20 @@ class Tail:
 async def lines(
     stream: trio.abc.ReceiveStream, limit: int = MAX_LINE
 ) -> AsyncGenerator[bytes, None]:
-    """The lines of a stream. One longer than `limit` raises EnsoError."""
-    pending = bytearray()
+    """The lines of a stream. One longer than `limit`, or a flood of them, raises EnsoError."""
+    pending, count, size = bytearray(), 0, 0
     while chunk := await stream.receive_some(_CHUNK):
         *ends, rest = bytes(chunk).split(b"\n")
         for end in ends:
             yield bytes(pending + end)
             pending.clear()
+            if (count := count + 1) % 500 == 0:  # One chunk can hold a great many.
+                await trio.lowlevel.checkpoint()
         pending += rest
+        if (size := size + len(chunk)) > MAX_STREAM or count > MAX_LINES:
+            raise EnsoError(
+                f"The output is over the limit of {MAX_LINES:,} lines or {MAX_STREAM:,} bytes."
+            )
         if len(pending) > limit:
             raise EnsoError(f"A line of output is over the limit of {limit:,} bytes.")
     if pending:

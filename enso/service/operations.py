@@ -1,12 +1,14 @@
 """What the service says of itself."""
 
 import os
+from datetime import datetime
 
 from attrs import Factory, frozen
 
 from actors import Snapshot, Supervisor
 from enso.chat import store as chat
 from enso.home.version import version
+from enso.jobs.overview import last_tick
 from enso.operations import Env, Nothing, operation
 from enso.outbox import store as outbox
 from enso.transports.base import Health
@@ -24,17 +26,28 @@ class Status:
     turns: dict[str, int] = Factory(dict)  # Running or queued, by conversation.
     outbox: dict[str, int] = Factory(dict)
     tree: Snapshot | None = None
+    last_tick: datetime | None = None
 
 
 @operation("service.status", watches=True)
 async def status(request: Nothing, env: Env) -> Status:
     turns, waiting = await env.db.read(lambda db: (chat.backlog(db), outbox.undelivered(db)))
+    tick = await env.db.read(last_tick)
     tree, transports = env.part(Supervisor), env.part(Transports)
     if tree is None or transports is None:
-        return Status(False, version(), turns=turns, outbox=waiting)
+        return Status(False, version(), turns=turns, outbox=waiting, last_tick=tick)
     health = transports.health()
     paused = None if env.admission.is_open else "An update has paused new work."
     problems = [str(p) for p in (env.source.problem, env.db.trouble, paused) if p]
     return Status(
-        True, version(), os.getpid(), env.mode, problems, health, turns, waiting, tree.snapshot()
+        True,
+        version(),
+        os.getpid(),
+        env.mode,
+        problems,
+        health,
+        turns,
+        waiting,
+        tree.snapshot(),
+        tick,
     )

@@ -129,6 +129,7 @@ class Persistence(Actor[Write]):
 
     async def start(self, ctx: Context[Write]) -> None:
         self._db = await self._patiently(lambda: open_writer(self.handle.path))
+        ctx.resources.callback(self._close)
 
     async def receive(self, message: Write, ctx: Context[Write]) -> None:
         try:
@@ -136,7 +137,7 @@ class Persistence(Actor[Write]):
         except Exception as error:
             message.reply.fail(error)
 
-    async def stop(self, ctx: Context[Write]) -> None:
+    def _close(self) -> None:
         while self.handle._idle_readers:
             self.handle._idle_readers.pop().close()
         self._db.close()

@@ -212,3 +212,17 @@ async def test_a_keyed_actor_that_gives_up_is_reported_and_the_others_carry_on(a
         assert lost == ["bad"]
         assert await keyed.ask("good", Ask) == ["sent before the start"]
         assert await keyed.ask("bad", Ask) == []
+
+
+async def test_what_a_life_holds_is_released_before_the_next_begins(autojump_clock):
+    events = []
+
+    class Holder(Recorder):
+        async def start(self, ctx):
+            events.append("taken")
+            ctx.resources.callback(events.append, "released")
+
+    async with supervised(Holder) as ref:
+        await ref.tell("crash")
+        await ref.ask(Ask)
+    assert events == ["taken", "released"] * 2

@@ -30,6 +30,7 @@ def _describe(result: dict[str, Any]) -> Iterator[str]:
     outbox = result["outbox"]
     yield f"Turns running or queued: {sum(result['turns'].values())}"
     yield f"Messages to deliver: {outbox['queued']}, parked: {outbox['parked']}"
+    yield f"Last scheduler tick: {result['last_tick'] or 'never'}"
     if result["tree"]:
         yield ""
         yield from _draw(result["tree"], "", "")

@@ -1,0 +1,1 @@
+"""Pairing the owner's Slack or Telegram account with this home."""

@@ -1,0 +1,174 @@
+"""The pairing lifecycle: start, status, cancel, finish."""
+
+import re
+import sys
+from typing import Any
+
+import trio
+from attrs import field, frozen
+
+from enso.config.check import check_config
+from enso.config.file import edit_config
+from enso.connect import store
+from enso.connect.model import (
+    LIFETIME,
+    Milestones,
+    Pairing,
+    Platform,
+    Progress,
+    Receipt,
+    new_code,
+    settings_for,
+)
+from enso.core import processes
+from enso.core.errors import EnsoError
+from enso.core.locks import locked
+from enso.core.place import Origin, Place
+from enso.core.redact import keep_secret
+from enso.core.times import now
+from enso.home.layout import prepare_home
+from enso.operations import Env, Nothing, operation, perform
+from enso.providers.model import Turn
+from enso.providers.runner import run_background
+from enso.transports.hub import unpaired
+
+GREETING = (
+    "Your owner has just connected you to this chat. Without using any tool, greet them and say "
+    "in two sentences what you can do."
+)
+
+
+@frozen
+class Start:
+    """What is not given is taken from config.json."""
+
+    transport: Platform | None = None
+    bot_token: str | None = field(default=None, repr=False)
+    app_token: str | None = field(default=None, repr=False)
+    api_url: str | None = None
+
+
+@frozen
+class Finish:
+    workspace: str = "default"
+
+
+@operation("connect.start", needs_db=False)
+async def start(request: Start, env: Env) -> Progress:
+    home, platform = env.home, request.transport or _platform(request, env)
+    keys = _keys(platform, request, env)
+    if env.mode == "serve" and getattr(env.config.transports, platform):
+        raise EnsoError(
+            f"The running service receives {platform} messages and would take the code.",
+            hint="Stop it while you pair: enso service stop",
+        )
+    prepare_home(home)
+    async with unpaired(settings_for(platform, keys), home) as transport:
+        bot = await transport.verify()
+    store.discard(home, Receipt)
+    store.save(home, Pairing(platform, keys, bot.name, new_code(), now() + LIFETIME))
+    receiver = [sys.executable, "-I", "-m", "enso.connect.receiver"]
+    processes.detach(receiver, env.child_env("default", {}), store.folder(home) / "receiver.log")
+    return _progress(env)
+
+
+@operation("connect.status", needs_db=False, watches=True)
+async def status(request: Nothing, env: Env) -> Progress:
+    return _progress(env)
+
+
+@operation("connect.cancel", needs_db=False)
+async def cancel(request: Nothing, env: Env) -> Progress:
+    store.discard(env.home, Pairing)
+    await _receiver_gone(env)
+    return _progress(env)
+
+
+@operation("connect.finish")
+async def finish(request: Finish, env: Env) -> Progress:
+    """Write the pairing into config.json, and have the agent say hello. Safe to repeat."""
+    pairing = store.load(env.home, Pairing)
+    if pairing is None or (owner := pairing.owner) is None:
+        raise EnsoError("No chat has been paired yet.", hint=_progress(env).next)
+    env.home.workspace(request.workspace)
+    await _receiver_gone(env)
+    config = edit_config(env.home, lambda doc: _bind(doc, pairing, owner, request.workspace))
+    env.changed("config")
+
+    agent, to = config.agent_for(request.workspace), Place(owner.transport, owner.channel)
+    turn = Turn(agent, request.workspace, GREETING, 300, owner.variables())
+    outcome = await run_background(env, turn, "chat", owner.conversation)
+    again = "The chat is paired and bound. Once that is fixed, run: enso connect finish"
+    if not outcome.text or outcome.status != "ok":
+        raise EnsoError(outcome.error or "The agent gave no answer.", hint=again)
+    sent = await perform("outbox.send", {"text": outcome.text, "to": str(to)}, env)
+    if sent.state != "delivered":
+        raise EnsoError("The agent answered, but the chat could not be reached.", hint=again)
+    store.save(env.home, Receipt(str(to), str(outcome.agent), now()))
+    store.discard(env.home, Pairing)
+    return _progress(env)
+
+
+def _platform(request: Start, env: Env) -> Platform:
+    if request.bot_token:
+        return "slack" if request.bot_token.strip().startswith("xox") else "telegram"
+    return "slack" if env.config.transports.slack else "telegram"
+
+
+def _keys(platform: Platform, request: Start, env: Env) -> dict[str, str]:
+    known = getattr(env.config.transports, platform)
+    keys = {}
+    for name in ("bot_token", "app_token") if platform == "slack" else ("bot_token",):
+        keys[name] = (getattr(request, name) or getattr(known, name, "")).strip()
+        keep_secret(keys[name])
+        if not re.fullmatch(r"[!-~]+", keys[name]):
+            raise EnsoError(
+                f"Pairing with {platform} needs the {name.replace('_', ' ')}.",
+                hint=f"Pass --{name.replace('_', '-')}, or be guided: enso setup",
+            )
+    if api_url := request.api_url or getattr(known, "api_url", None):
+        keys["api_url"] = api_url
+    return keys
+
+
+def _bind(document: dict[str, Any], pairing: Pairing, owner: Origin, workspace: str) -> None:
+    settings = document.setdefault("transports", {}).setdefault(pairing.transport, {})
+    settings.update(pairing.settings)
+    allowed = [str(user) for user in settings.get("allowed_users") or ()]
+    settings["allowed_users"] = list(dict.fromkeys([*allowed, owner.user_id]))
+    settings["notify"] = settings.get("notify") or owner.channel
+    document.setdefault("bindings", {})[owner.binding] = workspace
+
+
+async def _receiver_gone(env: Env) -> None:
+    """Two receivers on one bot take each other's messages, so let ours leave first."""
+    with trio.move_on_after(15):
+        while True:
+            with locked(store.receive_lock(env.home)) as free:
+                if free:
+                    return
+            await trio.sleep(0.1)
+
+
+def _progress(env: Env) -> Progress:
+    home = env.home
+    pairing, receipt = store.load(home, Pairing), store.load(home, Receipt)
+    reached = Milestones(
+        home_prepared=bool(home.workspace_names()),
+        chat_paired=bool(pairing.owner if pairing else receipt),
+        config_valid=all(finding.level != "error" for finding in check_config(home)),
+        provider_replied=receipt is not None,
+    )
+    if pairing is None:
+        if receipt:
+            return Progress("connected", reached, "Keep Enso running: enso service install")
+        return Progress("idle", reached, "Begin with: enso connect start")
+    where = (pairing.transport, pairing.bot)
+    if pairing.owner:
+        return Progress("paired", reached, "Run: enso connect finish", *where, owner=pairing.owner)
+    if now() >= pairing.expires_at:
+        return Progress("expired", reached, "The code has expired. Run: enso connect start", *where)
+    step = (
+        f"Send {pairing.code} to @{pairing.bot} in a direct message on {pairing.transport.title()}."
+    )
+    return Progress("waiting", reached, step, *where, pairing.code, pairing.expires_at)
