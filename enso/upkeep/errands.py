@@ -8,6 +8,7 @@ from pathlib import Path
 
 from enso.core import lineage, processes
 from enso.core.errors import EnsoError
+from enso.core.text import one_line
 from enso.home.paths import Home
 from enso.operations import Env
 
@@ -42,3 +43,13 @@ async def _can_leave_cgroup() -> bool:
         return False
     probe = await processes.run([*_OWN_SCOPE, "true"], cwd=Path("/"), env=os.environ, timeout=10)
     return probe.ok
+
+
+def last_words(done: processes.Finished) -> str:
+    """Why a program failed, as far as it said, to end a sentence with."""
+    if done.timed_out:
+        return "it took too long."
+    said = (done.stderr or done.stdout).strip().splitlines()
+    lines = [line for line in said if any(map(str.isalpha, line))]
+    reason = one_line(" ".join(lines[-1 if "Traceback" in done.stderr else -4 :]), 600)
+    return f"{reason.removeprefix('Error: ').rstrip('.') or f'exit code {done.exit_code}'}."

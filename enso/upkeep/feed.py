@@ -91,5 +91,11 @@ async def _get(url: str, limit: int) -> bytes:
                 data += chunk
                 check_size(shown(url), len(data), limit)
     except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise EnsoError(f"Cannot fetch {shown(url)}: {error or type(error).__name__}.") from None
+        raise EnsoError(f"Cannot fetch {shown(url)}: {_cause(error)}.") from None
     return bytes(data)
+
+
+def _cause(error: BaseException) -> str:
+    """httpx leaves a TLS failure's own message several exceptions down."""
+    deeper = error.__cause__ or error.__context__
+    return str(error) or (_cause(deeper) if deeper else type(error).__name__)

@@ -13,8 +13,8 @@ import trio
 from enso.core import processes
 from enso.core.errors import EnsoError
 from enso.core.files import read_text, write_atomic
-from enso.core.text import one_line
 from enso.upkeep import unitfiles
+from enso.upkeep.errands import last_words
 from enso.upkeep.unitfiles import STOP_SECONDS, Unit
 
 
@@ -70,7 +70,7 @@ class Manager(ABC):
         done = await processes.run(argv, cwd=Path("/"), env=os.environ, timeout=STOP_SECONDS + 30)
         if not done.ok:
             raise EnsoError(
-                f"`{' '.join(argv)}` failed: {one_line(done.stderr or done.stdout, 400)}",
+                f"`{' '.join(argv)}` failed: {last_words(done)}",
                 hint=f"Where {self.title} has no session for you, run `enso serve` yourself.",
             )
         return done.stdout

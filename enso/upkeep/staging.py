@@ -11,6 +11,7 @@ from enso.core.errors import EnsoError
 from enso.core.files import write_atomic
 from enso.core.text import one_line
 from enso.upkeep import feed
+from enso.upkeep.errands import last_words
 from enso.upkeep.model import Install, Manifest
 from enso.upkeep.runtime import Runtime
 
@@ -78,12 +79,3 @@ async def _run(runtime: Runtime, *argv: str | Path, cwd: Path | None = None) -> 
         command = " ".join([Path(words[0]).name, *words[1:3]])
         raise EnsoError(f"`{command}` failed: {last_words(done)}")
     return done.stdout
-
-
-def last_words(done: processes.Finished) -> str:
-    """Why a program failed, as far as it said."""
-    if done.timed_out:
-        return "it took too long."
-    said = (done.stderr or done.stdout).strip().splitlines()
-    lines = said[-1:] if "Traceback" in done.stderr else said[-4:]
-    return one_line(" ".join(lines), 600) or f"exit code {done.exit_code}."

@@ -6,6 +6,8 @@ from enso.core.place import Place
 from enso.outbox import store as outbox
 from enso.store import scalar
 from enso.store.marks import set_mark
+from enso.store.rows import bind
+from enso.store.schema import migrations
 
 
 def add_news(db: apsw.Connection, mark: str, value: str, place: Place, text: str) -> bool:
@@ -36,3 +38,12 @@ def schema_version(db: apsw.Connection) -> int:
 def damage(db: apsw.Connection) -> list[str]:
     """What SQLite finds wrong with the file. It reads every page."""
     return [str(line) for (line,) in db.execute("PRAGMA integrity_check(5)") if line != "ok"]
+
+
+def blank() -> apsw.Connection:
+    """An empty database in memory, to read when the real one cannot be."""
+    db = apsw.Connection(":memory:")
+    db.convert_binding = bind
+    for path in migrations().values():
+        db.execute(path.read_text("utf-8")).fetchall()
+    return db

@@ -22,10 +22,11 @@ from enso.core.redact import redact
 from enso.core.times import now
 from enso.operations.admission import Admission
 from enso.upkeep import feed, snapshot
+from enso.upkeep.errands import last_words
 from enso.upkeep.managers import manager_for
 from enso.upkeep.model import State, Step, Update
 from enso.upkeep.runtime import Runtime
-from enso.upkeep.staging import last_words, stage
+from enso.upkeep.staging import stage
 from enso.upkeep.units import VIEWER, own_unit
 
 STOP_SECONDS = 90
@@ -84,6 +85,8 @@ class Updater:
             elif "snapshot" in self.update.steps:
                 await self._go_back()
                 state = "rolled_back"
+            else:  # Half a snapshot is of no use, and may be what filled the disk.
+                shutil.rmtree(self.folder / "backup", ignore_errors=True)
             ended = evolve(self.update, state=state, reason=redact(reason), ended_at=now())
             self.update = self.runtime.record(ended)
         self.gate.open()

@@ -203,7 +203,7 @@ def _refuse_overlap(runtime: Runtime, lock_is_ours: bool) -> None:
 
 
 def _check_adoption(runtime: Runtime, wanted: Install) -> None:
-    """Installing takes no snapshot, so over existing data it must not change the version."""
+    """Installing takes no snapshot, so it neither updates a managed home nor takes one back."""
     install = runtime.installed()
     present = install.version if install else version()
     if install and precedence(wanted.version) != precedence(present):

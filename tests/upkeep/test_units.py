@@ -92,5 +92,5 @@ async def test_what_would_not_work_is_refused(enso, manager):
             with pytest.raises(EnsoError, match="serves another home"):
                 await enso.call(f"upkeep.units.{verb}")
         enso.script("systemctl", "echo Failed to connect to bus >&2; exit 1")
-        with pytest.raises(EnsoError, match="Wrote .* connect to bus .* enso serve"):
+        with pytest.raises(EnsoError, match="Wrote .* connect to bus. .*enso serve"):
             await enso.call("upkeep.units.install", force=True)

@@ -1,0 +1,4 @@
+# Findings count as reported only once the agent has dealt with them.
+if [ "$ENSO_RUN_STATUS" = ok ]; then
+  mv .found .reported
+fi

@@ -1,0 +1,177 @@
+"""Backing up a home while it runs, and restoring it into an empty one."""
+
+import json
+import os
+import re
+import shutil
+import tarfile
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from datetime import datetime
+from pathlib import Path
+
+import apsw
+import trio
+from attrs import frozen
+
+from enso.core.errors import EnsoError
+from enso.core.files import read_text, write_atomic
+from enso.core.times import now
+from enso.home.paths import Home
+from enso.home.version import version
+from enso.operations import Env, operation
+from enso.store.schema import migrations
+from enso.upkeep import archive, store
+from enso.upkeep.archive import Contents
+from enso.upkeep.snapshot import copy_database
+
+NOTICE = "This backup holds your tokens, secrets and conversations, unencrypted. Keep it private."
+
+# What belongs to this machine or can be made again. A home with nothing else counts as empty.
+_LOCAL = r"runtime|cache|enso\.log(\.\d+)?|web\.(log|pid)|\.config\.lock|lost\+found"
+_LEFT_OUT = re.compile(
+    rf"{_LOCAL}|enso\.db(-wal|-shm|-journal)?|{re.escape(archive.CONTENTS)}|jobs/\.concurrency"
+    r"|browser/(tooling|state)|browser/.*/(Singleton\w+|DevToolsActivePort|(Code |GPU)?Cache)"
+)
+
+
+@frozen
+class Create:
+    file: str
+    force: bool = False
+
+
+@frozen
+class Restore:
+    file: str
+
+
+@frozen
+class Archived:
+    ok: bool
+    file: Path
+    home: Path
+    entries: int
+    bytes: int
+    created_at: datetime
+    notes: list[str]
+
+
+@operation("upkeep.backup.create", needs_db=False)
+async def create(request: Create, env: Env) -> Archived:
+    file = Path(request.file)
+    if not env.home.workspaces.is_dir():
+        raise EnsoError(f"There is no Enso home at {env.home.root}.")
+    if file.is_dir() or not file.parent.is_dir():
+        raise EnsoError(f"Cannot write {file}.", hint="Name a file in a directory that exists.")
+    if os.path.lexists(file) and not request.force:
+        raise EnsoError(f"{file} already exists.", hint="Choose another name, or add --force.")
+    return await trio.to_thread.run_sync(_back_up, env.home, file.parent.resolve() / file.name)
+
+
+@operation("upkeep.backup.restore", needs_db=False)
+async def restore(request: Restore, env: Env) -> Archived:
+    root = env.home.root
+    present = sorted(os.listdir(root)) if root.exists() else []
+    if taken := [name for name in present if not re.fullmatch(_LOCAL, name)]:
+        raise EnsoError(
+            f"{root} is not empty: it holds {taken[0]}.",
+            hint="Move it aside, or set ENSO_HOME to a new directory.",
+        )
+    try:
+        return await trio.to_thread.run_sync(_restore, env.home, Path(request.file))
+    except tarfile.TarError as error:  # It ends in the middle of a file.
+        raise EnsoError(f"{request.file} is damaged ({error}).") from None
+
+
+def _back_up(home: Home, file: Path) -> Archived:
+    notes = [NOTICE]
+    with tempfile.TemporaryDirectory(prefix=".enso-backup-", dir=file.parent) as name:
+        scratch, schema = Path(name), 0
+        entries = list(_walk(home.root, home.root, {scratch, file}, notes))
+        if home.db.exists():
+            schema = _copy_sound_database(home, scratch / "db")
+            entries.append((home.db.name, scratch / "db"))
+        (draft := scratch / "archive").touch(0o600)
+        with draft.open("wb") as out:
+            label = Contents(1, NOTICE, version(), schema, str(home.root), now(), {})
+            contents = archive.pack(out, entries, label)
+            out.flush()
+            os.fsync(out.fileno())
+        draft.replace(file)
+    return _describe(home, file, contents, notes)
+
+
+def _copy_sound_database(home: Home, copy: Path) -> int:
+    """A backup of a damaged database might replace the last good one, so none is made."""
+    copy_database(home.db, copy)
+    try:
+        with closing(apsw.Connection(str(copy))) as db:
+            schema, damage = store.schema_version(db), store.damage(db)
+    except apsw.Error as error:
+        schema, damage = 0, [str(error)]
+    if damage:
+        raise EnsoError(f"enso.db is damaged ({damage[0]}).", hint="See: enso doctor")
+    return schema
+
+
+def _walk(root: Path, folder: Path, own: set[Path], notes: list[str]) -> Iterator[tuple[str, Path]]:
+    """Files, directories and links; never a socket or a pipe, nor what a link leads to."""
+    with suppress(FileNotFoundError):
+        for path in sorted(folder.iterdir()):
+            if _LEFT_OUT.fullmatch(name := str(path.relative_to(root))) or path in own:
+                continue
+            if path.is_symlink():
+                yield name, path
+                if path.is_dir() and not path.resolve().is_relative_to(root):
+                    notes.append(f"{name} is saved as a link; the directory it leads to is not.")
+            elif not os.access(path, os.R_OK):
+                notes.append(f"{name} cannot be read, and is left out.")
+            elif path.is_file():
+                yield name, path
+            elif path.is_dir():
+                yield name, path
+                yield from _walk(root, path, own, notes)
+
+
+def _restore(home: Home, file: Path) -> Archived:
+    contents = archive.verify(file)
+    if contents.schema > max(migrations()):
+        raise EnsoError(
+            f"{file} was made by Enso {contents.version}, whose database is newer than this one's.",
+            hint="Install that version or a later one first.",
+        )
+    home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    draft = home.runtime / "restoring"
+    shutil.rmtree(draft, ignore_errors=True)
+    draft.mkdir(mode=0o700, parents=True)
+    try:
+        archive.unpack(file, draft, contents.home, home.root)
+        _move_config(Home(draft), contents.home, home.root)
+        for path in list(draft.iterdir()):
+            path.rename(home.root / path.name)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    home.cache.mkdir(exist_ok=True)
+    home.root.chmod(0o700)
+    advice = "Stop any other Enso that uses these bots, check with `enso doctor`, then start it."
+    return _describe(home, file, contents, [advice])
+
+
+def _move_config(draft: Home, old_home: str, new_home: Path) -> None:
+    """Point the paths that led into the old home at the new one. The rest stays as typed."""
+
+    def repoint(string: re.Match[str]) -> str:
+        value = archive.moved(was := json.loads(string[0]), old_home, new_home)
+        return string[0] if value == was else json.dumps(value, ensure_ascii=False)
+
+    with suppress(EnsoError, ValueError):  # A broken file is restored as it was.
+        text = read_text(draft.config)
+        if (changed := re.sub(r'"(?:\\.|[^"\\])*"', repoint, text)) != text:
+            write_atomic(draft.config, changed, 0o600)
+
+
+def _describe(home: Home, file: Path, contents: Contents, notes: list[str]) -> Archived:
+    size = file.stat().st_size
+    return Archived(True, file, home.root, len(contents.hashes), size, contents.created_at, notes)

@@ -1,0 +1,236 @@
+"""`enso doctor`: everything that is wrong with a home, each with its fix. It changes nothing."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from functools import cached_property
+from pathlib import Path
+
+import apsw
+import trio
+from attrs import frozen
+
+from enso.beats.audit import audit as audit_beats
+from enso.config.agents import OFFLINE
+from enso.config.check import check_config
+from enso.config.file import ConfigSource
+from enso.config.model import Config
+from enso.core.errors import EnsoError
+from enso.core.findings import Finding, Report
+from enso.core.text import count, one_line
+from enso.home.version import version
+from enso.jobs.overview import audit as audit_jobs
+from enso.operations import Env, operation
+from enso.outbox import store as outbox
+from enso.store.schema import migrations, open_reader
+from enso.transports.base import Health
+from enso.transports.hub import REMOTE, Transports
+from enso.upkeep import store
+from enso.upkeep.managers import manager_for
+from enso.upkeep.runtime import Runtime
+from enso.upkeep.units import SERVICE, own_unit
+from enso.workspaces.audit import audit as audit_layout
+
+LOW_DISK = 200 * 1024 * 1024
+SHOWN_PARKED = 10
+RESTORE = "Stop Enso, move the home aside, and run: enso restore FILE"
+
+Findings = Iterator[Finding]
+
+
+@frozen
+class Examine:
+    quick: bool = False
+
+
+@operation("upkeep.doctor.run", needs_db=False, watches=True)
+async def run(request: Examine, env: Env) -> Report:
+    return Report.of(await examine(env, quick=request.quick))
+
+
+async def examine(env: Env, *, quick: bool = False) -> list[Finding]:
+    """Works with the service down, config.json broken or the database unusable."""
+    if not env.home.workspaces.is_dir():
+        return [Finding("error", "home", f"There is no home at {env.home.root}", "Run: enso init")]
+    transports = env.part(Transports)
+    examination = Examination(env, transports.health() if transports else {}, quick)
+    return await trio.to_thread.run_sync(examination.findings)
+
+
+class Examination:
+    def __init__(self, env: Env, health: dict[str, Health], quick: bool) -> None:
+        self.home, self.runtime = env.home, Runtime(env.home)
+        self.gate, self.trouble = env.admission, env.db.trouble
+        self.health, self.quick = health, quick
+
+    def findings(self) -> list[Finding]:
+        found = _area("config", self.configuration) + _area("home", self.layout)
+        found += _area("service", self.service) + _area("updates", self.updates)
+        found += _area("database", self.database)
+        if self.config:
+            found += _area("providers", self.providers) + _area("transports", self.transports)
+        return found + self.records(self.config)
+
+    @cached_property
+    def config(self) -> Config | None:
+        try:
+            return ConfigSource(self.home).current()
+        except EnsoError:
+            return None
+
+    def configuration(self) -> Findings:
+        if not self.home.config.exists():
+            problem = "There is no config.json, so only the offline agent answers"
+            yield Finding("error", "config", problem, "Run: enso setup")
+            return
+        # Programs are looked for below, on the service's PATH and not on this one.
+        yield from (found for found in check_config(self.home) if found.area != "providers")
+
+    def layout(self) -> Findings:
+        yield from audit_layout(self.home)
+        for path, mode in ((self.home.config, 0o600), (self.home.secrets, 0o700)):
+            if path.exists() and path.stat().st_mode & 0o077:
+                problem = f"{path} holds secrets, and its mode lets other users read it"
+                yield Finding("warning", "home", problem, f"Run: chmod {mode:o} '{path}'")
+        if shutil.disk_usage(self.home.root).free < LOW_DISK:
+            problem = f"Under {LOW_DISK >> 20} MB are free on the home's disk"
+            yield Finding("error", "home", problem, "Free some space.")
+
+    def service(self) -> Findings:
+        manager, daemon = manager_for(SERVICE), self.runtime.daemon()
+        unit = own_unit(manager, self.home)
+        if unit and not (unit.argv and os.access(unit.argv[0], os.X_OK)):
+            problem = f"{manager.path} starts a program that is gone"
+            yield Finding("error", "service", problem, "Run: enso service install")
+        elif unit and self.runtime.installed() and unit.argv[0] != self.runtime.command()[0]:
+            problem = f"{manager.path} does not start the managed install"
+            yield Finding("warning", "service", problem, "Run: enso service install")
+        if not daemon or daemon.mode != "serve":
+            fix = f"Run: enso service {'start' if unit else 'install'}"
+            problem = "The service is not running, so no job, beat or chat platform is served"
+            yield Finding("warning", "service", problem, fix)
+        elif daemon.version != version():
+            problem = f"The service is Enso {daemon.version}, and this command is {version()}"
+            yield Finding("warning", "service", problem, "Run: enso service restart")
+        else:
+            yield Finding("ok", "service", f"Enso {daemon.version} is running (pid {daemon.pid})")
+
+    def updates(self) -> Findings:
+        install, update = self.runtime.installed(), self.runtime.last_update()
+        if self.runtime.abandoned() or not (self.gate.is_open or self.runtime.unfinished()):
+            problem = "An update was interrupted, and new work may be paused"
+            yield Finding("error", "updates", problem, "Run: enso update recover")
+        elif update and update.state != "succeeded":
+            yield Finding("warning", "updates", update.summary, "See: enso update status")
+        if install and not install.launcher.exists():
+            problem = f"The launcher {install.launcher} is missing"
+            yield Finding("error", "updates", problem, "Run: enso update install FEED")
+
+    def database(self) -> Findings:
+        if self.trouble:
+            yield Finding(
+                "error", "database", self.trouble, "Free disk space, or end that process."
+            )
+        if not self.home.db.exists():
+            return
+        if not os.access(self.home.db, os.W_OK):
+            yield Finding("error", "database", "enso.db is read-only", "Give it mode 600.")
+        with closing(open_reader(self.home.db)) as db:
+            damage = [] if self.quick else store.damage(db)
+        if damage:
+            problem = f"enso.db is damaged: {one_line('; '.join(damage))}"
+            yield Finding("error", "database", problem, RESTORE)
+        elif not self.quick:
+            yield Finding("ok", "database", "enso.db passes SQLite's integrity check")
+
+    def providers(self) -> Findings:
+        assert self.config
+        unit = own_unit(manager_for(SERVICE), self.home)
+        path = unit.environment.get("PATH", os.defpath) if unit else os.environ.get("PATH")
+        whose = "the service's" if unit else "the"
+        agents = map(self.config.agent_for, ["default", *self.config.workspaces])
+        in_use = {agent.provider for agent in (self.config.defaults, *agents)} - {OFFLINE.provider}
+        for name in sorted(in_use | set(self.config.providers) - {OFFLINE.provider}):
+            program = os.path.expanduser(self.config.provider(name).path or name)
+            found = shutil.which(program, path=path)
+            missing = _interpreter(Path(found), path) if found else program
+            if not missing:
+                yield Finding("ok", "providers", f"{name} is {found}")
+                continue
+            fix = f"Install it, or run: enso config set providers.{name}.path PATH"
+            if unit and shutil.which(missing):
+                fix = "It is on this shell's. Run: enso service install"
+            problem = f"{name} cannot start: {missing} is not on {whose} PATH"
+            yield Finding("error" if name in in_use else "warning", "providers", problem, fix)
+
+    def transports(self) -> Findings:
+        assert self.config
+        for name in (name for name in REMOTE if getattr(self.config.transports, name)):
+            daemon, health = self.runtime.daemon(), self.health.get(name)
+            if not daemon or daemon.mode != "serve":
+                problem = f"{name} is configured, but nothing receives from it"
+                yield Finding("warning", "transports", problem, "Run: enso service start")
+            elif health and not health.receiving:
+                fix = f"Check the network and transports.{name} in config.json; see: enso logs"
+                yield Finding(
+                    "error", "transports", f"{name} is not receiving: {health.detail}", fix
+                )
+            if not any(key.startswith(f"{name}:") for key in self.config.bindings):
+                problem = f"No {name} chat is bound to a workspace"
+                yield Finding("warning", "transports", problem, "Run: enso connect start")
+
+    def records(self, config: Config | None) -> list[Finding]:
+        """What the rows say. Files are still checked if the rows cannot be read."""
+        with closing(self._reader()) as db:
+            found = _area("messages", lambda: _parked(db))
+            if config:
+                found += _area("jobs", lambda: audit_jobs(db, self.home, config))
+                found += _area("beats", lambda: audit_beats(db, self.home, config))
+        return found
+
+    def _reader(self) -> apsw.Connection:
+        try:
+            db = open_reader(self.home.db)
+            if store.schema_version(db) == max(migrations()):
+                return db
+            db.close()
+        except (apsw.Error, EnsoError):
+            pass  # `database` has said why, unless there simply is none yet.
+        return store.blank()
+
+
+def _area(area: str, check: Callable[[], Iterable[Finding]]) -> list[Finding]:
+    """One check's findings. Its failure is one of them, and stops no other check."""
+    found: list[Finding] = []
+    try:
+        found.extend(check())
+    except EnsoError as error:
+        found.append(Finding("error", area, error.message, error.hint or "Mend or remove it."))
+    except apsw.Error as error:
+        found.append(Finding("error", area, f"enso.db cannot be read ({error})", RESTORE))
+    except OSError as error:
+        problem = f"{error.filename}: {error.strerror}"
+        found.append(Finding("error", area, problem, "Check its owner and mode."))
+    return found or [Finding("ok", area, "No problems")]
+
+
+def _parked(db: apsw.Connection) -> Findings:
+    total = outbox.undelivered(db)["parked"]
+    for row in outbox.recent(db, SHOWN_PARKED, "parked", None)[:SHOWN_PARKED] if total else []:
+        problem = f"Message {row.id} to {row.place} is parked: {one_line(row.error or '')}"
+        fix = f"Run: enso message retry {row.id}, or: enso message drop {row.id}"
+        yield Finding("warning", "messages", problem, fix)
+    if total > SHOWN_PARKED:
+        problem = f"{count(total, 'message')} are parked in all"
+        yield Finding("warning", "messages", problem, "See: enso message list --state parked")
+
+
+def _interpreter(program: Path, path: str | None) -> str | None:
+    """The interpreter that a script such as an npm-installed CLI needs, if it cannot be found."""
+    with program.open("rb") as file:
+        line = file.readline(200).decode(errors="replace")
+    words = [word for word in line[2:].split() if not word.startswith("-") and "=" not in word]
+    needed = words[1:2] if words and words[0].endswith("/env") else words[:1]
+    absent = (name for name in needed if not shutil.which(name, path=path))
+    return next(absent, None) if line.startswith("#!") else None

@@ -1,0 +1,109 @@
+import io
+import json
+import os
+import random
+import tarfile
+
+import pytest
+import trio
+
+from enso.core.errors import EnsoError
+from enso.home.paths import Home
+from enso.operations import Env, perform
+from enso.upkeep import archive
+from enso.upkeep.doctor import examine
+
+
+async def restore(file, root):
+    return await perform(
+        "upkeep.backup.restore", {"file": str(file)}, Env.open(Home(root), "command")
+    )
+
+
+@pytest.fixture
+async def saved(enso, tmp_path):
+    async with enso.offline():
+        await enso.call("upkeep.backup.create", file=str(tmp_path / "b.tar.gz"))
+    return tmp_path / "b.tar.gz"
+
+
+async def test_a_running_home_is_restored_at_another_path_and_carries_on(enso, tmp_path):
+    old, new, file = enso.home, tmp_path / "new home", enso.home.root / "b.tar.gz"
+    (old.secrets / "a.env").write_text("KEY=hunter2hunter2\n")
+    (provider := old.root / "claude").symlink_to(enso.user_home / "bin" / "claude")
+    (old.knowledge / "link").symlink_to(old.skills)
+    (old.knowledge / os.fsdecode(b"caf\xe9.md")).write_text("latin")
+    os.mkfifo(old.knowledge / "pipe")
+    enso.configure(providers={"claude": {"path": str(provider)}})
+    async with enso.running():
+        await enso.ask("SAY: before")
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(enso.ask, "SAY: during")
+            made = await enso.call("upkeep.backup.create", file=str(file))
+        with pytest.raises(EnsoError, match="already exists"):
+            await enso.call("upkeep.backup.create", file=str(file))
+    assert "secrets" in made["notes"][0] and file.stat().st_mode & 0o777 == 0o600
+
+    await restore(file, new)
+    enso.home = Home(new)
+    assert (new / "secrets/a.env").read_text() == "KEY=hunter2hunter2\n"
+    assert (new / "knowledge/link").resolve() == new / "skills"
+    assert (new / "knowledge" / os.fsdecode(b"caf\xe9.md")).read_text() == "latin"
+    assert (
+        json.loads(enso.home.config.read_text())["providers"]["claude"]["path"] == f"{new}/claude"
+    )
+    assert new.stat().st_mode & 0o777 == 0o700 and not (new / "b.tar.gz").exists()
+    assert [f for f in await examine(Env.open(enso.home, "command")) if f.level == "error"] == []
+    async with enso.running():
+        assert await enso.ask("SAY: after") == "after"
+    assert enso.calls()[-1]["session"] == enso.calls()[0]["session"]
+
+
+async def test_damage_anywhere_is_refused_before_anything_is_written(saved, tmp_path):
+    whole, dice = saved.read_bytes(), random.Random(7)
+    spoiled = [b"", b"hello", whole[: len(whole) // 2], whole[:-1]]
+    for at in [len(whole) - 6, *dice.sample(range(10, len(whole) - 9), 12)]:
+        spoiled.append(whole[:at] + bytes([whole[at] ^ 0x55]) + whole[at + 1 :])
+    for data in spoiled:
+        saved.write_bytes(data)
+        with pytest.raises(EnsoError, match="damaged"):
+            await restore(saved, tmp_path / "new")
+        assert not (tmp_path / "new").exists()
+
+
+@pytest.mark.parametrize("name", ["extra", "../outside", "CLAUDE.md/through", "config.json", None])
+async def test_a_repacked_archive_with_a_file_more_or_less_is_refused(saved, tmp_path, name):
+    with tarfile.open(saved) as old, tarfile.open(changed := tmp_path / "c.tgz", "w:gz") as new:
+        for member in old:
+            if name or member.name != "enso.db":
+                new.addfile(member, old.extractfile(member) if member.isfile() else None)
+        if name:
+            new.addfile(tarfile.TarInfo(name), io.BytesIO())
+    with pytest.raises(EnsoError, match="damaged"):
+        await restore(changed, tmp_path / "new")
+    assert not (tmp_path / "new").exists() and not (tmp_path / "outside").exists()
+
+
+async def test_only_an_empty_home_is_restored_into(enso, saved, tmp_path):
+    with pytest.raises(EnsoError, match="not empty"):
+        await restore(saved, enso.home.root)
+    (tmp_path / "installed/runtime/releases").mkdir(parents=True)
+    await restore(saved, tmp_path / "installed")
+    assert (tmp_path / "installed/enso.db").exists()
+    assert (tmp_path / "installed/runtime/releases").exists()
+
+
+async def test_a_newer_database_is_not_restored_and_a_damaged_one_is_not_saved(
+    enso, saved, tmp_path
+):
+    env, request = Env.open(enso.home, "command"), {"file": str(saved), "force": True}
+    enso.sql("PRAGMA user_version = 9999")
+    await perform("upkeep.backup.create", request, env)
+    with pytest.raises(EnsoError, match="newer"):
+        await restore(saved, tmp_path / "new")
+    with enso.home.db.open("r+b") as db:
+        db.seek(8192)
+        db.write(b"\xff" * 8192)
+    with pytest.raises(EnsoError, match="damaged"):
+        await perform("upkeep.backup.create", request, env)
+    assert archive.verify(saved).schema == 9999
