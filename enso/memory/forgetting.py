@@ -11,10 +11,10 @@ PATIENCE = 30.0  # Seconds to wait for other readers of the database.
 
 async def sweep(env: Env, *indexes: str) -> None:
     """Freed pages are zeroed as they go, which leaves the indexes and the log to see to."""
-    for name in indexes:
-        first = True
-        while await env.db.write(index.merge, name, first):
-            first = False
+    for name in indexes * 2:  # `start_merge` says why twice.
+        await env.db.write(index.start_merge, name)
+        while await env.db.write(index.merge_some, name):
+            continue
     deadline = trio.current_time() + PATIENCE
     while not await env.db.maintain(erasing.empty_log):
         if trio.current_time() > deadline:

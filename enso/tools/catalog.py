@@ -45,8 +45,9 @@ TOOLS = (
     Tool(
         "message_send",
         "outbox.send",
-        "Send a Markdown message now, apart from your final reply. Without `to` it goes where "
-        "this turn, job or beat reports.",
+        "Send a Markdown message now, apart from your final reply. Without `to` (slack:C0123, "
+        "telegram:123) it goes where this turn, job or beat reports. A message with an "
+        "`action_key` is sent only once.",
     ),
     Tool(
         "job_create",

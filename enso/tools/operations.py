@@ -23,7 +23,7 @@ class CallTool:
 async def list_tools(request: Nothing, env: Env) -> list[dict[str, object]]:
     """The tools on offer, as MCP describes them."""
     remembers = env.config.memory.enabled
-    return [_describe(tool) for tool in TOOLS if (remembers or not tool.is_memory) and _has(tool)]
+    return [_describe(tool) for tool in TOOLS if remembers or not tool.is_memory]
 
 
 @operation("tools.call")
@@ -47,13 +47,6 @@ def _acting(principal: str, env: Env) -> Caller:
             hint="Leave out --principal.",
         )
     return Caller(caller.variables | {"ENSO_WORKSPACE": principal})
-
-
-def _has(tool: Tool) -> bool:
-    try:
-        return bool(find(tool.operation))
-    except EnsoError:
-        return False
 
 
 def _describe(tool: Tool) -> dict[str, object]:

@@ -185,7 +185,9 @@ def record(document: str) -> None:
     given = parse_json(document, "The document")
     if not isinstance(given, dict):
         raise EnsoError('The document must be an object, like {"through": 42, "episodes": []}.')
-    done = call("memory.episodes.record", **given)
+    done = call(
+        "memory.episodes.record", through=given.get("through"), episodes=given.get("episodes")
+    )
     made, handled = count(len(done["episodes"]), "episode"), count(done["handled"], "message")
     report(done, f"Recorded {made} for {handled}; {done['remaining']:,} more waiting.")
 

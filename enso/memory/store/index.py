@@ -46,11 +46,24 @@ def remove(db: apsw.Connection, index: str, id: int, tokens: str) -> None:
     db.execute(sql, (id, tokens))
 
 
-def merge(db: apsw.Connection, index: str, first: bool) -> bool:
-    """Do a little of FTS5's `optimize`, and say whether there may be more to do."""
+def start_merge(db: apsw.Connection, index: str) -> None:
+    """Begin merging the whole index into one segment. Two such merges erase what was removed.
+
+    One is not enough: FTS5 keeps a removed row's words, as markers, when the segments that it
+    merges all lie on one level. The first merge leaves a single segment, which the padding makes
+    longer than a page, so that the one-page segment added for the second lies on another level.
+    """
+    if not scalar(db, f"SELECT 1 FROM {index} WHERE rowid = 0"):
+        add(db, index, [(0, " ".join(f"§{number}{'x' * 200}" for number in range(50)))])
+    add(db, index, [(-1, "§")])
+    remove(db, index, -1, "§")
+    db.execute(f"INSERT INTO {index} ({index}, rank) VALUES ('merge', ?)", (-MERGE_PAGES,))
+
+
+def merge_some(db: apsw.Connection, index: str) -> bool:
+    """Carry on merging, and say whether there may be more to do."""
     before = db.total_changes()
-    pages = -MERGE_PAGES if first else MERGE_PAGES
-    db.execute(f"INSERT INTO {index} ({index}, rank) VALUES ('merge', ?)", (pages,))
+    db.execute(f"INSERT INTO {index} ({index}, rank) VALUES ('merge', ?)", (MERGE_PAGES,))
     return db.total_changes() - before > 1
 
 
