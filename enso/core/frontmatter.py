@@ -37,7 +37,7 @@ def split(text: str) -> tuple[str | None, str]:
 
 def parse(text: str, what: str) -> Document:
     """Read a document that must have a header. Problems raise `Invalid`, each with its line."""
-    text = text.removeprefix("\ufeff").replace("\r\n", "\n")  # It may not have come from a file.
+    text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
     if not (found := _HEADER.match(text)):
         raise Invalid(what, ["line 1: start with a header between two --- lines"])
     first = found[1].count("\n") + 1

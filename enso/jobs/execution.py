@@ -140,6 +140,8 @@ class Execution:
             self.remaining -= trio.current_time() - began
         self._turns += 1
         self._session = outcome.session
+        if outcome.session_lost:
+            self.notes.append(f"The provider lost its session, so turn {self._turns} began anew.")
         status = _STATUSES.get(outcome.status, "error")
         error = spent if status == "timeout" else outcome.error
         await self._record("provider", status, started, Ran(outcome.exit_code, outcome.text, error))

@@ -147,6 +147,17 @@ async def test_nothing_is_checked_while_heartbeat_is_off(enso, beats):
     assert enso.sql("SELECT last_check FROM _enso_beats") == [(None,)]
 
 
+async def test_a_spent_budget_holds_a_beat_until_there_is_more(enso, beats):
+    enso.configure(agent={"daily_budget_usd": 0})
+    async with enso.running() as env:
+        await beats.create(beats.command("complete", message="Done"), at=beats.soon())
+        await eventually(beats.said)
+        assert enso.calls() == []
+        enso.configure(agent={"daily_budget_usd": 5})
+        env.changed("tick")
+        assert (await beats.assessed())["state"] == "fulfilled"
+
+
 async def test_closed_beats_are_pruned_and_their_refs_never_return(enso, beats):
     async with enso.running() as env:
         await beats.create(gate_script="exit 1")

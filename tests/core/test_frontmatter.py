@@ -72,8 +72,9 @@ def test_only_the_words_for_true_and_false_are_flags():
     assert [flag(word) for word in words] == [False, False, True, "n", "flase"]
 
 
-def test_a_bom_and_crlf_change_nothing():
-    assert parse("\ufeff---\r\na: 1\r\n---\r\nBody\r\n", "X.md") == read("a: 1")
+@pytest.mark.parametrize("end", ["\r\n", "\r"])
+def test_a_bom_and_other_line_ends_change_nothing(end):
+    assert parse(f"\ufeff---{end}a: 1{end}---{end}Body{end}", "X.md") == read("a: 1")
 
 
 def test_only_an_unindented_rule_closes_the_header():

@@ -89,6 +89,22 @@ async def test_a_failed_check_or_provider_fails_the_run(enso, jobs, job, turns, 
     assert error in ran["error"]
 
 
+async def test_a_follow_up_without_its_session_is_remarked_on(enso, jobs):
+    jobs.write(postrun=ONE_FOLLOWUP)
+    (enso.home.root / "sessions-are-gone").touch()
+    async with enso.offline():
+        assert "lost its session" in (await jobs.run())["note"]
+
+
+async def test_a_spent_budget_skips_the_run_before_its_prerun(enso, jobs):
+    enso.configure(agent={"daily_budget_usd": 0})
+    directory = jobs.write(prerun="touch seen")
+    async with enso.offline():
+        ran = await jobs.run()
+    assert (ran["status"], "daily budget" in ran["error"]) == ("skipped", True)
+    assert not (directory / "seen").exists()
+
+
 async def test_turns_share_one_allowance(enso, jobs):
     jobs.write(prompt="SLEEP: 0.6", postrun="echo SLEEP: 0.6; exit 10", timeout=1)
     async with enso.offline():
