@@ -13,6 +13,8 @@ from enso.providers.base import Command, Launch
 from enso.providers.claude import Claude, block_event
 from enso.providers.model import Event, Spent, Usage
 
+# By default it retries an outage in silence for over seven minutes, and then starts over.
+_DEFAULT_ENV = {"GROK_MAX_RETRIES": "3", "GROK_TURN_TRANSIENT_RETRY": "0"}
 # One command and its arguments: nothing that a shell would expand, redirect or chain.
 _SIMPLE = re.compile(r"""(?:[\w @%+=:,./-]|'[^']*'|"[^"$`\\]*")*""")
 
@@ -45,8 +47,7 @@ class Grok(Claude):
         # Untrusted, it silently loads no instructions; not verbatim, it abridges a long prompt.
         argv += [flag for flag in ("--trust", "--verbatim") if flag not in launch.args]
         argv += [*launch.args, "--prompt-file", "/dev/stdin"]
-        # By default it retries an outage fifteen times, in silence, for over seven minutes.
-        return Command(argv, launch.prompt, launch.env_defaults({"GROK_MAX_RETRIES": "3"}))
+        return Command(argv, launch.prompt, launch.env_defaults(_DEFAULT_ENV))
 
     def priced(self, step: Usage, cost: float | None) -> Spent:
         """Unlike Claude Code's, its cost is this run's alone, and 0 when it is not known."""

@@ -64,6 +64,8 @@ async def run_background(env: Env, turn: Turn, kind: str, name: str) -> Outcome:
 
     Work started from inside a turn or run borrows that one's slot, or the two could deadlock.
     """
+    if env.config.agent.daily_budget_usd is not None:
+        turn = evolve(turn, structured=True)  # A batch run does not say what it cost.
     async with AsyncExitStack() as stack:
         if env.caller.is_operator:
             await stack.enter_async_context(env.slots.hold(chat=False))

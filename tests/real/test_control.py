@@ -131,7 +131,9 @@ def test_a_lost_session_is_replaced_and_being_signed_out_is_explained(real):
     real.configure(agent={"approvals": True})
     person = Person(real)
     assert " is not signed in: run `" in person.ask("FAIL: 401")
-    gone = "ses_" + "a" * 26 if real.provider == "opencode" else "01a2ae09-7092-7ac1-a752-69e5719c9640"
+    gone = (
+        "ses_" + "a" * 26 if real.provider == "opencode" else "01a2ae09-7092-7ac1-a752-69e5719c9640"
+    )
     real.sql("UPDATE _enso_sessions SET id = ?", gone)
     assert person.ask("SAY: fresh").endswith("this is a new one.)\n\nfresh")
 
@@ -145,6 +147,35 @@ def test_a_background_commands_second_result_belongs_to_its_turn(real):
     assert person.ask(f"TOOL: Bash {call}").count("RESULT:") == 2
     assert (real.home.workspace("default") / "late").exists()
     assert person.ask("SAY: next") == "next"
+
+
+@pytest.mark.parametrize("real", ["codex"], indirect=True)
+def test_codex_shows_the_patch_and_the_tool_arguments_that_it_asks_about(real):
+    real.use(bypass=False)
+    args = ["-s", "read-only", "-c", 'mcp_servers.enso.default_tools_approval_mode="prompt"']
+    real.configure(agent={"approvals": True}, providers={"codex": {"args": args}})
+    person = Person(real)
+    patch = "apply_patch <<'END'\n*** Begin Patch\n*** Add File: new\n+heron\n*** End Patch\nEND"
+    person.say(f"TOOL: exec_command {json.dumps({'cmd': patch})}")
+    assert "heron" in person.answer("Allow")
+    person.reply()
+    assert (real.home.workspace("default") / "new").read_text() == "heron\n"
+    person.say('TOOL: memory_search {"query": "Patch"}')
+    assert '{"query": "Patch"}' in person.answer("Allow")
+    assert "items" in person.reply()
+
+
+@pytest.mark.parametrize("real", ["grok"], indirect=True)
+def test_grok_keeps_accepting_edits_and_a_deny_rule_keeps_it_from_running_live(real):
+    real.use(bypass=False)
+    real.configure(agent={"approvals": True})
+    person, workspace = Person(real), real.home.workspace("default")
+    edit = {"file_path": str(workspace / "new"), "old_string": "", "new_string": "heron"}
+    person.ask(f"TOOL: search_replace {json.dumps(edit)}")
+    assert (workspace / "new").read_text() == "heron"
+    real.configure(providers={"grok": {"args": ["--always-approve", "--deny", "Bash(touch*)"]}})
+    person.ask("RUN: touch denied")
+    assert not (workspace / "denied").exists()
 
 
 @pytest.mark.parametrize("real", ["grok"], indirect=True)
