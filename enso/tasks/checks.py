@@ -1,0 +1,95 @@
+"""Judging a candidate: what must hold before a task moves forward."""
+
+from fnmatch import fnmatchcase
+from typing import Literal
+
+import trio
+from attrs import frozen
+
+from enso.config.projects import Check
+from enso.core.times import now
+from enso.operations import Env
+from enso.tasks import claims
+from enso.tasks.git import Git, Status, some
+from enso.tasks.hold import Hold
+from enso.tasks.model import Evidence, Task, Worktree
+
+
+@frozen
+class Verdict:
+    """`candidate` is the commit that was judged, when the stage has a worktree."""
+
+    result: Literal["passed", "failed", "unapproved"]
+    candidate: str | None = None
+    reason: str = ""
+
+
+def is_protected(path: str, globs: list[str]) -> bool:
+    """A glob matches a path or a directory above it; one without a slash does so at any depth."""
+    for glob in (each.removeprefix("./").removesuffix("/") for each in globs):
+        anywhere = "/" not in glob or glob.startswith("**/")
+        glob = glob.removeprefix("**/").removeprefix("/")
+        starts = ("", "*/") if anywhere else ("",)
+        if any(fnmatchcase(path, start + glob + end) for start in starts for end in ("", "/*")):
+            return True
+    return False
+
+
+async def unapproved(env: Env, task: Task, checks: list[Check], commit: str) -> list[str]:
+    """Changes to protected paths. Approval is of their content, so it outlives a clean rebase."""
+    globs, tree = [glob for check in checks for glob in check.protect], task.worktree
+    if not globs or tree is None:
+        return []
+    changes = await Git(env, tree.repo).changes(tree.base, commit)
+    new = (change for change in changes if change not in task.approved)
+    return [change for change in new if is_protected(change.partition(" ")[2], globs)]
+
+
+def uncommitted(status: Status, tree: Worktree) -> str:
+    """Why a worktree holds no candidate, or nothing."""
+    if status.branch != tree.branch:
+        return f"{tree.path} is not on its branch, {tree.branch}."
+    return f"{tree.path} has uncommitted changes: {some(status.dirty)}." if status.dirty else ""
+
+
+async def judge(hold: Hold) -> Verdict:
+    checks, tree = hold.project.checks_for(hold.stage), hold.task.worktree
+    if not hold.in_worktree or tree is None:
+        return await _run(hold, checks, None)
+    git = Git(hold.env, tree.path)
+    before = await git.status()
+    if problem := uncommitted(before, tree):
+        return Verdict("failed", None, problem)
+    if changes := await unapproved(hold.env, hold.task, checks, before.commit):
+        paths = some([change.partition(" ")[2] for change in changes])
+        reason = f"Commit {before.commit[:12]} changes files that define the checks: {paths}."
+        return Verdict("unapproved", before.commit, reason)
+    if not checks:
+        return Verdict("passed", before.commit)
+    verdict = await _run(hold, checks, before.commit)
+    after = await git.status()
+    if after.untracked:  # The tree was clean, so these are the checks' own leavings.
+        await git.run("clean", "--force", "-d")
+    if after.changed or (after.commit, after.branch) != (before.commit, before.branch):
+        what = some(after.changed) or "the commit"
+        spoiled = (
+            f"The candidate changed while it was being checked ({what}), so nothing is proved."
+        )
+        return Verdict("failed", before.commit, f"{verdict.reason}\n\n{spoiled}".strip())
+    return verdict
+
+
+async def _run(hold: Hold, checks: list[Check], candidate: str | None) -> Verdict:
+    """All of them, even after a failure, so that one repair can answer everything."""
+    failures = []
+    for check in checks:
+        at, began = now(), trio.current_time()
+        ran = await hold.shell(check.command, check.timeout)
+        ms = round((trio.current_time() - began) * 1000)
+        about = hold.stage.name, check.name, check.command, candidate
+        await hold.step(
+            claims.add_evidence, Evidence(at, *about, ran.ok, ran.verdict, ms, ran.output)
+        )
+        if not ran.ok:
+            failures.append(ran.report(f"The check {check.name} (`{check.command}`)"))
+    return Verdict("failed" if failures else "passed", candidate, "\n\n".join(failures))

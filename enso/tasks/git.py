@@ -1,0 +1,127 @@
+"""The Git commands that worktrees and integration are made of."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import trio
+from attrs import frozen
+
+from enso.core import processes
+from enso.core.errors import EnsoError
+from enso.core.locks import locked
+from enso.operations import Env
+
+TIMEOUT = 600
+MAX_LISTING = 64 * 1024 * 1024
+# Set when Enso is called from a Git hook, and they would point every command at that repository.
+_ELSEWHERE = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
+_QUIET = {"GIT_TERMINAL_PROMPT": "0", "GIT_EDITOR": "true", "GIT_OPTIONAL_LOCKS": "0"}
+
+
+@frozen
+class Git:
+    """Git in one directory."""
+
+    env: Env
+    cwd: Path
+
+    async def attempt(self, *args: str | Path, stdin: str = "") -> processes.Finished:
+        environ = self.env.child_env("default", _QUIET)
+        return await processes.run(
+            ["git", *map(str, args)],
+            cwd=self.cwd,
+            env={name: value for name, value in environ.items() if name not in _ELSEWHERE},
+            stdin=stdin,
+            timeout=TIMEOUT,
+            max_output=MAX_LISTING,
+        )
+
+    async def run(self, *args: str | Path, stdin: str = "") -> str:
+        done = await self.attempt(*args, stdin=stdin)
+        if not done.ok:
+            said = (done.stderr or done.stdout).strip()[-2000:] or "it timed out"
+            raise EnsoError(f"`git {args[0]}` failed in {self.cwd}: {said}")
+        return done.stdout.removesuffix("\n")
+
+    async def listing(self, *args: str) -> list[str]:
+        return (await self.run(args[0], "-z", *args[1:])).split("\0")[:-1]
+
+    async def tip(self, branch: str) -> str | None:
+        done = await self.attempt("rev-parse", "--verify", "--quiet", f"refs/heads/{branch}")
+        return done.stdout.strip() or None
+
+    async def branch(self) -> str | None:
+        done = await self.attempt("symbolic-ref", "--quiet", "HEAD")
+        return done.stdout.strip().removeprefix("refs/heads/") or None
+
+    async def contains(self, branch: str, commit: str) -> bool:
+        return (
+            await self.attempt("merge-base", "--is-ancestor", commit, f"refs/heads/{branch}")
+        ).ok
+
+    async def status(self) -> "Status":
+        options = ("--porcelain=v2", "--branch", "--no-renames", "--untracked-files=normal")
+        head, changed, untracked = {}, [], []
+        for line in await self.listing("status", *options):
+            if line.startswith("# "):
+                name, _, value = line[2:].partition(" ")
+                head[name] = value
+            elif line.startswith("? "):
+                untracked.append(line[2:])
+            else:
+                changed.append(line.split(" ", 10 if line.startswith("u ") else 8)[-1])
+        return Status(head["branch.oid"], head["branch.head"], changed, untracked)
+
+    async def changes(self, base: str, commit: str) -> list[str]:
+        """What a commit changes since it left the base: each path's new blob, a space, the path."""
+        span = f"refs/heads/{base}...{commit}"
+        raw = await self.listing("diff", "--raw", "--no-abbrev", "--no-renames", span, "--")
+        return [
+            f"{about.split()[3]} {path}" for about, path in zip(raw[::2], raw[1::2], strict=True)
+        ]
+
+    async def checkout_of(self, branch: str) -> Path | None:
+        for entry in (await self.run("worktree", "list", "--porcelain")).split("\n\n"):
+            lines = entry.split("\n")
+            if f"branch refs/heads/{branch}" in lines:
+                return Path(lines[0].removeprefix("worktree "))
+        return None
+
+    async def path(self, *what: str) -> Path:
+        """A path that `git rev-parse` knows, such as `--git-common-dir`."""
+        return self.cwd / await self.run("rev-parse", *what)
+
+    @asynccontextmanager
+    async def exclusive(self, purpose: str) -> AsyncIterator[None]:
+        """Take turns with every other task, project and process that uses this repository."""
+        async with waiting_for(await self.path("--git-common-dir") / "enso" / purpose):
+            yield
+
+
+@frozen
+class Status:
+    commit: str
+    branch: str
+    changed: list[str]
+    untracked: list[str]
+
+    @property
+    def dirty(self) -> list[str]:
+        return self.changed + self.untracked
+
+
+@asynccontextmanager
+async def waiting_for(lock: Path) -> AsyncIterator[None]:
+    """Hold a file lock. It polls, because a thread blocked in flock could not be cancelled."""
+    while True:
+        with locked(lock) as ours:
+            if ours:
+                yield
+                return
+        await trio.sleep(0.05)
+
+
+def some(paths: list[str], limit: int = 10) -> str:
+    more = f" and {len(paths) - limit:,} more" if len(paths) > limit else ""
+    return ", ".join(paths[:limit]) + more

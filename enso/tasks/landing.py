@@ -1,0 +1,87 @@
+"""Integration: rebase, check again, fast-forward. One task at a time in each repository.
+
+Git and SQLite cannot commit together. So the checked commit is recorded as the task's `landing`
+before the base moves, and a run that finds it already on the base only has to say so.
+"""
+
+import trio
+
+from enso.core.errors import EnsoError
+from enso.tasks.checks import Verdict, judge, uncommitted
+from enso.tasks.git import Git, some
+from enso.tasks.hold import Hold
+from enso.tasks.model import Worktree
+
+MAX_ROUNDS = 3
+
+
+async def land(hold: Hold, tree: Worktree) -> Verdict:
+    """The verdict on the rebased branch, which has landed if it passed."""
+    repo = Git(hold.env, tree.repo)
+    async with repo.exclusive("landing"):
+        if commit := hold.task.landing:
+            if await repo.tip(tree.branch) == commit and await repo.contains(tree.base, commit):
+                return Verdict("passed", commit)
+            await hold.change(landing=None)
+        for _ in range(MAX_ROUNDS):
+            if (base := await repo.tip(tree.base)) is None:
+                raise EnsoError(f"{tree.repo} no longer has the branch {tree.base}.")
+            await _rebase(Git(hold.env, tree.path), tree, base)
+            verdict = await judge(hold)
+            if verdict.result != "passed" or verdict.candidate is None:
+                return verdict
+            if await repo.tip(tree.base) == base:  # Or a person has committed meanwhile.
+                await _fast_forward(hold, repo, tree, base, verdict.candidate)
+                return verdict
+    raise EnsoError(f"{tree.base} moved during the checks {MAX_ROUNDS} times in a row.")
+
+
+async def _rebase(git: Git, tree: Worktree, base: str) -> None:
+    # The mark tells a rebase that Enso died in from one that a person is in the middle of.
+    mark = await git.path("--git-path", "enso-rebasing")
+    if mark.exists():
+        await _undo(git, tree)
+        mark.unlink()
+    if problem := uncommitted(await git.status(), tree):
+        raise EnsoError(problem)
+    mark.touch()
+    done = await git.attempt("-c", "rebase.updateRefs=false", "rebase", "--no-autosquash", base)
+    conflicts = [] if done.ok else await git.listing("diff", "--name-only", "--diff-filter=U")
+    if not done.ok:
+        await _undo(git, tree)
+    mark.unlink()
+    if conflicts:
+        raise EnsoError(
+            f"Rebasing {tree.branch} on {tree.base} met a conflict in {some(conflicts)}.",
+            hint=f"Nothing was changed. Resolve it with `git rebase {tree.base}` in {tree.path}.",
+        )
+    if not done.ok:
+        raise EnsoError(f"Rebasing {tree.branch} failed: {done.stderr.strip()[-2000:]}")
+
+
+async def _undo(git: Git, tree: Worktree) -> None:
+    """The tree was clean when the rebase began, and the branch moves only as it ends."""
+    if (await git.path("--git-path", "rebase-merge")).exists() or not await git.branch():
+        (await git.path("--git-path", "index.lock")).unlink(missing_ok=True)
+        await git.attempt("rebase", "--quit")
+        await git.run("checkout", "--force", tree.branch, "--")
+
+
+async def _fast_forward(hold: Hold, repo: Git, tree: Worktree, base: str, commit: str) -> None:
+    checkout = await repo.checkout_of(tree.base) if commit != base else None
+    if checkout and (dirty := (await Git(hold.env, checkout).status()).dirty):
+        raise EnsoError(
+            f"{checkout}, where {tree.base} is checked out, has uncommitted changes: "
+            f"{some(dirty)}.",
+            hint="Enso does not touch a dirty checkout. Commit, stash or ignore them.",
+        )
+    await hold.change(
+        ("landing", f"{commit[:12]} on {tree.base}, from {base[:12]}"), landing=commit
+    )
+    with trio.CancelScope(shield=True):  # A stop must not leave a person's checkout half updated.
+        if checkout:
+            merge = ("merge", "--ff-only", "--no-overwrite-ignore", "--no-squash", commit)
+            await Git(hold.env, checkout).run(*merge)
+        else:
+            why = f"enso: land {hold.task.ref}"
+            await repo.run("update-ref", "-m", why, f"refs/heads/{tree.base}", commit, base)

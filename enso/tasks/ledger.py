@@ -1,0 +1,158 @@
+"""One transaction on the board. A move, its event, its hooks and its notice commit together."""
+
+from collections.abc import Callable
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import apsw
+from attrs import Factory, define, evolve
+
+from enso.config.model import Config
+from enso.config.projects import BLOCKED, CANCELLED, DONE, Project
+from enso.core.place import Place
+from enso.core.text import one_line
+from enso.core.times import now
+from enso.operations import Env
+from enso.outbox import store as outbox
+from enso.outbox.notices import fallback_place
+from enso.tasks import store
+from enso.tasks.model import Block, Spent, Task
+from enso.tasks.rules import ENSO, Who, project_of, resume_target
+
+P = ParamSpec("P")
+R = TypeVar("R")
+MAX_NOTICE = 1500
+
+
+@define
+class Ledger:
+    db: apsw.Connection
+    config: Config
+    who: Who
+    fallback: Place
+    moved: set[str] = Factory(set)
+    told: set[str] = Factory(set)
+
+    def task(self, ref: str) -> Task:
+        return store.find(self.db, ref)
+
+    def project(self, task: Task) -> Project:
+        return project_of(self.config, task.project)
+
+    def save(self, task: Task, **changes: Any) -> Task:
+        task = evolve(task, updated_at=now(), **changes)
+        store.update(self.db, task)
+        return task
+
+    def record(
+        self,
+        task: Task,
+        kind: str,
+        message: str = "",
+        *,
+        to: str | None = None,
+        candidate: str | None = None,
+    ) -> int:
+        who, stages = self.who, (task.stage, to)
+        return store.add_event(
+            self.db, task.ref, kind, who.name, who.run_id, message, stages, candidate
+        )
+
+    def tell(self, task: Task, news: str, detail: str = "", advice: str = "") -> None:
+        """Tell the chat the task came from. One from no chat is not worth its mover's attention."""
+        if task.origin is None and self.who.is_person:
+            return
+        place = task.origin or self.fallback
+        detail = detail if len(detail) <= MAX_NOTICE else detail[:MAX_NOTICE] + "…"
+        parts = (f"{task.ref} ({one_line(task.title)}) {news}", detail, advice)
+        outbox.add_background(self.db, place, "\n\n".join(filter(None, parts)), f"task:{task.ref}")
+        self.told.add(place.chat)
+
+    def move(self, task: Task, to: str, message: str, candidate: str | None = None) -> Task:
+        """Put a task in another stage, with fresh budgets for it."""
+        fresh = Spent(returns=task.spent.returns)
+        task = evolve(task, handoff=message, feedback="", spent=fresh, submission=None)
+        return self._enter(evolve(task, landing=None), to, message, candidate)
+
+    def block(self, task: Task, block: Block) -> Task:
+        # What waits for approval has been submitted already, and need not be again.
+        submission = task.submission if block.until == "approval" else None
+        task = self._enter(evolve(task, submission=submission), BLOCKED, block.reason, block=block)
+        if block.until != "tasks":
+            way = "workflow approve-rules" if block.until == "approval" else "task resume"
+            self.tell(task, "is blocked.", block.reason, f"To carry on: `enso {way} {task.ref}`")
+        return task
+
+    def resume(self, task: Task, message: str = "", to: str | None = None) -> Task:
+        """Back where it was, it keeps its handoff and the repairs it has used."""
+        target = resume_target(task, self.project(task), to)
+        if message:
+            self.record(task, "note", message)  # Notes reach the agent.
+        if not task.block or target != task.block.stage:
+            return self.move(task, target, task.block.reason if task.block else "")
+        spent = evolve(task.spent, silent_runs=0, repair_seconds=0.0)
+        return self._enter(evolve(task, spent=spent), target, "")
+
+    def unfinished(self, refs: list[str]) -> list[str]:
+        return [ref for ref in refs if self.task(ref).stage != DONE]
+
+    def _enter(
+        self,
+        task: Task,
+        to: str,
+        message: str,
+        candidate: str | None = None,
+        block: Block | None = None,
+    ) -> Task:
+        event, project = (
+            self.record(task, "moved", message, to=to, candidate=candidate),
+            self.project(task),
+        )
+        for name in ("after_transition", f"after:{to}"):
+            if command := project.hooks.get(name, "").strip():
+                store.add_hook(self.db, task.ref, event, name, command)
+        stage = project.stage(to)
+        checkpoint = stage is not None and stage.human
+        attention = checkpoint or (block is not None and block.until != "tasks")
+        task = self.save(task, stage=to, block=block, attention=attention)
+        self.moved.add(task.ref)
+        if checkpoint:
+            advice = f"To accept it: `enso task advance {task.ref} --message ...`"
+            self.tell(task, f"waits for you in {to}.", task.handoff, advice)
+        elif to == DONE:
+            self.tell(task, "is done.", message)
+        if task.closed:
+            evolve(self, who=ENSO)._wake_dependents(task)
+        return task
+
+    def _wake_dependents(self, closed: Task) -> None:
+        for task in store.waiting_for(self.db, closed.ref):
+            assert task.block is not None
+            if task.project not in self.config.projects:
+                continue
+            if closed.stage == CANCELLED:
+                reason = f"It was waiting for {closed.ref}, which was cancelled."
+                self.block(task, Block(task.block.stage, reason))
+            elif not self.unfinished(task.after):
+                self.resume(task, f"{closed.ref} is done: {closed.title}")
+
+
+async def transact(
+    env: Env, who: Who, fn: Callable[Concatenate[Ledger, P], R], *args: P.args, **kwargs: P.kwargs
+) -> R:
+    """Run `fn` in one transaction, then wake whoever its changes concern.
+
+    A person is told at once when the disk fails; Enso's own results wait for it.
+    """
+    config, fallback = env.config, fallback_place(env)
+
+    def work(db: apsw.Connection) -> tuple[Ledger, R]:
+        ledger = Ledger(db, config, who, fallback)
+        return ledger, fn(ledger, *args, **kwargs)
+
+    ledger, result = await (env.db.insist if who.kind == "enso" else env.db.write)(work)
+    for chat in ledger.told:
+        env.changed("outbox", chat)
+    for ref in ledger.moved:
+        env.changed("task", ref)
+        env.changed("stage", ref.partition("-")[0])
+    return result

@@ -1,0 +1,154 @@
+"""Worktrees, integration, hooks and the sweep, driven by `job run` with the service down."""
+
+import pytest
+
+from enso.core.errors import EnsoError
+from enso.tasks import tending
+from tests.tasks.shop import CHAT
+
+CHECK = {"name": "test", "command": "sh check.sh"}
+LAND = {"name": "land", "integrate": True}
+BUILD = {"name": "build", "command": "echo coffee > new.txt; git add -A; git commit -qm Coffee"}
+
+
+async def built(shop, stages=(BUILD, LAND), **settings):
+    await shop.project(list(stages), **settings)
+    await shop.add()
+    assert (await shop.run("build"))["task"] == "EN-001"
+
+
+async def test_a_worktree_gets_its_copies_and_setup_and_outlives_a_config_change(enso, shop):
+    (shop.repo / ".env").write_text("KEY=1\n")
+    async with enso.offline():
+        await built(shop, copy=[".env", "absent"], setup=f"cat .env >> {shop.log}")
+        assert (await shop.run("build"))["status"] == "no_work"
+        shop.git("branch", "next")
+        enso.configure(projects={"EN": {"base": "next", "worktree_root": "../elsewhere"}})
+        assert (await shop.run("land"))["status"] == "ok"
+    assert shop.log.read_text() == "KEY=1\n"
+    assert shop.git("ls-tree", "--name-only", "main").split() == ["check.sh", "menu.txt", "new.txt"]
+    assert not shop.worktree().exists()
+
+
+async def test_a_failed_setup_blocks_with_its_output_and_is_tried_again(enso, shop):
+    async with enso.offline():
+        await built(shop, setup=f"echo no network >&2; test -s {shop.log}")
+        assert "no network" in (await shop.show())["block"]["reason"]
+        shop.log.write_text("up")
+        await shop.move("resume")
+        await shop.run("build")
+    assert shop.stages() == {"EN-001": "land"}
+
+
+async def test_a_dirty_checkout_is_never_touched(enso, shop):
+    async with enso.offline():
+        await built(shop)
+        (shop.repo / "menu.txt").write_text("my own edit\n")
+        assert (await shop.run("land"))["status"] == "error"
+        assert "uncommitted changes: menu.txt" in (await shop.show())["block"]["reason"]
+        assert "Coffee" not in shop.subjects()
+        shop.git("switch", "--quiet", "--create", "mine")
+        await shop.move("resume")
+        await shop.run("land")
+    assert shop.subjects()[0] == "Coffee"
+    assert shop.git("status", "--porcelain") == "M menu.txt"
+    assert not (shop.repo / "new.txt").exists()
+
+
+async def test_what_breaks_only_after_the_rebase_goes_back_and_does_not_land(enso, shop):
+    async with enso.offline():
+        await built(shop, [BUILD | {"checks": [CHECK]}, LAND | {"return_to": "build"}])
+        shop.commit("check.sh", "! grep -H coffee *.txt\n")
+        await shop.run("land")
+        task = await shop.show()
+    assert task["stage"] == "build"
+    assert "new.txt:coffee" in task["handoff"]
+    assert "Coffee" not in shop.subjects()
+
+
+async def test_a_base_that_moves_during_the_checks_is_rebased_on_again(enso, shop):
+    once = f"[ -s {shop.log} ] || git -C '{shop.repo}' commit --allow-empty -m Mine > {shop.log}"
+    async with enso.offline():
+        await built(shop, [BUILD, LAND | {"checks": [{"name": "slow", "command": once}]}])
+        await shop.run("land")
+    assert shop.subjects() == ["Coffee", "Mine", "Write menu.txt"]
+    assert len(set(enso.sql("SELECT candidate FROM _enso_task_checks"))) == 2
+
+
+@pytest.mark.parametrize(
+    ("command", "stage"),
+    [("touch cache.tmp", "land"), ("echo x >> menu.txt", "blocked"), ("sleep 300", "blocked")],
+)
+async def test_a_check_may_leave_litter_but_not_edit_the_candidate_or_hang(
+    enso, shop, command, stage
+):
+    check = {"name": "test", "command": command, "timeout": 1 if "sleep" in command else 60}
+    async with enso.offline():
+        await built(shop, [BUILD | {"checks": [check]}, LAND])
+    assert shop.stages() == {"EN-001": stage}
+    assert not (shop.worktree() / "cache.tmp").exists()
+
+
+async def test_a_persons_advance_needs_the_same_evidence_unless_forced(enso, shop):
+    async with enso.offline():
+        await shop.project([{"name": "build", "checks": [CHECK]}, "approve:human", LAND])
+        await shop.add()
+        assert (await enso.call("tasks.workflow.verify", ref="EN-001"))["ok"]
+        shop.commit("menu.txt", "BUG\n", cwd=shop.worktree())
+        with pytest.raises(EnsoError, match=r"menu\.txt:BUG"):
+            await shop.move("advance", caller=CHAT)
+        with pytest.raises(EnsoError, match="at a terminal"):
+            await shop.move("advance", caller=CHAT, force=True)
+        await shop.move("advance", force=True)
+        await shop.move("advance")
+        with pytest.raises(EnsoError, match="only when its job has run"):
+            await shop.move("advance")
+        await shop.run("land")
+    assert shop.stages() == {"EN-001": "blocked"}
+
+
+async def test_the_sweep_keeps_blocked_dirty_and_unmerged_work_and_says_why(enso, shop):
+    async def kept():
+        return [each["reason"] for each in (await enso.call("tasks.sweep"))["kept"]]
+
+    async with enso.offline():
+        await built(shop)
+        await shop.move("block")
+        assert await kept() == ["the task is still open (blocked)"]
+        await shop.move("drop")
+        assert "unmerged" in (await kept())[0]
+        shop.git("merge", "--quiet", "enso/EN-001")
+        (shop.worktree() / "idea.md").touch()
+        assert "idea.md" in (await kept())[0]
+        (shop.worktree() / "idea.md").unlink()
+        assert await kept() == []
+    assert not shop.worktree().exists()
+
+
+async def test_hooks_run_in_order_three_times_and_a_failure_keeps_the_worktree(
+    enso, shop, monkeypatch
+):
+    monkeypatch.setattr(tending, "RETRY_PAUSE", 0)
+    hooks = {
+        "after_transition": f"echo $ENSO_FROM_STAGE-$ENSO_TO_STAGE-$(cat new.txt) >> {shop.log}",
+        "after:done": f"echo try >> {shop.log}; false",
+        "teardown": f"echo teardown >> {shop.log}",
+    }
+    async with enso.offline():
+        await built(shop, hooks=hooks)
+        await shop.run("land")
+        task = await shop.show()
+        assert (task["stage"], task["attention"]) == ("done", True)
+        assert task["worktree"]["kept"] == "the hook after:done failed"
+        enso.configure(projects={"EN": {"hooks": {"after:done": f"echo fixed >> {shop.log}"}}})
+        await enso.call("tasks.workflow.retry", ref="EN-001")
+    transitions = ["build-land-coffee", "land-done-coffee"]
+    assert shop.log.read_text().split() == [*transitions, "try", "try", "try", "fixed", "teardown"]
+    assert not shop.worktree().exists()
+
+
+async def test_a_branch_that_the_task_did_not_make_is_left_alone(enso, shop):
+    shop.git("branch", "enso/EN-001")
+    async with enso.offline():
+        await built(shop)
+        assert "exists already" in (await shop.show())["block"]["reason"]
