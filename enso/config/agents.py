@@ -2,7 +2,7 @@
 
 import re
 
-from attrs import evolve, frozen
+from attrs import evolve, field, frozen
 
 PROVIDERS = ("claude", "codex", "grok", "agy", "opencode")
 LADDER = ("low", "medium", "high", "xhigh", "max", "ultra")
@@ -16,11 +16,19 @@ _CEILINGS = {
 }
 
 
+def _trimmed(text: str) -> str:
+    return text.strip()
+
+
+def _folded(text: str) -> str:
+    return text.strip().lower()
+
+
 @frozen
 class Agent:
-    provider: str
-    model: str
-    effort: str
+    provider: str = field(converter=_folded)
+    model: str = field(converter=_trimmed)
+    effort: str = field(converter=_trimmed)
 
     def __str__(self) -> str:
         return f"{self.provider} {self.model} {self.effort}"

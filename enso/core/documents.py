@@ -5,6 +5,7 @@ import json
 import re
 import types
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
 from pathlib import Path, PurePath
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin
@@ -44,9 +45,21 @@ def parse_json(text: str, what: str) -> Any:
     try:
         return json.loads(text, object_pairs_hook=refuse_twins)
     except json.JSONDecodeError as error:
-        raise Invalid(what, [f"line {error.lineno}, column {error.colno}: {error.msg}"]) from None
+        raise Invalid(what, [_syntax_problem(error)]) from None
     except (RecursionError, ValueError):
         raise Invalid(what, ["nested too deeply, or holds an enormous number"]) from None
+
+
+def _syntax_problem(error: json.JSONDecodeError) -> str:
+    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    if before.endswith(",") and after.startswith(("}", "]")):
+        line, column = before.count("\n") + 1, len(before.rpartition("\n")[2])
+        return f"line {line}, column {column}: remove this comma"
+    if after.startswith(("//", "/*", "#", "```")):
+        return f"line {error.lineno}: JSON cannot hold comments or Markdown fences"
+    if not error.doc.strip():
+        return "it is empty"
+    return f"line {error.lineno}, column {error.colno}: {error.msg}"
 
 
 def to_json(value: object, zone: tzinfo = UTC) -> str:
@@ -153,14 +166,15 @@ def _whole(value: object, _: object) -> int:
 
 
 def _number(value: object, _: object) -> float:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) < 1e18:
-        raise _expected("a number", value)
-    return float(value)
+    with suppress(ValueError):
+        if abs(number := float(str(value))) < 1e18:  # Which NaN and infinity are not.
+            return number
+    raise _expected("a number", value)
 
 
 def _choice(value: object, kind: Any) -> object:
     for choice in get_args(kind):
-        if str(choice) == str(value).lower():
+        if choice == value or str(choice) == str(value).strip().lower():
             return choice
     raise _expected("one of " + ", ".join(map(str, get_args(kind))), value)
 

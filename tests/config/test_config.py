@@ -56,6 +56,14 @@ def test_a_broken_rule_is_named(changes, expected):
     assert expected in problems(**changes)[0]
 
 
+def test_values_are_read_as_people_type_them():
+    typed = {"provider": " Claude ", "model": "opus ", "effort": "high"}
+    budget = {"daily_budget_usd": "2.5", "timeout": "60"}
+    config = validate(MINIMAL | {"version": 1.0, "defaults": typed, "agent": budget})
+    assert config.defaults == Agent(**AGENT)
+    assert (config.agent.daily_budget_usd, config.agent.timeout) == (2.5, 60)
+
+
 def test_ids_may_be_numbers():
     telegram = {"bot_token": TOKEN, "allowed_users": [123], "notify": 123}
     config = validate(MINIMAL | {"transports": {"telegram": telegram}})
@@ -86,10 +94,10 @@ def test_a_file_saved_on_windows_reads_the_same(enso):
 async def test_a_stray_comma_is_never_overwritten_and_a_cold_start_names_its_line(enso):
     enso.home.config.write_text(broken := '{\n"version": 1,\n}')
     async with enso.offline():
-        with pytest.raises(EnsoError, match="line 3"):
+        with pytest.raises(EnsoError, match="line 2, column 13: remove this comma"):
             await enso.call("service.settings.set", path="timezone", value="UTC")
     assert enso.home.config.read_text() == broken
-    assert "line 3" in enso.cli("serve", code=1).stderr
+    assert "line 2" in enso.cli("serve", code=1).stderr
 
 
 async def test_show_hides_tokens_and_what_it_shows_can_be_applied_once(enso):
