@@ -98,7 +98,8 @@ class Conversation(Actor[Message]):
         with tagged(turn=claim.turn.id):
             await self._turn.run()
         self._turn = None
-        ctx.ref.wake(Wake())
+        if claim.more_waiting:  # A message that came after the claim has sent its own Wake.
+            ctx.ref.wake(Wake())
 
     async def _report_interruption(self) -> None:
         for chat in await self.env.db.insist(store.interrupt, self.key):

@@ -34,6 +34,7 @@ class Claim:
     sessions: dict[str, Session]  # By provider; only those made in the turn's workspace.
     background: list[Outgoing]
     choice: Choice | None = None
+    more_waiting: bool = False
 
 
 @frozen

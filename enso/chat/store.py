@@ -93,13 +93,14 @@ def interrupt(db: apsw.Connection, conversation: str) -> list[str]:
 
 def claim(db: apsw.Connection, conversation: str) -> Claim | None:
     """Mark the oldest queued turn as running."""
-    for turn in open_turns(db, conversation, 1):
-        sql = "UPDATE _enso_turns SET state = 'running', started_at = ? WHERE id = ?"
-        db.execute(sql, (now(), turn.id))
-        known = sessions(db, conversation, turn.workspace)
-        unread = outbox.consume(db, turn.message.origin)
-        return Claim(turn, known, unread, choice(db, conversation))
-    return None
+    if not (waiting := open_turns(db, conversation, 2)):
+        return None
+    turn = waiting[0]
+    sql = "UPDATE _enso_turns SET state = 'running', started_at = ? WHERE id = ?"
+    db.execute(sql, (now(), turn.id))
+    known = sessions(db, conversation, turn.workspace)
+    unread = outbox.consume(db, turn.message.origin)
+    return Claim(turn, known, unread, choice(db, conversation), more_waiting=len(waiting) > 1)
 
 
 def fail(db: apsw.Connection, turn: ChatTurn, reply: str) -> None:

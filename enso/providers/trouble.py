@@ -9,8 +9,7 @@ from enso.providers.model import Trouble
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _SIGNS: dict[Trouble, str] = {
-    "unknown_session": r"no (conversation|rollout) found|not found locally|session not found"
-    r"|FS_NOT_FOUND",
+    "unknown_session": r"no (conversation|rollout) found|not found locally|session not found",
     "signed_out": r"\b401\b|unauthori[sz]ed|not (logged|signed) in|authenticat|api key|sign in",
     "rate_limit": r"\b429\b|rate.?limit|usage limit|hit your .*limit|quota|credit balance",
     "outage": r"\b5(0[0234]|29)\b|overloaded|high demand|connection (error|refused)",

@@ -24,6 +24,7 @@ from enso.providers.trouble import diagnose
 
 class Acp(Rpc):
     prompt_options: ClassVar[Message] = {}
+    no_such_session: ClassVar[str]  # ACP has no error for this, so each CLI has its own.
 
     def __init__(self, provider: Provider, launch: Launch) -> None:
         super().__init__(provider, launch)
@@ -70,12 +71,16 @@ class Acp(Rpc):
             env = [{"name": name, "value": value} for name, value in launch.tool_env.items()]
             servers.append({"name": "enso", "command": tools[0], "args": tools[1:], "env": env})
         where = {"cwd": str(launch.cwd), "mcpServers": servers}
-        if launch.resume:  # Unlike session/load, this does not replay the history.
-            opened = await self.call("session/resume", sessionId=launch.resume, **where)
-        else:
-            opened = await self.call("session/new", **where)
+        opened = await (self._resume(where) if launch.resume else self.call("session/new", **where))
         self._session = launch.resume or opened["sessionId"]
         await self.configure(opened.get("configOptions") or [])
+
+    async def _resume(self, where: Message) -> Message:
+        try:  # Unlike session/load, this does not replay the history.
+            return await self.call("session/resume", sessionId=self.launch.resume, **where)
+        except Refusal as error:
+            lost = self.no_such_session in str(error)
+            raise (Refusal("session not found") if lost else error) from None
 
     def notified(self, method: str, params: Message) -> None:
         if params.get("sessionId") != self._session:  # A subagent's session.
@@ -120,6 +125,7 @@ class Acp(Rpc):
 
 class GrokAcp(Acp):
     prompt_options: ClassVar[Message] = {"_meta": {"verbatim": True}}
+    no_such_session = "FS_NOT_FOUND"
     _FLAGS: ClassVar[dict[str, bool]] = {
         **dict.fromkeys(("--allow", "--allowedTools", "--permission-mode"), True),
         **dict.fromkeys(("--always-approve", "--yolo", "--trust", "--verbatim"), False),
@@ -159,6 +165,7 @@ class GrokAcp(Acp):
 
 
 class OpenCodeAcp(Acp):
+    no_such_session = '"service": "session"'
     _PASSED_ON = ("--pure", "--print-logs", "--log-level")
     _FLAGS: ClassVar[dict[str, bool]] = {
         **dict.fromkeys(("--agent", "--log-level"), True),
