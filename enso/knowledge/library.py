@@ -22,11 +22,12 @@ class Folder:
 
 
 class Library:
-    """Never changes once made, so threads may share it."""
+    """Its answers never change, so threads may share it."""
 
     def __init__(self, roots: Iterable[Root], files: Iterable[File]) -> None:
         self.roots = {root.name: root for root in roots}
         self._files = {(file.root.name, file.path): file for file in files}
+        self._backlinks: dict[File, list[File]] = {}
 
     @classmethod
     def scan(cls, home: Home, previous: "Library | None" = None) -> "Library":
@@ -96,12 +97,11 @@ class Library:
         return next(filter(None, self._readings(link, source)), [])
 
     def backlinks(self, file: File) -> list[File]:
-        name = key(file.name).rpartition(":")[2].strip()
-        return [
-            note
-            for note in self.notes
-            if name in note.mentions and note is not file and self._links_to(note, file, name)
-        ]
+        if file not in self._backlinks:
+            name = key(file.name).rpartition(":")[2].strip()
+            likely = (note for note in self.notes if name in note.mentions and note is not file)
+            self._backlinks[file] = [note for note in likely if self._links_to(note, file, name)]
+        return self._backlinks[file]
 
     def _links_to(self, note: File, file: File, name: str) -> bool:
         likely = (link for link in note.links if name in key(link.target))

@@ -15,7 +15,7 @@ _DEFINITION = re.compile(rf"(?m)^ {{0,3}}\[(?!\^)[^\[\]\n]+\]:[ \t]*{_ADDRESS}{_
 _OUTSIDE = re.compile(r"(?i)//|[a-z][a-z0-9+.-]*://|(mailto|tel|sms|data|file|javascript|geo|urn):")
 _FENCE = re.compile(r"[\s>]*+(?:[-*+] +|\d+[.)] +)?(`{3,}+(?!.*`)|~{3,})(.*)")
 _ITEM = re.compile(r"[\s>]*([-*+]|\d+[.)])\s")
-_CODE = re.compile(r"(?<![`\\])(`++).+?(?<!`)\1(?!`)")
+_CODE = re.compile(r"(?<![`\\])(`{1,8})(?!`).+?(?<!`)\1(?!`)")
 _HEADING = re.compile(r"(?m)^ {0,3}#{1,6}[ \t]+(.+)$|^(\S.*)\n(?:=+|-+)[ \t\r]*$")
 _BLOCK = re.compile(r"(?m)(?:^|\s)(\^[\w-]+)[ \t\r]*$")
 

@@ -11,13 +11,14 @@ _VERB = re.compile(rf"(?:[\s;\ufeff]|{_COMMENT})*+(\w+|.?)", re.S)
 
 
 def statements(sql: str) -> Iterator[str]:
-    start = 0
-    for token in _QUOTED_OR_END.finditer(sql):
-        # A trigger's body has semicolons of its own; SQLite knows where it ends.
-        if token[1] and apsw.complete(statement := sql[start : token.end()]):
-            start = token.end()
-            if verb(statement):
-                yield statement
+    """A trigger's body has semicolons of its own, and runs on until one is followed by END."""
+    start = last = 0
+    for end in (token.end() for token in _QUOTED_OR_END.finditer(sql) if token[1]):
+        piece, in_trigger, last = sql[last:end], start < last, end
+        if verb(piece) == "END" if in_trigger else apsw.complete(piece):
+            if verb(piece):
+                yield sql[start:end]
+            start = end
     if verb(sql[start:]):
         yield sql[start:]
 

@@ -193,5 +193,8 @@ def test_the_index_rereads_only_what_changed(enso, notes):
 
 def test_the_commands_work_without_a_service(enso):
     enso.cli("knowledge", "create", "People/Ada", input="Knows [[Bob]].\n")
-    assert "Hash: " in enso.cli("knowledge", "show", "Ada").stdout
+    enso.cli("knowledge", "update", "Ada", "--append", "- how she works")
+    enso.cli("knowledge", "update", "Ada", "--append", "--typo", code=2)
+    shown = enso.cli("knowledge", "show", "Ada").stdout
+    assert shown.startswith("Knows [[Bob]].\n- how she works\n\nNote: shared:People/Ada.md")
     assert enso.json("knowledge", "audit", code=1)["error"] == "broken link [[Bob]]"

@@ -235,7 +235,7 @@ def test_the_commands_print_for_people(enso):
     enso.cli("table", "register", "t", "-d", "Things", "--sql", "CREATE TABLE t (x)")
     script = "\ufeffINSERT INTO t VALUES ('[bold]é');\r\n"
     assert "1 row changed" in enso.cli("table", "exec", "-", input=script).stdout
-    printed = enso.cli("table", "query", 'SELECT x, x, 1 AS "[/b]" FROM t').stdout
+    printed = enso.cli("table", "query", '-- why\nSELECT x, x, 1 AS "[/b]" FROM t').stdout
     assert printed.split() == ["x", "x:2", "[/b]", "[bold]é", "[bold]é", "1"]
     assert enso.cli("table", "schema", "t").stdout == "-- Things\nCREATE TABLE t (x);\n"
     stock = subprocess.run(["sqlite3", enso.home.db, "SELECT x FROM t"], capture_output=True)

@@ -1,3 +1,4 @@
+import re
 import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -19,16 +20,29 @@ from enso.core.text import count
 
 F = TypeVar("F", bound=Callable[..., None])
 
+# Markdown often starts with a dash, as a list or a header does.
+_DASHED_TEXT = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
+
 
 def scoped(command: F) -> F:
-    workspace = click.option("--workspace", "-w", help="Use this workspace's notes.")
+    workspace = click.option("--workspace", help="Use this workspace's notes.")
     shared = click.option("--shared", is_flag=True, help="Use the shared notes.")
     return workspace(shared(json_option(command)))
 
 
 def with_text(command: F) -> F:
     file = click.option("--file", type=FILE_TEXT, metavar="FILE", help="Take the text from a file.")
-    return click.argument("text", type=TEXT, required=False)(file(command))
+    return click.argument("text", type=_note_text, required=False)(file(command))
+
+
+def _note_text(value: str) -> str:
+    return TEXT(_no_option(value))
+
+
+def _no_option(value: str) -> str:
+    if re.match(r"--?[a-z][\w-]*(=|$)", value):
+        raise click.NoSuchOption(value)
+    return value
 
 
 def _given(text: str | None, file: str | None) -> str:
@@ -101,8 +115,8 @@ def show(**args: Any) -> None:
     report(note, "\n".join([note["text"], *lines]))
 
 
-@knowledge.command()
-@click.argument("path")
+@knowledge.command(context_settings=_DASHED_TEXT)
+@click.argument("path", type=_no_option)
 @with_text
 @scoped
 def create(text: str | None, file: str | None, **args: Any) -> None:
@@ -113,7 +127,7 @@ def create(text: str | None, file: str | None, **args: Any) -> None:
     _report_saved("Created", call("knowledge.create", text=_given(text, file), **args))
 
 
-@knowledge.command()
+@knowledge.command(context_settings=_DASHED_TEXT)
 @click.argument("ref")
 @with_text
 @click.option("--expected-hash", help="The hash that `show` gave. Needed except with --append.")

@@ -15,6 +15,7 @@ def JSON(value: str) -> Any:
         raise click.BadParameter(f"not JSON ({error})") from None
 
 
+_MAY_OPEN_WITH_A_COMMENT = {"ignore_unknown_options": True}
 sql_argument = click.argument("sql", type=TEXT)
 params_option = click.option(
     "--params", type=JSON, help="Values for the SQL: an array for ?, an object for :name."
@@ -100,7 +101,7 @@ def schema(name: str) -> None:
     report(found, "\n".join(about + sql))
 
 
-@table.command()
+@table.command(context_settings=_MAY_OPEN_WITH_A_COMMENT)
 @sql_argument
 @params_option
 @click.option("--limit", type=int, help="Return at most this many rows (1000).")
@@ -115,7 +116,7 @@ def query(**args: Any) -> None:
     return report(result, "") if wants_json() else _print_rows(result)
 
 
-@table.command("exec")
+@table.command("exec", context_settings=_MAY_OPEN_WITH_A_COMMENT)
 @sql_argument
 @params_option
 @timeout_option
