@@ -3,19 +3,17 @@
 import itertools
 import re
 from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
 
-import trio
 from attrs import evolve
 
 from enso.core.errors import EnsoError, check_size
-from enso.transports.base import Attachment, Prepared, Rejected, TryLater
+from enso.transports.base import Attachment, Prepared, Rejected
 from enso.transports.http import Response
-from enso.transports.pace import Backoff
+from enso.transports.pace import persist
 
 Fetch = Callable[[Attachment, Path], Awaitable[None]]
-TRIES = 4
-LONGEST_WAIT = 30.0
 FILE_SECONDS = 300.0
 NAME_BYTES = 120
 
@@ -30,26 +28,13 @@ async def with_files(
         path = _unused(uploads, safe_name(attachment.name))
         try:
             check_size("It", attachment.size or 0, limit)
-            await _persist(fetch, attachment, path)
+            await persist(partial(fetch, attachment, path), FILE_SECONDS)
         except (EnsoError, OSError) as error:
             failures.append(f"{path.name}: {error}")
         else:
             files.append(path)
             voice += [path] * attachment.is_voice
     return evolve(prepared, files=files, voice=voice, failures=failures)
-
-
-async def _persist(fetch: Fetch, attachment: Attachment, path: Path) -> None:
-    backoff = Backoff()
-    with trio.move_on_after(FILE_SECONDS):
-        for attempt in range(1, TRIES + 1):
-            try:
-                return await fetch(attachment, path)
-            except TryLater as error:
-                if attempt == TRIES or (pause := backoff.after(error)) > LONGEST_WAIT:
-                    raise
-            await trio.sleep(pause)
-    raise Rejected(f"It did not arrive within {FILE_SECONDS:.0f} seconds.")
 
 
 async def save(response: Response, path: Path, limit: int) -> None:

@@ -18,7 +18,7 @@ MAX_DEPTH = 40
 INDENT = "    "
 _STYLES = {"strong": "bold", "em": "italic", "s": "strike"}
 _URL = re.compile(r"https?://[^\s<>`\"\u3000-\u303f\uff00-\uff20]+")
-_LANGUAGE = re.compile(r"[\w+#.-]{1,32}")
+_LANGUAGE = re.compile(r"[\w+#.-]{1,32}", re.ASCII)
 
 
 @frozen

@@ -1,10 +1,14 @@
 """Keeping to a rate, and backing off."""
 
 from collections import deque
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 import trio
 
 from enso.transports.base import TryLater
+
+T = TypeVar("T")
 
 MAX_PAUSE = 30.0
 OWED_SECONDS = 60.0
@@ -66,3 +70,18 @@ class Backoff:
         self._failures += 1
         asked = error.after if isinstance(error, TryLater) else None
         return asked or min(0.25 * 2.0 ** min(self._failures - 1, 10), MAX_PAUSE)
+
+
+async def persist(call: Callable[[], Awaitable[T]], seconds: float, tries: int = 4) -> T:
+    """Try a call a few times, for someone who is waiting. Giving up raises TryLater."""
+    backoff = Backoff()
+    with trio.move_on_after(seconds) as scope:
+        for left in reversed(range(tries)):
+            try:
+                return await call()
+            except TryLater as error:
+                pause = backoff.after(error)
+                if not left or pause > min(scope.deadline - trio.current_time(), MAX_PAUSE):
+                    raise
+            await trio.sleep(pause)
+    raise TryLater(f"It took more than {seconds:.0f} seconds.")

@@ -52,10 +52,10 @@ class _Cutter:
         self._starts = [0, *accumulate(len(span.text) for span in block.spans)]
 
     def piece(self, start: int, end: int) -> Block:
-        spans = []
-        for index in range(self._span_at(start), self._span_at(end - 1) + 1):
-            span, offset = self._block.spans[index], self._starts[index]
-            spans.append(evolve(span, text=span.text[max(0, start - offset) : end - offset]))
+        first, last = self._span_at(start), self._span_at(end - 1)
+        spans = list(self._block.spans[first : last + 1])
+        spans[-1] = evolve(spans[-1], text=spans[-1].text[: end - self._starts[last]])
+        spans[0] = evolve(spans[0], text=spans[0].text[start - self._starts[first] :])
         return evolve(self._block, spans=tuple(spans), lead="" if start else self._block.lead)
 
     def cut(self, start: int, room: float) -> int:

@@ -18,6 +18,7 @@ from tests.support.chat_server import DROP, LOSE_ANSWER
 from tests.support.harness import PATIENCE, is_running, until
 from tests.support.slack_api import BOT, SlackApi
 
+OPTIONS = dict(os.environ)  # Now, as the `enso` fixture clears every ENSO_ variable.
 FAULTS = (429, 500, 502, DROP, LOSE_ANSWER)
 DELIVERED = "SELECT count(*) FROM _enso_outbox WHERE state = 'delivered'"
 NAME = re.compile(r"\bm\d{5}\b")
@@ -46,7 +47,7 @@ class Storm:
         self.enso.configure(
             bindings=dict.fromkeys(places, "default"),
             transports={"telegram": {"allowed_users": list(self.people)}},
-            agent={"live_seconds": 30 if os.environ.get("ENSO_SOAK_LIVE") else 0},
+            agent={"live_seconds": 30 if OPTIONS.get("ENSO_SOAK_LIVE") else 0},
         )
 
     def fail_calls(self, share):
@@ -197,5 +198,5 @@ def test_no_message_is_lost_in_a_small_storm(enso):
 @pytest.mark.soak
 def test_no_message_is_lost_in_a_long_storm(enso):
     """ENSO_SOAK_MESSAGES and ENSO_SOAK_SEED vary it; ENSO_SOAK_LIVE=1 keeps providers alive."""
-    messages = int(os.environ.get("ENSO_SOAK_MESSAGES", 2000))
-    run_storm(enso, int(os.environ.get("ENSO_SOAK_SEED", 1)), messages, messages // 20, people=6)
+    messages = int(OPTIONS.get("ENSO_SOAK_MESSAGES", 2000))
+    run_storm(enso, int(OPTIONS.get("ENSO_SOAK_SEED", 1)), messages, messages // 20, people=6)

@@ -194,3 +194,14 @@ def test_the_command_line(enso, bot):
     assert sent.stdout == "Message 1 was delivered to telegram:42.\n"
     assert bot.replies() == ["line one\nline two"]
     assert "line one line two" in enso.cli("message", "list").stdout
+
+
+async def test_a_beats_key_is_one_of_its_actions(enso, bot):
+    definition = {"title": "t", "instructions": "i", "completion": "c", "allowed_actions": "send"}
+    async with enso.offline():
+        beat = await enso.call("beats.create", **definition, at="2099-01-01T00:00:00Z")
+        caller = {"ENSO_BEAT": beat["ref"], "ENSO_BEAT_NOTIFY": str(OWNER)}
+        await enso.call("outbox.send", caller, text="once", action_key="k")
+        with pytest.raises(EnsoError, match="succeeded"):
+            await enso.call("outbox.send", caller, text="twice", action_key="k")
+    assert bot.replies() == ["once"]

@@ -269,7 +269,8 @@ class SlackApi(ChatServer):
         message = {"type": "message", "ts": self._ts(), **fields}
         if thread:
             root = self._find(channel, thread, "thread_not_found")
-            root |= {"thread_ts": thread, "reply_count": root.get("reply_count", 0) + 1}
+            replies = root.get("reply_count", 0) + 1
+            root |= {"thread_ts": thread, "reply_count": replies, "latest_reply": message["ts"]}
             message |= {"thread_ts": thread, "parent_user_id": root.get("user")}
         self.messages[channel].append(message)
         self.announce(channel, message)

@@ -22,8 +22,12 @@ BUTTONS = [Button("Allow", "yes:1"), Button("Deny", "no:1")]
 class Recorder:
     def __init__(self):
         self.messages, self.presses = [], []
+        self.full, self.refused = False, 0
 
     async def accept(self, message):
+        if self.full:
+            self.refused += 1
+            raise EnsoError("The disk is full.")
         self.messages.append(message)
 
     async def press(self, press):
@@ -105,6 +109,25 @@ async def test_a_pace_allows_a_burst_then_its_rate_and_never_delays_an_answer(au
     await trio.sleep(4)
     pace.give_way()
     assert pace.reserve() == 0
+
+
+async def test_nothing_is_acknowledged_until_it_is_stored(enso, bot, slack):
+    async with enso.offline() as env:
+        for name, server, waiting in (
+            ("telegram", bot, lambda: bot.pending),
+            ("slack", slack, lambda: slack.sockets.unacknowledged),
+        ):
+            async with receiving(Transports(env).get(name)) as inbox:
+                inbox.full = True
+                server.say("keep this")
+                await eventually(lambda: inbox.refused)
+                slack.sockets.retry()
+                await eventually(lambda: inbox.refused > 1)
+                assert waiting()
+                inbox.full = False
+                slack.sockets.retry()
+                await eventually(lambda waiting=waiting: not waiting())
+            assert {message.text for message in inbox.messages} == {"keep this"}
 
 
 async def test_a_voice_note_is_marked_on_both(enso, bot, slack, tmp_path):

@@ -154,7 +154,8 @@ async def test_a_silent_socket_is_replaced_and_what_it_swallowed_is_answered(
 
 
 async def test_a_long_outage_is_filled_from_history_in_order(enso, slack):
-    slack.say("before Enso was there", GENERAL)
+    foreign = slack.say("before Enso was there", GENERAL)
+    slack.say("so was this", GENERAL, thread=foreign)
     enso.home.maintenance.parent.mkdir(exist_ok=True)
     enso.home.maintenance.write_text("{}")
     async with connected(enso, slack):
@@ -165,13 +166,31 @@ async def test_a_long_outage_is_filled_from_history_in_order(enso, slack):
         slack.say(text)
     slack.say("late reply", GENERAL, thread=old)
     slack.say("new reply", GENERAL, thread=slack.say("new root", GENERAL))
+    slack.say("in a thread it never joined", GENERAL, thread=foreign)
     slack.fail("conversations.history", 500)
     async with connected(enso, slack):
         slack.say("dm live")
-        await eventually(lambda: len(asked(enso)) == 25)
+        await eventually(lambda: len(asked(enso)) == 26)
     assert [text for text in asked(enso) if text.startswith("dm")] == [*missed, "dm live"]
     in_channel = [text for text in asked(enso) if not text.startswith("dm")]
-    assert in_channel == ["old root", "new root", "new reply", "late reply"]
+    assert in_channel == [
+        "old root",
+        "late reply",
+        "new root",
+        "new reply",
+        "in a thread it never joined",
+    ]
+
+
+async def test_a_live_thread_is_read_even_when_its_root_is_long_past(enso, slack):
+    async with connected(enso, slack):
+        root = slack.say("!help", GENERAL)
+        await eventually(lambda: slack.replies(GENERAL))
+    for _ in range(20):
+        slack.say("news", GENERAL, bot_id="B09")
+    slack.say("!help", GENERAL, thread=root)
+    async with connected(enso, slack):
+        await eventually(lambda: len(slack.replies(GENERAL, root)) == 2)
 
 
 async def test_files_are_fetched_only_from_slack_on_every_hop(enso, slack):

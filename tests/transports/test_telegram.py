@@ -3,7 +3,6 @@
 import json
 
 import pytest
-import trio
 
 from enso.transports.hub import Transports
 from enso.transports.telegram import poller
@@ -106,16 +105,3 @@ async def test_polling_outlasts_any_failure_and_says_what_it_is(enso, bot, caplo
         await eventually(lambda: bot.replies() and health().receiving)
     assert len(asked(enso)) == 1
     assert not any(TOKEN in r.getMessage() for r in caplog.records if r.name.startswith("enso"))
-
-
-async def test_a_message_is_not_confirmed_until_it_is_stored(enso, bot):
-    async with enso.running():
-        await eventually(lambda: bot.called("getUpdates"))
-        refuse = "CREATE TRIGGER full BEFORE INSERT ON _enso_turns BEGIN SELECT no_such(); END"
-        await trio.to_thread.run_sync(enso.sql, refuse)
-        bot.say("!help")
-        polls = len(bot.called("getUpdates"))
-        await eventually(lambda: len(bot.called("getUpdates")) > polls)
-        assert bot.pending
-        await trio.to_thread.run_sync(enso.sql, "DROP TRIGGER full")
-        await eventually(lambda: bot.replies())

@@ -12,11 +12,11 @@ from attrs import Factory, define
 from actors import ActorError
 from enso.core.errors import EnsoError
 from enso.transports.base import Inbox, Incoming, Press, Rejected, TryLater
-from enso.transports.pace import Backoff, Pace
+from enso.transports.pace import Backoff, Pace, persist
 from enso.transports.remote import NOT_ALLOWED, courtesy
 from enso.transports.slack import inbound
-from enso.transports.slack.api import Json, order
-from enso.transports.slack.marks import Marks, Reading
+from enso.transports.slack.api import Json
+from enso.transports.slack.marks import Marks, Reading, missed
 from enso.transports.slack.render import escape
 from enso.transports.slack.socket import Ack
 
@@ -89,7 +89,7 @@ class Intake:
 
     def _behind(self) -> list[tuple[str, str]]:
         places = self.marks.places
-        keys = [(channel, "") for channel in places]
+        keys = [(channel, "") for channel in places]  # These first: each settles most threads.
         keys += ((channel, t) for channel, each in places.items() for t in each.live_threads())
         return [key for key in keys if key not in self._current]
 
@@ -149,43 +149,25 @@ class Intake:
 
     async def _catch_up_briefly(self, channel: str, thread: str) -> None:
         """If history cannot be had soon, the new message goes first and the sweep does the rest."""
-        backoff, deadline = Backoff(), trio.current_time() + HOLD_SECONDS
-        with trio.move_on_at(deadline):
-            while True:
-                try:
-                    await self._catch_up(channel, "")
-                    return await self._catch_up(channel, thread)
-                except TryLater as error:
-                    if trio.current_time() + (pause := backoff.after(error)) > deadline:
-                        break
-                    await trio.sleep(pause)
-        self._sweep_now.set()
-        return None
+        try:
+            for part in dict.fromkeys(("", thread)):
+                await persist(partial(self._catch_up, channel, part), HOLD_SECONDS, tries=6)
+        except TryLater:
+            self._sweep_now.set()
 
     async def _catch_up(self, channel: str, thread: str) -> None:
         current, reading = self._current, self.marks.places.get(channel)
-        if (channel, thread) in current or not reading or not (mark := reading.mark(thread)):
+        if (channel, thread) in current or not reading or not reading.mark(thread):
             return
         try:
-            missed = await self._since(channel, thread, mark)
+            messages, threads = await missed(self.slack.api, channel, thread, reading)
         except Rejected as error:
             log.warning("The history of %s cannot be read: %s", channel, error)
-            missed = []
-        for message in missed:
-            await self._take(channel, message, {(channel, thread)})
-        current.add((channel, thread))
-
-    async def _since(self, channel: str, thread: str, mark: str) -> list[Json]:
-        """What came after the mark, with the replies to new roots, which history leaves out."""
-        api = self.slack.api
-        found = [
-            m
-            for m in await api.messages(channel, thread, oldest=mark)
-            if order(m["ts"]) > order(mark)
-        ]
-        for root in [m["ts"] for m in found if m.get("reply_count") and not thread]:
-            found += (m for m in await api.messages(channel, root) if m["ts"] != root)
-        return sorted(found, key=lambda message: order(message["ts"]))
+            messages, threads = [], {thread}
+        read = {(channel, each) for each in threads}
+        for message in messages:
+            await self._take(channel, message, read)
+        current |= read
 
     async def _take(self, channel: str, message: Json, current: set[tuple[str, str]]) -> None:
         """Hand a message to the inbox if it is a request, then move the marks that are current."""

@@ -7,7 +7,7 @@ from attrs import Factory, asdict, define
 
 from enso.store import Database
 from enso.store.marks import get_mark, set_mark
-from enso.transports.slack.api import order
+from enso.transports.slack.api import PAGE, Api, Json, order
 
 REMEMBERED_THREADS = 500
 LIVE_THREADS = 25
@@ -61,3 +61,29 @@ class Marks:
         if self.db and text != self._saved:
             await self.db.write(set_mark, f"slack:{self.bot}:read", text)
             self._saved = text
+
+
+async def missed(
+    api: Api, channel: str, thread: str, reading: Reading
+) -> tuple[list[Json], set[str]]:
+    """What was said after the marks, oldest first, and the threads that this accounts for.
+
+    History leaves replies out, but each root tells when it was last answered. So reading a
+    channel's top level, thread "", also settles the threads of its latest page.
+    """
+
+    async def after(root: str) -> list[Json]:
+        mark = reading.mark(root) or reading.ts
+        said = await api.messages(channel, root, oldest=mark)
+        return [m for m in said if order(m["ts"]) > order(mark) and m["ts"] != root]
+
+    found, threads = await after(thread), {thread}
+    if not thread:
+        latest = (await api.call("conversations.history", channel=channel, limit=PAGE))["messages"]
+        for root, message in {m["ts"]: m for m in (*found, *latest)}.items():
+            last = message.get("latest_reply")
+            if last or message.get("reply_count"):
+                threads.add(root)
+                if not last or order(last) > order(reading.mark(root) or reading.ts):
+                    found += await after(root)
+    return sorted(found, key=lambda message: order(message["ts"])), threads

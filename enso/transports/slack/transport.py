@@ -16,7 +16,7 @@ from enso.home.paths import Home
 from enso.operations import Env
 from enso.transports.attachments import with_files
 from enso.transports.base import Button, Health, Inbox, Incoming, Prepared, Rejected, Upload
-from enso.transports.pace import Backoff, Pace
+from enso.transports.pace import Backoff, Pace, persist
 from enso.transports.remote import Bot, Remote, courtesy
 from enso.transports.slack import context, files, inbound
 from enso.transports.slack.api import Api, BadToken, Json, Refused, order
@@ -112,10 +112,10 @@ class Slack(Remote):
         origin, ts = message.origin, message.message_id
         if origin.thread_ts in ("", ts):
             return ""
+        read = partial(self.api.messages, origin.channel, origin.thread_ts, latest=ts)
         try:
-            with trio.fail_after(CONTEXT_SECONDS):
-                thread = await self.api.messages(origin.channel, origin.thread_ts, latest=ts)
-        except (EnsoError, trio.TooSlowError) as error:
+            thread = await persist(read, CONTEXT_SECONDS)
+        except EnsoError as error:
             log.warning("The thread could not be read: %s", error)
             return "The earlier messages of this thread could not be read."
         was_request = partial(
