@@ -1,9 +1,9 @@
 """Couriers: one per destination, so that order is kept and a slow chat holds up no other."""
 
-from contextlib import AsyncExitStack
+from contextlib import suppress
 
 import trio
-from attrs import Factory, define, field, frozen
+from attrs import define, field, frozen
 
 from actors import Actor, Child, Context, Keyed, Node, Policy, Ref, Supervisor
 from enso.core.times import now
@@ -66,26 +66,18 @@ class Dispatcher(Actor[Wake]):
     env: Env
     transports: Transports
     doubts: Doubts
-    _held: AsyncExitStack = Factory(AsyncExitStack)
 
     async def start(self, ctx: Context[Wake]) -> None:
-        await self._held.enter_async_context(sole_sender(self.env.home))
-        self._held.push_async_callback(self.transports.aclose)
+        await ctx.resources.enter_async_context(sole_sender(self.env.home))
         self.doubts.since = now()
 
     async def receive(self, message: Wake, ctx: Context[Wake]) -> None:
-        try:
-            chats = await self.env.db.read(store.waiting_chats)
-        except StorageError:
-            return  # The next tick tries again.
-        except Exception:
-            await self._held.aclose()  # Or this actor's next life would wait on its last.
-            raise
-        for chat in chats:
-            self.env.changed("outbox", chat)
+        with suppress(StorageError):  # The next tick tries again.
+            for chat in await self.env.db.read(store.waiting_chats):
+                self.env.changed("outbox", chat)
 
     async def stop(self, ctx: Context[Wake]) -> None:
-        await self._held.aclose()
+        await self.transports.aclose()  # It stops after the receivers and the couriers.
 
 
 def branch(env: Env, transports: Transports) -> Node:

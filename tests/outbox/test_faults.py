@@ -163,8 +163,10 @@ def check(enso, storm, kills):
             )
         assert list(map(gist, heard)) == expected, conversation
 
-    calls = enso.calls()
-    runs = Counter(NAME.search(call["prompt"].rpartition("[Message]")[2])[0] for call in calls)
+    # A provider that starts just as the service dies is given no prompt, and a job's has no name.
+    asked = (call["prompt"].partition("\n[Message]\n")[2] for call in enso.calls())
+    runs = Counter(name for text in asked for name in set(NAME.findall(text)))
+    assert set(runs) | interrupted == {name for names in storm.said.values() for name in names}
     assert [name for name, times in runs.items() if times > 1] == []
     lost_answers = storm.faults["sendMessage", LOSE_ANSWER]
     assert repeats <= lost_answers + kills * len(storm.people)
