@@ -1,7 +1,9 @@
 """Installing and controlling the user units of the service and of the viewer."""
 
+import itertools
 import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -68,8 +70,7 @@ class UnitStatus:
 @operation("upkeep.units.install", needs_db=False)
 async def install(request: InstallUnit, env: Env) -> UnitStatus:
     manager = manager_for(request.unit)
-    config_text(env.home)
-    env.source.current()  # The manager would restart for ever a service that cannot start.
+    require_config(env)
     if not request.force:
         own_unit(manager, env.home, strict=True)
     argv = [*Runtime(env.home).command(), *(request.arguments or _ARGUMENTS[request.unit])]
@@ -93,7 +94,10 @@ async def uninstall(request: Which, env: Env) -> UnitStatus:
     manager = manager_for(request.unit)
     notes = []
     if own_unit(manager, env.home, strict=True):
-        notes = await _carry_out("remove", manager, env)
+        try:
+            notes = await _carry_out("remove", manager, env)
+        except EnsoError as error:
+            notes = [f"Deleted {manager.path}, but {error.message}"]
     return await _describe(manager, env.home, notes)
 
 
@@ -137,33 +141,44 @@ async def _control(verb: str, request: Which, env: Env) -> UnitStatus:
     manager = manager_for(request.unit)
     if not own_unit(manager, env.home, strict=True):
         raise EnsoError(f"There is no {manager.path}.", hint="Install it: enso service install")
-    if rival := await _rival(manager, env.home):
-        raise EnsoError(rival, hint="Stop it where it was started.")
+    rival = await _rival(manager, env.home)
     if verb != "stop":
-        env.source.current()  # A running service outlasts a broken config.json; a new one cannot.
-    return await _describe(manager, env.home, await _carry_out(verb, manager, env))
+        require_config(env)
+        if rival:
+            raise EnsoError(rival, hint="Stop it where it was started.")
+    notes = await _carry_out(verb, manager, env)
+    return await _describe(manager, env.home, [*notes, rival] if rival else notes)
+
+
+def require_config(env: Env) -> None:
+    """A running service outlasts a broken config.json, but a new one would restart for ever."""
+    config_text(env.home)
+    env.source.current()
+    if env.source.problem:
+        raise env.source.problem
 
 
 async def _carry_out(verb: str, manager: Manager, env: Env) -> list[str]:
     """Have the manager act, now or, if that would end the caller, once Enso is idle."""
     if manager.name == SERVICE and verb != "start" and is_inside(env) and await _pid(manager):
-        if verb == "restart" and env.source.problem:
-            raise env.source.problem
         await send_helper(env.home, "unit", verb)
         return ["This takes effect as soon as the work now running, yours included, has ended."]
     await getattr(manager, verb)()
     if manager.name == SERVICE and verb in ("start", "restart"):
-        await _until_ready(Runtime(env.home))
+        await _until_ready(manager, Runtime(env.home))
     return []
 
 
-async def _until_ready(runtime: Runtime) -> None:
+async def _until_ready(manager: Manager, runtime: Runtime) -> None:
     with trio.move_on_after(READY_SECONDS):
-        while not runtime.daemon():  # noqa: ASYNC110
+        for look in itertools.count(1):
+            if runtime.daemon():
+                return
             await trio.sleep(0.05)
-        return
+            if look % 100 == 0 and not await _pid(manager):
+                break
     raise EnsoError(
-        f"The unit was started, but Enso was not ready within {READY_SECONDS} seconds.",
+        "The unit was started, but Enso did not become ready.",
         hint="See why: enso doctor, or enso serve",
     )
 
@@ -177,8 +192,9 @@ async def _pid(manager: Manager) -> int | None:
 
 async def _rival(manager: Manager, home: Home) -> str | None:
     daemon = Runtime(home).daemon() if manager.name == SERVICE else None
-    if daemon and daemon.pid != await _pid(manager):
-        return f"Enso is running outside {manager.title} (pid {daemon.pid})."
+    with suppress(EnsoError):  # If the manager cannot be asked, whatever is tried next says so.
+        if daemon and daemon.pid != await manager.pid():
+            return f"Enso is running outside {manager.title} (pid {daemon.pid})."
     return None
 
 

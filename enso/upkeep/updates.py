@@ -21,7 +21,7 @@ from enso.upkeep.managers import manager_for
 from enso.upkeep.model import Install, Update, precedence
 from enso.upkeep.runtime import Runtime
 from enso.upkeep.staging import stage
-from enso.upkeep.units import READY_SECONDS, SERVICE, VIEWER, own_unit
+from enso.upkeep.units import READY_SECONDS, SERVICE, VIEWER, own_unit, require_config
 
 RECOVER = "Finish it: enso update recover"
 
@@ -130,9 +130,8 @@ async def apply(request: Apply, env: Env) -> Standing:
         return evolve(_standing(env), ok=True, state="current", steps=[], summary=summary)
     if (daemon := runtime.daemon()) and daemon.mode == "chat":
         raise EnsoError(updater.CHAT_IS_OPEN, hint="Then, in a shell: enso update apply")
-    env.source.current()
-    if env.source.problem:  # The service could not start again, on either release.
-        raise env.source.problem
+    if env.home.config.exists():
+        require_config(env)
     release = manifest.directory(before.extras)
     after = evolve(before, version=manifest.version, release=release, feed=source)
     origin, id = env.caller.origin, f"{now():%Y%m%dT%H%M%S%f}"

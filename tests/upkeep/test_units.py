@@ -94,3 +94,7 @@ async def test_what_would_not_work_is_refused(enso, manager):
         enso.script("systemctl", "echo Failed to connect to bus >&2; exit 1")
         with pytest.raises(EnsoError, match="Wrote .* connect to bus. .*enso serve"):
             await enso.call("upkeep.units.install", force=True)
+        assert not (await enso.call("upkeep.units.uninstall"))["installed"]
+        enso.home.config.write_text("{,}")
+        with pytest.raises(EnsoError, match="line 1"):
+            await enso.call("upkeep.units.install")
