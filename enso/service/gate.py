@@ -14,6 +14,8 @@ from enso.core.locks import locked
 from enso.home.paths import Home
 from enso.home.version import version
 from enso.operations.admission import Admission
+from enso.upkeep.errands import send_recovery
+from enso.upkeep.runtime import Runtime
 
 RECOVERY_INTERVAL = 60.0
 COMEBACK_SECONDS = 15.0
@@ -36,8 +38,6 @@ def outwait_update(home: Home) -> bool:
 
     Raises if the wait would never end, or if this process's code has been replaced meanwhile.
     """
-    from enso.upkeep.runtime import Runtime
-
     runtime, gate = Runtime(home), Admission(home)
     if runtime.unfinished() and not runtime.abandoned():
         print("Waiting for an update to end ...", file=sys.stderr)
@@ -61,14 +61,17 @@ def outwait_update(home: Home) -> bool:
     )
 
 
+def hold_message(home: Home) -> None:
+    """Let an update under way end first: it would hang up on a terminal that awaits its reply."""
+    if lineage.VARIABLE not in os.environ and Runtime(home).unfinished():
+        outwait_update(home)
+
+
 def stand_by(home: Home) -> None:
     """Hold the service's place during an update, and see that an abandoned one is ended.
 
     Keeping the process means that an update needs nothing of whoever supervises it.
     """
-    from enso.upkeep.errands import send_recovery
-    from enso.upkeep.runtime import Runtime
-
     runtime, gate, next_attempt = Runtime(home), Admission(home), 0.0
     while gate.is_sealed:
         if time.monotonic() >= next_attempt and runtime.abandoned():

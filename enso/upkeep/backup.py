@@ -28,11 +28,12 @@ from enso.upkeep.snapshot import copy_database
 
 NOTICE = "This backup holds your tokens, secrets and conversations, unencrypted. Keep it private."
 
-# What belongs to this machine or can be made again. A home with nothing else counts as empty.
-_LOCAL = r"runtime|cache|enso\.log(\.\d+)?|web\.(log|pid)|\.config\.lock|lost\+found"
+# What belongs to this machine or can be made again. Files that wait to be sent do not.
+_LOCAL = r"cache|enso\.log(\.\d+)?|web\.(log|pid)|\.config\.lock|lost\+found"
 _LEFT_OUT = re.compile(
     rf"{_LOCAL}|enso\.db(-wal|-shm|-journal)?|{re.escape(archive.CONTENTS)}|jobs/\.concurrency"
-    r"|browser/(tooling|state)|browser/.*/(Singleton\w+|DevToolsActivePort|(Code |GPU)?Cache)"
+    r"|runtime/(?!outbox(/|$)).*|browser/(tooling|state)"
+    r"|browser/.*/(Singleton\w+|DevToolsActivePort|(Code |GPU)?Cache)"
 )
 
 
@@ -74,7 +75,7 @@ async def create(request: Create, env: Env) -> Archived:
 async def restore(request: Restore, env: Env) -> Archived:
     root = env.home.root
     present = sorted(os.listdir(root)) if root.exists() else []
-    if taken := [name for name in present if not re.fullmatch(_LOCAL, name)]:
+    if taken := [name for name in present if not re.fullmatch(f"runtime|{_LOCAL}", name)]:
         raise EnsoError(
             f"{root} is not empty: it holds {taken[0]}.",
             hint="Move it aside, or set ENSO_HOME to a new directory.",
@@ -149,8 +150,10 @@ def _restore(home: Home, file: Path) -> Archived:
     try:
         archive.unpack(file, draft, contents.home, home.root)
         _move_config(Home(draft), contents.home, home.root)
-        for path in list(draft.iterdir()):
-            path.rename(home.root / path.name)
+        _move_files_to_send(Home(draft), contents, home.root)
+        for path in [*draft.glob("runtime/outbox"), *draft.iterdir()]:
+            if path != draft / "runtime":
+                path.rename(home.root / path.relative_to(draft))
     finally:
         shutil.rmtree(draft, ignore_errors=True)
     home.cache.mkdir(exist_ok=True)
@@ -170,6 +173,12 @@ def _move_config(draft: Home, old_home: str, new_home: Path) -> None:
         text = read_text(draft.config)
         if (changed := re.sub(r'"(?:\\.|[^"\\])*"', repoint, text)) != text:
             write_atomic(draft.config, changed, 0o600)
+
+
+def _move_files_to_send(draft: Home, contents: Contents, new_home: Path) -> None:
+    if (draft.runtime / "outbox").exists() and draft.db.exists():
+        with closing(apsw.Connection(str(draft.db))) as db:
+            store.move_outbox_files(db, f"{contents.home}/", f"{new_home}/")
 
 
 def _describe(home: Home, file: Path, contents: Contents, notes: list[str]) -> Archived:

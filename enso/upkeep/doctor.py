@@ -24,6 +24,7 @@ from enso.jobs.overview import audit as audit_jobs
 from enso.operations import Env, operation
 from enso.outbox import store as outbox
 from enso.store.schema import migrations, open_reader
+from enso.tasks.audit import audit as audit_tasks
 from enso.transports.base import Health
 from enso.transports.hub import REMOTE, Transports
 from enso.upkeep import store
@@ -187,6 +188,7 @@ class Examination:
             if config:
                 found += _area("jobs", lambda: audit_jobs(db, self.home, config))
                 found += _area("beats", lambda: audit_beats(db, self.home, config))
+                found += _area("tasks", lambda: audit_tasks(db, self.home, config))
         return found
 
     def _reader(self) -> apsw.Connection:

@@ -31,6 +31,16 @@ def last_private_chat(db: apsw.Connection) -> Place | None:
     return Place.parse(conversation) if conversation else None
 
 
+def move_outbox_files(db: apsw.Connection, old: str, new: str) -> None:
+    db.execute(
+        """
+        UPDATE _enso_outbox SET file = :new || substr(file, length(:old) + 1)
+        WHERE substr(file, 1, length(:old)) = :old
+        """,
+        {"old": old, "new": new},
+    )
+
+
 def schema_version(db: apsw.Connection) -> int:
     return int(scalar(db, "PRAGMA user_version"))
 

@@ -153,10 +153,9 @@ class Updater:
                 and await viewer.pid()
             ):
                 await viewer.restart()
-        in_use = {link.resolve() for link in (self.runtime.current, self.runtime.previous)}
-        spare: list[Path] = [
-            p for p in self.runtime.releases.iterdir() if p.resolve() not in in_use
-        ]
+        # One that was built but not taken up stays too, so that trying again is quick.
+        wanted = (self.update.before.release, self.update.after.release)
+        spare = [path for path in self.runtime.releases.iterdir() if path.name not in wanted]
         for path in spare + sorted(self.runtime.operations.iterdir())[:-KEPT_OPERATIONS]:
             shutil.rmtree(path, ignore_errors=True)
 

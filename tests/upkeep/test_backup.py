@@ -3,13 +3,17 @@ import json
 import os
 import random
 import tarfile
+from pathlib import Path
 
 import pytest
 import trio
 
 from enso.core.errors import EnsoError
+from enso.core.place import Place
 from enso.home.paths import Home
 from enso.operations import Env, perform
+from enso.outbox import files
+from enso.outbox import store as outbox
 from enso.upkeep import archive
 from enso.upkeep.doctor import examine
 
@@ -57,6 +61,19 @@ async def test_a_running_home_is_restored_at_another_path_and_carries_on(enso, t
     async with enso.running():
         assert await enso.ask("SAY: after") == "after"
     assert enso.calls()[-1]["session"] == enso.calls()[0]["session"]
+
+
+async def test_a_file_that_waits_to_be_sent_moves_with_the_home(enso, tmp_path):
+    (tmp_path / "report.txt").write_text("figures")
+    copy = files.keep(enso.home, tmp_path / "report.txt")
+    async with enso.offline() as env:
+        await env.db.write(outbox.add_sent, Place("telegram", "1"), "", "test", None, copy, None)
+        await enso.call("upkeep.backup.create", file=str(tmp_path / "b.tgz"))
+    await restore(tmp_path / "b.tgz", tmp_path / "new")
+    enso.home = Home(tmp_path / "new")
+    [(file,)] = enso.sql("SELECT file FROM _enso_outbox")
+    assert Path(file).is_relative_to(enso.home.root) and Path(file).read_text() == "figures"
+    assert os.listdir(enso.home.runtime) == ["outbox"]
 
 
 async def test_damage_anywhere_is_refused_before_anything_is_written(saved, tmp_path):

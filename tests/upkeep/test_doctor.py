@@ -33,7 +33,7 @@ async def test_one_fault_hides_no_other(enso):
     assert set(await problems(enso)) == areas | {"jobs", "providers"}
     enso.home.config.write_text('{"version": 1,\n}')
     found = await problems(enso, quick=True)
-    assert set(found) == areas | {"config"} and "line 2" in found["config"].message
+    assert set(found) == areas | {"config"} and "line 1, column 14" in found["config"].message
 
 
 async def test_only_the_full_form_reads_every_page(enso):
