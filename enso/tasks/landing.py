@@ -26,7 +26,8 @@ async def land(hold: Hold, tree: Worktree) -> Verdict:
         for _ in range(MAX_ROUNDS):
             if (base := await repo.tip(tree.base)) is None:
                 raise EnsoError(f"{tree.repo} no longer has the branch {tree.base}.")
-            await _rebase(Git(hold.env, tree.path), tree, base)
+            with trio.CancelScope(shield=True):  # Whoever stops us may go and work in there.
+                await _rebase(Git(hold.env, tree.path), tree, base)
             verdict = await judge(hold)
             if verdict.result != "passed" or verdict.candidate is None:
                 return verdict
