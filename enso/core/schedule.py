@@ -50,7 +50,9 @@ class Schedule:
 
     def after(self, instant: datetime) -> datetime:
         """The first slot later than `instant`."""
-        instant = instant.astimezone(UTC)
+        return _after(self, instant.astimezone(UTC).replace(second=0, microsecond=0))
+
+    def _find(self, instant: datetime) -> datetime:
         # Shortly before the clocks go back, readings that have passed are still to come.
         offset = min(self._offset(instant), self._offset(instant + timedelta(hours=3)))
         later: list[datetime] = []
@@ -91,10 +93,14 @@ class Schedule:
         return instant.astimezone(self.zone).utcoffset() or timedelta()
 
 
+# Listings and ticks ask the same few questions again and again.
+_after = lru_cache(maxsize=256)(Schedule._find)
+
+
 def _readings(cron: str, start: datetime) -> Iterator[datetime]:
     from croniter import croniter  # Slow to import, and a home may have no schedule.
 
-    walker = croniter(cron, start.replace(second=0, microsecond=0))
+    walker = croniter(cron, start)
     while True:
         yield walker.get_next(datetime)
 

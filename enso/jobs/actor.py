@@ -2,7 +2,7 @@
 
 import logging
 from datetime import timedelta
-from typing import Any, assert_never
+from typing import assert_never
 
 import trio
 from attrs import Factory, define, field, frozen
@@ -175,7 +175,7 @@ class Scheduler(Actor[Tick | Ready]):
                 self.jobs.wake(job.name, Wake())
 
 
-def branch(env: Env, stages: Any) -> Node:
+def branch(env: Env, stages: Stages) -> Node:
     jobs: Keyed[Wake | Ended] = Keyed("jobs", lambda name: JobActor(name, env, stages))
     scheduler: Ref[Tick | Ready] = Ref("slots")
     for topic in ("tick", "jobs", "config"):

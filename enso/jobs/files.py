@@ -4,7 +4,9 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
 import attrs
@@ -17,6 +19,9 @@ from enso.core.locks import locked
 from enso.home.paths import Home
 from enso.jobs import rules
 from enso.jobs.model import BrokenJob, Header, Job
+
+if TYPE_CHECKING:
+    from enso.core.frontmatter import Document
 
 FILE = "JOB.md"
 _FLAGS = ("enabled", "catch_up")
@@ -62,7 +67,7 @@ def parse_job(home: Home, config: Config, name: str, text: str, coming: Iterable
 
     directory = home.jobs / name
     what = str(directory / FILE)
-    document = frontmatter.parse(text, what)
+    document = _document(text, what)
     flags = {
         key: frontmatter.flag(value)
         for key, value in document.fields.items()
@@ -86,6 +91,14 @@ def parse_job(home: Home, config: Config, name: str, text: str, coming: Iterable
     warnings = [*document.warnings, *_located(surprises, document.lines)]
     zone = ZoneInfo(header.timezone) if header.timezone else config.zone
     return Job(name, directory, header, prompt, zone, schedule, warnings)
+
+
+@lru_cache(maxsize=64)
+def _document(text: str, what: str) -> "Document":
+    """YAML is half the cost of a listing, and the files seldom change."""
+    from enso.core import frontmatter
+
+    return frontmatter.parse(text, what)
 
 
 def _missing_scripts(header: Header, directory: Path, coming: set[str]) -> Iterator[str]:

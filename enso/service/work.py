@@ -1,7 +1,5 @@
 """Running a job by hand. It is here because a stage job needs the board, which is above jobs."""
 
-from typing import Any
-
 from attrs import frozen
 
 from enso.core.errors import EnsoError, check_size
@@ -38,7 +36,7 @@ async def run_by_hand(request: RunJob, env: Env) -> Ran:
     await recover(env)
     if not env.admission.is_open:
         raise EnsoError("An update has paused new work.", hint="See it: enso update status")
-    board: Any = env.part(Board) or Board(env)
+    board = env.part(Board) or Board(env)
     with env.admission.working(f"job {job.name}"):
         run = await run_job(env, job, board, "manual", input=request.input)
     if run is None:

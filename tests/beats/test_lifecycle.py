@@ -180,6 +180,7 @@ def test_an_active_beat_always_has_a_future_and_a_key_is_granted_once(db, schedu
     assert granted <= 1
 
 
+@pytest.mark.slow
 def test_from_the_command_line(enso, beats):
     enso.serve()
     definition = json.dumps(beats.definition(gate_script="echo paid"))

@@ -165,6 +165,7 @@ async def test_a_manual_run_is_recovered_only_once_its_process_is_dead(enso, job
     assert jobs.said() == []
 
 
+@pytest.mark.slow
 def test_from_the_command_line(enso):
     enso.serve()
     script = ("--prerun-script", 'read -r word; [ "$word" = go ] || exit 2')

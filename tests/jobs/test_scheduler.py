@@ -180,6 +180,15 @@ async def test_a_kill_in_the_middle_of_a_run_repeats_nothing(enso, jobs):
     assert sum("`demo` failed. The run was interrupted" in text for text in jobs.said()) == 1
 
 
+async def test_a_manual_stage_run_without_work_says_so_and_skips_the_prerun(enso, jobs):
+    enso.configure(projects={"EN": {"name": "Enso", "workspace": "default", "stages": ["work"]}})
+    directory = jobs.write(schedule=None, project="EN", stage="work", prerun="touch seen")
+    async with enso.offline():
+        ran = await jobs.run()
+    assert (ran["ok"], ran["status"], ran["task"]) == (True, "no_work", None)
+    assert not (directory / "seen").exists()
+
+
 class Queue:
     """The least that a board can be."""
 
