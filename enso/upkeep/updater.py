@@ -152,10 +152,11 @@ class Updater:
                 and await viewer.pid()
             ):
                 await viewer.restart()
-        # One that was built but not taken up stays too, so that trying again is quick.
-        wanted = (self.update.before.release, self.update.after.release)
-        spare = [path for path in self.runtime.releases.iterdir() if path.name not in wanted]
-        for path in spare + sorted(self.runtime.operations.iterdir())[:-KEPT_OPERATIONS]:
+        spare = sorted(self.runtime.operations.iterdir())[:-KEPT_OPERATIONS]
+        if self.update.state == "succeeded":  # Otherwise a staged release makes a retry quick.
+            kept = (self.update.before.release, self.update.after.release)
+            spare += (path for path in self.runtime.releases.iterdir() if path.name not in kept)
+        for path in spare:
             shutil.rmtree(path, ignore_errors=True)
 
 
