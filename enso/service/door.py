@@ -1,5 +1,6 @@
 """How every door calls an operation. Light to import: the heavy way is loaded only if needed."""
 
+import json
 from typing import Any
 
 from enso.core import client
@@ -19,4 +20,5 @@ def call(operation: str, /, on_event: client.OnEvent | None = None, **args: Any)
     except client.NoService:
         from enso.service.local import run_locally
 
-        return run_locally(home, request, on_event)
+        # Through JSON, so that the handler gets just what the socket would have given it.
+        return run_locally(home, json.loads(json.dumps(request)), on_event)
