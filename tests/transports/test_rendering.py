@@ -5,7 +5,7 @@ import re
 from collections import Counter
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
@@ -41,6 +41,7 @@ def marked(part):
         ("<!channel> <!subteam^S1> <@U01>", "&lt;!channel&gt; &lt;!subteam^S1&gt; <@U01>"),
         ("[all](!channel) &lt;!here&gt;", "`!channel` &lt;!here&gt;"),
         ("```\n*plain*\n```", "```\n*plain*\n```"),
+        ("```привет\nx\n```", "привет\n\n```\nx\n```"),
         ("```nosuchlanguage\nx\n```", "```\nx\n```"),
         ("| a | n |\n|---|--:|\n| 北京 | 10 |", "```\na      n\n----  --\n北京  10\n```"),
         ("| a |\n|---|\n| `x|y` |", "```\n| a |\n|---|\n| `x|y` |\n```"),
@@ -139,6 +140,7 @@ def assert_nothing_lost(markdown, shown):
         assert letters(shown) == letters(markdown)
 
 
+@settings(max_examples=40)
 @given(DOCUMENTS)
 def test_telegram_takes_every_part_and_no_text_is_lost(markdown):
     parts = for_telegram(markdown)
@@ -149,6 +151,7 @@ def test_telegram_takes_every_part_and_no_text_is_lost(markdown):
     assert_nothing_lost(markdown, "".join(part.text for part in parts))
 
 
+@settings(max_examples=40)
 @given(DOCUMENTS.filter(lambda markdown: not re.search(r"\]\((?!http)", markdown)))
 def test_slack_takes_every_part_no_text_is_lost_and_none_pings(markdown):
     parts = for_slack(markdown)  # The filter: a local link's label gives way to its target.

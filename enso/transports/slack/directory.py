@@ -14,6 +14,7 @@ from attrs import Factory, define, frozen
 from enso.core.documents import parse_json, structure, to_json
 from enso.core.errors import EnsoError
 from enso.core.files import read_text, write_atomic
+from enso.transports.base import Rejected
 from enso.transports.remote import well_formed
 from enso.transports.slack.api import Api, Json
 
@@ -115,7 +116,11 @@ class Directory:
         if not _is_person(id):
             return id
         if id not in self._dms:
-            self._dms[id] = (await self.api.call("conversations.open", users=id))["channel"]["id"]
+            match await self.api.call("conversations.open", users=id):
+                case {"channel": {"id": channel}}:
+                    self._dms[id] = channel
+                case _:
+                    raise Rejected(f"Slack opened no conversation with {id}.")
         return self._dms[id]
 
     def _table(self, id: str) -> dict[str, Entry]:

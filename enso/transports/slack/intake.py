@@ -56,13 +56,7 @@ class Intake:
 
     def on_envelope(self, envelope: Json, ack: Ack) -> None:
         match envelope.get("payload"):
-            case {
-                "event": {
-                    "type": "message" | "app_mention",
-                    "channel": str(channel),
-                    "ts": _,
-                } as event
-            }:
+            case {"event": {"type": "message" | "app_mention", "channel": str(channel)} as event}:
                 self._queue(channel, partial(self._on_message, channel, event, ack))
             case {"type": "block_actions"}:
                 self.nursery.start_soon(_guarded, partial(self._on_press, envelope["payload"], ack))
@@ -72,14 +66,16 @@ class Intake:
     async def sweep(self) -> None:
         """After a gap, read every bound place; and keep at those that could not be read."""
         await self._sweep_now.wait()
-        backoff = Backoff()
+        backoff, last = Backoff(), None
         while True:
             self._sweep_now, pause = trio.Event(), SWEEP_EVERY
             try:
                 await self._follow_bindings()
                 while behind := self._behind():
                     await trio.sleep(self._sweep_pace.reserve())
-                    await self._in_lane(*behind[0])
+                    # If the last one failed, the others are not to wait on it.
+                    last = next((key for key in behind if key != last), behind[0])
+                    await self._in_lane(*last)
                 backoff.reset()
             except EnsoError as error:
                 log.info("Slack's history must wait: %s", error)
@@ -136,7 +132,8 @@ class Intake:
 
     async def _on_message(self, channel: str, event: Json, ack: Ack) -> None:
         # An edit fires app_mention again, and its nested form has a ts of its own.
-        if not event.get("hidden") and not (event["type"] == "app_mention" and "edited" in event):
+        edit = event.get("hidden") or (event["type"] == "app_mention" and "edited" in event)
+        if "ts" in event and not edit:
             thread = inbound.thread_of(event)
             if not event.get("bot_id"):
                 await self._catch_up_briefly(channel, thread)

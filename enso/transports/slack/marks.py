@@ -77,13 +77,17 @@ async def missed(
         said = await api.messages(channel, root, oldest=mark)
         return [m for m in said if order(m["ts"]) > order(mark) and m["ts"] != root]
 
-    found, threads = await after(thread), {thread}
-    if not thread:
-        latest = (await api.call("conversations.history", channel=channel, limit=PAGE))["messages"]
-        for root, message in {m["ts"]: m for m in (*found, *latest)}.items():
-            last = message.get("latest_reply")
-            if last or message.get("reply_count"):
-                threads.add(root)
-                if not last or order(last) > order(reading.mark(root) or reading.ts):
-                    found += await after(root)
+    if thread:
+        return await after(thread), {thread}
+    page = await api.call("conversations.history", channel=channel, limit=PAGE)
+    latest = page.get("messages", [])
+    found, threads = [m for m in latest if order(m["ts"]) > order(reading.ts)], {""}
+    if len(found) == len(latest) and page.get("response_metadata", {}).get("next_cursor"):
+        latest = found = await after("")
+    for root in list(latest):
+        last = root.get("latest_reply")
+        if last or root.get("reply_count"):
+            threads.add(root["ts"])
+            if not last or order(last) > order(reading.mark(root["ts"]) or reading.ts):
+                found += await after(root["ts"])
     return sorted(found, key=lambda message: order(message["ts"])), threads
