@@ -39,6 +39,10 @@ def ask_once(workspace: str, text: str) -> None:
             data = choices["Allow" if click.confirm("Allow?", err=True) else "Deny"]
             click.echo(_send(home, "chat.press", None, workspace=workspace, data=data), err=True)
 
+    if home.maintenance.exists():
+        from enso.service import gate
+
+        gate.hold_message(home)
     with _service(home, "reply"):
         try:
             said = {"workspace": workspace, "text": text, "attended": attended}
