@@ -1,0 +1,108 @@
+from typing import TYPE_CHECKING
+
+import click
+
+from enso.cli.kit import json_option, report
+from enso.home.paths import Home
+
+if TYPE_CHECKING:
+    from enso.web.process import Viewer
+
+
+@click.group()
+def web() -> None:
+    """Run the read-only viewer, which shows what Enso is doing and knows.
+
+    Example: enso web start
+    """
+
+
+@web.command()
+@click.option("--port", type=click.IntRange(0, 65535), help="Not web.port; 0 takes a free one.")
+@click.option("--foreground", is_flag=True, help="Stay in this terminal until interrupted.")
+@json_option
+def start(port: int | None, foreground: bool) -> None:
+    """Start the viewer and print its address.
+
+    Example: enso web start --port 8788
+    """
+    from enso.web import process
+
+    home = Home.locate()
+    process.check_ready(home)
+    if foreground:
+        from enso.web.server import serve
+
+        serve(home, port, _describe)
+    else:
+        _describe(process.start(home, port))
+
+
+@web.command()
+@json_option
+def stop() -> None:
+    """Stop the viewer.
+
+    Example: enso web stop
+    """
+    from enso.cli.outside import call_outside
+    from enso.web import process
+
+    home = Home.locate()
+    stopped = process.find(home).running
+    if stopped and call_outside("upkeep.units.status", unit="enso-web")["active"]:
+        call_outside("upkeep.units.stop", unit="enso-web")  # Or the manager would start it again.
+    process.stop(home)
+    said = "Stopped the viewer." if stopped else "The viewer was not running."
+    report({"ok": True, "running": False, "stopped": stopped}, said)
+
+
+@web.command()
+@json_option
+def status() -> None:
+    """Say whether the viewer is running, and where.
+
+    Example: enso web status
+    """
+    from enso.web import process
+
+    _describe(process.find(Home.locate()))
+
+
+@web.command()
+@json_option
+def install() -> None:
+    """Install a user unit that starts the viewer now and at each login.
+
+    Example: enso web install
+    """
+    from enso.cli.outside import call_outside
+    from enso.web import process
+
+    home = Home.locate()
+    process.check_ready(home)
+    # In this order, so that a viewer started by hand stays if there is no manager to replace it.
+    unit = call_outside("upkeep.units.install", unit="enso-web", start=False)
+    if not unit["active"]:
+        process.stop(home)
+    unit |= call_outside("upkeep.units.restart", unit="enso-web") | {"notes": unit["notes"]}
+    report(unit, "\n".join([f"Installed {unit['path']}.", *unit["notes"]]))
+
+
+@web.command()
+@json_option
+def uninstall() -> None:
+    """Stop the viewer's user unit and remove it.
+
+    Example: enso web uninstall
+    """
+    from enso.cli.outside import call_outside
+
+    unit = call_outside("upkeep.units.uninstall", unit="enso-web")
+    report(unit, "\n".join(["The viewer's unit is not installed now.", *unit["notes"]]))
+
+
+def _describe(viewer: "Viewer") -> None:
+    up = f"The viewer is running at {viewer.url} (pid {viewer.pid})."
+    said = up if viewer.running else "The viewer is not running. Start it: enso web start"
+    report({"ok": True, "running": viewer.running, "pid": viewer.pid, "url": viewer.url}, said)

@@ -1,0 +1,109 @@
+"""The site's addresses, and the way from a request to a page and back."""
+
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, closing
+from functools import partial
+from pathlib import Path
+
+import apsw
+import trio
+from starlette.requests import Request
+from starlette.responses import FileResponse, Response
+from starlette.routing import Route, Router
+from starlette.types import ASGIApp
+
+from enso.core.errors import EnsoError
+from enso.home.paths import Home
+from enso.store.database import StorageError
+from enso.web.guard import guarded
+from enso.web.pages import beats, health, jobs, knowledge, memory, tasks, today, workspaces
+from enso.web.site import Site
+from enso.web.visit import Missing, Mistyped, Visit
+
+Handler = Callable[..., Response]
+
+log = logging.getLogger(__name__)
+_STATIC = {path.name: path for path in Path(__file__).with_name("static").iterdir()}
+
+
+def _static(visit: Visit, name: str) -> Response:
+    if name not in _STATIC:
+        raise Missing
+    return FileResponse(_STATIC[name], headers={"Cache-Control": "max-age=300"})
+
+
+def _nowhere(visit: Visit, path: str) -> Response:
+    if path.endswith("/") and (tidy := f"/{path.rstrip('/')}") in PAGES:
+        return PAGES[tidy](visit)
+    raise Missing
+
+
+PAGES: dict[str, Handler] = {
+    "/": today.today,
+    "/outbox": today.outbox,
+    "/tasks": tasks.board,
+    "/tasks/{ref}": tasks.task,
+    "/projects/{key}/{stage}": tasks.stage,
+    "/jobs": jobs.jobs,
+    "/jobs/{name}": jobs.job,
+    "/runs": jobs.runs,
+    "/runs/{number}": jobs.run,
+    "/beats": beats.beats,
+    "/beats/{ref}": beats.beat,
+    "/conversations": memory.conversations,
+    "/conversations/{key:path}": memory.conversation,
+    "/memory": memory.search,
+    "/memory/messages/{number}": memory.message,
+    "/memory/{kind}/{number}": memory.summary,
+    "/knowledge": knowledge.start,
+    "/knowledge/{path:path}": knowledge.entry,
+    "/workspaces": workspaces.workspaces,
+    "/workspaces/{name}": workspaces.workspace,
+    "/skills": workspaces.skills,
+    "/skills/{scope}/{name}": workspaces.skill,
+    "/tables": workspaces.tables,
+    "/tables/{name}": workspaces.table,
+    "/health": health.health,
+    "/static/{name}": _static,
+    "/{path:path}": _nowhere,
+}
+
+
+@asynccontextmanager
+async def application(home: Home) -> AsyncIterator[ASGIApp]:
+    async with trio.open_nursery() as nursery:
+        site = Site(home, nursery)
+        nursery.start_soon(
+            partial(trio.to_thread.run_sync, site.knowledge.warm, abandon_on_cancel=True)
+        )
+        yield guarded(Router([Route(path, _endpoint(site, page)) for path, page in PAGES.items()]))
+        nursery.cancel_scope.cancel()
+
+
+def _endpoint(site: Site, page: Handler) -> Callable[[Request], Awaitable[Response]]:
+    async def endpoint(request: Request) -> Response:
+        site.learn_secrets()
+        visit = Visit(site, request)
+        return await trio.to_thread.run_sync(_answer, page, visit, request.path_params)
+
+    return endpoint
+
+
+def _answer(page: Handler, visit: Visit, parameters: dict[str, str]) -> Response:
+    with closing(visit):
+        try:
+            return page(visit, **parameters)
+        except Missing as error:
+            return visit.render("problem.html", 404, heading="Not found", error=error)
+        except Mistyped as error:
+            return visit.render("problem.html", 400, heading="Cannot search", error=error)
+        except EnsoError as error:
+            code, trouble = 503, error
+        except (apsw.CorruptError, apsw.NotADBError, apsw.CantOpenError, apsw.IOError) as error:
+            code, trouble = 503, StorageError(error)
+        except Exception as error:
+            log.exception("%s.%s failed", page.__module__, page.__name__)
+            bug = f"Enso hit a bug ({type(error).__name__})."
+            code, trouble = 500, EnsoError(bug, hint="The details are in web.log.")
+        return visit.render("problem.html", code, heading="This page is unavailable", error=trouble)

@@ -1,0 +1,60 @@
+"""Jobs and their runs."""
+
+from typing import get_args
+
+from starlette.responses import Response
+
+from enso.jobs import overview, store
+from enso.jobs.files import job_names, load_jobs, read_job
+from enso.jobs.model import BrokenJob, Job, Run, Status
+from enso.web.visit import Missing, Page, Visit, as_number
+
+
+def jobs(visit: Visit) -> Response:
+    found = sorted(load_jobs(visit.home, visit.config), key=_is_disabled)
+    page = visit.page_at(
+        lambda start, size: [overview.view(visit.db, each) for each in found[start : start + size]]
+    )
+    return visit.render("jobs.html", jobs=page)
+
+
+def job(visit: Visit, name: str) -> Response:
+    if name not in job_names(visit.home):
+        raise Missing("job")
+    found = read_job(visit.home, visit.config, name)
+    return visit.render(
+        "job.html",
+        job=overview.view(visit.db, found),
+        definition=found if isinstance(found, Job) else None,
+        runs=_runs(visit, name),
+    )
+
+
+def runs(visit: Visit) -> Response:
+    found = _runs(visit, visit.query("job"))
+    return visit.render(
+        "runs.html", runs=found, jobs=job_names(visit.home), states=get_args(Status)
+    )
+
+
+def run(visit: Visit, number: str) -> Response:
+    if not (found := store.get_run(visit.db, as_number(number))):
+        raise Missing("run")
+    return visit.render(
+        "run.html",
+        run=found,
+        job_exists=found.job in job_names(visit.home),
+        alive=store.is_running(visit.db, found.id),
+        attempts=store.attempts(visit.db, found.id),
+    )
+
+
+def _is_disabled(job: Job | BrokenJob) -> bool:
+    return isinstance(job, Job) and not job.header.enabled
+
+
+def _runs(visit: Visit, name: str) -> Page[Run]:
+    status = visit.query("status") or None
+    return visit.page_before(
+        lambda before, size: store.list_runs(visit.db, name or None, status, before, size)
+    )

@@ -1,0 +1,93 @@
+"""The knowledge reader. An address is looked up among the files a scan found, never on disk."""
+
+from functools import partial
+
+from attrs import evolve
+from starlette.responses import FileResponse, Response
+
+from enso.core.errors import EnsoError
+from enso.core.redact import redact
+from enso.knowledge.library import Library
+from enso.knowledge.model import File
+from enso.knowledge.roots import SHARED
+from enso.knowledge.search import Hit, search
+from enso.web.markdown import address, is_image, render
+from enso.web.visit import Missing, Mistyped, Visit
+
+# An SVG opened on its own is a document, and could run scripts as this site.
+_INERT = {"Content-Security-Policy": "sandbox; default-src 'none'; style-src 'unsafe-inline'"}
+_SAME_PAGE_SECONDS = 2  # A note's images are asked for just after it, and need no scan each.
+
+
+def start(visit: Visit) -> Response:
+    return entry(visit, SHARED)
+
+
+def entry(visit: Visit, path: str) -> Response:
+    root, _, path = (path.rstrip("/") or SHARED).partition("/")
+    index = visit.site.knowledge
+    known = index.current(_SAME_PAGE_SECONDS).get(root, path) if is_image(path) else None
+    if known:
+        return _picture(known)
+    library = index.current()
+    if file := library.get(root, path):
+        return _picture(file) if is_image(path) else _file(visit, library, file)
+    if root not in library.roots and root != SHARED:
+        raise Missing("knowledge root")
+    if query := visit.query("q"):
+        return _search(visit, library, query)
+    return _folder(visit, library, root, path)
+
+
+def _picture(file: File) -> Response:
+    try:
+        path = file.root.locate(file.path)
+        return FileResponse(path, headers=_INERT, stat_result=path.stat())
+    except (EnsoError, OSError):
+        raise Missing("image") from None
+
+
+def _file(visit: Visit, library: Library, file: File) -> Response:
+    """A note. Any other file is only described, since nothing could redact its bytes."""
+    body = file.body.lstrip("\n").removeprefix(f"# {file.title}\n")
+    return visit.render(
+        "note.html",
+        file=file,
+        crumbs=_crumbs(file.root.name, file.folder),
+        html=render(body, partial(library.resolve, source=file)),
+        backlinks=visit.page_of(library.backlinks(file)),
+    )
+
+
+def _folder(visit: Visit, library: Library, root: str, path: str) -> Response:
+    folder = library.folder(root, path)
+    if path and not folder.folders and not folder.files:
+        raise Missing("note or folder")
+    return visit.render(
+        "folder.html",
+        root=root,
+        path=path,
+        crumbs=_crumbs(root, path)[:-1] if path else [],
+        roots={name: address(name) for name in library.roots},
+        entries=visit.page_of([*folder.folders.items(), *folder.files]),
+    )
+
+
+def _search(visit: Visit, library: Library, query: str) -> Response:
+    try:
+        hits = visit.page_at(lambda start, size: search(library.notes, query, start + size)[start:])
+    except EnsoError as error:
+        raise Mistyped(error.message) from None
+    return visit.render("note_search.html", hits=evolve(hits, items=[*map(_uncut, hits.items)]))
+
+
+def _uncut(hit: Hit) -> Hit:
+    """An excerpt may begin or end inside a secret, which `redact` would then not recognise."""
+    body = hit.file.body
+    return hit if redact(body) == body else evolve(hit, excerpt=body)
+
+
+def _crumbs(root: str, folder: str) -> list[tuple[str, str]]:
+    names = folder.split("/") if folder else []
+    below = [(name, address(root, "/".join(names[: n + 1]))) for n, name in enumerate(names)]
+    return [(root, address(root)), *below]

@@ -1,0 +1,88 @@
+"""Conversations and memory, as the operator sees them: every workspace's."""
+
+from datetime import timedelta
+from typing import get_args
+
+from starlette.responses import Response
+
+from enso.core.errors import EnsoError
+from enso.core.place import TRANSPORTS
+from enso.core.times import parse_since, to_ms
+from enso.memory.fields import MAX_QUERY
+from enso.memory.model import Kind, Scope
+from enso.memory.search import Item, find
+from enso.memory.store import matching, messages, summaries
+from enso.web.visit import PAGE_SIZE, Missing, Mistyped, Page, Visit, as_number
+
+_KINDS: dict[str, Kind] = {kind: kind for kind in get_args(Kind)}
+
+
+def conversations(visit: Visit) -> Response:
+    found = visit.page_at(
+        lambda start, size: messages.conversations(visit.db, start + size)[start:]
+    )
+    return visit.render("conversations.html", conversations=found)
+
+
+def conversation(visit: Visit, key: str) -> Response:
+    page = _find(visit, "messages", Scope(conversation=key), "")
+    return visit.render("conversation.html", key=key, messages=page)
+
+
+def search(visit: Visit) -> Response:
+    if not (kind := _KINDS.get(visit.query("kind") or "messages")):
+        raise Missing
+    if len(text := visit.query("q")) > MAX_QUERY:
+        raise Mistyped(f"The query is {len(text):,} characters, over the limit of {MAX_QUERY}.")
+    found = _find(visit, kind, _scope(visit), text)
+    return visit.render("memory.html", kind=kind, found=found, transports=TRANSPORTS)
+
+
+def message(visit: Visit, number: str) -> Response:
+    if not (found := messages.get(visit.db, [id := as_number(number)])):
+        raise Missing("message")
+    [around] = matching.neighbours(visit.db, Scope(), [id])
+    return visit.render(
+        "message.html",
+        message=found[0],
+        messages=messages.get(visit.db, [*reversed(around.before), id, *around.after]),
+        citing=visit.page_of(summaries.citing(visit.db, id)),
+    )
+
+
+def summary(visit: Visit, kind: str, number: str) -> Response:
+    if kind not in _KINDS or not (
+        found := summaries.get(visit.db, _KINDS[kind], [as_number(number)])
+    ):
+        raise Missing("episode or note")
+    sources = messages.get(visit.db, found[0].source_messages)
+    return visit.render("summary.html", summary=found[0], sources=sources)
+
+
+def _find(visit: Visit, kind: Kind, scope: Scope, text: str) -> Page[Item]:
+    db, before = visit.db, visit.number("before")
+    try:
+        found = find(db, kind, scope, text, before=before, limit=PAGE_SIZE, zone=visit.zone)
+    except EnsoError as error:
+        raise Mistyped(error.message, hint=error.hint) from None
+    return visit.page_until(found.items, found.next_cursor)
+
+
+def _scope(visit: Visit) -> Scope:
+    return Scope(
+        workspace=visit.query("workspace") or None,
+        conversation=visit.query("conversation") or None,
+        transport=visit.query("transport").lower() or None,
+        channel=visit.query("channel") or None,
+        since=_day(visit, "since", 0),
+        until=_day(visit, "until", 1),  # People mean the whole of the last day.
+    )
+
+
+def _day(visit: Visit, name: str, days_later: int) -> int | None:
+    if not (text := visit.query(name)):
+        return None
+    try:
+        return to_ms(parse_since(text, visit.zone).astimezone(visit.zone) + timedelta(days_later))
+    except (EnsoError, OverflowError):
+        raise Mistyped(f"{text[:40]!r} is not a date.", hint="Write it like 2026-03-08.") from None

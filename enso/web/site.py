@@ -1,0 +1,93 @@
+"""What outlives a request: the configuration last seen, known secrets and the doctor's report."""
+
+import json
+import logging
+from datetime import datetime, timedelta
+from typing import Any
+
+import trio
+
+from enso.config.file import UNCONFIGURED, ConfigSource
+from enso.config.model import Config
+from enso.core import client
+from enso.core.errors import EnsoError
+from enso.core.findings import Finding
+from enso.core.processes import lines
+from enso.core.times import now
+from enso.home.paths import Home
+from enso.home.secrets import export_secrets
+from enso.knowledge.library import Index
+from enso.operations import Env
+from enso.upkeep.doctor import examine
+
+SERVICE_SECONDS = 2.0
+CHECKUP_KEEPS = timedelta(seconds=10)
+FIRST_CHECKUP_SECONDS = 2.0
+log = logging.getLogger(__name__)
+
+
+class Site:
+    def __init__(self, home: Home, nursery: trio.Nursery) -> None:
+        self.home = home
+        self.checkup = Checkup(home, nursery)
+        self.knowledge = Index(home)
+        self._source = ConfigSource(home)
+        self._secrets: object = None
+
+    def config(self) -> tuple[Config, EnsoError | None]:
+        """The last valid configuration, and what is wrong with the file now."""
+        try:
+            return self._source.current(), self._source.problem
+        except EnsoError as problem:
+            return UNCONFIGURED, problem
+
+    def learn_secrets(self) -> None:
+        """Have `redact` know a secret from the first request after it was saved."""
+        files = sorted(path for path in self.home.secrets.glob("*") if path.is_file())
+        stamps = [(path, path.stat().st_mtime_ns) for path in files]
+        if stamps != self._secrets:
+            self._secrets = stamps
+            export_secrets(self.home)
+
+    async def service_status(self) -> dict[str, Any]:
+        """`service.status`, over the socket only: the usual door falls back to a local writer."""
+        request = json.dumps(client.request_for("service.status", {})).encode() + b"\n"
+        try:
+            with trio.move_on_after(SERVICE_SECONDS), client.address(self.home.socket) as name:
+                async with await trio.open_unix_socket(name) as stream:
+                    await stream.send_all(request)
+                    async for line in lines(stream):
+                        return dict(client.result_of(json.loads(line)))
+        except (FileNotFoundError, ConnectionRefusedError):
+            return {"running": False, "problems": []}
+        except (OSError, EnsoError, trio.BrokenResourceError) as error:
+            return {"running": False, "problems": [f"Cannot ask the service: {error}"]}
+        return {"running": False, "problems": ["The service is there but does not answer."]}
+
+
+class Checkup:
+    """The doctor reads the whole home, so a page shows its last report while it makes the next."""
+
+    def __init__(self, home: Home, nursery: trio.Nursery) -> None:
+        self.findings: list[Finding] = []
+        self.at: datetime | None = None
+        self._home = home
+        self._nursery = nursery
+        self._underway = False
+        self._has_report = trio.Event()
+
+    async def renew(self) -> None:
+        if not self._underway and (self.at is None or now() - self.at > CHECKUP_KEEPS):
+            self._underway = True
+            self._nursery.start_soon(self._examine)
+        with trio.move_on_after(FIRST_CHECKUP_SECONDS):
+            await self._has_report.wait()
+
+    async def _examine(self) -> None:
+        try:
+            self.findings = await examine(Env.open(self._home, "command"), quick=True)
+        except Exception as error:
+            log.exception("The doctor failed")
+            self.findings = [Finding("error", "doctor", repr(error), "Run: enso doctor")]
+        self.at, self._underway = now(), False
+        self._has_report.set()

@@ -1,0 +1,99 @@
+"""Jinja, set up so that whatever a template prints is redacted and escaped."""
+
+from datetime import datetime
+from typing import Any
+
+import jinja2
+from jinja2.runtime import Context
+from markupsafe import Markup
+
+from enso.core.redact import redact
+from enso.core.text import count, duration, one_line
+from enso.usage.model import dollars
+from enso.web.markdown import address, render
+
+_TONES = {
+    "good": "ok done active fulfilled delivered passed accepted succeeded fixed completed",
+    "bad": "error timeout prerun_error failed blocked parked broken interrupted rejected",
+    "warn": "warning paused expired uncertain restarting stopping returned flagged your_turn",
+    "busy": "running queued pending submitted checking",
+}
+_TONE_OF = {state: tone for tone, states in _TONES.items() for state in states.split()}
+
+
+def tone(state: str) -> str:
+    """The stylesheet's name for the colour of a run, task, beat or finding in this state."""
+    return _TONE_OF.get(state, "quiet")
+
+
+def nearby(at: datetime, now: datetime) -> str:
+    """An instant in as few words as place it, seen from `now` and in its zone."""
+    minutes = int((at.timestamp() - now.timestamp()) / 60)
+    if abs(minutes) < 60:
+        return f"in {minutes} min" if minutes > 0 else f"{-minutes} min ago" if minutes else "now"
+    local = at.astimezone(now.tzinfo)
+    days = (local.date() - now.date()).days
+    if day := {-1: "yesterday", 0: "today", 1: "tomorrow"}.get(days):
+        return f"{day} {local:%H:%M}"
+    if local.year != now.year and abs(days) > 60:
+        return f"{local.day} {local:%b %Y}"
+    return f"{local:%a} {local.day} {local:%b %H:%M}"
+
+
+@jinja2.pass_context
+def _when(context: Context, at: datetime | str) -> Markup:
+    now = context["visit"].now
+    instant = datetime.fromisoformat(at) if isinstance(at, str) else at
+    exact = instant.astimezone(now.tzinfo).isoformat(timespec="seconds")
+    return Markup('<time datetime="{0}" title="{0}">{1}</time>').format(exact, nearby(instant, now))
+
+
+def _clip(text: str, limit: int = 160) -> str:
+    return one_line(redact(text), limit)  # In this order, as half a token is not recognised.
+
+
+def _opening(text: str, limit: int) -> str:
+    text = redact(text)
+    return text if len(text) <= limit else f"{text[:limit]}…"
+
+
+def _brief(value: object) -> str:
+    """A frontmatter value. Nested ones are left out, as YAML's aliases can make them endless."""
+    parts = value[:20] if isinstance(value, list) else [value]
+    return _clip(", ".join("…" if isinstance(v, list | dict) else str(v or "") for v in parts), 300)
+
+
+def _took(ms: int | None) -> str:
+    return "" if ms is None else f"{ms} ms" if ms < 1000 else duration(ms / 1000)
+
+
+def _printed(value: Any) -> Any:
+    if isinstance(value, Markup | int):
+        return value
+    return "" if value is None else redact(str(value))
+
+
+templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("enso.web"),
+    autoescape=True,
+    auto_reload=False,
+    finalize=_printed,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+templates.globals.update(address=address)
+templates.filters.update(
+    brief=_brief,
+    keys_of=lambda mapping, wanted: [key for key, value in mapping.items() if value == wanted],
+    opening=_opening,
+    took=_took,
+    clip=_clip,
+    count=count,
+    duration=duration,
+    markdown=render,
+    tone=tone,
+    usd=dollars,
+    when=_when,
+    words=lambda name: name.replace("_", " "),
+)

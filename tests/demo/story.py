@@ -1,0 +1,223 @@
+"""Two weeks in the life of a home. Everything here is made up, and done through operations."""
+
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+
+from enso.core.errors import EnsoError
+from enso.core.times import now
+from tests.support.harness import eventually
+
+DAYS = 14
+OLD_CHAT = 1001
+LINK_CHECK = """#!/bin/sh
+echo "Checked 214 links on 38 pages."
+test -e drafts/broken || exit 0
+echo "FAIL archive/index.html: /2025/page/0 is 404"
+exit 1
+"""
+
+
+async def live(stage):
+    for chapter in (move_in, schedule, first_week, second_week, last_hour):
+        await chapter(stage)
+    stage.enso.home.config.chmod(0o600)
+
+
+async def move_in(stage):
+    call, home = stage.call, stage.enso.home
+    await call("workspaces.create", name="journal")
+    await call("knowledge.import", source=str(Path(__file__).with_name("notes")))
+    style = (
+        "# House style\n\nShort posts, metric units. Plant names follow the [[Planting plan]].\n"
+    )
+    await call("knowledge.create", workspace="journal", path="House style.md", text=style)
+    journal = home.workspace("journal")
+    (journal / "AGENTS.md").write_text(
+        "The garden journal, a static site. Never publish unasked.\n"
+    )
+    (journal / "check-links").write_text(LINK_CHECK)
+    _skill(journal / "skills", "new-post", "Start a journal post with the right front matter.")
+    _skill(stage.enso.user_home / ".claude/skills", "plain-english", "Edit a draft for clarity.")
+    await call(
+        "tables.register",
+        name="meter_readings",
+        title="Meter readings",
+        description="Gas and electricity, read on Sundays.",
+        sql="CREATE TABLE meter_readings (day TEXT PRIMARY KEY, gas_m3 REAL, power_kwh INTEGER)",
+    )
+    for week in range(8):
+        row = [f"{now() - timedelta(weeks=8 - week):%F}", 4180.5 + 31 * week, 22140 + 58 * week]
+        await call("tables.exec", sql="INSERT INTO meter_readings VALUES (?, ?, ?)", params=row)
+
+
+def _skill(folder, name, description):
+    (folder / name).mkdir(parents=True)
+    header = f"---\nname: {name}\ndescription: {description}\n---\n"
+    (folder / name / "SKILL.md").write_text(
+        f"{header}\n1. Read the house style.\n2. {description}\n"
+    )
+
+
+async def schedule(stage):
+    async def job(name, title, cron, prompt, routine, **more):
+        await stage.call(
+            "jobs.create", name=name, title=title, schedule=cron, prompt=prompt, **more
+        )
+        stage.routines[name] = routine
+
+    def inbox(age):
+        flag = stage.enso.home.jobs / "inbox-triage" / "new-mail"
+        flag.unlink(missing_ok=True)
+        if stage.chance.random() < 0.6:
+            flag.write_text("3 unread messages\n")
+            return {"say": "Filed two receipts and a newsletter. Nothing needs an answer."}
+        return None
+
+    def photos(age):
+        if age.days in (0, 8):
+            return {"fail": "The backup drive is not mounted."}
+        return {"say": f"Copied {stage.chance.randint(4, 60)} new photos and verified them."}
+
+    await job(
+        "morning-brief",
+        "Morning brief",
+        "0 7 * * 1-5",
+        "Send a short brief: today's **calendar**, the weather, and anything overdue.",
+        lambda age: {"say": "Sent. Two appointments, dry until the evening, nothing overdue."},
+    )
+    await job(
+        "inbox-triage",
+        "Inbox triage",
+        "30 9,13,17 * * *",
+        "File what needs no answer, and tell me about the rest.\n\n{{prerun_output}}",
+        inbox,
+        prerun_script="cat new-mail 2>/dev/null || exit 1",
+        postrun_script="grep -q Filed",
+    )
+    await job("photo-backup", "Photo backup", "15 2 * * *", "Back up new photos.", photos)
+    review = "Summarise the week, and list what slipped."
+    await job("weekly-review", "Weekly review", "0 18 * * 0", review, lambda age: {"say": "Sent."})
+    await eventually(lambda: len(stage.enso.sql("SELECT 1 FROM _enso_jobs WHERE rhythm > ''")) == 4)
+
+
+async def first_week(stage):
+    call = stage.call
+    await stage.ago(days=12, hours=3)
+    await stage.talk(
+        "The boiler shows F22 again. What did we do last time?",
+        "F22 is **low pressure**. Last time you:\n\n1. opened the filling loop to 1.2 bar\n"
+        "2. closed it and held reset\n\nThat is twice in two months, so it may be leaking.",
+    )
+    await stage.talk("That worked, thanks.", "Good. I have added the top-up to `Home/Boiler.md`.")
+    await _episode(stage, "Boiler lost pressure again", "F22 was cleared by topping up to 1.2 bar.")
+    await stage.ago(days=10)
+    await stage.talk(
+        "I sent the kettle back today. Chase the refund if it has not come in two weeks.",
+        "I will check the account each day, and tell you when the **€49** arrives.",
+    )
+    await _episode(stage, "Kettle returned", "A refund of €49 is due within two weeks.")
+    reminder = await _beat(stage, "Book the boiler service", "It is booked.", at=_in(hours=2))
+    await call("beats.action", ref=reminder, key="booking-email")
+    await call("beats.action_result", ref=reminder, key="booking-email", status="succeeded")
+    stage.cue(run='enso heartbeat complete "$ENSO_BEAT" --message "Booked for the 9th, at 10:00."')
+    await stage.ago(days=9, hours=21, minutes=59)
+    stage.enso.env.changed("tick")
+    await stage.played()
+
+
+async def second_week(stage):
+    call = stage.call
+    await stage.ago(days=6)
+    await stage.talk(
+        "For trips I would always rather take the train, even overnight. How do I get to Lisbon?",
+        "Noted. From Madrid there are two ways:\n\n| Route | Changes | Hours |\n|---|--:|--:|\n"
+        "| Via Badajoz | 2 | 9 |\n| Via Vigo and Porto | 2 | 11 |\n\nTickets open 60 days ahead.",
+    )
+    sources = await _episode(stage, "Getting to Lisbon", "The quicker train route is via Badajoz.")
+    note = {"topic": "Travel preference", "summary": "Prefers trains to flights, even overnight."}
+    await call(
+        "memory.notes.save", id="travel", source_messages=sources, expected_revision=0, **note
+    )
+
+    stages = ["plan", "build", "approve:human"]
+    await call(
+        "tasks.projects.add", key="GJ", name="Garden journal", workspace="journal", stages=stages
+    )
+    stages[1] = {"name": "build", "checks": [{"name": "links", "command": "sh check-links"}]}
+    stage.enso.configure(projects={"GJ": {"stages": stages}})
+    await stage.ago(days=4)
+    feed = await _task(
+        stage, "Add an RSS feed", _advance("One template."), _advance("It validates.")
+    )
+    await call("tasks.move", ref=feed, verb="advance", message="Works in my reader.")
+    await stage.ago(days=2)
+    await stage.talk("Which posts get read most?", "Compost, by far, then tomatoes.", "journal")
+    question = "Which host should serve the images? Both need an account."
+    await _task(
+        stage, "Move photos to a CDN", f'enso task block "$ENSO_TASK" --message "{question}"'
+    )
+    await stage.ago(hours=5)
+    await _task(
+        stage,
+        "Page the archive by year",
+        _advance("Group posts by year, twenty to a page, and keep the old addresses."),
+        "touch drafts/broken; " + _advance("Added the year pages."),
+        "rm drafts/broken; " + _advance("The archive is paged, and all 214 links pass."),
+        body="The archive is one page of 300 posts.\n\n- a page for each year\n- no address breaks",
+    )
+    for title in ("Dark theme", "Search box", "Print layout for planting tables"):
+        await call("tasks.add", project="GJ", title=title, backlog=True)
+
+
+async def last_hour(stage):
+    call = stage.call
+    await stage.ago(minutes=50)
+    checks = {"schedule": "0 8 * * *", "timezone": "UTC", "llm_checks": True}
+    tickets = await _beat(stage, "Watch for Lisbon train tickets", "They are on sale.", **checks)
+    await call("beats.pause", ref=tickets, message="Waiting until the dates are settled.")
+    stage.telegram.blocked.add(OLD_CHAT)
+    with suppress(EnsoError):
+        await call("outbox.send", to=f"telegram:{OLD_CHAT}", text="Frost tonight: cover the kale.")
+    await stage.ago(minutes=3)
+    refund = await _beat(stage, "Chase the kettle refund", "The €49 has arrived.", at=_in(hours=20))
+    await call("beats.note", ref=refund, message="The shop has confirmed that the parcel arrived.")
+    stage.cue(run=_advance("Resize on build; keep the originals out of the site."))
+    stage.cue(sleep=840, run=_advance("Photos are resized to three widths."))
+    await call("tasks.add", project="GJ", title="Shrink photos on upload", priority=1)
+    await stage.played(wait_for_end=False)
+    await stage.ago(minutes=0)
+    stage.cue("The second is cheaper over three years.", sleep=840)
+    stage.telegram.say("Compare the two heat pump quotes in my downloads")
+    await stage.played(wait_for_end=False)
+
+
+def _in(**span):
+    return (now() + timedelta(**span)).isoformat()
+
+
+def _advance(handoff):
+    return f'enso task advance "$ENSO_TASK" --message "{handoff}"'
+
+
+async def _task(stage, title, *commands, **more):
+    for command in commands:
+        stage.cue(run=command)
+    task = await stage.call("tasks.add", project="GJ", title=title, **more)
+    await stage.played()
+    return task["ref"]
+
+
+async def _beat(stage, title, completion, **timing):
+    brief = {"instructions": f"{title}, and tell me how it went.", "allowed_actions": "Send email."}
+    return (
+        await stage.call("beats.create", title=title, completion=completion, **brief, **timing)
+    )["ref"]
+
+
+async def _episode(stage, topic, summary):
+    batch = await stage.call("memory.episodes.pending")
+    sources = [message["id"] for message in batch["messages"]]
+    episode = {"topic": topic, "summary": summary, "source_messages": sources}
+    await stage.call("memory.episodes.record", through=batch["through"], episodes=[episode])
+    return sources
