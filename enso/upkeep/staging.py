@@ -68,7 +68,7 @@ async def _own_uv(runtime: Runtime) -> Path:
 
 
 async def _run(runtime: Runtime, *argv: str | Path, cwd: Path | None = None) -> str:
-    kept = {"UV_CACHE_DIR": "cache", "UV_PYTHON_INSTALL_DIR": "python"}
+    kept = {"UV_CACHE_DIR": "cache/uv", "UV_PYTHON_INSTALL_DIR": "python"}
     env = {name: str(runtime.root / folder) for name, folder in kept.items()} | dict(os.environ)
     env.pop("VIRTUAL_ENV", None)
     # uv downloads a Python only if the one that runs Enso now is too old.

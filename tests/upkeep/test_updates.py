@@ -72,6 +72,17 @@ def test_a_release_pins_everything_by_hash_and_names_no_host(feeds):
             assert re.match(r"[\w.-]+==\S+ .*--hash=sha256:", entry)
 
 
+def test_a_default_install_into_a_new_home_needs_only_its_launcher(enso, feeds):
+    root = enso.user_home / "it's a new home"
+    enso.environ |= network() | {"ENSO_HOME": str(root)}
+    enso.environ.pop("UV_CACHE_DIR", None)
+    enso.command = [enso.json("update", "install", feeds / "old")["launcher"]]
+    del enso.environ["ENSO_HOME"]
+    assert "offline agent" in enso.cli("chat", "hello").stdout
+    assert (root / "enso.db").exists() and list(root.glob("runtime/current/lib/*/*/starlette"))
+    assert "update apply" in enso.json("update", "install", feeds / "new", code=1)["error"]
+
+
 def test_an_update_asked_for_in_chat_migrates_and_reports_there(enso, feeds, runtime, bot, manager):
     (enso.home.root / "AGENTS.md").write_text("My own words.\n")
     example = (enso.home.root / "config.example.json").read_text()
