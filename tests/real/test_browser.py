@@ -42,16 +42,16 @@ def site(enso):
 
 @asynccontextmanager
 async def agent(enso, profile):
-    """Yields a function that visits a page and returns what the tool said."""
+    """Yields a function that calls a browser tool and returns what it said."""
     program, *args = [*enso.command, "browser", "mcp", profile]
     server = StdioServerParameters(command=program, args=args, env=enso.environ, cwd=enso.user_home)
     async with stdio_client(server) as streams, ClientSession(*streams) as session:
         await session.initialize()
 
-        async def visit(url):
-            return (await session.call_tool("browser_navigate", {"url": url})).content[0].text
+        async def use(tool, **arguments):
+            return (await session.call_tool(f"browser_{tool}", arguments)).content[0].text
 
-        yield visit
+        yield use
 
 
 def test_a_cookie_survives_closing_and_stays_in_its_profile(enso, site):
@@ -70,16 +70,17 @@ def test_a_cookie_survives_closing_and_stays_in_its_profile(enso, site):
 async def test_an_agent_uses_a_persons_sign_in_and_keeps_its_own(enso, site):
     enso.cli("browser", "open", "personal", f"{site.url}/login/ada")
     await eventually(lambda: "/welcome" in site.visits)
-    async with agent(enso, "personal") as visit:
-        assert "Hello user=ada" in await visit(f"{site.url}/joined")
+    async with agent(enso, "personal") as use:
+        assert "Hello user=ada" in await use("navigate", url=f"{site.url}/joined")
     assert enso.json("browser", "list")[0]["state"] == "open"
     enso.cli("browser", "close", "personal")
 
-    async with agent(enso, "personal") as visit:
+    async with agent(enso, "personal") as use:
         assert enso.json("browser", "list")[0]["state"] == "closed"
-        assert "Hello user=ada" in await visit(f"{site.url}/alone")
+        assert "Hello user=ada" in await use("navigate", url=f"{site.url}/alone")
         assert "in use" in enso.cli("browser", "open", "personal", code=1).stderr
-        await visit(f"{site.url}/login/bob")
-    await eventually(lambda: enso.json("browser", "list")[0]["state"] == "closed")
+        await use("navigate", url=f"{site.url}/login/bob")
+        await use("close")
+        await eventually(lambda: enso.json("browser", "list")[0]["state"] == "closed")
     enso.cli("browser", "open", "personal", f"{site.url}/afterwards")
     assert await eventually(lambda: site.visits.get("/afterwards")) == "user=bob"
