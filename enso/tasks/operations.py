@@ -70,7 +70,9 @@ async def act(
 @operation("tasks.add")
 async def add(request: Add, env: Env) -> View:
     origin = env.caller.origin
-    return await act(env, moves.add, request, origin.place if origin else None)
+    task = await act(env, moves.add, request, origin.place if origin else None)
+    asleep = "No lasting service is running, so work may have to wait. Start one: enso serve"
+    return task | {"warnings": [] if env.mode == "serve" else [asleep]}
 
 
 @operation("tasks.edit")
@@ -104,8 +106,8 @@ async def move(request: Move, env: Env) -> View:
     if verdict.result != "passed":
         way = "workflow approve-rules" if verdict.result == "unapproved" else "task block|drop"
         raise EnsoError(
-            f"Cannot advance {task.ref}: {verdict.reason}\n",
-            hint=f"Fix that and advance again. Possible instead: enso {way} {task.ref}",
+            f"Cannot advance {task.ref}: {verdict.reason}",
+            hint=f"Settle that and advance again. Possible instead: enso {way} {task.ref}",
         )
     return await act(env, Ledger.task, task.ref)
 

@@ -17,6 +17,7 @@ def test_the_commands_file_show_and_refuse(enso):
     enso.cli("project", "add", "blog", "--name", "Blog", "--stages", "draft:human, Approve:human")
     made = enso.json("task", "add", "Tea", "--project", "blog", "--body", "-", input="Hot.\r\n")
     assert (made["ref"], made["stage"], made["body"]) == ("BLOG-001", "draft", "Hot.")
+    assert "enso serve" in made["warnings"][0]
     enso.serve()  # So far the service was down. From here on the commands go through it.
     enso.cli("task", "add", "Milk", "--project", "BLOG", "--after", "blog-1", "--priority", "2")
     assert enso.cli("task", "list").stdout.splitlines()[:5] == [

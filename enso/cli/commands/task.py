@@ -45,7 +45,7 @@ def standing(found: Task) -> str:
 
 def _change(operation: str, **args: Any) -> None:
     found = call(f"tasks.{operation}", **args)
-    report(found, standing(found))
+    report(found, "\n".join([standing(found), *found.get("warnings", ())]))
 
 
 def _remarks(found: Task) -> Iterator[str]:
