@@ -17,9 +17,9 @@ from enso.memory.model import Kind, Message, Page, Ranking, Reader, Scope, Summa
 from enso.memory.query import Query
 from enso.memory.ranking import Around, Term
 from enso.memory.store import matching, messages, paging, summaries
-from enso.memory.store.matching import Field, all_of, any_of
+from enso.memory.store.matching import Field, all_of
 
-POSTINGS = 16_000  # How many matches one search reads, shared among its terms.
+POSTINGS = 12_000  # How many matches one search reads, shared among its terms.
 RANKED_SUMMARIES = 200
 POSITIONS = 10**9  # A cursor is its ranking's id times this, plus the position.
 
@@ -121,7 +121,7 @@ def _rank_messages(field: Field, query: Query) -> list[int]:
 def _look_up(field: Field, words: list[str]) -> dict[str, Term]:
     """Where each word occurs: everywhere for a rare one, and where it counts for a common one."""
     share = POSTINGS // max(len(words), 4)
-    total = field.size(share)
+    total, any_of = field.size(share), field.any_of
     found = {word: field.newest(any_of([word]), share) for word in words}
     terms = {
         word: Term(ranking.rarity(field.estimate(ids, share), total), set(ids))
@@ -136,6 +136,5 @@ def _look_up(field: Field, words: list[str]) -> dict[str, Term]:
         for word in common:
             terms[word].found_in.update(together)
     return {
-        word: evolve(term, names_speaker=bool(field.newest(matching.said_by(word), 1)))
-        for word, term in terms.items()
+        word: evolve(term, names_speaker=field.has_speaker(word)) for word, term in terms.items()
     }

@@ -10,7 +10,7 @@ from itertools import pairwise
 
 # Deleting from the index takes exactly the tokens that went in, so any change here, or in
 # Python's Unicode tables, means that it must be rebuilt. Raise the number with each change.
-VERSION = f"1/{unicodedata.unidata_version}"
+VERSION = f"2/{unicodedata.unidata_version}"
 JOIN = "·"
 LONGEST = 64
 

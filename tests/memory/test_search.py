@@ -10,7 +10,7 @@ from enso.core.times import from_ms
 from enso.memory import search, words
 from enso.memory.model import Scope
 from enso.memory.query import Query
-from enso.memory.store import messages
+from enso.memory.store import index, messages
 from enso.store.schema import open_reader
 from tests.memory.support import DAY, HOUR, MARCH_8
 
@@ -166,7 +166,8 @@ async def test_the_index_is_rebuilt_when_the_way_of_cutting_words_changes(memory
     [id] = await memory.add("a heron")
     await memory.note("bird", [id], summary="an egret")
     memory.enso.sql("UPDATE _enso_marks SET value = 'old' WHERE name = 'memory:index'")
-    memory.enso.sql("INSERT INTO _enso_messages_index (rowid, tokens) VALUES (?, 'stale')", id)
+    stale = index.prefix("default") + "stale"
+    memory.enso.sql("INSERT INTO _enso_messages_index (rowid, tokens) VALUES (?, ?)", id, stale)
     assert await memory.found("stale") == []
     assert await memory.found("heron") == ["a heron"]
     assert await memory.found("egret", "id", kind="notes") == ["bird"]
@@ -182,5 +183,6 @@ async def test_a_read_only_connection_lists_and_pages_and_stock_sqlite_reads_it_
     rest = search.find(db, "messages", Scope(), "owl", limit=2, before=first.next_cursor)
     assert ([item.id for item in first.items + rest.items], rest.next_cursor) == ([3, 2, 1], None)
 
-    sql = "PRAGMA integrity_check; SELECT count(*) FROM _enso_messages_index('owl')"
+    owl = index.prefix("default") + "owl"
+    sql = f"PRAGMA integrity_check; SELECT count(*) FROM _enso_messages_index('{owl}')"
     assert subprocess.check_output(["sqlite3", memory.enso.home.db, sql]) == b"ok\n3\n"

@@ -260,6 +260,10 @@ def _on_disk(file: str) -> Iterator[str]:
 @contextmanager
 def _private_file(path: str) -> Iterator[Callable[[bytes], object]]:
     """A file for its owner's eyes, which replaces an earlier one only once it is whole."""
+    if os.path.exists(path) and not os.path.isfile(path):  # A device or pipe must not be replaced.
+        with open(path, "wb") as file:
+            yield file.write
+        return
     draft = f"{path}.partial"
     with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         try:

@@ -24,11 +24,21 @@ def label(field: str, value: str) -> str:
     return f"§{zlib.crc32(f'{field}:{value}'.encode())}"
 
 
+def prefix(workspace: str) -> str:
+    """Starts each token of a workspace's messages, and alone marks all of them.
+
+    A search then reads only its own workspaces' lists. Intersecting each with a list of all the
+    workspace's messages would cost more than the rest of the search.
+    """
+    return label("workspace", workspace) + "§"
+
+
 def message_tokens(message: Said, of_text: Iterable[str]) -> str:
-    fields = ("workspace", "conversation", "transport", "channel")
-    labels = [label(name, value) for name in fields if (value := getattr(message, name))]
-    labels += (label("sender", word) for word in words.tokens(message.sender))
-    return " ".join([*labels, *dict.fromkeys(of_text)])
+    fields = ("conversation", "transport", "channel")
+    places = [label(name, value) for name in fields if (value := getattr(message, name))]
+    senders = (label("sender", word) for word in words.tokens(message.sender))
+    own = f" {prefix(message.workspace)}".join(["", "", *senders, *dict.fromkeys(of_text)])
+    return " ".join(places) + own
 
 
 def summary_tokens(topic: str, summary: str) -> str:

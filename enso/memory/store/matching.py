@@ -1,7 +1,7 @@
 """Asking the indexes what matches."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import apsw
@@ -12,24 +12,20 @@ from enso.memory.model import Kind, Scope
 from enso.memory.query import DAY, Period
 from enso.memory.ranking import Around, Facts
 from enso.memory.store import visible
-from enso.memory.store.index import MESSAGES, SUMMARIES, label
+from enso.memory.store.index import MESSAGES, SUMMARIES, label, prefix
 from enso.store import scalar
 
 Expression = str  # In FTS5's query language.
 _ON_DATE = "m.at >= coalesce(:since, -9e18) AND m.at < coalesce(:until, 9e18)"
 
 
-def any_of(terms: Iterable[str]) -> Expression:
+def any_of(terms: Iterable[str], prefixes: Sequence[str] = ("",)) -> Expression:
     forms = (form for term in terms for form in english.FORMS.get(term, [term]))
-    return "(" + " OR ".join(f'"{form}"' for form in forms) + ")"
+    return "(" + " OR ".join(f'"{start}{form}"' for form in forms for start in prefixes) + ")"
 
 
 def all_of(expressions: Iterable[Expression]) -> Expression:
     return " AND ".join(expressions)
-
-
-def said_by(name: str) -> Expression:
-    return any_of([label("sender", name)])
 
 
 def newest_id(db: apsw.Connection, kind: Kind) -> int:
@@ -42,6 +38,7 @@ class Field:
 
     db: apsw.Connection
     scope: Scope
+    prefixes: list[str]
     labels: list[Expression]
     ids: range
     is_scattered: bool  # Many of `ids` are from other dates, as after importing old messages.
@@ -53,14 +50,19 @@ class Field:
             for name in ("conversation", "transport", "channel")
             if (value := getattr(scope, name)) is not None
         ]
-        if scope.workspaces is not None and not _holds_everything(db, scope.workspaces):
-            labels.append(any_of(label("workspace", name) for name in scope.workspaces))
+        prefixes = [prefix(name) for name in scope.workspaces or _workspaces(db) or [""]]
         if scope.since is None and scope.until is None:
-            return cls(db, scope, labels, range(1, newest_id(db, "messages") + 1), False)
+            return cls(db, scope, prefixes, labels, range(1, newest_id(db, "messages") + 1), False)
         ids, inside = _span(db, Scope(since=scope.since, until=scope.until), _ON_DATE)
-        return cls(db, scope, labels, ids, inside < 0.9 * len(ids))
+        return cls(db, scope, prefixes, labels, ids, inside < 0.9 * len(ids))
 
-    def newest(self, expression: Expression | None, limit: int) -> list[int]:
+    def any_of(self, terms: Iterable[str]) -> Expression:
+        return any_of(terms, self.prefixes)
+
+    def has_speaker(self, name: str) -> bool:
+        return bool(self.newest(self.any_of([label("sender", name)]), 1))
+
+    def newest(self, expression: Expression, limit: int) -> list[int]:
         """The ids that match, newest first. Reading no more than `limit` bounds a search's time."""
         on_date = f"AND +rowid IN (SELECT id FROM _enso_messages m WHERE {_ON_DATE})"
         sql = f"""
@@ -68,7 +70,7 @@ class Field:
                 SELECT rowid FROM {MESSAGES}(:match) WHERE rowid >= :start AND rowid < :stop
                 {on_date if self.is_scattered else ""} ORDER BY rowid DESC LIMIT :limit)
         """
-        match = all_of([expression, *self.labels] if expression else self.labels)
+        match = all_of([expression, *self.labels])
         ids = {"start": self.ids.start, "stop": self.ids.stop}
         found = scalar(self.db, sql, visible.bound(self.scope, match=match, limit=limit, **ids))
         return list(json.loads(found))
@@ -80,7 +82,7 @@ class Field:
         return limit * (newest[0] - self.ids.start + 1) / (newest[0] - newest[-1] + 1)
 
     def size(self, limit: int) -> float:
-        return self.estimate(self.newest(None, limit), limit) if self.labels else len(self.ids)
+        return self.estimate(self.newest(self.any_of([""]), limit), limit)
 
     def during(self, period: Period) -> range:
         """The ids between which the scope's messages of a period lie."""
@@ -95,29 +97,34 @@ def _span(db: apsw.Connection, scope: Scope, condition: str) -> tuple[range, int
     return range(first, last + 1) if inside else range(0), inside
 
 
-def _holds_everything(db: apsw.Connection, workspaces: list[str]) -> bool:
-    """Whether no other workspace has messages, which spares the index its longest list."""
-    name: str | None = ""
+def _workspaces(db: apsw.Connection) -> list[str]:
+    """Those that have messages, found by hopping along the index, which DISTINCT would scan."""
+    names = [""]
     sql = "SELECT min(workspace) FROM _enso_messages WHERE workspace > ?"
-    while (name := scalar(db, sql, (name,))) in workspaces:
-        continue
-    return name is None
+    while name := scalar(db, sql, (names[-1],)):
+        names.append(name)
+    return names[1:]
 
 
 def neighbours(db: apsw.Connection, scope: Scope, ids: list[int]) -> list[Around]:
     """Those of `ids` that are in scope, each with the two messages either side that are too."""
     condition = visible.messages(scope, by_id=True)
 
-    def side(sign: str, order: str, window: str) -> str:
-        return f"""(SELECT json_group_array(id) FROM (
+    def nearest(where: str, order: str) -> str:
+        return f"""SELECT id FROM (
             SELECT id FROM _enso_messages m INDEXED BY _enso_messages_by_conversation
-            WHERE m.conversation = own.conversation AND m.at BETWEEN {window}
-              AND (m.at, m.id) {sign} (own.at, own.id) AND {condition}
-            ORDER BY m.at {order}, m.id {order} LIMIT 2))"""
+            WHERE m.conversation = own.conversation AND {where} AND {condition}
+            ORDER BY m.at {order}, m.id {order} LIMIT 2)"""
+
+    def side(sign: str, order: str, within: str) -> str:
+        # In two parts, or an import that gave all its messages one time would be scanned whole.
+        tied = nearest(f"m.at = own.at AND m.id {sign} own.id", order)
+        apart = nearest(f"m.at {sign} own.at AND {within}", order)
+        return f"(SELECT json_group_array(id) FROM ({tied} UNION ALL {apart} LIMIT 2))"
 
     sql = f"""
-        SELECT own.id, {side("<", "DESC", "own.at - :reach AND own.at")},
-                       {side(">", "ASC", "own.at AND own.at + :reach")}
+        SELECT own.id, {side("<", "DESC", "m.at >= own.at - :reach")},
+                       {side(">", "ASC", "m.at <= own.at + :reach")}
         FROM (SELECT m.id, m.conversation, m.at
               FROM json_each(:ids) wanted CROSS JOIN _enso_messages m ON m.id = wanted.value
               WHERE {condition}) own
@@ -163,7 +170,7 @@ def older(
     index, match, first = SUMMARIES, [any_of(terms)], 0
     if kind == "messages":
         field = Field.of(db, scope)
-        index, match, first = MESSAGES, match + field.labels, field.ids.start
+        index, match, first = MESSAGES, [field.any_of(terms), *field.labels], field.ids.start
         last = min(last, field.ids.stop - 1)
     row, condition = visible.rows(kind, scope, by_id=True)
     sql = f"""
