@@ -4,7 +4,7 @@ import ssl
 import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, nullcontext
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import trio
@@ -65,7 +65,7 @@ class Http:
 
     async def _post(self, url: str, seconds: float, request: dict[str, Any]) -> Response:
         with self._translated():
-            return await self._client(url).post(url, timeout=_timeout(seconds), **request)
+            return await self._client(url).post(_parsed(url), timeout=_timeout(seconds), **request)
 
     def _client(self, url: str) -> httpx.AsyncClient:
         # A plain-HTTP server is a local one, which needs neither a proxy nor the CA bundle.
@@ -88,6 +88,12 @@ class Http:
         except (httpx.HTTPError, ssl.SSLError) as error:
             cause = redact(f"{type(error).__name__}: {error}".removesuffix(": "))
             raise TryLater(f"{self._platform} cannot be reached ({cause}).") from None
+
+
+@lru_cache(maxsize=32)
+def _parsed(url: str) -> httpx.URL:
+    """The same few are called all day, and parsing one is a tenth of a call's work."""
+    return httpx.URL(url)
 
 
 def _timeout(seconds: float) -> httpx.Timeout:
