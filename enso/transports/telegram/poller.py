@@ -30,6 +30,8 @@ MENU = {
     "stop": "Stop the turn and drop the queue",
     "new": "Start a fresh session",
     "status": "Show the workspace, agent and queue",
+    "model": "List or choose the agent",
+    "usage": "Show tokens and cost",
     "retry": "Run an interrupted turn again",
     "restart": "Restart Enso",
     "help": "List the commands",
