@@ -85,8 +85,9 @@ def _structured(text: str) -> _Line:
     if not isinstance(found, dict):
         raise EnsoError("expected one whole JSON object on each line")
     given = {key.strip().lower(): value for key, value in found.items() if value is not None}
-    if isinstance(given.get("at"), float):
-        given["at"] = f"{given['at']:.0f}"
+    for key, value in given.items():  # Data frames write 7 as 7.0.
+        if isinstance(value, float) and (key == "at" or value.is_integer()):
+            given[key] = f"{value:.0f}"
     try:
         return structure({key: given[key] for key in given.keys() & _KEYS}, _Line, "")
     except Invalid as error:

@@ -42,7 +42,7 @@ async def test_files_as_people_save_them_give_the_same_result(memory):
     spellings = ["2026-03-08T00:00:00Z", "2026-03-08 01:00", "2026/03/08 00:00 UTC", str(MARCH_8)]
     data = lines(*({"at": at, "external_id": at, "extra": 1} for at in [*spellings, MARCH_8 + 0.0]))
     data = data.replace(b"\n", b"\r\n\r\n").replace(b'"sender"', b'"Sender"')
-    await memory.load(b"\xef\xbb\xbf" + data.replace(b'id": 1772928000000.0', b'id": 1') + b"\n \n")
+    await memory.load(b"\xef\xbb\xbf" + data.replace(b'id": "1772928000000"', b'id": 1') + b"\n \n")
     assert await memory.found("", "at") == [MARCH_8] * 5
 
 
