@@ -18,7 +18,7 @@ def edit(real, shop, name):
     if real.provider == "claude":
         return f"TOOL: Write {json.dumps({'file_path': path, 'content': 'new'})}"
     if real.provider == "opencode":
-        return f"TOOL: write {json.dumps({'filePath': path, 'content': 'new'})}"
+        return f"TOOL: edit {json.dumps({'filePath': path, 'oldString': '', 'newString': 'new'})}"
     return f"RUN: touch '{path}'"
 
 
