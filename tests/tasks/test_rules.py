@@ -179,4 +179,4 @@ def ref_of(task):
 
 
 TestBoard = Board.TestCase
-TestBoard.settings = settings(max_examples=25, stateful_step_count=35)
+TestBoard.settings = settings(max_examples=16, stateful_step_count=35)

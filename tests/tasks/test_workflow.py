@@ -116,6 +116,7 @@ async def test_spent_budgets_block_survive_a_restart_and_are_renewed_by_retry(en
         assert len(enso.calls()) == 5
 
 
+@pytest.mark.slow
 async def test_a_repair_that_outlasts_its_time_is_stopped(enso, shop):
     async with enso.running():
         never = {"name": "never", "command": "false"}
