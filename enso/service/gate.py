@@ -18,7 +18,7 @@ from enso.upkeep.errands import send_recovery
 from enso.upkeep.runtime import Runtime
 
 RECOVERY_INTERVAL = 60.0
-COMEBACK_SECONDS = 15.0
+COMEBACK_SECONDS = 30.0
 
 
 @contextmanager

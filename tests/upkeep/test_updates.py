@@ -83,7 +83,9 @@ def test_a_default_install_into_a_new_home_needs_only_its_launcher(enso, feeds):
     assert "update apply" in enso.json("update", "install", feeds / "new", code=1)["error"]
 
 
-def test_an_update_asked_for_in_chat_migrates_and_reports_there(enso, feeds, runtime, bot, manager):
+def test_an_update_asked_for_in_chat_migrates_and_reports_there(
+    enso, feeds, runtime, bot, manager, capfd
+):
     (enso.home.root / "AGENTS.md").write_text("My own words.\n")
     example = (enso.home.root / "config.example.json").read_text()
     kept = "".join(f"{k}={v}\n" for k, v in enso.environ.items() if k.startswith(("UV_", "SSL_")))
@@ -100,10 +102,13 @@ def test_an_update_asked_for_in_chat_migrates_and_reports_there(enso, feeds, run
     bot.say(f"RUN: enso update apply >/dev/null && {HOLD[5:]}")
     slowly(enso.home.maintenance.exists)
     bot.say("SAY: waited")
+    terminal = enso.spawn("chat", "SAY: typed meanwhile")
+    until(lambda: "Waiting for an update" in capfd.readouterr().err)
     until(lambda: enso.sql("SELECT 1 FROM _enso_turns WHERE state = 'queued'"))
     (enso.home.workspace("default") / "go").touch()
     slowly(lambda: len(bot.replies()) == 4)
 
+    assert terminal.communicate()[0].strip() == "typed meanwhile"
     announced, released, *rest = bot.replies()
     assert f"{NEW} is available" in announced and released == "released"
     assert set(rest) == {"waited", f"Enso was updated from {OLD} to {NEW}."}
