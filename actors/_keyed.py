@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Awaitable, Callable
+from contextvars import copy_context
 from typing import Generic, TypeVar
 
 import trio
@@ -55,6 +56,7 @@ class Keyed(Node, Generic[M]):
         self._on_give_up = on_give_up
         self._members: dict[str, _Member[M]] = {}
         self._nursery: trio.Nursery | None = None
+        self._context = copy_context()
         self._past_restarts = 0
 
     def __contains__(self, key: str) -> bool:
@@ -85,7 +87,8 @@ class Keyed(Node, Generic[M]):
         if key not in self._members:
             self._members[key] = member = _Member(key, self)
             if self._nursery is not None:
-                self._nursery.start_soon(self._host, member)
+                # The actor outlives this message, so it must not inherit the sender's context.
+                self._context.run(self._nursery.start_soon, self._host, member)
         return self._members[key].ref
 
     def _forget(self, member: _Member[M]) -> None:

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import apsw
 
 from enso.beats import store
+from enso.beats.definition import saved_agent_problems
 from enso.beats.model import Beat
 from enso.config.model import Config
-from enso.config.rules import agent_problems
 from enso.core.findings import Finding
 from enso.home.paths import Home
 
@@ -22,7 +22,7 @@ def audit(db: apsw.Connection, home: Home, config: Config) -> list[Finding]:
 
 
 def _findings(db: apsw.Connection, beat: Beat, home: Home, config: Config) -> Iterator[Finding]:
-    faults = [*agent_problems(config, beat.agent)]
+    faults = [*saved_agent_problems(beat.agent, config)]
     if not (home.workspaces / beat.workspace).is_dir():
         faults.append(f"there is no workspace named {beat.workspace}")
     if (

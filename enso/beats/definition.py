@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from attrs import evolve, field, fields_dict, frozen
 
 from enso.beats.model import GATE, Beat
-from enso.config.agents import Agent
+from enso.config.agents import OFFLINE, Agent
 from enso.config.model import Config
 from enso.config.rules import agent_problems, zone_problem
 from enso.core.documents import about, converter, structure
@@ -68,7 +68,7 @@ def drafted(given: Definition, home: Home, config: Config, now: datetime) -> Bea
     assert given.workspace and given.notify
     check_size("The beat's text", sum(len(str(getattr(given, key)).encode()) for key in _TEXTS))
     agent = given.agent or config.agent_for(given.workspace)
-    if found := [*_problems(given, home, config), *_agent_problems(agent, config)]:
+    if found := [*_problems(given, home, config), *saved_agent_problems(agent, config)]:
         raise Invalid(WHAT, found)
     zone = ZoneInfo(given.timezone) if given.timezone else config.zone
     instants = _instants(given, zone)
@@ -118,8 +118,10 @@ def _plain(value: object) -> object:
     return str(value) if isinstance(value, Place) else converter.unstructure(value)
 
 
-def _agent_problems(agent: Agent, config: Config) -> Iterator[str]:
-    return (f"agent: {problem}" for problem in agent_problems(config, agent))
+def saved_agent_problems(agent: Agent, config: Config) -> Iterator[str]:
+    # A reminder set before there was a config.json stays with the offline agent.
+    problems = () if agent == OFFLINE else agent_problems(config, agent)
+    return (f"agent: {problem}" for problem in problems)
 
 
 def _problems(given: Definition, home: Home, config: Config) -> Iterator[str]:

@@ -19,7 +19,6 @@ from enso.core.files import write_atomic
 from enso.core.place import Place
 from enso.core.schedule import Schedule
 from enso.core.times import now
-from enso.jobs.operations import NO_SERVICE
 from enso.operations import Env, operation
 from enso.outbox.notices import fallback_place
 
@@ -238,8 +237,7 @@ async def _changed(beat: Beat, env: Env) -> BeatDetail:
 
 
 def _warnings(beat: Beat, env: Env) -> Iterator[str]:
-    if env.mode != "serve":
-        yield NO_SERVICE
+    yield from env.unattended
     if not env.config.heartbeat.enabled:
         yield "No beat is checked until you run: enso config set heartbeat.enabled true"
     if beat.has_expired(now()):

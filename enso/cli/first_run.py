@@ -20,6 +20,7 @@ def prepare(*, interactive: bool) -> bool:
     installed = [provider for provider in call("providers.list") if provider["path"]]
     if not installed:
         _say("No agent CLI was found on the PATH, so the offline agent will answer.")
+        home.offline.touch()
         return False
     provider = _choose(installed) if interactive else installed[0]
     agent = provider["suggested"]

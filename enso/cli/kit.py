@@ -100,7 +100,10 @@ def report_rows(
     for row in rows:
         cells = (row[pick] if isinstance(pick, str) else pick(row) for pick in columns.values())
         table.add_row(*(Text("" if cell is None else one_line(str(cell), 400)) for cell in cells))
-    return Console(width=None if sys.stdout.isatty() else 1000).print(table)
+    console = Console(width=None if sys.stdout.isatty() else 1000)
+    with console.capture() as drawn:
+        console.print(table)
+    return click.echo("\n".join(line.rstrip() for line in drawn.get().splitlines()))
 
 
 def describe_findings(findings: Sequence[Mapping[str, str]]) -> str:

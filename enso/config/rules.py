@@ -61,7 +61,7 @@ def problems(config: Config) -> Iterator[str]:
 
 def agent_problems(config: Config, agent: Agent) -> Iterator[str]:
     """Why this triple cannot run, wherever it was stated."""
-    if agent == OFFLINE and not config.providers and config.defaults is OFFLINE:
+    if agent == OFFLINE and config.defaults is OFFLINE:  # Only a home without config.json has it.
         return
     if agent.provider not in PROVIDERS:
         yield f"provider {agent.provider!r} is not one of {', '.join(PROVIDERS)}"

@@ -6,8 +6,10 @@ from urllib.parse import urlsplit
 import trio
 
 from enso.core.errors import EnsoError, check_size
+from enso.core.redact import keep_secret
 
 CONNECT_SECONDS = 5
+SILENCE_SECONDS = 30
 
 
 def is_loopback(url: str) -> bool:
@@ -17,27 +19,57 @@ def is_loopback(url: str) -> bool:
         return False
 
 
+def shown(url: str) -> str:
+    """An address without any credentials in it. A path comes back as it is."""
+    if "://" not in url:
+        return url
+    parts = urlsplit(url)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl()
+
+
 async def download(
-    url: str, limit: int, seconds: float, headers: Mapping[str, str] | None = None
+    url: str,
+    limit: int,
+    seconds: float,
+    headers: Mapping[str, str] | None = None,
+    *,
+    redirects: bool = False,
 ) -> bytes:
-    """GET over HTTPS, or over HTTP from this machine. A redirect is not followed."""
+    """GET over HTTPS, or over HTTP from this machine. No redirect may give up HTTPS."""
     import httpx  # Slow to import, and a cache often answers first.
+
+    async def stay_secure(request: httpx.Request) -> None:
+        if secure and request.url.scheme != "https":
+            raise EnsoError(f"{name} redirects to an address that is not HTTPS.")
 
     secure = url.startswith("https://")
     if not secure and not is_loopback(url):
         raise EnsoError(f"{url} is neither an HTTPS address nor on this machine.")
-    data, timeout = bytearray(), httpx.Timeout(seconds, connect=CONNECT_SECONDS)
+    keep_secret(urlsplit(url).password or "")
+    name, data = shown(url), bytearray()
+    client = httpx.AsyncClient(
+        verify=secure,
+        trust_env=secure,
+        timeout=httpx.Timeout(SILENCE_SECONDS, connect=CONNECT_SECONDS),
+        follow_redirects=redirects and secure,
+        event_hooks={"request": [stay_secure]},
+    )
     try:
         with trio.fail_after(seconds):
-            async with (
-                httpx.AsyncClient(verify=secure, trust_env=secure, timeout=timeout) as client,
-                client.stream("GET", url, headers=headers) as response,
-            ):
+            async with client, client.stream("GET", url, headers=headers) as response:
                 if response.status_code != 200:
-                    raise EnsoError(f"{url} answered with HTTP {response.status_code}.")
+                    raise EnsoError(f"{name} answered with HTTP {response.status_code}.")
                 async for chunk in response.aiter_bytes():
                     data += chunk
-                    check_size(url, len(data), limit)
-    except (httpx.HTTPError, httpx.InvalidURL, trio.TooSlowError) as error:
-        raise EnsoError(f"Cannot fetch {url} ({str(error) or 'it took too long'}).") from None
+                    check_size(name, len(data), limit)
+    except trio.TooSlowError:
+        raise EnsoError(f"Cannot fetch {name} (it took over {seconds:g} seconds).") from None
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise EnsoError(f"Cannot fetch {name} ({_cause(error)}).") from None
     return bytes(data)
+
+
+def _cause(error: BaseException) -> str:
+    """httpx leaves a TLS failure's own message several exceptions down."""
+    deeper = error.__cause__ or error.__context__
+    return str(error) or (_cause(deeper) if deeper else type(error).__name__)

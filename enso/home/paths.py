@@ -29,6 +29,7 @@ class Home:
         self.socket = self.runtime / "control.sock"
         self.service_lock = self.runtime / "service.lock"
         self.daemon = self.runtime / "daemon.json"
+        self.offline = self.runtime / "offline"  # Present while the offline agent is being tried.
         self.maintenance = self.runtime / "maintenance.json"
 
     @classmethod

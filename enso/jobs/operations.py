@@ -20,10 +20,6 @@ from enso.jobs.running import job_lock
 from enso.operations import Env, Nothing, operation
 
 MAX_PREVIEW = 1000
-NO_SERVICE = (
-    "No lasting Enso service is running, so this will not happen on time. "
-    "Start one: enso service install (or: enso serve)"
-)
 
 
 def _optional(description: str) -> Any:
@@ -199,8 +195,8 @@ def _changes(request: JobRequest) -> tuple[dict[str, object], dict[str, str]]:
 async def _saved(job: Job, env: Env) -> JobDetail:
     env.changed("jobs")
     detail = await _detail(job, env)
-    if job.header.enabled and env.mode != "serve":
-        return evolve(detail, warnings=[*detail.warnings, NO_SERVICE])
+    if job.header.enabled:
+        return evolve(detail, warnings=[*detail.warnings, *env.unattended])
     return detail
 
 

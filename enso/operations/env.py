@@ -100,6 +100,14 @@ class Env:
         """The configuration as of now. Each use rereads the file, so keep it for a whole turn."""
         return self.source.current()
 
+    @property
+    def unattended(self) -> list[str]:
+        """The warning for whoever schedules work, if no lasting service is there to do it."""
+        if self.mode == "serve":
+            return []
+        fix = "enso service install (or: enso serve)" if self.home.config.exists() else "enso serve"
+        return [f"No lasting Enso service is running, so this will not happen on time. Run: {fix}"]
+
     def changed(self, topic: str, key: str = "") -> None:
         """Wake whoever works on this, after committing the rows that say what to do.
 

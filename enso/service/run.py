@@ -46,6 +46,7 @@ async def service(env: Env, *, trial: bool = False) -> AsyncIterator[None]:
         prepare_home(home, refresh=True)
         write_launcher(home)
         if home.config.exists():
+            home.offline.unlink(missing_ok=True)
             install_bundled_jobs(home, env.config)
         if reaped := await processes.end_all(partial(lineage.orphans, str(home.root))):
             log.warning("Ended %d processes left by an earlier run", reaped)
@@ -62,7 +63,8 @@ def serve(home: Home, *, debug: bool, echo: bool) -> bool:
     """Run until a signal, the `restart` command or an update. Returns whether to start again."""
     admission, deadline = Admission(home), time.monotonic() + LOCK_PATIENCE
     while not admission.is_sealed:
-        config_text(home)  # The offline agent is for trying `enso chat`, not for a service.
+        if not home.offline.exists():  # A lost config.json must not bring the offline agent.
+            config_text(home)
         try:
             if not trio.run(_until_stopped, prepare(home, "serve", debug=debug, echo=echo)):
                 return False

@@ -119,6 +119,7 @@ async def unset_value(request: Unset, env: Env) -> Saved:
 
 def _saved(env: Env, config: Config) -> Saved:
     prepare_home(env.home)
+    env.home.offline.unlink(missing_ok=True)
     install_bundled_jobs(env.home, config)
     env.changed("config")
     advice = [evolve(finding, level="warning") for finding in remarks(env.home, config)]

@@ -10,6 +10,7 @@ from attrs import Factory, define, evolve, frozen
 from actors import Actor, ActorError, Child, Context, Keyed, Node, Ref, Reply, Supervisor
 from enso.core import lineage, processes
 from enso.core.errors import EnsoError
+from enso.home.log import tagged
 from enso.jobs.model import Result
 from enso.jobs.stages import StageRun
 from enso.operations import Env
@@ -33,7 +34,7 @@ class Work:
 
     async def perform(self) -> Result:
         async with self._busy:
-            with self.scope:
+            with self.scope, tagged(job=self.attempt.run.job.name):
                 return await self.attempt.perform()
         return Result("error", error=str(claims.Revoked(self.attempt.hold.task.ref)))
 

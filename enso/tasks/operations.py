@@ -71,8 +71,7 @@ async def act(
 async def add(request: Add, env: Env) -> View:
     origin = env.caller.origin
     task = await act(env, moves.add, request, origin.place if origin else None)
-    asleep = "No lasting service is running, so work may have to wait. Start one: enso serve"
-    return task | {"warnings": [] if env.mode == "serve" else [asleep]}
+    return task | {"warnings": env.unattended}
 
 
 @operation("tasks.edit")

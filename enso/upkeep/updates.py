@@ -8,6 +8,7 @@ from attrs import Factory, evolve, frozen
 
 from enso.core import lineage
 from enso.core.documents import to_json
+from enso.core.download import shown
 from enso.core.errors import EnsoError
 from enso.core.files import write_atomic
 from enso.core.locks import locked
@@ -186,7 +187,7 @@ def _standing(env: Env) -> Standing:
         state in (None, "running", "succeeded"),
         install is not None,
         install.version if install else version(),
-        feed.shown(install.feed) if install else None,
+        shown(install.feed) if install else None,
         env.admission.is_open,
         state,
         update.steps if update else [],

@@ -1,4 +1,5 @@
 import random
+from contextvars import ContextVar
 
 import pytest
 import trio
@@ -226,3 +227,17 @@ async def test_what_a_life_holds_is_released_before_the_next_begins(autojump_clo
         await ref.tell("crash")
         await ref.ask(Ask)
     assert events == ["taken", "released"] * 2
+
+
+async def test_a_keyed_actor_does_not_inherit_its_first_senders_context(autojump_clock):
+    sender, heard = ContextVar("sender", default="nobody"), []
+
+    async def look():
+        heard.append(sender.get())
+
+    keyed = Keyed("pool", lambda key: Recorder())
+    async with running(keyed):
+        sender.set("me")
+        await keyed.tell("key", look)
+        await trio.sleep(1)
+    assert heard == ["nobody"]

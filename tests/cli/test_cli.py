@@ -9,7 +9,7 @@ import pytest
 
 from enso.cli.main import enso as root
 from enso.home.paths import Home
-from tests.support.harness import ROOT
+from tests.support.harness import ROOT, until
 
 
 def commands(command=root, path="enso"):
@@ -109,6 +109,23 @@ def test_with_no_provider_the_offline_agent_answers_and_no_config_is_written(ens
     shutil.rmtree(enso.home.root)
     assert "no model" in enso.cli("chat", input="hello\n").stdout
     assert not enso.home.config.exists()
+
+
+def test_a_service_never_falls_back_to_the_offline_agent(enso):
+    enso.home.config.unlink()
+    assert "There is no" in enso.cli("serve", code=1).stderr
+
+
+@pytest.mark.slow
+def test_the_offline_agents_advice_works_and_its_reminder_outlives_it(enso):
+    config = enso.home.config.read_text()
+    enso.home.config.unlink()
+    assert enso.cli("chat", "remind me in 1 second to stretch").stdout.endswith("Run: enso serve\n")
+    enso.cli("chat", "remind me in 1 hour to rest")
+    enso.serve()
+    until(lambda: enso.json("heartbeat", "show", "HB-001")["state"] == "fulfilled")
+    enso.cli("config", "apply", "--file", "-", input=config)
+    assert enso.json("doctor")["ok"]
 
 
 def test_the_first_piped_chat_picks_an_installed_cli_in_its_safe_mode(enso):
