@@ -8,37 +8,33 @@ import os
 import signal
 import sys
 import tempfile
-from functools import partial
 from pathlib import Path
 
 import trio
 
+from enso.web import process
 from tests.demo import story
 from tests.demo.stage import staged
-from tests.support.harness import Enso
+from tests.support.harness import Enso, eventually
+
+SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
-async def show(enso, browser):
+async def show(enso, desktop):
+    """`desktop` is the environment to open a browser in, if one is wanted."""
     print("Building a sample home ...", flush=True)
     async with staged(enso, story.DAYS) as stage:
         await story.live(stage)
-        try:
-            viewer = await trio.to_thread.run_sync(partial(enso.json, "web", "start", "--port", 0))
-            print(
-                f"ENSO_HOME={enso.home.root}\nOpen {viewer['url']} (Ctrl-C ends the demo)",
-                flush=True,
-            )
-            if browser:
-                await trio.run_process(
-                    [sys.executable, "-m", "webbrowser", viewer["url"]], env=browser
-                )
-            await trio.sleep_forever()
-        finally:
-            enso.cli("web", "stop")
+        enso.spawn("web", "start", "--foreground", "--port", 0)
+        url = await eventually(lambda: process.find(enso.home).url)
+        print(f"ENSO_HOME={enso.home.root}\nOpen {url} (Ctrl-C ends the demo)", flush=True)
+        if desktop:
+            await trio.run_process([sys.executable, "-m", "webbrowser", url], env=desktop)
+        await trio.sleep_forever()
 
 
 async def until_signalled(*args):
-    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
+    with trio.open_signal_receiver(*SIGNALS) as signals:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(show, *args)
             await anext(signals)
@@ -48,7 +44,13 @@ async def until_signalled(*args):
 with tempfile.TemporaryDirectory(prefix="enso-demo-") as scratch:
     sample, own = Enso(Path(scratch).resolve()), dict(os.environ)
     has_screen = sys.platform == "darwin" or own.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}
+    wants_browser = has_screen and "--no-open" not in sys.argv
+    for number in SIGNALS:  # A second Ctrl-C must not cut the tidying short.
+        signal.signal(number, lambda *_: None)
     logging.disable()  # The story's failures are meant.
     os.environ.clear()
     os.environ.update(sample.environ)
-    trio.run(until_signalled, sample, own if has_screen and "--no-open" not in sys.argv else None)
+    try:
+        trio.run(until_signalled, sample, own if wants_browser else None)
+    finally:
+        sample.close()

@@ -12,6 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 from starlette.routing import compile_path
 
 from enso.web.app import PAGES
+from enso.web.markdown import is_image
 from tests.support.harness import PATIENCE, ROOT
 
 pytestmark = pytest.mark.real
@@ -67,7 +68,8 @@ def test_every_page_is_reached_by_links_and_fits(page, width, height):
     page.set_viewport_size({"width": width, "height": height})
     links, drawn = ["/", "/projects/GJ/backlog", "/knowledge?q=spring", "/memory?q=boiler"], []
     for link in links:  # The list grows as the loop runs.
-        if drawn.count(route := route_of(link)) >= EACH_KIND and "knowledge" not in route:
+        route = route_of(link)
+        if is_image(link) or (drawn.count(route) >= EACH_KIND and "knowledge" not in route):
             assert page.request.get(link).status == 200, link
             continue
         assert page.goto(link).status == 200, link
