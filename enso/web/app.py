@@ -19,6 +19,7 @@ from enso.store.database import StorageError
 from enso.web.guard import guarded
 from enso.web.pages import beats, health, jobs, knowledge, memory, tasks, today, workspaces
 from enso.web.site import Site
+from enso.web.templating import templates
 from enso.web.visit import Missing, Mistyped, Visit
 
 Handler = Callable[..., Response]
@@ -74,11 +75,16 @@ PAGES: dict[str, Handler] = {
 async def application(home: Home) -> AsyncIterator[ASGIApp]:
     async with trio.open_nursery() as nursery:
         site = Site(home, nursery)
-        nursery.start_soon(
-            partial(trio.to_thread.run_sync, site.knowledge.warm, abandon_on_cancel=True)
-        )
+        nursery.start_soon(partial(trio.to_thread.run_sync, _warm, site, abandon_on_cancel=True))
         yield guarded(Router([Route(path, _endpoint(site, page)) for path, page in PAGES.items()]))
         nursery.cancel_scope.cancel()
+
+
+def _warm(site: Site) -> None:
+    """Do now what the first visitor would otherwise wait for."""
+    for name in templates.list_templates():
+        templates.get_template(name)
+    site.knowledge.warm()
 
 
 def _endpoint(site: Site, page: Handler) -> Callable[[Request], Awaitable[Response]]:

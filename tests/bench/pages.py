@@ -111,6 +111,7 @@ async def fill(enso):
 def measure(client, viewer, path):
     """Milliseconds: the first answer, the median of the next, and the viewer's CPU for each."""
     walls = []
+    time.sleep(5 if path.startswith("/knowledge?") else 0)  # So that the first has to scan again.
     for repeat in range(REPEATS + 1):
         if repeat == 1:
             cpu = sum(viewer.cpu_times()[:2])

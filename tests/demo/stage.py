@@ -69,7 +69,6 @@ class Stage:
         self.enso.env.changed("tick")
         sql = "SELECT 1 FROM _enso_runs WHERE job = ? AND slot = ? AND ended_at IS NOT NULL"
         await eventually(lambda: self.enso.sql(sql, name, int(slot.timestamp() * 1000)))
-        await self.played()
 
 
 @asynccontextmanager

@@ -4,6 +4,8 @@ from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 
+import trio
+
 from enso.core.errors import EnsoError
 from enso.core.times import now
 from tests.support.harness import eventually
@@ -102,7 +104,6 @@ async def schedule(stage):
 
 
 async def first_week(stage):
-    call = stage.call
     await stage.ago(days=12, hours=3)
     await stage.talk(
         "The boiler shows F22 again. What did we do last time?",
@@ -117,11 +118,14 @@ async def first_week(stage):
         "I will check the account each day, and tell you when the **€49** arrives.",
     )
     await _episode(stage, "Kettle returned", "A refund of €49 is due within two weeks.")
-    reminder = await _beat(stage, "Book the boiler service", "It is booked.", at=_in(hours=2))
-    await call("beats.action", ref=reminder, key="booking-email")
-    await call("beats.action_result", ref=reminder, key="booking-email", status="succeeded")
-    stage.cue(run='enso heartbeat complete "$ENSO_BEAT" --message "Booked for the 9th, at 10:00."')
-    await stage.ago(days=9, hours=21, minutes=59)
+    email = '"$ENSO_BEAT" booking-email'
+    stage.cue(
+        run=f"enso heartbeat action {email};"
+        f"enso heartbeat action-result {email} --status succeeded;"
+        'enso heartbeat complete "$ENSO_BEAT" --message "Booked for the 9th, at 10:00."'
+    )
+    await _beat(stage, "Book the boiler service", "It is booked.", at=_in(seconds=2))
+    await trio.sleep(2)
     stage.enso.env.changed("tick")
     await stage.played()
 

@@ -1,5 +1,6 @@
 """The knowledge reader. An address is looked up among the files a scan found, never on disk."""
 
+import math
 from functools import partial
 
 from attrs import evolve
@@ -17,6 +18,7 @@ from enso.web.visit import Missing, Mistyped, Visit
 # An SVG opened on its own is a document, and could run scripts as this site.
 _INERT = {"Content-Security-Policy": "sandbox; default-src 'none'; style-src 'unsafe-inline'"}
 _SAME_PAGE_SECONDS = 2  # A note's images are asked for just after it, and need no scan each.
+_SEARCH_SECONDS, _MANY_FILES = 5, 1000
 
 
 def start(visit: Visit) -> Response:
@@ -29,13 +31,15 @@ def entry(visit: Visit, path: str) -> Response:
     known = index.current(_SAME_PAGE_SECONDS).get(root, path) if is_image(path) else None
     if known:
         return _picture(known)
+    if query := visit.query("q"):
+        # The page with the search box has just made a scan, and a large library's is slow.
+        files = len(index.current(math.inf).files)
+        return _search(visit, index.current(_SEARCH_SECONDS if files > _MANY_FILES else 0), query)
     library = index.current()
     if file := library.get(root, path):
         return _picture(file) if is_image(path) else _file(visit, library, file)
     if root not in library.roots and root != SHARED:
         raise Missing("knowledge root")
-    if query := visit.query("q"):
-        return _search(visit, library, query)
     return _folder(visit, library, root, path)
 
 
