@@ -60,7 +60,7 @@ async def test_a_broken_config_is_shown_on_pages_that_still_work(enso, viewer):
     ("spoil", "told"),
     [
         (lambda enso: enso.sql(f"PRAGMA user_version = {max(migrations()) + 1}"), "newer"),
-        (lambda enso: enso.sql("PRAGMA user_version = 1"), "older"),
+        (lambda enso: enso.sql(f"PRAGMA user_version = {max(migrations()) - 1}"), "older"),
         (lambda enso: enso.home.db.write_bytes(b"not a database" * 99), "cannot use its database"),
     ],
 )
