@@ -3,7 +3,9 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.bot_api import BotApi
 from tests.support.harness import Enso
+from tests.support.slack_api import SlackApi
 
 settings.register_profile(
     "seeded",
@@ -27,3 +29,17 @@ def enso(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(made.user_home))
     yield made
     made.close()
+
+
+@pytest.fixture
+def bot(enso):
+    with BotApi() as api:
+        enso.configure(**api.config())
+        yield api
+
+
+@pytest.fixture
+def slack(enso):
+    with SlackApi() as api:
+        enso.configure(**api.config())
+        yield api

@@ -1,14 +1,5 @@
-import pytest
-
-from tests.support.bot_api import TOKEN, BotApi
+from tests.support.bot_api import TOKEN
 from tests.support.harness import eventually, is_running, until
-
-
-@pytest.fixture
-def bot(enso):
-    with BotApi() as api:
-        enso.configure(**api.config())
-        yield api
 
 
 async def test_a_message_is_answered_once_and_strangers_are_ignored(enso, bot):

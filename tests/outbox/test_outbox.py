@@ -10,24 +10,10 @@ from enso.outbox.notices import notify
 from tests.support.bot_api import BotApi
 from tests.support.chat_server import DROP, LOSE_ANSWER
 from tests.support.harness import eventually
-from tests.support.slack_api import GENERAL, SlackApi
+from tests.support.slack_api import GENERAL
 
 OWNER = Place("telegram", "42")
 THREE_PARTS = "\n\n".join(letter * 3000 for letter in "abc")
-
-
-@pytest.fixture
-def bot(enso):
-    with BotApi() as api:
-        enso.configure(**api.config())
-        yield api
-
-
-@pytest.fixture
-def slack(enso):
-    with SlackApi() as api:
-        enso.configure(**api.config())
-        yield api
 
 
 async def test_the_place_is_to_then_the_beats_then_the_origin_then_notify(enso, bot):

@@ -12,17 +12,9 @@ import pytest
 
 from actors import Child, Supervisor
 from enso.home.paths import Home
-from tests.support.bot_api import BotApi
 from tests.support.harness import eventually, is_running, until
 
 WAIT = "RUN: while [ ! -e go ]; do sleep 0.05; done; echo first"
-
-
-@pytest.fixture
-def bot(enso):
-    with BotApi() as api:
-        enso.configure(**api.config())
-        yield api
 
 
 def write_job(enso, schedule, extra=""):

@@ -10,7 +10,6 @@ import pytest
 
 from enso.upkeep.runtime import Runtime
 from enso.upkeep.staging import find_uv
-from tests.support.bot_api import BotApi
 from tests.support.harness import until
 from tests.upkeep.releases import NEXT_SCHEMA, build_all, copy_source, network
 
@@ -33,13 +32,6 @@ def runtime(enso, feeds):
     enso.cli("chat", "SAY: first")
     enso.sql("CREATE TABLE mine AS SELECT 'precious' AS x")
     return Runtime(enso.home)
-
-
-@pytest.fixture
-def bot(enso):
-    with BotApi() as api:
-        enso.configure(**api.config())
-        yield api
 
 
 def publish(enso, feed):
