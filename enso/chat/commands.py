@@ -37,7 +37,7 @@ def stop(db: apsw.Connection, turn: ChatTurn, config: Config) -> Result:
     turns = store.open_turns(db, turn.conversation)
     running = next((each.id for each in turns if each.state == "running"), None)
     for each in turns:
-        store.close_turn(db, each.id, "stopped" if each.id == running else "dropped")
+        store.abandon(db, each, "stopped" if each.id == running else "dropped")
     said = ["Stopped." if running else "Nothing is running."]
     if dropped := len(turns) - bool(running):
         said.append(f"Dropped {count(dropped, 'queued message')}.")
@@ -99,8 +99,8 @@ def model(db: apsw.Connection, turn: ChatTurn, config: Config) -> Result:
 def _choices(config: Config) -> str:
     lines = [
         f"- `{name}`: "
-        + (", ".join(f"`{each}`" for each in settings.models) or "any of its models")
-        for name, settings in config.providers.items()
+        + (", ".join(f"`{each}`" for each in config.provider(name).models) or "any of its models")
+        for name in config.provider_names
     ]
     if not lines:
         return "No provider is set up yet."

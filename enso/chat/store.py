@@ -74,6 +74,12 @@ def close_turn(db: apsw.Connection, id: int, state: str) -> bool:
     return db.changes() > 0
 
 
+def abandon(db: apsw.Connection, turn: ChatTurn, state: str) -> None:
+    """End a turn that gets no answer. Memory takes its request, or it could not be forgotten."""
+    close_turn(db, turn.id, state)
+    capture(db, turn.id, turn.workspace, turn.message, "")
+
+
 def interrupt(db: apsw.Connection, conversation: str) -> list[str]:
     """Close a turn that lost its runner. It may have acted, so it is reported and never rerun.
 
@@ -81,13 +87,12 @@ def interrupt(db: apsw.Connection, conversation: str) -> list[str]:
     """
     lost = [turn for turn in open_turns(db, conversation, 1) if turn.state == "running"]
     for turn in lost:
-        close_turn(db, turn.id, "interrupted")
+        abandon(db, turn, "interrupted")
         notice = (
             f"I was interrupted while working on “{one_line(turn.message.text, 80)}”, and may "
             "have done part of it. Send `!retry` to run it again."
         )
         outbox.add_reply(db, turn.message.origin.place, notice, turn.id)
-        capture(db, turn.id, turn.workspace, turn.message, "")
     return [turn.message.origin.place.chat for turn in lost]
 
 

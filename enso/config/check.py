@@ -35,7 +35,8 @@ def remarks(home: Home, config: Config) -> Iterator[Finding]:
             yield Finding("error", "config", problem, f"Run: enso workspace create {name}")
     secrets, unreadable = read_secrets(home)
     yield from (Finding("warning", "secrets", problem, "Edit that file.") for problem in unreadable)
-    for name, settings in config.providers.items():
+    for name in config.provider_names:
+        settings = config.provider(name)
         if not shutil.which(program := os.path.expanduser(settings.path or name)):
             fix = f"Install it, or run: enso config set providers.{name}.path PATH"
             yield Finding("warning", "providers", f"{program} is not on the PATH", fix)
@@ -45,6 +46,10 @@ def remarks(home: Home, config: Config) -> Iterator[Finding]:
                 f"""To keep it from {name}: enso config set providers.{name}.withhold '["{key}"]'"""
             )
             yield Finding("warning", "secrets", problem, fix)
-    if (telegram := config.transports.telegram) and not telegram.allowed_users:
+    for name in ("slack", "telegram"):
+        if blank := [key for key, token in config.transports.tokens(name).items() if not token]:
+            problem = f"transports.{name}.{blank[0]} is empty, so {name.title()} is off"
+            yield Finding("warning", "config", problem, "Fill it in, or run: enso setup")
+    if (telegram := config.transports.enabled("telegram")) and not telegram.allowed_users:
         problem = "transports.telegram.allowed_users is empty, so Telegram answers nobody"
         yield Finding("warning", "config", problem, "Pair your account: enso connect start")

@@ -36,6 +36,16 @@ class TransportSettings:
     slack: SlackSettings | None = None
     telegram: TelegramSettings | None = None
 
+    def tokens(self, name: str) -> dict[str, str]:
+        settings = getattr(self, name)
+        keys = ("bot_token", "app_token")
+        return {key: getattr(settings, key) for key in keys if hasattr(settings, key)}
+
+    def enabled(self, name: str) -> SlackSettings | TelegramSettings | None:
+        """A platform's settings. While a token is blank, as in a template, the platform is off."""
+        settings = getattr(self, name, None)
+        return settings if settings and all(self.tokens(name).values()) else None
+
 
 @frozen
 class ProviderSettings:
@@ -126,9 +136,15 @@ class Config:
     def notify(self) -> Place | None:
         """Where a message goes when nothing says where: Slack's `notify`, else Telegram's."""
         for name in ("slack", "telegram"):
-            if (settings := getattr(self.transports, name)) and settings.notify:
+            if (settings := self.transports.enabled(name)) and settings.notify:
                 return Place.parse(f"{name}:{settings.notify.removeprefix(name + ':')}")
         return None
+
+    @property
+    def provider_names(self) -> list[str]:
+        """The providers that are set up: those with settings, if only in one workspace."""
+        local = [name for workspace in self.workspaces.values() for name in workspace.providers]
+        return list(dict.fromkeys([*self.providers, *local]))
 
     def workspace(self, name: str) -> WorkspaceSettings:
         return self.workspaces.get(name) or WorkspaceSettings()

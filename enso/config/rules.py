@@ -65,11 +65,11 @@ def agent_problems(config: Config, agent: Agent) -> Iterator[str]:
         return
     if agent.provider not in PROVIDERS:
         yield f"provider {agent.provider!r} is not one of {', '.join(PROVIDERS)}"
-    elif agent.provider not in config.providers:
+    elif agent.provider not in config.provider_names:
         yield f"provider {agent.provider} is not set up; add it under providers in config.json"
     elif not agent.model.strip() or not agent.effort.strip() or agent.model.startswith("-"):
         yield "an agent needs a provider, a model and an effort"
-    elif (models := config.providers[agent.provider].models) and agent.model not in models:
+    elif (models := config.provider(agent.provider).models) and agent.model not in models:
         listed = ", ".join(models)
         yield f"model {agent.model!r} is not in providers.{agent.provider}.models ({listed})"
     if problem := effort_problem(agent):
@@ -102,10 +102,10 @@ def _provider_names(path: str, names: Iterable[str]) -> Iterator[str]:
 
 
 def _transports(config: Config) -> Iterator[str]:
-    for name, tokens in (("slack", ["bot_token", "app_token"]), ("telegram", ["bot_token"])):
+    for name in ("slack", "telegram"):
         if settings := getattr(config.transports, name):
-            for token in tokens:
-                if not re.fullmatch(r"[!-~]+", getattr(settings, token)):
-                    yield f"transports.{name}.{token}: needs the token, without spaces"
+            for key, token in config.transports.tokens(name).items():
+                if not re.fullmatch(r"[!-~]*", token):
+                    yield f"transports.{name}.{key}: needs the token, without spaces"
             if not re.match(r"https?://[^/\s]", settings.api_url):
                 yield f"transports.{name}.api_url: expected an http or https address"

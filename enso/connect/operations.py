@@ -57,7 +57,7 @@ class Finish:
 async def start(request: Start, env: Env) -> Progress:
     home, platform = env.home, request.transport or _platform(request, env)
     keys = _keys(platform, request, env)
-    if env.mode == "serve" and getattr(env.config.transports, platform):
+    if env.mode == "serve" and env.config.transports.enabled(platform):
         raise EnsoError(
             f"The running service receives {platform} messages and would take the code.",
             hint="Stop it while you pair: enso service stop",
@@ -112,7 +112,7 @@ async def finish(request: Finish, env: Env) -> Progress:
 def _platform(request: Start, env: Env) -> Platform:
     if request.bot_token:
         return "slack" if request.bot_token.strip().startswith("xox") else "telegram"
-    return "slack" if env.config.transports.slack else "telegram"
+    return "slack" if env.config.transports.enabled("slack") else "telegram"
 
 
 def _keys(platform: Platform, request: Start, env: Env) -> dict[str, str]:

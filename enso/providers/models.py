@@ -137,7 +137,7 @@ def _pairs(
     makers: dict[str, Any], config: Config, configured: set[tuple[str, str]], everything: bool
 ) -> Iterator[tuple[str, str]]:
     """Each provider to list, with a maker whose models it takes."""
-    in_use = {*config.providers, *(provider for provider, _ in configured)} - {"offline"}
+    in_use = {*config.provider_names, *(provider for provider, _ in configured)} - {"offline"}
     yield from (pair for pair in _MAKERS.items() if everything or not in_use or pair[0] in in_use)
     if everything or "opencode" in in_use:
         named = {model.partition("/")[0] for name, model in configured if name == "opencode"}

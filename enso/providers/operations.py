@@ -30,7 +30,7 @@ async def list_providers(request: Nothing, env: Env) -> list[ProviderReport]:
         ProviderReport(
             name,
             CATALOG[name].title,
-            name in config.providers,
+            name in config.provider_names,
             shutil.which(os.path.expanduser(config.provider(name).path or name)),
             config.provider(name).models,
             Agent(name, CATALOG[name].suggested_model, "high"),

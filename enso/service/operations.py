@@ -3,7 +3,7 @@
 import os
 from datetime import datetime
 
-from attrs import Factory, frozen
+from attrs import Factory, evolve, frozen
 
 from actors import Snapshot, Supervisor
 from enso.chat import store as chat
@@ -12,7 +12,7 @@ from enso.jobs.overview import last_tick
 from enso.operations import Env, Nothing, operation
 from enso.outbox import store as outbox
 from enso.transports.base import Health
-from enso.transports.hub import Transports
+from enso.transports.hub import REMOTE, Transports
 
 
 @frozen
@@ -48,6 +48,19 @@ async def status(request: Nothing, env: Env) -> Status:
         health,
         turns,
         waiting,
-        tree.snapshot(),
+        _with_receivers(tree.snapshot(), health),
         tick,
     )
+
+
+def _with_receivers(tree: Snapshot, health: dict[str, Health]) -> Snapshot:
+    """A receiver's task also runs while it waits for a token or a network, so say which it is."""
+
+    def described(node: Snapshot) -> Snapshot:
+        if node.name not in REMOTE or node.state != "running":
+            return node
+        if node.name not in health:
+            return evolve(node, state="not configured")
+        return node if health[node.name].receiving else evolve(node, state="not receiving")
+
+    return evolve(tree, children=tuple(map(described, tree.children)))

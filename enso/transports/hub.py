@@ -31,7 +31,7 @@ class Transports:
         return self._built[name]
 
     def settings(self, name: str) -> Any:
-        if not (settings := getattr(self._env.config.transports, name, None)):
+        if not (settings := self._env.config.transports.enabled(name)):
             raise NobodyThere(f"{name.title()} is not configured.", hint="Run: enso setup")
         return settings
 
@@ -51,7 +51,7 @@ class Transports:
 
     def health(self) -> dict[str, Health]:
         settings = self._env.config.transports
-        names = ["terminal", *(name for name in REMOTE if getattr(settings, name))]
+        names = ["terminal", *(name for name in REMOTE if settings.enabled(name))]
         return {name: self.get(name).health for name in names}
 
     async def aclose(self) -> None:
@@ -71,9 +71,8 @@ class Transports:
 
 
 def _account(config: Config, name: str) -> tuple[str, ...]:
-    settings = getattr(config.transports, name)
-    keys = ("api_url", "bot_token", "app_token")
-    return tuple(getattr(settings, key, "") for key in keys) if settings else ()
+    settings = config.transports.enabled(name)
+    return (settings.api_url, *config.transports.tokens(name).values()) if settings else ()
 
 
 @asynccontextmanager

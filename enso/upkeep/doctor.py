@@ -167,7 +167,7 @@ class Examination:
 
     def transports(self) -> Findings:
         assert self.config
-        for name in (name for name in REMOTE if getattr(self.config.transports, name)):
+        for name in (name for name in REMOTE if self.config.transports.enabled(name)):
             daemon, health = self.runtime.daemon(), self.health.get(name)
             if not daemon or daemon.mode != "serve":
                 problem = f"{name} is configured, but nothing receives from it"

@@ -5,6 +5,7 @@ import pytest
 import trio
 
 from enso.chat.turn import Answering
+from tests.memory.support import on_disk
 from tests.support.harness import eventually, is_running
 
 
@@ -51,6 +52,16 @@ async def test_stop_ends_a_child_that_ignores_term_drops_the_queue_and_keeps_the
     assert not is_running(pid)
     assert len({call["session"] for call in enso.calls()}) == 1
     assert "never" not in replies(enso)
+
+
+async def test_a_message_that_stop_dropped_can_be_forgotten(enso):
+    async with enso.running():
+        await say(enso, "SLEEP: 300")
+        await say(enso, "The pin is zwqxkv")
+        await enso.ask("!stop")
+        (dropped,) = (await enso.call("memory.search", query="pin"))["items"]
+        await enso.call("memory.forget", id=dropped["id"])
+        assert b"qxkv" not in on_disk(enso)
 
 
 async def test_a_restart_reports_the_running_turn_runs_the_queue_and_retry_runs_it_again(enso):

@@ -71,6 +71,26 @@ def test_ids_may_be_numbers():
     assert str(config.notify) == "telegram:123"
 
 
+async def test_a_platform_with_a_blank_token_is_off_and_status_says_so(enso, bot):
+    enso.configure(transports={"slack": {"bot_token": "xoxb-1", "app_token": "", "notify": "C01"}})
+    enso.configure(transports={"telegram": {"notify": 42}})
+    async with enso.running():
+        (remark,) = (await enso.call("service.settings.check"))["findings"]
+        assert (await enso.call("outbox.send", text="x"))["to"] == "telegram:42"
+        status = await enso.call("service.status")
+    assert remark["message"] == "transports.slack.app_token is empty, so Slack is off"
+    assert list(status["transports"]) == ["terminal", "telegram"]
+    states = {node["name"]: node["state"] for node in status["tree"]["children"]}
+    assert states["slack"] == "not configured"
+
+
+def test_a_provider_may_be_set_up_in_a_workspace_alone():
+    codex = {"provider": "codex", "model": "m", "effort": "high"}
+    meteor = {"agent": codex, "providers": {"codex": {"args": []}}}
+    config = validate(MINIMAL | {"workspaces": {"meteor": meteor}})
+    assert config.provider_names == ["claude", "codex"]
+
+
 KEYS = st.sampled_from(["agent", "providers", "claude", "projects", "stages", "timezone", "x"])
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=4),
