@@ -58,12 +58,12 @@ def list_projects() -> None:
 @click.option("--setup", help="A command to run in each new worktree.")
 @click.option("--copy", multiple=True, help="An untracked path to copy into each. Repeatable.")
 @json_option
-def add(stages: str, copy: tuple[str, ...], **settings: Any) -> None:
+def add(stages: str, **settings: Any) -> None:
     """Add a project, and a job for each stage that is not human.
 
     Example: enso project add BLOG --name Blog --workspace default --stages draft,approve:human
     """
-    made = call("tasks.projects.add", stages=stages.split(","), copy=list(copy), **settings)
+    made = call("tasks.projects.add", stages=stages.split(","), **settings)
     report(made, describe(made))
 
 

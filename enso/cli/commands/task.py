@@ -17,11 +17,7 @@ force_option = click.option(
     "--force", is_flag=True, help="Skip the checks and stop any run. Only at a terminal."
 )
 after_option = click.option(
-    "--after",
-    multiple=True,
-    callback=lambda _ctx, _param, refs: list(refs),
-    metavar="REF",
-    help="Wait until this task is done. Repeatable.",
+    "--after", multiple=True, metavar="REF", help="Wait until this task is done. Repeatable."
 )
 
 
