@@ -9,7 +9,7 @@ from attrs import frozen
 from enso.config.projects import Check
 from enso.core.times import now
 from enso.operations import Env
-from enso.tasks import claims
+from enso.tasks import claims, litter
 from enso.tasks.git import Git, Status, some
 from enso.tasks.hold import Hold
 from enso.tasks.model import Evidence, Task, Worktree
@@ -66,10 +66,9 @@ async def judge(hold: Hold) -> Verdict:
         return Verdict("unapproved", before.commit, reason)
     if not checks:
         return Verdict("passed", before.commit)
-    verdict = await _run(hold, checks, before.commit)
+    async with litter.cleared(git):
+        verdict = await _run(hold, checks, before.commit)
     after = await git.status()
-    if after.untracked:  # The tree was clean, so these are the checks' own leavings.
-        await git.run("clean", "--force", "-d")
     if after.changed or (after.commit, after.branch) != (before.commit, before.branch):
         what = some(after.changed) or "the commit"
         spoiled = (

@@ -70,11 +70,12 @@ async def _undo(git: Git, tree: Worktree) -> None:
 
 async def _fast_forward(hold: Hold, repo: Git, tree: Worktree, base: str, commit: str) -> None:
     checkout = await repo.checkout_of(tree.base) if commit != base else None
-    if checkout and (dirty := (await Git(hold.env, checkout).status()).dirty):
+    # A stray untracked file is no reason to wait: the merge refuses if one is in its way.
+    if checkout and (changed := (await Git(hold.env, checkout).status()).changed):
         raise EnsoError(
             f"{checkout}, where {tree.base} is checked out, has uncommitted changes: "
-            f"{some(dirty)}.",
-            hint="Enso does not touch a dirty checkout. Commit, stash or ignore them.",
+            f"{some(changed)}.",
+            hint="Enso does not touch a dirty checkout. Commit or stash them.",
         )
     await hold.change(
         ("landing", f"{commit[:12]} on {tree.base}, from {base[:12]}"), landing=commit

@@ -10,6 +10,7 @@ from attrs import evolve
 from enso.config.projects import Project
 from enso.core.errors import EnsoError
 from enso.operations import Env
+from enso.tasks import litter
 from enso.tasks.git import Git
 from enso.tasks.hold import Hold
 from enso.tasks.model import Task, Worktree
@@ -54,6 +55,7 @@ async def prepare(hold: Hold) -> Worktree:
         await hold.change(worktree=(tree := evolve(tree, state="ready")))
     if not (tree.path / ".git").is_file():  # Git would find the main checkout above it instead.
         raise EnsoError(f"{tree.path} is no longer a Git worktree.", hint="Move it out of the way.")
+    await litter.set_aside(hold, tree)
     return tree
 
 

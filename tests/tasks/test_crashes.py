@@ -39,7 +39,8 @@ async def test_a_kill_loses_nothing_lands_once_and_accepts_nothing_unchecked(ens
             [ -d .git ] && {at} before-update; exit 0""",
         "post-merge": f"{at} after-update",
     }
-    command = f"sh check.sh && if [ -e hours.txt ]; then {at} recheck; else {at} check; fi"
+    command = f"""mkdir -p cache && touch cache/litter && sh check.sh &&
+        if [ -e hours.txt ]; then {at} recheck; else {at} check; fi"""
     async with enso.offline():
         await shop.project(
             [
@@ -88,3 +89,5 @@ async def test_a_kill_loses_nothing_lands_once_and_accepts_nothing_unchecked(ens
     assert {"accept", "done", "teardown"} <= set(reached)
     assert len(enso.calls()) == (2 if step in ("edit", "submit") else 1)
     assert reached.count("recheck") == (2 if step in ("recheck", "before-update") else 1)
+    set_aside = list(shop.repo.glob(".git/enso/set-aside/EN-001-*/cache/litter"))
+    assert len(set_aside) == (step in ("check", "recheck"))

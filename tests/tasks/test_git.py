@@ -1,9 +1,11 @@
 """Worktrees, integration, hooks and the sweep, driven by `job run` with the service down."""
 
 import pytest
+import trio
 
 from enso.core.errors import EnsoError
 from enso.tasks import tending
+from tests.support.harness import eventually
 from tests.tasks.shop import CHAT
 
 CHECK = {"name": "test", "command": "sh check.sh"}
@@ -55,6 +57,20 @@ async def test_a_dirty_checkout_is_never_touched(enso, shop):
     assert not (shop.repo / "new.txt").exists()
 
 
+async def test_an_untracked_file_stops_a_landing_only_when_it_is_in_the_way(enso, shop):
+    async with enso.offline():
+        await built(shop)
+        (shop.repo / "new.txt").write_text("mine\n")
+        await shop.run("land")
+        assert "new.txt" in (await shop.show())["block"]["reason"]
+        assert "Coffee" not in shop.subjects()
+        (shop.repo / "new.txt").rename(shop.repo / "notes.txt")
+        await shop.move("resume")
+        await shop.run("land")
+    assert shop.subjects()[0] == "Coffee"
+    assert (shop.repo / "notes.txt").read_text() == "mine\n"
+
+
 async def test_what_breaks_only_after_the_rebase_goes_back_and_does_not_land(enso, shop):
     async with enso.offline():
         await built(shop, [BUILD | {"checks": [CHECK]}, LAND | {"return_to": "build"}])
@@ -87,6 +103,18 @@ async def test_a_check_may_leave_litter_but_not_edit_the_candidate_or_hang(
         await built(shop, [BUILD | {"checks": [check]}, LAND])
     assert shop.stages() == {"EN-001": stage}
     assert not (shop.worktree() / "cache.tmp").exists()
+
+
+async def test_a_check_that_is_stopped_leaves_no_litter(enso, shop):
+    check = {"name": "test", "command": "touch cache.tmp; sleep 300"}
+    async with enso.offline():
+        await shop.project([BUILD | {"checks": [check]}, LAND])
+        await shop.add()
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(shop.run, "build")
+            await eventually((shop.worktree() / "cache.tmp").exists)
+            nursery.cancel_scope.cancel()
+    assert shop.git("status", "--porcelain", cwd=shop.worktree()) == ""
 
 
 async def test_a_persons_advance_needs_the_same_evidence_unless_forced(enso, shop):
