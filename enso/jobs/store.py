@@ -115,6 +115,12 @@ def alert_place(db: apsw.Connection, id: int) -> Place | None:
     return Place.parse(place) if place else None
 
 
+def spare_alert(db: apsw.Connection, id: int, told: Place) -> None:
+    """A run owes no alert to a chat that has been told of its failure already."""
+    if (place := alert_place(db, id)) and place.chat == told.chat:
+        db.execute("UPDATE _enso_runs SET notify = NULL WHERE id = ?", (id,))
+
+
 def abandoned(db: apsw.Connection) -> list[int]:
     """The open runs whose process has died."""
     rows = db.execute("SELECT id, owner FROM _enso_runs WHERE ended_at IS NULL")
