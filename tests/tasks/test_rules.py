@@ -44,8 +44,7 @@ class Board(RuleBasedStateMachine):
         self.db = apsw.Connection(":memory:")
         self.db.convert_binding = bind
         for path in migrations().values():
-            if path.stem.endswith(("chat", "outbox", "tasks")):
-                self.db.execute(path.read_text()).fetchall()
+            self.db.execute(path.read_text()).fetchall()
         self.tasks, self.runs, self.last_run = [], {}, 0
 
     def do(self, who, fn, *args):
