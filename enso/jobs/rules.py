@@ -1,5 +1,6 @@
 """What makes a JOB.md valid. Each problem starts with the key it is about."""
 
+import re
 from collections.abc import Iterator
 from zoneinfo import ZoneInfo
 
@@ -9,7 +10,6 @@ from enso.config.model import Config
 from enso.config.rules import agent_problems, zone_problem
 from enso.core.errors import EnsoError
 from enso.core.schedule import Schedule
-from enso.core.text import KEBAB
 from enso.home.paths import Home
 from enso.jobs.model import Header
 
@@ -21,6 +21,7 @@ _RANGES = {
     "misfire_grace_seconds": (0, 366 * 86_400),
     "max_followups": (0, 100),
 }
+_GROUP = re.compile(r"\w[\w.-]{0,63}", re.ASCII)  # It names a lock file.
 _TRIPLE = ("provider", "model", "effort")
 
 
@@ -46,8 +47,8 @@ def problems(header: Header, prompt: str, home: Home, config: Config) -> Iterato
     for key, (least, most) in _RANGES.items():
         if not least <= getattr(header, key) <= most:
             yield f"{key}: must be from {least} to {most:,}"
-    if (group := header.concurrency_group) and not (KEBAB.fullmatch(group) and len(group) <= 64):
-        yield "concurrency_group: use up to 64 lowercase letters, digits and hyphens"
+    if (group := header.concurrency_group) and not _GROUP.fullmatch(group):
+        yield "concurrency_group: use up to 64 letters, digits, dots, hyphens and underscores"
 
 
 def needs_agent(header: Header, config: Config) -> bool:

@@ -1,5 +1,6 @@
 """Preparing a home, and reading and changing its config.json."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -61,7 +62,10 @@ class Unset:
 
 @operation("service.settings.init", needs_db=False)
 async def init(request: Nothing, env: Env) -> Prepared:
-    return Prepared(True, env.home.root, prepare_home(env.home), env.home.config.exists())
+    created = prepare_home(env.home)
+    with suppress(EnsoError):  # A broken config.json is for `config check` to explain.
+        install_bundled_jobs(env.home, env.config)
+    return Prepared(True, env.home.root, created, env.home.config.exists())
 
 
 @operation("service.settings.begin", needs_db=False)

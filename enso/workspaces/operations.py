@@ -42,11 +42,12 @@ async def create(request: CreateWorkspace, env: Env) -> Workspace:
     path = env.home.workspaces / check_workspace_name(request.name)
     if path.exists():
         raise EnsoError(f"The workspace {request.name} already exists, at {path}.")
+    made = _describe(request.name, env)  # First, so that a bad config.json leaves nothing behind.
     prepare_home(env.home)
     for fault in workspace_faults(path):
         if fault.repair:
             fault.repair()
-    return _describe(request.name, env)
+    return made
 
 
 @operation("workspaces.audit", needs_db=False)

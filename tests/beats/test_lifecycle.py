@@ -194,4 +194,5 @@ def test_from_the_command_line(enso, beats):
     assert "mail: succeeded" in enso.cli("heartbeat", "show", "HB-001").stdout
     enso.cli("heartbeat", "complete", "HB-001", "--message", "Paid")
     assert "Promised by Friday" in enso.cli("heartbeat", "history", "HB-001").stdout
+    assert enso.json("heartbeat", "history", "HB-001")["events"][0]["kind"] == "created"
     assert "fulfilled" in enso.cli("heartbeat", "list", "--all").stdout

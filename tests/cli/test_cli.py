@@ -148,3 +148,10 @@ def test_chat_attaches_to_the_running_service_however_long_the_homes_path(enso, 
     assert (status["pid"], status["tree"]["children"][0]["name"]) == (service.pid, "persistence")
     service.terminate()
     assert service.wait() == 0
+
+
+def test_providers_prints_an_object_as_only_list_prints_an_array(enso):
+    configured = [
+        each["name"] for each in enso.json("providers")["providers"] if each["configured"]
+    ]
+    assert configured == ["claude"]

@@ -20,6 +20,20 @@ def test_init_makes_a_private_git_root_and_overwrites_nothing(enso):
     assert enso.home.root.stat().st_mode & 0o777 == 0o700
 
 
+async def test_init_writes_the_bundled_jobs_of_a_config_written_by_hand(enso):
+    async with enso.offline():
+        await enso.call("service.settings.init")
+    assert (enso.home.jobs / "enso-memory/JOB.md").exists()
+
+
+async def test_a_refused_workspace_is_not_left_behind(enso):
+    async with enso.offline():
+        enso.home.config.write_text("{,}")
+        with pytest.raises(EnsoError, match="config.json"):
+            await enso.call("workspaces.create", name="side")
+    assert enso.home.workspace_names() == ["default"]
+
+
 def test_a_bundled_file_is_refreshed_only_while_unedited(enso):
     install_bundle(enso.home, dict.fromkeys(("kept", "edited", "deleted"), b"old"))
     (enso.home.root / "edited").write_text("mine")

@@ -112,8 +112,8 @@ async def test_turns_share_one_allowance(enso, jobs):
 
 
 async def test_overlap_is_skipped_and_cancelling_closes_the_row_without_hooks(enso, jobs):
-    directory = jobs.write(prompt="SLEEP: 60", postrun=REPORT, concurrency_group="mail")
-    jobs.write("peer", prerun="true", concurrency_group="mail")
+    directory = jobs.write(prompt="SLEEP: 60", postrun=REPORT, concurrency_group="My_mail")
+    jobs.write("peer", prerun="true", concurrency_group="My_mail")
     async with enso.offline():
         async with trio.open_nursery() as nursery:
             nursery.start_soon(jobs.run)

@@ -109,7 +109,7 @@ def history(**request: Any) -> None:
     Example: enso heartbeat history HB-001
     """
     events = call("beats.history", **request)
-    report(events, "\n".join(map(_event, events)))
+    report({"events": events}, "\n".join(map(_event, events)))
 
 
 @heartbeat.command()

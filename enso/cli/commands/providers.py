@@ -1,6 +1,6 @@
 import click
 
-from enso.cli.kit import call, json_option, report_rows
+from enso.cli.kit import call, json_option, report, report_rows, wants_json
 
 
 @click.command()
@@ -10,8 +10,11 @@ def providers() -> None:
 
     Example: enso providers
     """
-    report_rows(
-        call("providers.list"),
+    found = call("providers.list")
+    if wants_json():
+        return report({"providers": found}, "")
+    return report_rows(
+        found,
         {
             "Provider": "name",
             "CLI": "title",
