@@ -12,6 +12,7 @@ from enso.core import lineage
 from enso.core.errors import EnsoError
 from enso.core.text import count, duration
 from enso.core.times import now
+from enso.jobs import store as runs
 from enso.tasks import moves, rules, store
 from enso.tasks.ledger import Ledger
 from enso.tasks.model import Block, Claim, Evidence, Task
@@ -144,7 +145,11 @@ def _abandon(ledger: Ledger, task: Task, why: str) -> Task:
     """A final submission stays, so the next run goes straight to the checks."""
     assert task.claim is not None
     ledger.moved.add(task.ref)
-    if task.claim.revoked or task.claim.run_id is None:
+    if (run_id := task.claim.run_id) is None:
+        return ledger.save(task, claim=None)
+    if task.claim.revoked:  # A person stopped the run, which is no failure to tell them of.
+        if place := runs.alert_place(ledger.db, run_id):
+            runs.spare_alert(ledger.db, run_id, place)
         return ledger.save(task, claim=None)
     ledger.record(task, "released", why)
     project = ledger.config.projects.get(task.project)

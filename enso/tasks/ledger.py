@@ -11,6 +11,7 @@ from enso.config.projects import BLOCKED, CANCELLED, DONE, Project
 from enso.core.place import Place
 from enso.core.text import one_line
 from enso.core.times import now
+from enso.jobs import store as runs
 from enso.operations import Env
 from enso.outbox import store as outbox
 from enso.outbox.notices import fallback_place
@@ -80,6 +81,8 @@ class Ledger:
         if block.until != "tasks":
             way = "workflow approve-rules" if block.until == "approval" else "task resume"
             self.tell(task, "is blocked.", block.reason, f"To carry on: `enso {way} {task.ref}`")
+            if self.who.run_id:
+                runs.spare_alert(self.db, self.who.run_id, task.origin or self.fallback)
         return task
 
     def resume(self, task: Task, message: str = "", to: str | None = None) -> Task:

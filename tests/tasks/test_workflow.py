@@ -99,6 +99,34 @@ async def test_two_runs_without_a_handoff_block_and_a_failed_turn_is_not_one(ens
     assert len(enso.calls()) == 2
 
 
+async def alerted(enso):
+    """The chats that a job has alerted, once its runs have ended."""
+    await eventually(lambda: not enso.sql("SELECT 1 FROM _enso_runs WHERE ended_at IS NULL"))
+    return [
+        place for (place,) in enso.sql("SELECT place FROM _enso_outbox WHERE source LIKE 'job:%'")
+    ]
+
+
+@pytest.mark.parametrize(("origin", "alerts"), [({}, []), ({"caller": CHAT}, ["terminal:default"])])
+async def test_each_chat_hears_once_of_a_failure_that_blocks(enso, shop, origin, alerts):
+    async with enso.running():
+        await shop.project([{"name": "work", "command": "false"}], repo=None)
+        await shop.add(**origin)
+        await shop.settled()
+        assert await alerted(enso) == alerts
+    assert len(shop.notices()) == 1
+
+
+async def test_a_run_that_a_person_stops_raises_no_alert(enso, shop):
+    async with enso.running():
+        command = f"echo started > {shop.log}; sleep 300"
+        await shop.project([{"name": "work", "command": command}], repo=None)
+        await shop.add()
+        await eventually(shop.log.read_text)
+        await shop.move("drop")
+        assert await alerted(enso) == []
+
+
 async def test_spent_budgets_block_survive_a_restart_and_are_renewed_by_retry(enso, shop):
     async with enso.running():
         await shop.project([{"name": "build", "checks": [CHECK], "max_repairs": 1}])
