@@ -18,9 +18,10 @@ def decode(data: bytes, what: str) -> str:
 
 def read_text(path: Path, limit: int = MAX_INPUT) -> str:
     try:
-        with path.open("rb") as file:
-            data = file.read(limit + 1)
-            check_size(str(path), max(len(data), os.fstat(file.fileno()).st_size), limit)
+        with open(path, "rb") as file:
+            check_size(str(path), size := os.fstat(file.fileno()).st_size, limit)
+            data = file.read(size or limit + 1)  # A pipe or a device has no size.
+            check_size(str(path), len(data), limit)
     except OSError as error:
         raise EnsoError(f"Cannot read {path}: {error.strerror}.") from None
     return decode(data, str(path))

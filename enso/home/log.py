@@ -36,6 +36,10 @@ class _PrivateLog(RotatingFileHandler):
         fd = os.open(self.baseFilename, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
         return open(fd, "a", encoding="utf-8", errors="replace")
 
+    def shouldRollover(self, record: logging.LogRecord) -> bool:
+        # The inherited test formats every entry twice and looks up the file twice.
+        return self.stream is not None and 0 < self.maxBytes <= self.stream.tell()
+
 
 def start_logging(home: Home, level: str, max_bytes: int, backups: int, *, echo: bool) -> None:
     """Log to enso.log, and with `echo` to stderr too. A `max_bytes` of 0 never rotates."""
