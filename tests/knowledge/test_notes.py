@@ -198,3 +198,9 @@ def test_the_commands_work_without_a_service(enso):
     shown = enso.cli("knowledge", "show", "Ada").stdout
     assert shown.startswith("Knows [[Bob]].\n- how she works\n\nNote: shared:People/Ada.md")
     assert enso.json("knowledge", "audit", code=1)["error"] == "broken link [[Bob]]"
+
+
+def test_search_prints_an_object_as_json(enso):
+    enso.cli("knowledge", "create", "Boiler", "Serviced in May.")
+    [hit] = enso.json("knowledge", "search", "serviced")["items"]
+    assert hit["ref"] == "shared:Boiler.md"

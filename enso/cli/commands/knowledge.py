@@ -15,6 +15,7 @@ from enso.cli.kit import (
     report,
     report_findings,
     report_rows,
+    wants_json,
 )
 from enso.core.text import count
 
@@ -92,7 +93,10 @@ def search(words: tuple[str, ...], **args: Any) -> None:
     Example: enso knowledge search boiler service
     """
     hits = call("knowledge.search", query=" ".join(words), **args)
-    report_rows(hits, {"Note": "ref", "Excerpt": "excerpt"}, "No note holds all of those words.")
+    if wants_json():
+        return report({"items": hits}, "")
+    columns = {"Note": "ref", "Excerpt": "excerpt"}
+    return report_rows(hits, columns, "No note holds all of those words.")
 
 
 @knowledge.command()
