@@ -16,7 +16,7 @@ from enso.core.errors import EnsoError, check_size
 from enso.core.place import DIRECT, Origin, Place
 from enso.operations import Env, operation
 from enso.outbox import store as outbox
-from enso.transports.base import Incoming, Press
+from enso.transports.base import Incoming, NobodyThere, Press
 from enso.transports.hub import Transports
 
 
@@ -63,11 +63,7 @@ async def listen(request: Listen, env: Env) -> None:
 async def say(request: Say, env: Env) -> str:
     """Put a message in the inbox, and return its identity once it is stored."""
     chat, _ = _parts(env, request.workspace)
-    check_size("The message", len(request.text.encode()))
-    if not request.text.strip():
-        raise EnsoError("The message is empty.")
-    message = Incoming(_origin(request.workspace), "", os.urandom(8).hex(), request.text)
-    await chat.accept(message)
+    await chat.accept(message := _message(request))
     return message.identity
 
 
@@ -76,9 +72,18 @@ async def ask(request: Say, env: Env) -> Answered:
     """Say something, and emit what Enso says until the reply to it has been delivered."""
     chat, transports = _parts(env, request.workspace)
     person = chat.attending(request.workspace) if request.attended else nullcontext()
-    with transports.terminal.listening(request.workspace, env.emit), person:
-        env.changed("outbox", Place("terminal", request.workspace).chat)
-        identity = await say(request, env)
+    message = _message(request)
+    identity, place = message.identity, message.origin.place
+
+    async def show(event: dict[str, object]) -> None:
+        others = chat.awaited - {identity} if event["kind"] == "message" else set()
+        if len(others) > 0 and await env.db.read(_answers_one_of, place, others):
+            raise NobodyThere("Another terminal is waiting for this reply.")
+        await env.emit(event)
+
+    with transports.terminal.listening(request.workspace, show), chat.awaiting(identity), person:
+        env.changed("outbox", place.chat)
+        await chat.accept(message)
         pause = 0.005
         while not (state := await env.db.read(_settled, identity)):  # noqa: ASYNC110
             await trio.sleep(pause := min(pause * 1.5, 0.1))
@@ -91,6 +96,20 @@ async def press(request: PressButton, env: Env) -> str:
         raise EnsoError("Only a person at a terminal can answer an approval.")
     chat, _ = _parts(env, request.workspace)
     return await chat.press(Press(_origin(request.workspace), request.data))
+
+
+def _message(request: Say) -> Incoming:
+    check_size("The message", len(request.text.encode()))
+    if not request.text.strip():
+        raise EnsoError("The message is empty.")
+    return Incoming(_origin(request.workspace), "", os.urandom(8).hex(), request.text)
+
+
+def _answers_one_of(db: apsw.Connection, place: Place, identities: set[str]) -> bool:
+    """Whether the row now being delivered, which is the first in line, replies to one of these."""
+    turns = filter(None, (store.find_turn(db, identity) for identity in identities))
+    row = outbox.next_queued(db, place.chat)
+    return row is not None and row.turn_id in {turn.id for turn in turns}
 
 
 def _origin(workspace: str) -> Origin:

@@ -119,6 +119,7 @@ class Chat:
     def __init__(self, env: Env, transports: Transports) -> None:
         self._env, self._transports = env, transports
         self._shared = Shared(env, transports, self.accept)
+        self.awaited: set[str] = set()  # Messages whose reply some `enso chat TEXT` waits for.
         self._router: Ref[Message] = Ref("router")
         self._conversations: Keyed[conversation.Message] = Keyed(
             "conversations",
@@ -139,6 +140,14 @@ class Chat:
 
     async def press(self, press: Press) -> str:
         return await self._shared.buttons.press(press)
+
+    @contextmanager
+    def awaiting(self, identity: str) -> Iterator[None]:
+        self.awaited.add(identity)
+        try:
+            yield
+        finally:
+            self.awaited.remove(identity)
 
     @contextmanager
     def attending(self, workspace: str) -> Iterator[None]:

@@ -51,8 +51,9 @@ def ask_once(workspace: str, text: str) -> None:
             if replies[-1:] != ["Restarting."]:
                 raise
             result = {"ok": True, "state": "handled"}
-    failure = {} if result["ok"] else {"error": replies[-1] if replies else result["state"]}
-    report({**result, **failure, "replies": replies}, "", ok=result["ok"])
+    unanswered = "" if result["ok"] or replies else f"The turn was {result['state']}."
+    failure = {} if result["ok"] else {"error": unanswered or replies[-1]}
+    report({**result, **failure, "replies": replies}, unanswered, ok=result["ok"])
 
 
 def converse(workspace: str) -> None:

@@ -10,6 +10,7 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 
 import psutil
 
@@ -18,10 +19,17 @@ _serial = itertools.count(1)
 
 
 def identity(pid: int) -> str:
-    """A process's pid and start time, which together are never reused."""
+    """A process's pid, boot and start time, which together are never reused."""
     # Measured from boot, so that setting the clock does not change it.
     started = psutil.Process(pid).create_time() - psutil.boot_time()
-    return f"{pid}@{round(started)}"
+    return f"{pid}@{_boot()}@{round(started)}"
+
+
+@cache
+def _boot() -> str:
+    """A service started at boot can get the same pid at the same second each time."""
+    path = Path("/proc/sys/kernel/random/boot_id")
+    return path.read_text()[:8] if path.exists() else ""
 
 
 @cache
@@ -32,10 +40,10 @@ def myself() -> str:
 def is_alive(owner: str) -> bool:
     """Whether the process that `identity` once described still runs."""
     try:
-        pid, started = map(int, owner.split("@"))
-        if psutil.Process(pid).status() == psutil.STATUS_ZOMBIE:
+        pid, boot, started = owner.split("@")
+        if boot != _boot() or psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE:
             return False
-        return abs(int(identity(pid).split("@")[1]) - started) <= 1
+        return abs(int(identity(int(pid)).rpartition("@")[2]) - int(started)) <= 1
     except (psutil.Error, ValueError):
         return False
 

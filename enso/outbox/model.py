@@ -22,3 +22,4 @@ class Outgoing:
     unread: bool
     created_at: datetime
     file: str | None = None
+    turn_id: int | None = None

@@ -11,6 +11,7 @@ from functools import partial
 import trio
 
 from actors import GaveUp, running
+from enso.chat.router import Chat
 from enso.config.check import remarks
 from enso.config.file import config_text
 from enso.core import lineage, processes
@@ -120,6 +121,7 @@ def beside(home: Home, mode: Mode) -> Iterator[None]:
                 ready.set()
                 with restart:
                     await trio.to_thread.run_sync(leave.wait, abandon_on_cancel=True)
+                    await _see_guests_out(env)
 
     def host() -> None:
         try:
@@ -139,6 +141,13 @@ def beside(home: Home, mode: Mode) -> Iterator[None]:
     finally:
         leave.set()
         thread.join()
+
+
+async def _see_guests_out(env: Env) -> None:
+    """Another `enso chat TEXT` may have attached to this service, and needs it for its reply."""
+    chat = env.part(Chat)
+    while chat and chat.awaited:  # noqa: ASYNC110
+        await trio.sleep(0.05)
 
 
 def prepare(home: Home, mode: Mode, *, debug: bool = False, echo: bool = False) -> Env:

@@ -9,7 +9,7 @@ import trio
 from enso.core.place import Place
 from enso.transports.base import Button, Health, Inbox, NobodyThere, Transport
 
-Listener = Callable[[object], Awaitable[None]]
+Listener = Callable[[dict[str, object]], Awaitable[None]]  # Raises NobodyThere to decline.
 _PATIENCE = 10.0  # Seconds before a suspended terminal counts as absent.
 
 
@@ -53,14 +53,14 @@ class Terminal(Transport):
     async def delete_note(self, place: Place, note: str) -> None:
         await self.edit_note(place, note, "")
 
-    async def _show(self, place: Place, event: object) -> None:
+    async def _show(self, place: Place, event: dict[str, object]) -> None:
         shown = False
         for listener in list(self._listeners.get(place.channel, ())):
             with trio.move_on_after(_PATIENCE):
                 try:
                     await listener(event)
                     shown = True
-                except (trio.BrokenResourceError, trio.ClosedResourceError):
+                except (trio.BrokenResourceError, trio.ClosedResourceError, NobodyThere):
                     continue
         if not shown:
             raise NobodyThere("No terminal is open on this workspace.")

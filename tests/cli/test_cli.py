@@ -155,3 +155,13 @@ def test_providers_prints_an_object_as_only_list_prints_an_array(enso):
         each["name"] for each in enso.json("providers")["providers"] if each["configured"]
     ]
     assert configured == ["claude"]
+
+
+def test_two_chats_at_once_with_no_service_each_get_their_own_reply(enso):
+    first = enso.spawn("chat", "RUN: while [ ! -e go ]; do sleep 0.02; done; echo one")
+    until(enso.calls)
+    second = enso.spawn("chat", "SLEEP: 0.3\nSAY: two")
+    until(lambda: len(enso.sql("SELECT 1 FROM _enso_turns")) == 2)
+    (enso.home.workspace("default") / "go").touch()
+    assert (first.stdout.read(), second.stdout.read()) == ("one\n", "two\n")
+    assert (first.wait(), second.wait()) == (0, 0)

@@ -56,10 +56,11 @@ async def test_a_missing_program_is_named(tmp_path):
         await processes.run(["no-such-program"], cwd=tmp_path, env={})
 
 
-def test_an_owner_is_alive_only_with_its_own_start_time():
-    pid, started = lineage.myself().split("@")
+def test_an_owner_is_alive_only_with_its_own_boot_and_start_time():
+    pid, boot, started = lineage.myself().split("@")
     assert lineage.is_alive(lineage.myself())
-    assert not lineage.is_alive(f"{pid}@{int(started) - 100}")
+    assert not lineage.is_alive(f"{pid}@{boot}@{int(started) - 100}")
+    assert not lineage.is_alive(f"{pid}@earlier@{started}")
 
 
 @given(st.lists(st.sampled_from([b"a", b"\n", b"bc\n\nd", b"\r\n"]), max_size=12))
