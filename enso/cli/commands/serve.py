@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 
@@ -14,9 +15,13 @@ def serve(debug: bool, trial: bool) -> None:
 
     Example: enso serve --debug
     """
+    # Imports make objects that live for ever, so the collector need not keep visiting them.
+    gc.disable()
     from enso.service import run
     from enso.upkeep.runtime import Runtime
 
+    gc.freeze()
+    gc.enable()
     home = Home.locate()
     if trial:
         from enso.service.trial import try_out
