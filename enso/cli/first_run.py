@@ -30,7 +30,9 @@ def prepare(*, interactive: bool) -> bool:
     call("service.settings.begin", **agent)
     _say(f"Using {' '.join(agent.values())}; saved in {home.config}.")
     _say(f"{provider['title']} keeps its permission checks on: {provider['safe_means']}.")
-    _say("What it would ask about, it asks you in the conversation.")
+    _say(
+        "What it would ask about, it asks you in the conversation; with piped input, it is denied."
+    )
     return True
 
 

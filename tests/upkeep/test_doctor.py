@@ -1,5 +1,6 @@
 import pytest
 
+from enso.core.files import write_atomic
 from enso.core.place import Place
 from enso.operations import Env
 from enso.outbox import store as outbox
@@ -89,14 +90,16 @@ async def test_an_invalid_edit_is_reported_once_where_the_owner_talks(enso):
         enso.configure(**bot.config())
         valid = enso.home.config.read_text()
         async with enso.running() as env:
+            bot.say("SAY: this is where I talk")
+            await eventually(bot.replies)
             for times in (1, 2):
-                enso.home.config.write_text(valid + ",")
+                write_atomic(enso.home.config, valid + ",")
                 bot.say(f"SAY: still here {times}")
                 await eventually(lambda: f"still here {times}" in bot.replies())  # noqa: B023
                 for _ in range(3):
                     env.changed("tick")
                     await eventually(lambda: len(notices()) == times)  # noqa: B023
-                enso.home.config.write_text(valid)
+                write_atomic(enso.home.config, valid)
                 env.changed("tick")
                 await eventually(lambda: enso.sql(MARK) == [("",)])
     assert [place for place, _ in notices()] == ["telegram:42"] * 2
