@@ -18,7 +18,8 @@ from enso.core.errors import EnsoError, check_size
 from enso.core.place import Origin, Place
 from enso.operations import Env
 from enso.outbox import store as outbox
-from enso.store.marks import set_mark
+from enso.providers.catalog import CATALOG
+from enso.store.marks import get_mark, set_mark
 from enso.transports.base import Incoming, Press
 from enso.transports.hub import Transports
 
@@ -41,6 +42,12 @@ class Router(Actor[Message]):
     env: Env
     transports: Transports
     conversations: Keyed[conversation.Message]
+
+    async def start(self, ctx: Context[Message]) -> None:
+        db, root = self.env.db, str(self.env.home.root)
+        if await db.read(get_mark, store.HOME_MARK) != root:
+            travelling = [name for name, each in CATALOG.items() if each.session_travels]
+            await db.insist(store.move_home, root, travelling)
 
     async def receive(self, message: Message, ctx: Context[Message]) -> None:
         match message:

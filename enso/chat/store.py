@@ -15,9 +15,11 @@ from enso.outbox import store as outbox
 from enso.providers.model import Outcome, Session, Usage
 from enso.providers.store import record_usage
 from enso.store import fetch, fetch_one, scalar
+from enso.store.marks import get_mark, set_mark
 from enso.transports.base import Incoming
 
 MAX_MISSED = 10
+HOME_MARK = "sessions:home"
 
 
 def add_turn(
@@ -212,6 +214,14 @@ def sessions(db: apsw.Connection, conversation: str, workspace: str) -> dict[str
     sql = "SELECT * FROM _enso_sessions WHERE conversation = ? AND workspace = ?"
     rows = fetch(db, _SessionRow, sql, (conversation, workspace))
     return {row.provider: Session(row.id, row.totals) for row in rows}
+
+
+def move_home(db: apsw.Connection, root: str, travelling: list[str]) -> None:
+    """Note where the home is. If it has moved, keep only the `travelling` providers' sessions."""
+    if get_mark(db, HOME_MARK) not in (None, root):
+        sql = "DELETE FROM _enso_sessions WHERE provider NOT IN (SELECT value FROM json_each(?))"
+        db.execute(sql, (travelling,))
+    set_mark(db, HOME_MARK, root)
 
 
 def forget_sessions(db: apsw.Connection, conversation: str) -> None:

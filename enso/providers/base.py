@@ -65,6 +65,8 @@ class Provider(ABC):
     sign_in: ClassVar[str]  # The command that signs the CLI in.
     session_id: ClassVar[re.Pattern[str]] = UUID
     assigns_session: ClassVar[bool] = False  # Whether Enso may choose a new session's id.
+    # Resumed from another directory, most CLIs work in the old one, or hang.
+    session_travels: ClassVar[bool] = False
 
     # A new home starts from these: a model, the CLI's own safe mode, and what that permits.
     suggested_model: ClassVar[str]

@@ -33,6 +33,7 @@ class Claude(Provider):
     title = "Claude Code"
     sign_in = "claude auth login"
     assigns_session = True
+    session_travels = True
     suggested_model = "opus"
     safe_args: ClassVar[tuple[str, ...]] = (
         "--permission-mode",

@@ -23,6 +23,7 @@ class Grok(Claude):
     name = "grok"
     title = "Grok"
     sign_in = "grok login"
+    session_travels = False
     suggested_model = "grok-4.6"
     safe_args = (
         "--permission-mode",

@@ -63,6 +63,20 @@ async def test_a_running_home_is_restored_at_another_path_and_carries_on(enso, t
     assert enso.calls()[-1]["session"] == enso.calls()[0]["session"]
 
 
+async def test_a_moved_home_drops_the_sessions_that_are_tied_to_their_directory(enso, tmp_path):
+    providers = "SELECT provider FROM _enso_sessions ORDER BY 1"
+    async with enso.running():
+        await enso.ask("hello")
+    for name in ("codex", "grok", "opencode"):
+        copy = "SELECT conversation, ?, workspace, id, totals FROM _enso_sessions LIMIT 1"
+        enso.sql(f"INSERT INTO _enso_sessions {copy}", name)
+    async with enso.running():
+        assert len(enso.sql(providers)) == 4
+    enso.home = Home(enso.home.root.rename(tmp_path / "moved"))
+    async with enso.running():
+        assert enso.sql(providers) == [("claude",)]
+
+
 async def test_a_file_that_waits_to_be_sent_moves_with_the_home(enso, tmp_path):
     (tmp_path / "report.txt").write_text("figures")
     copy = files.keep(enso.home, tmp_path / "report.txt")
