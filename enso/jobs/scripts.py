@@ -1,5 +1,6 @@
 """Running the user's scripts: a job's prerun and postrun, and a beat's gate."""
 
+from codecs import BOM_UTF8
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -7,9 +8,11 @@ from attrs import frozen
 
 from enso.core import processes
 from enso.core.errors import EnsoError
+from enso.core.files import read_text
 from enso.core.text import duration, one_line
 
 PREFIX = "ENSO_ERROR:"
+MAX_RETYPED = 120 * 1024  # Linux refuses an argument of 128 KiB.
 
 
 @frozen
@@ -39,10 +42,7 @@ async def run_script(
     directory: Path, name: str, env: Mapping[str, str], timeout: int, stdin: str = ""
 ) -> Ran:
     try:
-        with (directory / name).open("rb") as script:
-            if script.readline(4096).endswith(b"\r\n"):
-                return Ran(None, trouble="has Windows line ends, which bash cannot run")
-        argv = ["bash", str(directory / name)]
+        argv = _command(directory / name)
         done = await processes.run(argv, cwd=directory, env=env, stdin=stdin, timeout=timeout)
     except OSError as error:
         return Ran(None, trouble=f"cannot be read ({name}: {error.strerror})")
@@ -54,3 +54,12 @@ async def run_script(
         too_much = f"printed more than the limit of {processes.MAX_OUTPUT:,} bytes"
         return Ran(None, done.stdout, done.stderr, too_much)
     return Ran(done.exit_code, done.stdout, done.stderr)
+
+
+def _command(script: Path) -> list[str]:
+    """bash cannot run a file with a BOM or Windows line ends, so it is given such a one's text."""
+    with script.open("rb") as file:
+        first = file.readline(4096)
+    if first.startswith(BOM_UTF8) or first.endswith(b"\r\n"):
+        return ["bash", "-c", read_text(script, MAX_RETYPED), str(script)]
+    return ["bash", str(script)]

@@ -35,7 +35,6 @@ async def test_input_reaches_the_prerun_and_the_prompt_and_is_not_expanded(enso,
         ("echo secret >&2; exit 2", "prerun_error", "The prerun exited with status 2."),
         ("echo ENSO_ERROR: no VPN >&2; exit 3", "prerun_error", "status 3: no VPN"),
         ("sleep 60", "prerun_error", "was stopped after 1s."),
-        ("exit 1\r\n", "prerun_error", "Windows line ends, which bash cannot run."),
         ("head -c 2000000 /dev/zero", "prerun_error", "limit of 1,048,576 bytes."),
     ],
 )
@@ -48,6 +47,14 @@ async def test_a_closed_gate_starts_no_provider(enso, jobs, prerun, status, erro
     assert ran["error"].endswith(error) if error else ran["ok"]
     assert (directory / "seen").read_text() == f"{status} 0 0 \n"
     assert enso.calls() == jobs.said() == []
+
+
+@pytest.mark.parametrize(("start", "end"), [("", "\r\n"), ("\ufeff", "\n"), ("\ufeff", "\r\n")])
+async def test_a_script_saved_on_windows_runs_like_a_clean_one(enso, jobs, start, end):
+    script = start + end.join(["if true; then", 'echo "$(basename "$0") got $(cat)"', "fi", ""])
+    jobs.write(prompt="SAY: <{{prerun_output}}>", prerun=script)
+    async with enso.offline():
+        assert (await jobs.run(input="this"))["output"] == "<prerun.sh got this>"
 
 
 async def test_a_crashing_python_prerun_is_no_work_but_flagged(enso, jobs):
