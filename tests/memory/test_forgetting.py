@@ -39,6 +39,20 @@ async def test_a_retried_request_is_stored_once_and_erased_with_its_notices(enso
         assert "There is no" in await enso.ask("/retry")
 
 
+@pytest.mark.parametrize("live_seconds", [0, 60])
+async def test_a_send_that_quotes_a_request_is_erased_with_it(enso, live_seconds):
+    enso.configure(agent={"live_seconds": live_seconds})
+    request = "RUN: enso message send - < quote # zwqxkv"
+    (enso.home.workspace("default") / "quote").write_text(f"You said: {request}")
+    async with enso.running():
+        await enso.ask("RUN: enso message send unrelated")
+        await enso.ask(request)
+        [id] = (id for id, _, text in await remembered(enso) if text == request)
+        await enso.call("memory.forget", id=id)
+    sent = enso.sql("SELECT text FROM _enso_outbox WHERE kind = 'background'")
+    assert sent == [("unrelated",), ("(forgotten)",)]
+
+
 async def test_what_cites_a_message_goes_with_it_and_an_import_does_not_revive_it(memory):
     ids = await memory.add("The pin is zwqxkv", "Noted", summarize=True)
     imported = (memory.enso.user_home / "import.jsonl").read_bytes()

@@ -43,10 +43,20 @@ def _blank_copies(db: apsw.Connection, message: Message, turn_id: int) -> None:
     db.execute(
         """
         UPDATE _enso_outbox SET text = :blank
-        WHERE turn_id IN (SELECT value FROM json_each(:turns)) AND iif(kind = 'reply',
-            turn_id IN (SELECT value FROM json_each(:replied)), instr(text, :text))
+        WHERE kind = 'reply' AND turn_id IN (SELECT value FROM json_each(:replied))
         """,
-        given | {"turns": turns, "replied": replied},
+        given | {"replied": replied},
+    )
+    # A warm process signs what it sends with an earlier turn's id, so the time counts too.
+    db.execute(
+        """
+        UPDATE _enso_outbox SET text = :blank
+        WHERE turn_id IN (SELECT id FROM _enso_turns WHERE conversation = :conversation)
+          AND kind = 'background' AND instr(text, :text) AND EXISTS (
+              SELECT 1 FROM _enso_turns AS own WHERE own.id IN (SELECT value FROM json_each(:turns))
+              AND (own.id = turn_id OR created_at BETWEEN own.started_at AND own.ended_at))
+        """,
+        given | {"turns": turns},
     )
     # Someone may have answered by quoting it.
     db.execute(
