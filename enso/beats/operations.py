@@ -16,11 +16,10 @@ from enso.beats.model import GATE, Action, Beat, BeatRun, Check, Event, has_come
 from enso.beats.prompt import LATE
 from enso.core.errors import EnsoError, check_size
 from enso.core.files import write_atomic
-from enso.core.place import Place
 from enso.core.schedule import Schedule
 from enso.core.times import now
 from enso.operations import Env, operation
-from enso.outbox.notices import fallback_place
+from enso.outbox.places import callers_place
 
 MAX_CHECKPOINT = 16 * 1024
 MAX_MESSAGE = 64 * 1024
@@ -94,7 +93,7 @@ class ActionResult(Keyed):
 async def create(request: Definition, env: Env) -> BeatDetail:
     """Create a beat: one action in the future, or a situation followed until it is settled."""
     workspace = request.workspace or env.caller.workspace
-    given = evolve(request, workspace=workspace, notify=request.notify or _here(env))
+    given = evolve(request, workspace=workspace, notify=request.notify or callers_place(env))
     draft = drafted(given, env.home, env.config, now())
     beat = await env.db.write(lifecycle.create, draft, env.caller)
     _write_gate(env, beat, request.gate_script)
@@ -212,13 +211,6 @@ def _why(request: Named) -> str:
     if not request.message.strip():
         raise EnsoError("The message is empty.", hint="Say what happened, for the beat's history.")
     return request.message
-
-
-def _here(env: Env) -> Place:
-    """Where the caller's own messages would go."""
-    if saved := env.caller.get("BEAT_NOTIFY") or env.caller.get("JOB_NOTIFY"):
-        return Place.parse(saved)
-    return origin.place if (origin := env.caller.origin) else fallback_place(env)
 
 
 def _write_gate(env: Env, beat: Beat, script: str | None) -> None:

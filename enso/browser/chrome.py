@@ -74,7 +74,7 @@ async def start(
     env = {k: v for k, v in os.environ.items() if k in _INHERITED or k.lower() in _PROXIES}
     with suppress(psutil.NoSuchProcess):
         started = psutil.Process(processes.detach([*argv, url], env | dict(desktop), profile.log))
-        await _until(lambda: profile.endpoint() or _has_ended(started), START_SECONDS)
+        await _until(lambda: profile.endpoint() or processes.has_ended(started), START_SECONDS)
         if profile.endpoint():
             return
         await stop(started)
@@ -98,15 +98,8 @@ async def stop(chrome: psutil.Process) -> None:
     with suppress(psutil.NoSuchProcess):
         family = [chrome, *chrome.children(recursive=True)]
         chrome.send_signal(signal.SIGINT)
-        await _until(lambda: all(map(_has_ended, family)), STOP_SECONDS)
-        await processes.end_all(lambda: [each for each in family if not _has_ended(each)])
-
-
-def _has_ended(process: psutil.Process) -> bool:
-    try:
-        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
-    except psutil.Error:
-        return True
+        await _until(lambda: all(map(processes.has_ended, family)), STOP_SECONDS)
+        await processes.end_all(lambda: [each for each in family if not processes.has_ended(each)])
 
 
 async def _until(condition: Callable[[], object], seconds: float) -> None:

@@ -46,8 +46,7 @@ class Profile:
 
     def prepare(self) -> None:
         """A profile holds live sign-ins, so only its owner may enter."""
-        if not self.home.workspaces.is_dir():
-            raise EnsoError(f"There is no Enso home at {self.home.root}.", hint="Run: enso init")
+        self.home.require()
         for folder in (browser_root(self.home), self.path, self.output, self.log.parent):
             folder.mkdir(parents=True, exist_ok=True)
             folder.chmod(0o700)

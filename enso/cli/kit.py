@@ -24,12 +24,15 @@ __all__ = [
     "call",
     "fail",
     "json_option",
+    "options",
     "read_stdin",
     "report",
     "report_findings",
     "report_rows",
     "wants_json",
 ]
+
+Command = Callable[..., None]
 
 
 def _remember_json(ctx: click.Context, _: click.Parameter, value: bool) -> None:
@@ -44,6 +47,17 @@ json_option = click.option(
     callback=_remember_json,
     help="Print one JSON value.",
 )
+
+
+def options(*each: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    """Several options as one decorator, for commands that share them."""
+
+    def apply(command: Command) -> Command:
+        for option in reversed(each):
+            command = option(command)
+        return command
+
+    return apply
 
 
 def wants_json() -> bool:

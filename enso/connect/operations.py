@@ -22,7 +22,7 @@ from enso.connect.model import (
 )
 from enso.core import processes
 from enso.core.errors import EnsoError
-from enso.core.locks import locked
+from enso.core.locks import waiting_for
 from enso.core.place import Origin, Place
 from enso.core.redact import keep_secret
 from enso.core.times import now
@@ -143,11 +143,8 @@ def _bind(document: dict[str, Any], pairing: Pairing, owner: Origin, workspace: 
 async def _receiver_gone(env: Env) -> None:
     """Two receivers on one bot take each other's messages, so let ours leave first."""
     with trio.move_on_after(15):
-        while True:
-            with locked(store.receive_lock(env.home)) as free:
-                if free:
-                    return
-            await trio.sleep(0.1)
+        async with waiting_for(store.receive_lock(env.home)):
+            pass
 
 
 def _progress(env: Env) -> Progress:

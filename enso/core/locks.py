@@ -1,9 +1,11 @@
 """Advisory file locks. The kernel frees them when their holder dies, so none goes stale."""
 
 import fcntl
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
+
+import trio
 
 
 @contextmanager
@@ -18,3 +20,14 @@ def locked(path: Path, *, wait: bool = False, shared: bool = False) -> Iterator[
         except BlockingIOError:
             held = False
         yield held
+
+
+@asynccontextmanager
+async def waiting_for(path: Path) -> AsyncIterator[None]:
+    """Hold the lock once it is free. It polls: a thread blocked in flock cannot be cancelled."""
+    while True:
+        with locked(path) as ours:
+            if ours:
+                yield
+                return
+        await trio.sleep(0.05)

@@ -6,6 +6,7 @@ import signal
 import subprocess
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
+from itertools import filterfalse
 from pathlib import Path
 
 import psutil
@@ -200,17 +201,17 @@ async def end_all(find: Callable[[], list[psutil.Process]]) -> int:
             with suppress(psutil.Error):
                 victim.send_signal(sig)
         with trio.move_on_after(TERM_GRACE):
-            while victims := list(filter(_runs, victims)):  # noqa: ASYNC110
+            while victims := list(filterfalse(has_ended, victims)):  # noqa: ASYNC110
                 await trio.sleep(0.02)
         victims += await trio.to_thread.run_sync(find)
     return len(first)
 
 
-def _runs(process: psutil.Process) -> bool:
+def has_ended(process: psutil.Process) -> bool:
     try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
     except psutil.Error:
-        return False
+        return True
 
 
 def detach(argv: Sequence[str], env: Mapping[str, str], log: Path) -> int:

@@ -36,6 +36,14 @@ class Home:
     def locate(cls) -> "Home":
         return cls(Path(os.environ.get("ENSO_HOME") or "~/.enso").expanduser().resolve())
 
+    @property
+    def exists(self) -> bool:
+        return self.workspaces.is_dir()
+
+    def require(self) -> None:
+        if not self.exists:
+            raise EnsoError(f"There is no Enso home at {self.root}.", hint="Create it: enso init")
+
     def workspace_names(self) -> list[str]:
         found = self.workspaces.glob("*/")
         return sorted(p.name for p in found if p.is_dir() and KEBAB.fullmatch(p.name))

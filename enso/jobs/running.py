@@ -20,7 +20,7 @@ from enso.jobs.execution import Execution
 from enso.jobs.model import Due, Job, Result, Run, Trigger
 from enso.jobs.stages import Stages
 from enso.operations import Env
-from enso.outbox.notices import fallback_place
+from enso.outbox.places import fallback_place
 
 CLOSING_SECONDS = 5.0
 INTERRUPTED = Result("error", error="The run was interrupted, and is not repeated.")

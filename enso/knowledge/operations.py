@@ -200,8 +200,7 @@ async def audit_notes(request: Scoped, env: Env) -> Report:
 
 async def _with_library(env: Env, work: Callable[[Library], T], *, writes: bool = False) -> T:
     """A lock file orders writers, as they may be in the service or in several commands."""
-    if not env.home.workspaces.is_dir():
-        raise EnsoError(f"There is no Enso home at {env.home.root}.", hint="Create it: enso init")
+    env.home.require()
 
     def run() -> T:
         with locked(env.home.runtime / "knowledge.lock", wait=True) if writes else nullcontext():

@@ -1,8 +1,7 @@
 """Sending one chat's queued messages, part by part, with a receipt recorded for each."""
 
 import logging
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Any
 import trio
 from attrs import Factory, define
 
-from enso.core.locks import locked
+from enso.core.locks import waiting_for
 from enso.core.times import now, to_ms
 from enso.home.paths import Home
 from enso.operations import Env
@@ -43,15 +42,9 @@ class Doubts:
         self._tried[row.place.chat] = key
 
 
-@asynccontextmanager
-async def sole_sender(home: Home) -> AsyncIterator[None]:
+def sole_sender(home: Home) -> AbstractAsyncContextManager[None]:
     """Wait to be the one process that delivers: the service, or a command while it is down."""
-    while True:
-        with locked(home.runtime / "outbox.lock") as ours:
-            if ours:
-                yield
-                return
-        await trio.sleep(0.05)
+    return waiting_for(home.runtime / "outbox.lock")
 
 
 @define

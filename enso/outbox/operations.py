@@ -14,7 +14,7 @@ from enso.operations import Env, operation, perform
 from enso.outbox import files, store
 from enso.outbox.delivery import Delivery, Doubts, sole_sender
 from enso.outbox.model import Outgoing
-from enso.outbox.notices import fallback_place
+from enso.outbox.places import callers_place
 from enso.transports.base import NobodyThere, TryLater
 from enso.transports.hub import Transports, transports_of
 
@@ -110,9 +110,7 @@ async def drop(request: One, env: Env) -> Outgoing:
 
 
 async def _destination(to: str | None, env: Env, transports: Transports) -> Place:
-    named = to or env.caller.get("BEAT_NOTIFY") or env.caller.get("JOB_NOTIFY")
-    origin = env.caller.origin
-    place = Place.parse(named) if named else origin.place if origin else fallback_place(env)
+    place = Place.parse(to) if to else callers_place(env)
     if place.transport == "terminal":
         env.home.workspace(place.channel)
         return place

@@ -27,9 +27,9 @@ _UNGATED = ("upkeep.updates.", "upkeep.units.", "upkeep.doctor.")
 def run_locally(home: Home, request: dict[str, Any], on_event: OnEvent | None) -> Any:
     """The same handler and the same JSON as through the socket, on a short-lived writer."""
     found = find(request["operation"])
-    if found.needs_db and not home.workspaces.is_dir():
-        raise EnsoError(f"There is no Enso home at {home.root}.", hint="Create it: enso init")
-    if not home.workspaces.is_dir() or (found.name.startswith(_UNGATED) and not found.needs_db):
+    if found.needs_db:
+        home.require()
+    if not home.exists or (found.name.startswith(_UNGATED) and not found.needs_db):
         return _carry_out(home, request, on_event)
     while True:
         with gate.admitted(home, watches=found.watches) as admitted:
@@ -56,7 +56,7 @@ def _carry_out(home: Home, request: dict[str, Any], on_event: OnEvent | None) ->
                 await stack.enter_async_context(running(env.db.node()))
             return await _until_signalled(request, env)
 
-    if home.workspaces.is_dir():
+    if home.exists:
         start_logging(home, "INFO", 0, 0, echo=False)
         export_secrets(home)
     if needs_db:

@@ -81,8 +81,7 @@ async def available(request: Nothing, env: Env) -> list[Available]:
 
 @operation("skills.install", needs_db=False)
 async def install(request: Install, env: Env) -> Installed:
-    if not env.home.workspaces.is_dir():
-        raise EnsoError(f"There is no Enso home at {env.home.root}.", hint="Create it: enso init")
+    env.home.require()
     name, pinned = request.name.lower(), await _pin(env)
     receipts = await catalog.install(env.home, pinned, name)
     return Installed(name, env.home.skills / name, pinned.commit, receipts)

@@ -4,12 +4,11 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
-import trio
 from attrs import frozen
 
 from enso.core import processes
 from enso.core.errors import EnsoError
-from enso.core.locks import locked
+from enso.core.locks import waiting_for
 from enso.operations import Env
 
 TIMEOUT = 600
@@ -109,17 +108,6 @@ class Status:
     @property
     def dirty(self) -> list[str]:
         return self.changed + self.untracked
-
-
-@asynccontextmanager
-async def waiting_for(lock: Path) -> AsyncIterator[None]:
-    """Hold a file lock. It polls, because a thread blocked in flock could not be cancelled."""
-    while True:
-        with locked(lock) as ours:
-            if ours:
-                yield
-                return
-        await trio.sleep(0.05)
 
 
 def some(paths: list[str], limit: int = 10) -> str:

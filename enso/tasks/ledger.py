@@ -14,7 +14,7 @@ from enso.core.times import now
 from enso.jobs import store as runs
 from enso.operations import Env
 from enso.outbox import store as outbox
-from enso.outbox.notices import fallback_place
+from enso.outbox.places import fallback_place
 from enso.tasks import store
 from enso.tasks.model import Block, Spent, Task
 from enso.tasks.rules import ENSO, Who, project_of, resume_target

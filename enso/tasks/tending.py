@@ -6,10 +6,10 @@ import trio
 from attrs import evolve, frozen
 
 from enso.core.errors import EnsoError
-from enso.core.locks import locked
+from enso.core.locks import locked, waiting_for
 from enso.operations import Env
 from enso.tasks import store
-from enso.tasks.git import Git, some, waiting_for
+from enso.tasks.git import Git, some
 from enso.tasks.hold import Ran, shell
 from enso.tasks.ledger import Ledger, transact
 from enso.tasks.model import Hook, Task, Worktree

@@ -9,7 +9,7 @@ from enso.core.errors import EnsoError
 from enso.core.files import sha256
 from enso.core.place import Place
 from enso.operations import Env
-from enso.outbox.notices import fallback_place
+from enso.outbox.places import fallback_place
 from enso.store.marks import get_mark, set_mark
 from enso.upkeep import store
 from enso.upkeep.errands import send_recovery

@@ -62,8 +62,7 @@ class Archived:
 @operation("upkeep.backup.create", needs_db=False)
 async def create(request: Create, env: Env) -> Archived:
     file = Path(request.file)
-    if not env.home.workspaces.is_dir():
-        raise EnsoError(f"There is no Enso home at {env.home.root}.")
+    env.home.require()
     if file.is_dir() or not file.parent.is_dir():
         raise EnsoError(f"Cannot write {file}.", hint="Name a file in a directory that exists.")
     if os.path.lexists(file) and not request.force:

@@ -52,7 +52,7 @@ async def run(request: Examine, env: Env) -> Report:
 
 async def examine(env: Env, *, quick: bool = False) -> list[Finding]:
     """Works with the service down, config.json broken or the database unusable."""
-    if not env.home.workspaces.is_dir():
+    if not env.home.exists:
         return [Finding("error", "home", f"There is no home at {env.home.root}", "Run: enso init")]
     transports = env.part(Transports)
     examination = Examination(env, transports.health() if transports else {}, quick)

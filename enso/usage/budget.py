@@ -6,7 +6,7 @@ from enso.core.place import Place
 from enso.core.times import now
 from enso.operations import Env
 from enso.outbox import store as outbox
-from enso.outbox.notices import fallback_place
+from enso.outbox.places import fallback_place
 from enso.store.marks import get_mark, set_mark
 from enso.usage import store
 from enso.usage.model import dollars

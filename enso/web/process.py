@@ -20,7 +20,7 @@ from enso.config.model import WebSettings
 from enso.core.errors import EnsoError
 from enso.core.files import write_atomic
 from enso.core.locks import locked
-from enso.core.processes import detach
+from enso.core.processes import detach, has_ended
 from enso.home.paths import Home
 
 START_SECONDS = 60
@@ -55,8 +55,7 @@ def check_ready(home: Home) -> None:
             "The viewer needs Enso's `web` extra, which is not installed.",
             hint=f"In Enso's source directory, run `make install`, or: {pip}",
         )
-    if not home.workspaces.is_dir():
-        raise EnsoError(f"There is no Enso home at {home.root}.", hint="Create it: enso init")
+    home.require()
 
 
 def settings(home: Home) -> WebSettings:
@@ -117,7 +116,7 @@ def start(home: Home, port: int | None) -> Viewer:
     argv = [sys.executable, "-I", "-m", "enso", "web", "start", "--foreground"]
     argv += [] if port is None else ["--port", str(port)]
     child = psutil.Process(detach(argv, {**os.environ, "ENSO_HOME": str(home.root)}, log))
-    _wait(lambda: find(home).running or _has_ended(child), START_SECONDS)
+    _wait(lambda: find(home).running or has_ended(child), START_SECONDS)
     if (viewer := find(home)).running:
         return viewer
     _end(child)
@@ -135,14 +134,8 @@ def _end(process: psutil.Process) -> None:
     with suppress(psutil.NoSuchProcess):
         for send in (process.terminate, process.kill):
             send()
-            if _wait(lambda: _has_ended(process), STOP_SECONDS):
+            if _wait(lambda: has_ended(process), STOP_SECONDS):
                 return
-
-
-def _has_ended(process: psutil.Process) -> bool:
-    with suppress(psutil.NoSuchProcess):
-        return process.status() == psutil.STATUS_ZOMBIE
-    return True
 
 
 def _wait(condition: Callable[[], bool], seconds: float) -> bool:

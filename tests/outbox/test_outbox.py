@@ -6,7 +6,7 @@ import pytest
 
 from enso.core.errors import EnsoError
 from enso.core.place import Origin, Place
-from enso.outbox.notices import notify
+from enso.outbox.store import add_background
 from tests.support.bot_api import BotApi
 from tests.support.chat_server import DROP, LOSE_ANSWER
 from tests.support.harness import eventually
@@ -14,6 +14,11 @@ from tests.support.slack_api import GENERAL
 
 OWNER = Place("telegram", "42")
 THREE_PARTS = "\n\n".join(letter * 3000 for letter in "abc")
+
+
+async def notify(env, place, text, source):
+    await env.db.write(add_background, place, text, source)
+    env.changed("outbox", place.chat)
 
 
 async def test_the_place_is_to_then_the_beats_then_the_origin_then_notify(enso, bot):

@@ -1,11 +1,19 @@
-from collections.abc import Callable
 from typing import Any
 
 import click
 
-from enso.cli.kit import FILE_TEXT, TEXT, call, json_option, report, report_rows, wants_json
+from enso.cli.kit import (
+    FILE_TEXT,
+    TEXT,
+    call,
+    json_option,
+    options,
+    report,
+    report_rows,
+    wants_json,
+)
 
-_SETTINGS = (
+_settings = options(
     click.option("--prompt", type=TEXT, help="What the agent does; - reads stdin."),
     click.option("--schedule", help='Five cron fields, like "0 9 * * 1-5", or @daily.'),
     click.option("--title", "--name", "title", help="A name for people."),
@@ -30,12 +38,6 @@ _SETTINGS = (
     click.option("--file", "text", type=FILE_TEXT, help="A whole JOB.md; - reads stdin."),
     json_option,
 )
-
-
-def _settings(command: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed(_SETTINGS):
-        command = option(command)
-    return command
 
 
 @click.group()

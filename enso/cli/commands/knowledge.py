@@ -1,7 +1,6 @@
 import re
 import sys
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
@@ -11,6 +10,7 @@ from enso.cli.kit import (
     TEXT,
     call,
     json_option,
+    options,
     read_stdin,
     report,
     report_findings,
@@ -19,21 +19,8 @@ from enso.cli.kit import (
 )
 from enso.core.text import count
 
-F = TypeVar("F", bound=Callable[..., None])
-
 # Markdown often starts with a dash, as a list or a header does.
 _DASHED_TEXT = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
-
-
-def scoped(command: F) -> F:
-    workspace = click.option("--workspace", help="Use this workspace's notes.")
-    shared = click.option("--shared", is_flag=True, help="Use the shared notes.")
-    return workspace(shared(json_option(command)))
-
-
-def with_text(command: F) -> F:
-    file = click.option("--file", type=FILE_TEXT, metavar="FILE", help="Take the text from a file.")
-    return click.argument("text", type=_note_text, required=False)(file(command))
 
 
 def _note_text(value: str) -> str:
@@ -44,6 +31,17 @@ def _no_option(value: str) -> str:
     if re.match(r"--?[a-z][\w-]*(=|$)", value):
         raise click.NoSuchOption(value)
     return value
+
+
+scoped = options(
+    click.option("--workspace", help="Use this workspace's notes."),
+    click.option("--shared", is_flag=True, help="Use the shared notes."),
+    json_option,
+)
+with_text = options(
+    click.argument("text", type=_note_text, required=False),
+    click.option("--file", type=FILE_TEXT, metavar="FILE", help="Take the text from a file."),
+)
 
 
 def _given(text: str | None, file: str | None) -> str:

@@ -3,15 +3,14 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
-from enso.cli.kit import PATH, TEXT, call, json_option, report, wants_json
+from enso.cli.kit import PATH, TEXT, call, json_option, options, report, wants_json
 from enso.core.errors import EnsoError
 from enso.core.text import as_data, count, one_line
 
-F = TypeVar("F", bound=Callable[..., None])
 _FILTERS = (
     click.option("--workspace", help="Only this workspace's."),
     click.option("--since", help="From a date, a time, or a span back such as 7d."),
@@ -27,15 +26,6 @@ _PAGING = (
 )
 
 
-def _options(*options: Callable[[Any], Any]) -> Callable[[F], F]:
-    def apply(command: F) -> F:
-        for option in reversed(options):
-            command = option(command)
-        return command
-
-    return apply
-
-
 @click.group()
 def memory() -> None:
     """Search, correct and forget what Enso remembers of conversations.
@@ -46,23 +36,23 @@ def memory() -> None:
 
 @memory.command()
 @click.argument("query", nargs=-1, required=True, type=TEXT)
-@_options(*_FILTERS, *_PAGING, json_option)
-def search(query: tuple[str, ...], **options: Any) -> None:
+@options(*_FILTERS, *_PAGING, json_option)
+def search(query: tuple[str, ...], **given: Any) -> None:
     """Find messages, episodes or notes, best match first. The query is plain text.
 
     Example: enso memory search "boiler warranty" --since 12w
     """
-    _report_page(call("memory.search", query=" ".join(query), **options), "Nothing matches.")
+    _report_page(call("memory.search", query=" ".join(query), **given), "Nothing matches.")
 
 
 @memory.command()
-@_options(*_FILTERS, *_PAGING, json_option)
-def recent(**options: Any) -> None:
+@options(*_FILTERS, *_PAGING, json_option)
+def recent(**given: Any) -> None:
     """List the newest messages, episodes or notes.
 
     Example: enso memory recent --kind episodes --since 7d
     """
-    _report_page(call("memory.search", **options), "Nothing is remembered there.")
+    _report_page(call("memory.search", **given), "Nothing is remembered there.")
 
 
 @memory.command()
@@ -120,8 +110,8 @@ def import_messages(file: str, workspace: str | None, summarize: bool) -> None:
     Example: enso memory import history.jsonl
     """
     with _on_disk(file) as path, _progress() as advance:
-        options = {"path": path, "workspace": workspace, "summarize": summarize}
-        done = call("memory.transfer.import", advance, **options)
+        given = {"path": path, "workspace": workspace, "summarize": summarize}
+        done = call("memory.transfer.import", advance, **given)
     known = f"; {done['skipped']:,} known already" if done["skipped"] else ""
     report(
         done,
@@ -131,7 +121,7 @@ def import_messages(file: str, workspace: str | None, summarize: bool) -> None:
 
 @memory.command()
 @click.argument("file", default="-")
-@_options(*_FILTERS, json_option)
+@options(*_FILTERS, json_option)
 def export(file: str, **filters: Any) -> None:
     """Write messages as JSON Lines, to FILE or stdout, in the form that import reads.
 
