@@ -75,6 +75,7 @@ class Stage:
 async def staged(enso: Enso, days):
     """Run the service of a new home whose clock starts so many days back."""
     enso.prepare()
+    enso.remove_bundled_jobs()
     enso.script(
         "claude", f'exec "{sys.executable}" -IS "{Path(__file__).with_name("agent.py")}" "$@"'
     )

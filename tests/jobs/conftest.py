@@ -71,5 +71,6 @@ class Jobs:
 @pytest.fixture
 def jobs(enso, tmp_path, monkeypatch):
     """In a home without the bundled jobs."""
+    enso.remove_bundled_jobs()
     monkeypatch.setattr(bundled, "TEMPLATES", tmp_path / "templates")
     return Jobs(enso)

@@ -127,6 +127,7 @@ async def test_a_bundled_job_keeps_its_first_agent_through_a_refresh(enso, jobs)
 
 
 async def test_the_real_bundled_jobs_are_valid_and_gated(enso):
+    enso.remove_bundled_jobs()
     async with enso.offline():
         listed = await enso.call("jobs.list")
     assert [job["name"] for job in listed] == sorted(p.name for p in bundled.TEMPLATES.glob("*"))

@@ -1,7 +1,7 @@
 """A scratch Enso, driven as a user would or from inside the test's own event loop."""
 
 import json
-import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -15,9 +15,11 @@ import trio
 from attrs import evolve
 
 from actors import running
+from enso.config.file import ConfigSource
 from enso.core import client, lineage
 from enso.home.layout import prepare_home, write_launcher
 from enso.home.paths import Home
+from enso.jobs.bundled import install_bundled_jobs
 from enso.operations import Env, answer
 from enso.service.run import service
 
@@ -85,6 +87,21 @@ class Enso:
             defaults={"provider": "claude", "model": "opus", "effort": "high"},
             providers={"claude": {"path": str(provider)}},
         )
+        self.disable_bundled_jobs()
+
+    def disable_bundled_jobs(self):
+        """Or a test that happened to run across one's slot would see a run it did not ask for."""
+        install_bundled_jobs(self.home, ConfigSource(self.home).current())
+        for path in self.home.jobs.glob("*/JOB.md"):
+            path.write_text(path.read_text().replace("enabled: true", "enabled: false", 1))
+
+    def remove_bundled_jobs(self):
+        """Back to a home that never had them."""
+        shutil.rmtree(self.home.jobs)
+        self.home.jobs.mkdir()
+        hashes = json.loads(self.home.bundles.read_text())
+        others = {name: hash for name, hash in hashes.items() if not name.startswith("jobs/")}
+        self.home.bundles.write_text(json.dumps(others))
 
     def script(self, name, body):
         path = self.user_home / "bin" / name
@@ -155,7 +172,7 @@ class Enso:
             process.stdout.close()
         for process in lineage.orphans(str(self.home.root)) if self._children else ():
             with suppress(psutil.Error):
-                os.kill(process.pid, signal.SIGKILL)
+                process.kill()
 
     # From inside: much quicker, as no interpreter starts.
 

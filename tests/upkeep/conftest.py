@@ -1,5 +1,3 @@
-import os
-import signal
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -23,4 +21,4 @@ def manager(enso, monkeypatch):
         with suppress(psutil.Error):
             process = psutil.Process(int(record.read_text()))
             if process.environ().get("HOME") == str(enso.user_home):
-                os.kill(process.pid, signal.SIGKILL)
+                process.kill()

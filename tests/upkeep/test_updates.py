@@ -231,6 +231,7 @@ def test_the_installed_command_answers_outside_the_checkout(enso, feeds, tmp_pat
     for step in (["venv", "-p", sys.executable, venv], ["pip", "install", "-p", venv, wanted]):
         subprocess.run([find_uv(), "-q", *step], env=env, cwd=tmp_path, check=True)
     enso.command = [venv / "bin" / "enso"]
+    enso.remove_bundled_jobs()
     assert enso.cli("chat", "RUN: enso --version").stdout.split() == ["enso", NEW]
     assert enso.json("doctor")["ok"]
     assert (enso.home.jobs / "enso-audit/prerun.sh").exists()
