@@ -7,12 +7,15 @@ from urllib.parse import quote, urlencode
 
 import apsw
 import trio
-from attrs import frozen
+from attrs import evolve, frozen
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
+from enso.config.file import UNCONFIGURED
 from enso.core.errors import EnsoError
 from enso.core.times import now
+from enso.jobs.files import job_names, read_job
+from enso.jobs.model import BrokenJob, Job
 from enso.web import store
 from enso.web.site import Site
 from enso.web.templating import templates
@@ -74,6 +77,20 @@ class Visit:
             return lookup(db, key)
         except EnsoError:
             raise Missing(what) from None
+
+    @property
+    def config_is_unknown(self) -> bool:
+        return self.config is UNCONFIGURED and self.config_problem is not None
+
+    def jobs(self) -> list[Job | BrokenJob]:
+        return [self.job(name) for name in job_names(self.home)]
+
+    def job(self, name: str) -> Job | BrokenJob:
+        """A job is checked against config.json, so without that its faults may not be its own."""
+        job = read_job(self.home, self.config, name)
+        if isinstance(job, BrokenJob) and self.config_is_unknown:
+            return evolve(job, problems=["It cannot be checked until config.json is mended."])
+        return job
 
     def service_status(self) -> dict[str, Any]:
         return trio.from_thread.run(self.site.service_status)

@@ -54,6 +54,9 @@ async def test_a_broken_config_is_shown_on_pages_that_still_work(enso, viewer):
             page = (await get(path)).text
             assert "enso config check" in page and TOKEN not in page
         assert "Still here" in (await get("/tasks")).text
+        assert "Nothing needs you" in (await get("/")).text
+        for path in ("/jobs", "/jobs/enso-memory"):
+            assert "cannot be checked until config.json is mended" in (await get(path)).text
 
 
 @pytest.mark.parametrize(

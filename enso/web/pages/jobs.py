@@ -5,13 +5,13 @@ from typing import get_args
 from starlette.responses import Response
 
 from enso.jobs import overview, store
-from enso.jobs.files import job_names, load_jobs, read_job
+from enso.jobs.files import job_names
 from enso.jobs.model import BrokenJob, Job, Run, Status
 from enso.web.visit import Missing, Page, Visit, as_number
 
 
 def jobs(visit: Visit) -> Response:
-    found = sorted(load_jobs(visit.home, visit.config), key=_is_disabled)
+    found = sorted(visit.jobs(), key=_is_disabled)
     page = visit.page_at(
         lambda start, size: [overview.view(visit.db, each) for each in found[start : start + size]]
     )
@@ -21,7 +21,7 @@ def jobs(visit: Visit) -> Response:
 def job(visit: Visit, name: str) -> Response:
     if name not in job_names(visit.home):
         raise Missing("job")
-    found = read_job(visit.home, visit.config, name)
+    found = visit.job(name)
     return visit.render(
         "job.html",
         job=overview.view(visit.db, found),

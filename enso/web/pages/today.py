@@ -10,7 +10,6 @@ from starlette.responses import Response
 
 from enso.beats.model import Beat
 from enso.beats.store import list_beats
-from enso.jobs.files import load_jobs
 from enso.jobs.model import BrokenJob, Job
 from enso.jobs.store import get_run
 from enso.usage.model import Line
@@ -49,7 +48,7 @@ class Day:
 
 def today(visit: Visit) -> Response:
     service = visit.service_status()
-    jobs, beats = load_jobs(visit.home, visit.config), list_beats(visit.db, closed=False)
+    jobs, beats = visit.jobs(), list_beats(visit.db, closed=False)
     needs = [*_tasks(visit), *_jobs(visit, jobs), *_messages(visit), *_beats(beats)]
     return visit.render(
         "today.html",
@@ -82,7 +81,8 @@ def _tasks(visit: Visit) -> Iterator[Item]:
 def _jobs(visit: Visit, jobs: list[Job | BrokenJob]) -> Iterator[Item]:
     for job in jobs:
         if isinstance(job, BrokenJob):
-            yield Item("jobs", job.name, _job_page(job), None, "broken", job.problems[0])
+            if not visit.config_is_unknown:
+                yield Item("jobs", job.name, _job_page(job), None, "broken", job.problems[0])
         elif (id := store.standing_failure(visit.db, job.name)) and (run := get_run(visit.db, id)):
             yield Item("jobs", job.header.name, f"/runs/{id}", run.ended_at, "failed", run.error)
 
