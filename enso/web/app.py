@@ -13,8 +13,12 @@ from starlette.responses import FileResponse, Response
 from starlette.routing import Route, Router
 from starlette.types import ASGIApp
 
+from enso.config.model import Config
 from enso.core.errors import EnsoError
+from enso.core.times import now
 from enso.home.paths import Home
+from enso.jobs.files import load_jobs
+from enso.jobs.model import Job
 from enso.store.database import StorageError
 from enso.web.guard import guarded
 from enso.web.pages import beats, health, jobs, knowledge, memory, tasks, today, workspaces
@@ -75,15 +79,19 @@ PAGES: dict[str, Handler] = {
 async def application(home: Home) -> AsyncIterator[ASGIApp]:
     async with trio.open_nursery() as nursery:
         site = Site(home, nursery)
-        nursery.start_soon(partial(trio.to_thread.run_sync, _warm, site, abandon_on_cancel=True))
+        warm = partial(_warm, site, site.config()[0])
+        nursery.start_soon(partial(trio.to_thread.run_sync, warm, abandon_on_cancel=True))
         yield guarded(Router([Route(path, _endpoint(site, page)) for path, page in PAGES.items()]))
         nursery.cancel_scope.cancel()
 
 
-def _warm(site: Site) -> None:
+def _warm(site: Site, config: Config) -> None:
     """Do now what the first visitor would otherwise wait for."""
     for name in templates.list_templates():
         templates.get_template(name)
+    for job in load_jobs(site.home, config):
+        if isinstance(job, Job) and job.schedule:
+            job.schedule.after(now())
     site.knowledge.warm()
 
 
