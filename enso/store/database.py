@@ -146,7 +146,9 @@ class Persistence(Actor[Write]):
         """Wait out a foreign lock for as long as it takes: agents open enso.db too."""
         while True:
             try:
-                result = await self.handle._off_loop(work)
+                # A crash that dropped this write would take its asker down too.
+                with trio.CancelScope(shield=True):
+                    result = await self.handle._off_loop(work)
             except apsw.BusyError:
                 self._report("Another process holds enso.db's write lock; writes are waiting.")
                 await trio.sleep(0.05)

@@ -6,9 +6,11 @@ import pytest
 import trio
 from attrs import frozen
 
+from actors import running
 from enso.core.errors import EnsoError
 from enso.core.place import Place
 from enso.store import fetch_one
+from enso.store.database import Database
 from enso.store.marks import get_mark, set_mark
 from tests.support.harness import eventually
 
@@ -74,3 +76,18 @@ async def test_the_systems_own_sqlite_reads_the_whole_file(enso):
         await enso.ask("hello")
     check = ["sqlite3", "-bail", enso.home.db, ".dump", "PRAGMA integrity_check"]
     assert subprocess.run(check, capture_output=True, check=True).stdout.endswith(b"\nok\n")
+
+
+async def test_a_write_that_has_been_taken_is_answered_though_the_writer_crashes(tmp_path):
+    db = Database(tmp_path / "enso.db")
+    writer = db.node()
+
+    async def fault():
+        raise RuntimeError("injected")
+
+    async with running(writer):
+        for crash in (1, 2, 3):
+            writer._ctx.spawn(fault)
+            await db.write(set_mark, f"kept {crash}", "1")
+            await eventually(lambda: (writer.restarts, writer.state) == (crash, "running"))  # noqa: B023
+            assert await db.read(get_mark, f"kept {crash}") == "1"
