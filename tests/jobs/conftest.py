@@ -1,4 +1,5 @@
 from datetime import timedelta
+from functools import partial
 
 import pytest
 
@@ -42,10 +43,11 @@ class Jobs:
 
     async def tick(self):
         """Have the scheduler go through a whole tick."""
-        started = now().isoformat()
-        self.enso.env.changed("tick")
         last = "SELECT 1 FROM _enso_marks WHERE name = 'jobs.last_tick' AND value >= ?"
-        await eventually(lambda: self.enso.sql(last, started))
+        for _ in range(2):  # The first to end may have been half done already.
+            started = now().isoformat()
+            self.enso.env.changed("tick")
+            await eventually(partial(self.enso.sql, last, started))
 
     async def rewind(self, hours=1):
         """Make it look as if Enso last saw the jobs that long ago, and tick."""
