@@ -14,7 +14,7 @@ class Socket:
     def __init__(self, request):
         self.deaf = False  # Open, but answering nothing, as after a laptop's sleep.
         self.retiring = False
-        self._raw, self._lock = request.connection, threading.Lock()
+        self._raw, self._lock = request.connection, threading.RLock()
         self._protocol = WSConnection(ConnectionType.SERVER)
         headers = [(name.encode(), value.encode()) for name, value in request.headers.items()]
         self._protocol.initiate_upgrade_connection(headers, request.path)
@@ -67,9 +67,10 @@ class SocketMode:
             return request.reply(401, {})
         self._tickets.remove(ticket)
         link = Socket(request)
-        link.send(type="hello", num_connections=len(self.open) + 1)
-        self.open.append(link)
-        self.opened += 1
+        with link._lock:  # Listed before the client can know of it, and yet hello goes first.
+            self.open.append(link)
+            self.opened += 1
+            link.send(type="hello", num_connections=len(self.open))
         for frame in link.frames():
             self.unacknowledged.pop(frame.get("envelope_id"), None)
         return self.open.remove(link)
