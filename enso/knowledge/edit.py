@@ -1,6 +1,7 @@
 """Creating and changing notes. Callers hold the knowledge lock."""
 
 import os
+from codecs import BOM_UTF8
 from pathlib import Path
 
 from enso.core import frontmatter
@@ -11,7 +12,6 @@ from enso.knowledge.links import key
 from enso.knowledge.model import MAX_NOTE, File, is_note
 from enso.knowledge.roots import Root, clean_path
 
-_BOM = b"\xef\xbb\xbf"
 SHORTEST_HASH = 8
 
 
@@ -48,7 +48,7 @@ def update(note: File, text: str, expected_hash: str | None, *, append: bool) ->
     whole = _ended(old) + new if append else _with_header(old, new)
     if b"\r\n" in saved:
         whole = whole.replace("\n", "\r\n")
-    rewrite(note, (_BOM if saved.startswith(_BOM) else b"") + whole.encode())
+    rewrite(note, (BOM_UTF8 if saved.startswith(BOM_UTF8) else b"") + whole.encode())
 
 
 def rewrite(note: File, content: bytes) -> None:

@@ -8,7 +8,7 @@ nothing accepts a message or a command, so going back loses nothing.
 import os
 import shutil
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 
 import trio
@@ -16,7 +16,7 @@ from attrs import evolve
 
 from enso.core import client, lineage, processes
 from enso.core.errors import EnsoError
-from enso.core.locks import locked
+from enso.core.locks import locked, waiting_for
 from enso.core.redact import redact
 from enso.core.times import now
 from enso.operations.admission import Admission
@@ -93,15 +93,15 @@ class Updater:
 
     async def _drain(self) -> None:
         """Wait for accepted work to end, then seal the gate before any more can be accepted."""
-        waiting_for = ["a command"]
+        busy = ["a command"]
         with trio.move_on_after(self.update.patience + 2):  # The service looks once a second.
             while True:
                 with locked(self.gate.commands_lock) as no_commands:
-                    waiting_for = self._accepted() + ([] if no_commands else ["a command"])
-                    if not waiting_for:
+                    busy = self._accepted() + ([] if no_commands else ["a command"])
+                    if not busy:
                         return self.gate.close(self.update.id, seal=True)
                 await trio.sleep(0.1)
-        raise Busy(f"Enso was still busy: {', '.join(waiting_for)}.", hint="Try again later.")
+        raise Busy(f"Enso was still busy: {', '.join(busy)}.", hint="Try again later.")
 
     def _accepted(self) -> list[str]:
         if not (daemon := self.runtime.daemon()):
@@ -115,14 +115,12 @@ class Updater:
     @asynccontextmanager
     async def _service_stopped(self) -> AsyncIterator[None]:
         """A service that sees the seal stops its tree and lets go of its lock."""
-        deadline = trio.current_time() + STOP_SECONDS
-        while trio.current_time() < deadline:
-            with locked(self.home.service_lock) as ours:
-                if ours:
-                    yield
-                    return
-            await trio.sleep(0.1)
-        raise Busy(f"The service did not stop within {STOP_SECONDS} seconds.")
+        async with AsyncExitStack() as held:
+            with trio.move_on_after(STOP_SECONDS) as wait:
+                await held.enter_async_context(waiting_for(self.home.service_lock))
+            if wait.cancelled_caught:
+                raise Busy(f"The service did not stop within {STOP_SECONDS} seconds.")
+            yield
 
     async def _try_out(self) -> None:
         """Have the new release migrate the database and start its whole tree, out of reach."""

@@ -14,7 +14,7 @@ from starlette.responses import HTMLResponse, Response
 from enso.config.file import UNCONFIGURED
 from enso.core.errors import EnsoError
 from enso.core.times import now
-from enso.jobs.files import job_names, read_job
+from enso.jobs.files import load_jobs, read_job
 from enso.jobs.model import BrokenJob, Job
 from enso.web import store
 from enso.web.site import Site
@@ -83,11 +83,13 @@ class Visit:
         return self.config is UNCONFIGURED and self.config_problem is not None
 
     def jobs(self) -> list[Job | BrokenJob]:
-        return [self.job(name) for name in job_names(self.home)]
+        return [self._excused(job) for job in load_jobs(self.home, self.config)]
 
     def job(self, name: str) -> Job | BrokenJob:
+        return self._excused(read_job(self.home, self.config, name))
+
+    def _excused(self, job: Job | BrokenJob) -> Job | BrokenJob:
         """A job is checked against config.json, so without that its faults may not be its own."""
-        job = read_job(self.home, self.config, name)
         if isinstance(job, BrokenJob) and self.config_is_unknown:
             return evolve(job, problems=["It cannot be checked until config.json is mended."])
         return job
