@@ -20,6 +20,7 @@ class Attachment:
     name: str
     size: int | None = None
     is_voice: bool = False
+    source: str = ""  # Whose it is, if it came with a forwarded, quoted or earlier message.
 
 
 @frozen
@@ -33,7 +34,7 @@ class Incoming:
     addressed: bool = True  # A direct message or a mention, so an unbound place is told so.
     context: str = ""  # Other people's words that came with it, such as a quote.
     attachments: list[Attachment] = Factory(list)
-    more_ids: list[str] = Factory(list)  # The other messages of an album or a cut-up paste.
+    more_ids: list[str] = Factory(list)  # The other messages that it was put together from.
 
     @property
     def identity(self) -> str:
@@ -47,8 +48,9 @@ class Prepared:
     origin: Origin  # With display names filled in.
     context: str = ""
     files: list[Path] = Factory(list)
-    voice: list[Path] = Factory(list)  # Those of `files` that are voice notes.
+    voice: list[Path] = Factory(list)  # Those of `files` that are the sender's voice notes.
     failures: list[str] = Factory(list)  # One line for each attachment that could not be fetched.
+    quoted_voice: list[Path] = Factory(list)  # Voice notes whose words belong in `context`.
 
 
 @frozen

@@ -13,6 +13,7 @@ from tests.support.socket_mode import SocketMode
 
 BOT_TOKEN, APP_TOKEN = "xoxb-" + "b" * 30, "xapp-" + "a" * 30
 BOT, OWNER, GUEST = "U0BOT", "U01", "U02"
+OTHER_APP = "U0APP"  # The bot user of another app.
 GENERAL, RANDOM, DM = "C01", "C02", "D01"
 TAKES_JSON = re.compile(r"chat\.|reactions\.|conversations\.open")
 PAGE = 15  # Short pages are normal.
@@ -124,7 +125,7 @@ class SlackApi(ChatServer):
         if kind == "link":
             return self.sockets.attach(request, parameters(request, b"").get("ticket"))
         token = request.headers.get("authorization", "").removeprefix("Bearer ")
-        if kind == "files-pri":
+        if kind in ("files-pri", "files-tmb"):
             return self._download(request, name, token)
         if kind == "upload":
             self.files[name] = (self.files[name][0], body)
@@ -233,9 +234,18 @@ class SlackApi(ChatServer):
         return _page("channels", [{"id": k, "name": v} for k, v in self.channels.items()], **paging)
 
     def users_info(self, user=None):
+        if user == OTHER_APP:
+            return {"user": {"id": user, "name": "monitor", "is_bot": True}}
         if not (name := self.users.get(user)):
             raise Refusal("user_not_found")
-        return {"user": {"id": user, "name": name.split()[0].lower(), "real_name": name}}
+        return {
+            "user": {
+                "id": user,
+                "name": name.split()[0].lower(),
+                "real_name": name,
+                "is_bot": user == BOT,
+            }
+        }
 
     def users_list(self, **paging):
         return _page("members", [self.users_info(id)["user"] for id in self.users], **paging)

@@ -6,10 +6,13 @@ import pytest
 import trio
 
 from enso.config.model import SlackSettings, TelegramSettings
+from enso.core.documents import structure
 from enso.core.errors import EnsoError
 from enso.core.place import Place
 from enso.transports.attachments import safe_name
-from enso.transports.base import Button, TryLater
+from enso.transports.base import Attachment, Button, Incoming, TryLater
+from enso.transports.content import NOT_TAKEN
+from enso.transports.filetypes import true_name
 from enso.transports.hub import Transports, unpaired
 from enso.transports.pace import Pace
 from enso.transports.remote import NOT_ALLOWED
@@ -25,6 +28,8 @@ class Recorder:
         self.full, self.refused = False, 0
 
     async def accept(self, message):
+        if message.text == "poison":
+            raise OverflowError
         if self.full:
             self.refused += 1
             raise EnsoError("The disk is full.")
@@ -147,6 +152,51 @@ async def test_a_voice_note_is_marked_on_both(enso, bot, slack, tmp_path):
             assert [path.read_bytes() for path in prepared.voice] == [b"Ogg"]
 
 
+async def test_someone_elses_voice_note_is_not_the_senders(enso, bot, slack, tmp_path):
+    clip = slack.file("a.m4a", b"Ogg", subtype="slack_audio")
+    bot.say(voice=bot.file(b"Ogg"), forward_origin={"sender_user_name": "Guest"})
+    async with enso.offline() as env:
+        for name in ("telegram", "slack"):
+            transport = Transports(env).get(name)
+            async with receiving(transport) as inbox:
+                if name == "slack":
+                    slack.say("", attachments=[{"author_name": "Guest", "files": [clip]}])
+                (message,) = await eventually(lambda: inbox.messages)
+                prepared = await transport.prepare(message, tmp_path / name, fresh=True)
+            assert prepared.voice == []
+            assert [path.read_bytes() for path in prepared.quoted_voice] == [b"Ogg"]
+
+
+async def test_a_message_that_raises_is_answered_and_passed(enso, bot, slack):
+    async with enso.offline() as env:
+        for name, server, answers in (
+            ("telegram", bot, bot.replies),
+            ("slack", slack, lambda: [each["text"] for each in slack.ephemeral]),
+        ):
+            async with receiving(Transports(env).get(name)) as inbox:
+                server.say("poison")
+                server.say("next")
+                assert await eventually(answers) == [NOT_TAKEN]
+                await eventually(lambda: inbox.messages)
+                await eventually(lambda: not bot.pending and not slack.sockets.unacknowledged)
+            assert [message.text for message in inbox.messages] == ["next"]
+
+
+def test_a_message_stored_by_the_first_release_still_loads():
+    origin = {"transport": "telegram", "user_id": "42", "user_name": "Owner", "channel": "42"}
+    stored = {
+        "origin": origin | {"channel_name": "dm", "thread_ts": ""},
+        "bot": "1",
+        "message_id": "2",
+        "text": "",
+        "addressed": True,
+        "context": "",
+        "attachments": [{"ref": "f", "name": "voice.ogg", "size": 3, "is_voice": True}],
+        "more_ids": [],
+    }
+    assert structure(stored, Incoming, "").attachments == [Attachment("f", "voice.ogg", 3, True)]
+
+
 async def test_pairing_hears_a_stranger_and_leaves_nothing_to_be_delivered_again(enso, bot, slack):
     for settings, say, waiting in (
         (
@@ -188,6 +238,9 @@ async def test_a_bad_token_is_named_but_not_shown(enso, bot, slack, token):
     [
         ("https://files.slack.com/files-pri/T1-F1/download/a.png", True),
         ("https://FILES.slack.com:443/files-pri/T1-F1/a.png", True),
+        ("https://files.slack.com/files-tmb/T1-F1-abc/download/audio_message_audio.mp4", True),
+        ("https://files.slack.com/upload/a", False),
+        ("https://files.slack-gov.com/files-pri/a", False),
         ("http://files.slack.com/files-pri/a", False),
         ("https://files.slack.com:8443/files-pri/a", False),
         ("https://files.slack.com/files-pri/%2e%2e/api/a", False),
@@ -200,6 +253,35 @@ async def test_a_bad_token_is_named_but_not_shown(enso, bot, slack, token):
 )
 def test_the_download_rule(url, allowed):
     assert may_fetch(url, "https://slack.com/api") == allowed
+
+
+def test_govslack_has_a_file_host_of_its_own():
+    api = "https://slack-gov.com/api"
+    mirror = "https://files-origin.slack-gov.com/files-pri/a"
+    assert may_fetch("https://files.slack-gov.com/files-pri/T1-F1/a.png", api)
+    assert may_fetch(mirror, api, redirected=True) and not may_fetch(mirror, api)
+    assert not may_fetch("https://files.slack.com/files-pri/T1-F1/a.png", api)
+    assert not may_fetch("https://slack-gov.com/signin", api, redirected=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "head", "expected"),
+    [
+        ("shot.PNG", b"\xff\xd8\xff\xe0", "shot.jpg"),
+        ("shot.JPEG", b"\xff\xd8\xff\xe0", "shot.JPEG"),
+        ("image", b"RIFF\n\0\0\0WEBPVP8 ", "image.webp"),
+        ("voice.ogg", b"ID3\x04", "voice.mp3"),
+        ("clip.webm", b"\0\0\0\x1cftypisom", "clip.mp4"),
+        ("song.m4a", b"\0\0\0\x1cftypisom", "song.m4a"),
+        ("photo.jpg", b"\0\0\0\x18ftypheic", "photo.heic"),
+        ("logo.ai", b"%PDF-1.5", "logo.ai"),
+        ("Makefile", b"all:", "Makefile"),
+        ("empty.png", b"", "empty.png"),
+    ],
+)
+def test_a_file_is_named_for_what_it_is(tmp_path, name, head, expected):
+    (tmp_path / name).write_bytes(head)
+    assert true_name(tmp_path / name) == expected
 
 
 def test_a_chosen_api_url_lends_its_origin_but_not_its_methods():

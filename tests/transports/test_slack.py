@@ -9,7 +9,7 @@ from enso.transports.hub import Transports
 from enso.transports.slack import socket
 from tests.support.chat_server import DROP
 from tests.support.harness import eventually
-from tests.support.slack_api import BOT, BOT_TOKEN, DM, GENERAL, GUEST, RANDOM, SlackApi
+from tests.support.slack_api import BOT, BOT_TOKEN, DM, GENERAL, GUEST, OTHER_APP, RANDOM, SlackApi
 
 AT = f"<@{BOT}>"
 
@@ -86,11 +86,11 @@ async def test_mention_settings(enso, slack, top, threads, expected):
 
 
 async def test_only_allowed_people_make_requests(enso, slack):
-    enso.configure(transports={"slack": {"allowed_users": ["U01"]}})
+    enso.configure(transports={"slack": {"allowed_users": ["U01", OTHER_APP]}})
     async with connected(enso, slack):
         slack.say(f"{AT} guest", GENERAL, user=GUEST)
         slack.say("guest", "D02", user=GUEST)
-        slack.say("an app", GENERAL, bot_id="B09")
+        slack.say("an app", GENERAL, user=OTHER_APP, bot_id="B09")
         slack.say("joined", GENERAL, subtype="channel_join")
         edit = {"type": "app_mention", "user": "U01", "text": AT, "ts": "1.1", "edited": {}}
         slack.event(edit | {"channel": GENERAL})
@@ -124,9 +124,81 @@ async def test_a_thread_and_a_quote_reach_the_agent_as_data(enso, slack):
         await eventually(lambda: len(slack.replies(GENERAL)) == 2)
     first, second = (call["prompt"] for call in enso.calls())
     assert "    Guest (U02):\n        The build is red\n" in first
-    assert "    Quoted from Guest:\n    Roll it back" in first
+    assert "    Quoted from Guest:\n        Roll it back" in first
     assert "Green again" in second and "The build is red" not in second
     assert slack.replies(GENERAL) == ["ok", "ok"]
+
+
+async def test_a_person_who_posts_with_their_own_token_is_answered_and_an_app_is_not(enso, slack):
+    async with connected(enso, slack):
+        slack.say("from an app", GENERAL, user=OTHER_APP, bot_id="B09")
+        slack.say("from a webhook", GENERAL, user=None, bot_id="B08", subtype="bot_message")
+        slack.say("from a script", GENERAL, bot_id="B07", app_id="A07")
+        await eventually(lambda: slack.replies(GENERAL))
+        await settled(slack)
+    assert asked(enso) == ["from a script"]
+
+
+async def test_an_alert_and_its_files_reach_the_agent_asked_under_it(enso, slack):
+    blocks = [{"type": "section", "text": {"type": "mrkdwn", "text": f"Paging <@{GUEST}>"}}]
+    details = [{"title": "Disk full", "fields": [{"title": "Host", "value": "db-1"}]}]
+    cells = [[{"type": "raw_text", "text": "db-1"}, {"type": "raw_text", "text": "97%"}]]
+    pasted = [{"blocks": [{"type": "table", "rows": cells}]}]
+    graphs = [slack.file(f"graph{n}.png", b"PNG") for n in range(11)]
+    app = {"user": OTHER_APP, "bot_id": "B09"}
+    async with connected(enso, slack):
+        root = slack.say("", GENERAL, **app, blocks=blocks, attachments=details, files=graphs)
+        slack.say(f"{AT} why?", GENERAL, thread=root, attachments=pasted)
+        await eventually(lambda: slack.replies(GENERAL))
+        slack.say("and now?", GENERAL, thread=root)
+        await eventually(lambda: len(slack.replies(GENERAL)) == 2)
+    first, second = (call["prompt"] for call in enso.calls())
+    for expected in ("Paging @Guest (U02)", "Disk full", "Host: db-1", "(File: graph0.png)"):
+        assert expected in first and expected not in second
+    assert "Only the last 10 of these 11 files were fetched." in first
+    assert "The attachment graph10.png is from monitor (U0APP)." in first
+    assert len(slack.called("download")) == 10
+    assert asked(enso)[0] == "why?\n| db-1 | 97% |"
+
+
+async def test_a_shared_messages_file_is_fetched_and_a_clip_gets_its_true_type(enso, slack):
+    clip = slack.file("audio_message.webm", b"\0\0\0\x18ftypM4A \0\0\0\0", subtype="slack_audio")
+    clip["url_private_download"] = clip["url_private_download"].replace("files-pri", "files-tmb")
+    shared = {"is_share": True, "author_name": "Guest", "files": [slack.file("q3.pdf", b"%PDF-1")]}
+    async with connected(enso, slack):
+        slack.say("", files=[clip], attachments=[shared])
+        await eventually(lambda: slack.replies())
+    uploads = enso.home.workspace("default") / "uploads" / "1"
+    assert {path.name for path in uploads.iterdir()} == {"audio_message.m4a", "q3.pdf"}
+    assert "The attachment q3.pdf is from Guest." in enso.calls()[0]["prompt"]
+
+
+async def test_odd_events_are_acknowledged_and_do_not_stop_the_ones_behind_them(enso, slack):
+    message = {"type": "message", "channel": DM, "user": "U01", "text": "odd"}
+    async with connected(enso, slack):
+        for odd in ({}, {"ts": "soon"}, {"ts": 5}, {"ts": "5.1", "thread_ts": ["x"]}):
+            slack.event(message | odd)
+        slack.event(message | {"ts": "5.2", "user": {"id": "U01"}})
+        slack.sockets.push("interactive", {"type": "block_actions"})
+        press = {"type": "block_actions", "user": {"id": "U01"}, "channel": {"id": DM}}
+        slack.sockets.push("interactive", press)
+        slack.say("look", blocks=[7], files="none", metadata=[])
+        await eventually(lambda: slack.replies() and slack.ephemeral)
+        await settled(slack)
+    unread = "(Enso could not read this part: {})"
+    assert asked(enso) == [f"look\n{unread.format('block')}\n{unread.format('file')}"]
+    assert [each["text"] for each in slack.ephemeral] == ["That button did not work."]
+
+
+async def test_a_broken_message_in_history_does_not_hide_the_others(enso, slack):
+    async with connected(enso, slack):
+        slack.say("!help")
+        await eventually(lambda: slack.replies())
+    slack.say("broken", latest_reply="never")
+    slack.say("!status")
+    async with connected(enso, slack):
+        await eventually(lambda: len(slack.replies()) == 2)
+    assert asked(enso) == ["!help", "!status"]
 
 
 async def test_a_refresh_opens_the_next_socket_while_the_last_is_still_read(enso, slack):
@@ -187,7 +259,7 @@ async def test_a_live_thread_is_read_even_when_its_root_is_long_past(enso, slack
         root = slack.say("!help", GENERAL)
         await eventually(lambda: slack.replies(GENERAL))
     for _ in range(20):
-        slack.say("news", GENERAL, bot_id="B09")
+        slack.say("news", GENERAL, user=OTHER_APP, bot_id="B09")
     slack.say("!help", GENERAL, thread=root)
     async with connected(enso, slack):
         await eventually(lambda: len(slack.replies(GENERAL, root)) == 2)

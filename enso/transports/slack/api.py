@@ -1,6 +1,8 @@
 """Calling the Web API, and sorting its failures into those that pass and those that do not."""
 
 import json
+import logging
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -40,6 +42,8 @@ _HINTS = {
     "not_in_channel": "Invite the bot to the channel.",
     "missing_scope": "Update the app from `enso slack manifest`, then reinstall it.",
 }
+_TS = re.compile(r"[0-9]{1,12}\.[0-9]{1,12}")
+log = logging.getLogger(__name__)
 
 
 class BadToken(TryLater):
@@ -59,10 +63,13 @@ class Api:
     _held_until: dict[tuple[str, str], float] = Factory(dict)
 
     async def call(self, method: str, /, **params: Any) -> Json:
-        """Form-encoded, which every method takes. Empty strings and None are left out."""
+        """Call a method with a form, which all of them take. Empty values are left out."""
         # Slack counts each method apart, and posts by channel.
-        limit = (method, params["channel"] if method == "chat.postMessage" else "")
-        if (wait := self._held_until.get(limit, float("-inf")) - trio.current_time()) > 0:
+        limit = (method, "")
+        if method == "chat.postMessage":
+            limit = (method, params["channel"])
+        wait = self._held_until.get(limit, float("-inf")) - trio.current_time()
+        if wait > 0:
             raise TryLater(f"Slack is rate-limiting {method}.", wait)
         settings = self.settings()
         token = "app_token" if method.startswith("apps.") else "bot_token"
@@ -71,9 +78,11 @@ class Api:
             headers={"Authorization": f"Bearer {getattr(settings, token)}"},
             data={k: _field(v) for k, v in params.items() if v not in ("", None)},
         )
-        if (answer := answer_of(response)).get("ok"):
-            return answer
-        if after := retry_after(response):
+        answer = answer_of(response)
+        if answer.get("ok"):
+            return _without_broken_messages(answer)
+        after = retry_after(response)
+        if after:
             self._held_until[limit] = trio.current_time() + after
             raise TryLater(f"Slack is rate-limiting {method}.", after)
         code = redact(str(answer.get("error") or f"HTTP {response.status_code}"))
@@ -100,7 +109,8 @@ class Api:
                 await trio.sleep(error.after)
                 continue
             items += page.get(key) or ()
-            if not (cursor := page.get("response_metadata", {}).get("next_cursor")):
+            cursor = page.get("response_metadata", {}).get("next_cursor")
+            if not cursor:
                 break
         return items[:most]
 
@@ -123,8 +133,28 @@ class Api:
         )
 
 
+def is_message(message: object) -> bool:
+    """Whether this has the timestamps by which a message is ordered, stored and answered."""
+    if not isinstance(message, dict):
+        return False
+    ts = message.get("ts")
+    stamps = (ts, message.get("thread_ts") or ts, message.get("latest_reply") or ts)
+    return all(isinstance(stamp, str) and _TS.fullmatch(stamp) for stamp in stamps)
+
+
+def _without_broken_messages(answer: Json) -> Json:
+    """One broken entry would otherwise fail every reading of its channel's history."""
+    listed = answer.get("messages")
+    if not isinstance(listed, list) or all(map(is_message, listed)):
+        return answer
+    log.warning("Messages with no valid timestamp were left out of Slack's history")
+    return answer | {"messages": list(filter(is_message, listed))}
+
+
 def _field(value: object) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    if isinstance(value, str):
+        return value
+    return json.dumps(value, ensure_ascii=False)
 
 
 def order(ts: str) -> tuple[int, str]:

@@ -47,6 +47,7 @@ class Directory:
     path: Path
     _asked: dict[str, float] = Factory(dict)
     _dms: dict[str, str] = Factory(dict)
+    _humans: dict[str, bool] = Factory(dict)
 
     @cached_property
     def cache(self) -> Cache:
@@ -57,15 +58,31 @@ class Directory:
 
     def name_of(self, id: str) -> str:
         entry = self._table(id).get(id)
-        return entry.name if entry else ""
+        if entry is None:
+            return ""
+        return entry.name
 
     async def learn(self, ids: Iterable[str], seconds: float) -> None:
         """Look up those that are unknown or stale. A name is never worth failing a message for."""
-        if wanted := [id for id in dict.fromkeys(ids) if self._is_due(id)]:
-            with trio.move_on_after(seconds):
-                for id in wanted:
-                    await self._learn(id)
-            await self._save()
+        wanted = [id for id in dict.fromkeys(ids) if self._is_due(id)]
+        if not wanted:
+            return
+        with trio.move_on_after(seconds):
+            for id in wanted:
+                await self._learn(id)
+        await self._save()
+
+    async def is_human(self, user: str) -> bool:
+        """Whether a user is a person and not an app. Raises TryLater if Slack cannot say now."""
+        if user not in self._humans:
+            try:
+                answer = await self.api.call("users.info", user=user)
+            except Rejected as error:
+                log.info("%s is taken for an app: %s", user, error)
+                return False
+            about = answer.get("user")
+            self._humans[user] = isinstance(about, dict) and not about.get("is_bot")
+        return self._humans[user]
 
     async def refresh(self) -> Cache:
         users = await self.api.pages("users.list", "members")
@@ -86,24 +103,23 @@ class Directory:
         """Exact matches if there are any, else partial ones. A miss refreshes the cache."""
         wanted = query.strip().lstrip("@#").casefold()
 
-        def matches(exactly: bool) -> list[Entry]:
-            entries = (self.cache.users if people else self.cache.channels).values()
-            named = ((e, [name.casefold() for name in (e.id, e.name, *e.also)]) for e in entries)
-            return [e for e, names in named if wanted in (names if exactly else "\n".join(names))]
+        def candidates() -> Iterable[Entry]:
+            if people:
+                return self.cache.users.values()
+            return self.cache.channels.values()
 
-        if not matches(exactly=True):
+        if not any(wanted in _names(entry) for entry in candidates()):
             await self.refresh()
-        return matches(exactly=True) or matches(exactly=False)
+        exact = [entry for entry in candidates() if wanted in _names(entry)]
+        return exact or [entry for entry in candidates() if wanted in "\n".join(_names(entry))]
 
     async def resolve(self, name: str, *, person: bool = False) -> str:
         """The id of `#channel`, `@person` or an id. A guess would send to the wrong place."""
         if _ID.fullmatch(name):
             return name
         people = person or name.startswith("@")
-        found, wanted = await self.search(name, people=people), name.lstrip("@#").casefold()
-        if len(found) == 1 and wanted in map(
-            str.casefold, (found[0].id, found[0].name, *found[0].also)
-        ):
+        found = await self.search(name, people=people)
+        if len(found) == 1 and name.lstrip("@#").casefold() in _names(found[0]):
             return found[0].id
         near = ", ".join(f"{entry.name} ({entry.id})" for entry in found[:10])
         raise EnsoError(
@@ -124,12 +140,17 @@ class Directory:
         return self._dms[id]
 
     def _table(self, id: str) -> dict[str, Entry]:
-        return self.cache.users if _is_person(id) else self.cache.channels
+        if _is_person(id):
+            return self.cache.users
+        return self.cache.channels
 
     def _is_due(self, id: str) -> bool:
-        entry, at = self._table(id).get(id), time.time()
+        if not _ID.fullmatch(id):
+            return False
+        entry = self._table(id).get(id)
+        at = time.time()
         stale = entry is None or at - entry.checked > FRESH_SECONDS
-        return bool(id) and stale and at - self._asked.get(id, 0) > ASK_AGAIN_SECONDS
+        return stale and at - self._asked.get(id, 0) > ASK_AGAIN_SECONDS
 
     async def _learn(self, id: str) -> None:
         try:
@@ -138,7 +159,7 @@ class Directory:
             else:
                 info = await self.api.call("conversations.info", channel=id)
                 self.cache.channels[id] = _channel(info["channel"])
-        except (EnsoError, KeyError) as error:
+        except (EnsoError, KeyError, TypeError, AttributeError) as error:
             self._asked[id] = time.time()
             log.info("No name for %s: %s", id, error)
 
@@ -152,13 +173,19 @@ def _is_person(id: str) -> bool:
     return id.startswith(("U", "W"))
 
 
+def _names(entry: Entry) -> list[str]:
+    """All that an entry can be called, without regard to case."""
+    return [name.casefold() for name in (entry.id, entry.name, *entry.also)]
+
+
 def _user(user: Json) -> Entry:
     profile = user.get("profile", {})
     known = (user.get("real_name") or profile.get("real_name"), profile.get("display_name"))
     names = [
         well_formed(n) for n in dict.fromkeys((*known, user.get("name"), profile.get("email"))) if n
     ]
-    return Entry(user["id"], names[0] if names else "", names[1:], time.time())
+    name, *also = names or [""]
+    return Entry(user["id"], name, also, time.time())
 
 
 def _channel(channel: Json) -> Entry:

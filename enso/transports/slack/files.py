@@ -14,23 +14,36 @@ from enso.transports.slack.api import Api
 MAX_FILE = 100 * 1024 * 1024
 MAX_HOPS = 5
 _SCOPE = "The app may lack the files:read scope; add it and reinstall the app."
-_MIRROR = re.compile(r"files(-[a-z0-9]+)?\.slack\.com")
+# Slack converts a voice or video clip, and serves the result from the second of these.
+_PATHS = ("/files-pri/", "/files-tmb/")
+_GOV_DOMAIN = "slack-gov.com"
 
 
 def may_fetch(url: str, api_url: str, *, redirected: bool = False) -> bool:
-    """Only Slack's download endpoint, or the origin of a self-chosen `api_url` bar its methods."""
+    """Whether the bot token may be sent to this address.
+
+    That is so for Slack's download endpoints, and for a proxy named in `api_url` apart from its
+    API methods. GovSlack is kept apart from Slack, so neither's token goes to the other.
+    """
     try:
-        target, api = URL(url), URL(api_url)
+        target = URL(url)
+        api = URL(api_url)
     except InvalidURL:
         return False
     if target.userinfo or ".." in unquote(target.path).split("/"):
         return False
-    if api.host != "slack.com" and _origin(target) == _origin(api):
+    if api.host not in ("slack.com", _GOV_DOMAIN) and _origin(target) == _origin(api):
         methods = api.path.rstrip("/")
         return not (methods and target.path.startswith(f"{methods}/"))
-    ours = _MIRROR.fullmatch(target.host) if redirected else target.host == "files.slack.com"
-    secure = (target.scheme, target.port) == ("https", None)
-    return bool(ours) and secure and target.path.startswith("/files-pri/")
+    domain = "slack.com"
+    if f".{api.host}".endswith(f".{_GOV_DOMAIN}"):
+        domain = _GOV_DOMAIN
+    server = "files"
+    if redirected:
+        server = "files(-[a-z0-9]+)?"
+    is_file_host = re.fullmatch(rf"{server}\.{re.escape(domain)}", target.host) is not None
+    is_secure = (target.scheme, target.port) == ("https", None)
+    return is_file_host and is_secure and target.path.startswith(_PATHS)
 
 
 def _origin(url: URL) -> tuple[str, str, int | None]:
@@ -38,10 +51,10 @@ def _origin(url: URL) -> tuple[str, str, int | None]:
 
 
 async def download(api: Api, attachment: Attachment, path: Path) -> None:
-    settings, url = api.settings(), attachment.ref
+    settings = api.settings()
+    url = attachment.ref
     if url.isalnum():  # The event held only the file's id.
-        file = (await api.call("files.info", file=url))["file"]
-        url = file.get("url_private_download") or file.get("url_private") or ""
+        url = await _address_of(api, url)
     if not may_fetch(url, settings.api_url):
         raise Rejected("It is not on Slack's file host, so it was not fetched.")
     for _ in range(MAX_HOPS):
@@ -56,6 +69,14 @@ async def download(api: Api, attachment: Attachment, path: Path) -> None:
         if not may_fetch(url, settings.api_url, redirected=True):
             raise Rejected("Slack redirected away from its file host.", hint=_SCOPE)
     raise Rejected("Slack kept redirecting.")
+
+
+async def _address_of(api: Api, file_id: str) -> str:
+    answer = await api.call("files.info", file=file_id)
+    match answer.get("file"):
+        case {"url_private_download": str(url)} | {"url_private": str(url)}:
+            return url
+    raise Rejected("Slack did not say where it is.")
 
 
 def _check_for_sign_in(response: Response, attachment: Attachment, path: Path) -> None:

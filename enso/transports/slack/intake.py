@@ -2,26 +2,27 @@
 
 import logging
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
 from functools import partial
-from typing import TYPE_CHECKING
 
 import trio
 from attrs import Factory, define
 
 from actors import ActorError
+from enso.config.model import SlackSettings
 from enso.core.errors import EnsoError
+from enso.core.place import Origin
 from enso.transports.base import Inbox, Incoming, Press, Rejected, TryLater
+from enso.transports.content import NOT_TAKEN
 from enso.transports.pace import Backoff, Pace, persist
-from enso.transports.remote import NOT_ALLOWED, courtesy
+from enso.transports.remote import NOT_ALLOWED, Remote, courtesy
 from enso.transports.slack import inbound
-from enso.transports.slack.api import Json
+from enso.transports.slack.api import Api, Json, is_message
+from enso.transports.slack.directory import Directory
 from enso.transports.slack.marks import Marks, Reading, missed
+from enso.transports.slack.reader import read_with_names
 from enso.transports.slack.render import escape
 from enso.transports.slack.socket import Ack
-
-if TYPE_CHECKING:
-    from enso.transports.slack.transport import Slack
 
 Work = Callable[[], Awaitable[object]]
 
@@ -40,7 +41,11 @@ class Intake:
     since the last gap. Only then may a new message move its mark.
     """
 
-    slack: "Slack"
+    transport: Remote
+    api: Api
+    directory: Directory
+    policy: Callable[[], SlackSettings]
+    bindings: Callable[[], Collection[str]]
     inbox: Inbox
     marks: Marks
     nursery: trio.Nursery
@@ -66,9 +71,11 @@ class Intake:
     async def sweep(self) -> None:
         """After a gap, read every bound place; and keep at those that could not be read."""
         await self._sweep_now.wait()
-        backoff, last = Backoff(), None
+        backoff = Backoff()
+        last = None
         while True:
-            self._sweep_now, pause = trio.Event(), SWEEP_EVERY
+            self._sweep_now = trio.Event()
+            pause = SWEEP_EVERY
             try:
                 await self._follow_bindings()
                 while behind := self._behind():
@@ -77,7 +84,7 @@ class Intake:
                     last = next((key for key in behind if key != last), behind[0])
                     await self._in_lane(*last)
                 backoff.reset()
-            except EnsoError as error:
+            except (EnsoError, ActorError) as error:
                 log.info("Slack's history must wait: %s", error)
                 pause = backoff.after(error)
             with trio.move_on_after(pause):
@@ -90,14 +97,14 @@ class Intake:
         return [key for key in keys if key not in self._current]
 
     async def _follow_bindings(self) -> None:
-        bound = [key for key in self.slack.bindings() if key.startswith("slack:")]
+        bound = [key for key in self.bindings() if key.startswith("slack:")]
         places = self.marks.places
         for channel in [channel for channel, each in places.items() if each.binding not in bound]:
             del places[channel]
         for binding in set(bound) - {each.binding for each in places.values()}:
             reading = Reading.from_now(binding)
             try:
-                channel = await self.slack.directory.channel_for(binding.rpartition(":")[2])
+                channel = await self.directory.channel_for(binding.rpartition(":")[2])
             except Rejected:
                 continue  # Its first message will tell where it is.
             if places.setdefault(channel, reading) is reading:
@@ -105,13 +112,16 @@ class Intake:
         await self.marks.save()
 
     async def _in_lane(self, channel: str, thread: str) -> None:
-        done, failures = trio.Event(), []
+        done = trio.Event()
+        failures: list[EnsoError] = []
 
         async def work() -> None:
             try:
                 await self._catch_up(channel, thread)
+            except EnsoError as error:
+                failures.append(error)
             except Exception as error:
-                failures.append(error if isinstance(error, EnsoError) else TryLater(repr(error)))
+                failures.append(TryLater(repr(error)))
             done.set()
 
         self._queue(channel, work)
@@ -132,10 +142,12 @@ class Intake:
 
     async def _on_message(self, channel: str, event: Json, ack: Ack) -> None:
         # An edit fires app_mention again, and its nested form has a ts of its own.
-        edit = event.get("hidden") or (event["type"] == "app_mention" and "edited" in event)
-        if "ts" in event and not edit:
+        is_edit = event.get("hidden") or (event["type"] == "app_mention" and "edited" in event)
+        if not is_message(event):
+            log.warning("An event from Slack has no valid timestamp and was skipped")
+        elif not is_edit:
             thread = inbound.thread_of(event)
-            if not event.get("bot_id"):
+            if event.get("user") not in (None, self.marks.bot):
                 await self._catch_up_briefly(channel, thread)
             try:
                 await self._take(channel, event, self._current)
@@ -153,42 +165,58 @@ class Intake:
             self._sweep_now.set()
 
     async def _catch_up(self, channel: str, thread: str) -> None:
-        current, reading = self._current, self.marks.places.get(channel)
+        current = self._current
+        reading = self.marks.places.get(channel)
         if (channel, thread) in current or not reading or not reading.mark(thread):
             return
+        messages: list[Json] = []
+        threads = {thread}
         try:
-            messages, threads = await missed(self.slack.api, channel, thread, reading)
+            messages, threads = await missed(self.api, channel, thread, reading)
         except Rejected as error:
             log.warning("The history of %s cannot be read: %s", channel, error)
-            messages, threads = [], {thread}
+        except (LookupError, TypeError, AttributeError, ValueError):
+            log.exception("The history of %s has an unknown shape", channel)
         read = {(channel, each) for each in threads}
         for message in messages:
             await self._take(channel, message, read)
         current |= read
 
     async def _take(self, channel: str, message: Json, current: set[tuple[str, str]]) -> None:
-        """Hand a message to the inbox if it is a request, then move the marks that are current."""
-        thread, reading = inbound.thread_of(message), self.marks.places.get(channel)
+        """Hand a message to the inbox if it is a request, then move the marks that are current.
+
+        Raises only if the message cannot be stored for now, so that it is taken again later.
+        """
+        thread = inbound.thread_of(message)
+        reading = self.marks.places.get(channel)
         joined = reading is not None and thread in reading.threads
-        if inbound.is_request(channel, message, self.marks.bot, self.slack.policy(), joined):
-            incoming = await self._incoming(channel, message)
-            if incoming.text or incoming.attachments or incoming.context:
-                self.slack.paces[channel].owe()
-                await self.inbox.accept(incoming)
-            reading = await self._join(incoming, message["ts"])
+        if await inbound.is_request(
+            channel, message, self.marks.bot, self.policy(), self.directory, joined=joined
+        ):
+            origin = inbound.origin_of(channel, message, message["user"])
+            try:
+                await self._accept(origin, message)
+            except (EnsoError, ActorError):
+                raise
+            except Exception:
+                log.exception("The message %s could not be handled and was skipped", message["ts"])
+                apologize = partial(self._tell, origin.user_id, channel, message, NOT_TAKEN)
+                self.nursery.start_soon(_guarded, apologize)
+            reading = await self._join(origin, message["ts"])
         if reading and (channel, thread) in current and reading.mark(thread):
             reading.advance(thread, message["ts"])
             self._save_soon()
 
-    async def _join(self, request: Incoming, ts: str) -> Reading | None:
+    async def _join(self, origin: Origin, ts: str) -> Reading | None:
         """Start following the place and the thread of a request, if the place is bound."""
-        origin, places = request.origin, self.marks.places
-        if origin.binding not in self.slack.bindings():
+        places = self.marks.places
+        if origin.binding not in self.bindings():
             return None
         if origin.channel not in places:
             places[origin.channel] = Reading(origin.binding, ts, heard=True)
             self._current.add((origin.channel, ""))
-        reading, thread = places[origin.channel], origin.thread_ts
+        reading = places[origin.channel]
+        thread = origin.thread_ts
         if thread and thread not in reading.threads:
             reading.advance(thread, ts)
             if (origin.channel, "") in self._current:
@@ -197,20 +225,23 @@ class Intake:
                 await self.marks.save()
         return reading
 
-    async def _incoming(self, channel: str, message: Json) -> Incoming:
-        bot, directory = self.marks.bot, self.slack.directory
-        text, quoted = inbound.request_text(message, bot), inbound.quoted(message)
-        await directory.learn(inbound.named_in(text), NAME_SECONDS)
-        origin = inbound.origin_of(channel, message, message["user"])
-        return Incoming(
+    async def _accept(self, origin: Origin, message: Json) -> None:
+        bot = self.marks.bot
+        (said,) = await read_with_names([message], self.directory, NAME_SECONDS, addressed_to=bot)
+        said = said.as_request()
+        if said.is_empty:
+            return
+        incoming = Incoming(
             origin,
             bot,
             message["ts"],
-            inbound.readable(text, directory.name_of),
+            said.text,
             addressed=origin.is_direct or inbound.mentions(message, bot),
-            context=inbound.readable(quoted, directory.name_of),
-            attachments=inbound.attachments(message),
+            context=said.context,
+            attachments=said.attachments,
         )
+        self.transport.paces[origin.channel].owe()
+        await self.inbox.accept(incoming)
 
     def _save_soon(self) -> None:
         async def save() -> None:
@@ -220,25 +251,41 @@ class Intake:
 
         if not self._saving:
             self._saving = True
-            self.nursery.start_soon(save)
+            self.nursery.start_soon(_guarded, save)
 
     async def _on_press(self, payload: Json, ack: Ack) -> None:
         await ack()
-        user, channel = payload["user"]["id"], payload["channel"]["id"]
-        origin = inbound.origin_of(channel, payload["message"], user)
-        words = NOT_ALLOWED
-        if inbound.allows(self.slack.policy(), user):
-            words = await self.inbox.press(Press(origin, payload["actions"][0].get("value", "")))
+        user = payload["user"]["id"]
+        channel = payload["channel"]["id"]
+        try:
+            words = await self._answer_to_press(user, channel, payload)
+        except Exception:
+            log.exception("A button press could not be handled")
+            words = "That button did not work."
         if words:
-            where = {"channel": channel, "thread_ts": inbound.thread_of(payload["message"])}
-            await self.slack.api.call("chat.postEphemeral", user=user, text=escape(words), **where)
+            await self._tell(user, channel, payload.get("message"), words)
+
+    async def _answer_to_press(self, user: str, channel: str, payload: Json) -> str:
+        if not inbound.allows(self.policy(), user):
+            return NOT_ALLOWED
+        origin = inbound.origin_of(channel, payload["message"], user)
+        return await self.inbox.press(Press(origin, payload["actions"][0].get("value", "")))
+
+    async def _tell(self, user: str, channel: str, beside: Json | None, words: str) -> None:
+        """Show a few words to one person only, in the thread of the message `beside`."""
+        thread = ""
+        if beside and is_message(beside):
+            thread = inbound.thread_of(beside)
+        await self.api.call(
+            "chat.postEphemeral", channel=channel, thread_ts=thread, user=user, text=escape(words)
+        )
 
 
 async def _guarded(work: Work) -> None:
-    """One envelope's failure is not the socket's. Unacknowledged, it comes again."""
+    """Keep one envelope's failure from ending the socket. Unacknowledged, it comes again."""
     try:
         await work()
     except (EnsoError, ActorError) as error:
         log.warning("An event from Slack was not taken: %s", error)
-    except (LookupError, TypeError, AttributeError, ValueError):
-        log.exception("An event from Slack has an unknown shape")
+    except Exception:
+        log.exception("An event from Slack could not be handled")

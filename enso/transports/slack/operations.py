@@ -108,7 +108,8 @@ async def resolve(request: Name, env: Env) -> str:
 async def edit(request: Edit, env: Env) -> Done:
     check_size("The message", len(request.text.encode(errors="replace")), 4000)
     async with _slack(env) as slack:
-        if len(parts := slack.render(redact(well_formed(request.text)))) != 1:
+        parts = slack.render(redact(well_formed(request.text)))
+        if len(parts) != 1:
             raise EnsoError("The new text must fit one Slack message, and cannot be empty.")
         channel, ts = await _located(slack, request)
         await slack.write("chat.update", parts[0], channel=channel, ts=ts, blocks=[])
@@ -189,7 +190,8 @@ async def _slack(env: Env) -> AsyncIterator[Slack]:
 
 async def _lookup(name: str, env: Env, *, people: bool) -> Found:
     async with _slack(env) as slack:
-        if not (matches := await slack.directory.search(name, people=people)):
+        matches = await slack.directory.search(name, people=people)
+        if not matches:
             raise EnsoError(f"No Slack {'user' if people else 'channel'} matches {name!r}.")
     return Found(matches)
 
@@ -214,19 +216,17 @@ def _limited(limit: int) -> int:
 
 
 async def _transcript(slack: Slack, channel: str, said: list[Json]) -> Transcript:
-    name_of = slack.directory.name_of
-    ids = (id for m in said for id in (m.get("user", ""), *inbound.named_in(m.get("text") or "")))
-    await slack.directory.learn(ids, NAME_SECONDS)
+    posts = await context.read_posts(said, slack.directory, NAME_SECONDS)
     messages = [
         Said(
             each["ts"],
             from_ms(int(float(each["ts"]) * 1000)),
-            each.get("user", ""),
-            context.author(each, name_of),
-            context.text_of(each, name_of),
+            context.user_of(each),
+            post.author,
+            post.content.in_full(),
             inbound.thread_of(each),
             each.get("reply_count", 0),
         )
-        for each in said
+        for each, post in zip(said, posts, strict=True)
     ]
     return Transcript(channel, messages)

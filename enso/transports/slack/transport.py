@@ -11,15 +11,16 @@ from attrs import evolve
 
 from enso.config.model import SlackSettings
 from enso.core.errors import EnsoError
-from enso.core.place import Place
+from enso.core.place import Origin, Place
 from enso.home.paths import Home
 from enso.operations import Env
 from enso.transports.attachments import with_files
 from enso.transports.base import Button, Health, Inbox, Incoming, Prepared, Rejected, Upload
-from enso.transports.pace import Backoff, Pace, persist
+from enso.transports.content import lines
+from enso.transports.pace import Backoff, Pace
 from enso.transports.remote import Bot, Remote, courtesy
-from enso.transports.slack import context, files, inbound
-from enso.transports.slack.api import Api, BadToken, Json, Refused, order
+from enso.transports.slack import context, files
+from enso.transports.slack.api import Api, BadToken, Json, Refused
 from enso.transports.slack.directory import Directory
 from enso.transports.slack.render import MAX_TEXT, Part, escape, render
 
@@ -32,7 +33,6 @@ file itself with `enso message attach`. <@USERID> mentions one person; you canno
 PART = "enso_part"
 CLOCK_SKEW = 300  # Seconds by which Slack's clock may be behind ours.
 NAME_SECONDS = 3.0
-CONTEXT_SECONDS = 10.0
 MAX_NOTE = 2900  # A section block holds 3,000 characters.
 log = logging.getLogger(__name__)
 
@@ -53,10 +53,14 @@ class Slack(Remote):
 
     def policy(self) -> SlackSettings:
         settings = self.api.settings()
-        return settings if self._env else evolve(settings, allowed_users=None)
+        if self._env is None:
+            return evolve(settings, allowed_users=None)
+        return settings
 
     def bindings(self) -> Collection[str]:
-        return self._env.config.bindings if self._env else ()
+        if self._env is None:
+            return ()
+        return self._env.config.bindings
 
     async def bot(self) -> Bot:
         if self._bot is None:
@@ -75,20 +79,33 @@ class Slack(Remote):
         from enso.transports.slack.marks import Marks
         from enso.transports.slack.socket import BAD_TOKEN_SECONDS, Sockets
 
-        self.health, self._bot, backoff = Health(False, "connecting"), None, Backoff()
+        self.health = Health(False, "connecting")
+        self._bot = None  # The token may be a new one.
+        db = self._env.db if self._env else None
+        backoff = Backoff()
         while True:
             try:
-                marks = Marks(self._env.db if self._env else None, (await self.bot()).id)
+                marks = Marks(db, (await self.bot()).id)
                 await marks.load()
                 break
             except EnsoError as error:
                 self.lost(error)
-                await trio.sleep(
-                    BAD_TOKEN_SECONDS if isinstance(error, BadToken) else backoff.after(error)
-                )
+                if isinstance(error, BadToken):
+                    await trio.sleep(BAD_TOKEN_SECONDS)
+                else:
+                    await trio.sleep(backoff.after(error))
         try:
             async with trio.open_nursery() as nursery:
-                intake = Intake(self, inbox, marks, nursery)
+                intake = Intake(
+                    self,
+                    self.api,
+                    self.directory,
+                    self.policy,
+                    self.bindings,
+                    inbox,
+                    marks,
+                    nursery,
+                )
                 nursery.start_soon(intake.sweep)
                 await Sockets(self, self.api, intake.on_envelope, intake.on_gap).run()
         finally:
@@ -96,44 +113,35 @@ class Slack(Remote):
                 await courtesy(marks.save)
 
     async def prepare(self, message: Incoming, uploads: Path, *, fresh: bool) -> Prepared:
-        origin, name_of = message.origin, self.directory.name_of
-        thread = await self._earlier(message, fresh)
-        await self.directory.learn(
-            [origin.user_id, "" if origin.is_direct else origin.channel], NAME_SECONDS
+        thread = context.ThreadContext(self.api, self.directory, self.policy(), message)
+        earlier = await thread.unseen(fresh=fresh)
+        bare = Prepared(
+            await self._named(message.origin), lines([earlier.context, message.context])
         )
-        origin = evolve(origin, user_name=name_of(origin.user_id))
-        if not origin.is_direct and (channel := name_of(origin.channel)):
-            origin = evolve(origin, channel_name=f"#{channel}")
-        bare = Prepared(origin, "\n".join(filter(None, (thread, message.context))))
+        attachments = [*message.attachments, *earlier.attachments]
         fetch = partial(files.download, self.api)
-        return await with_files(bare, message.attachments, uploads, files.MAX_FILE, fetch)
+        return await with_files(bare, attachments, uploads, files.MAX_FILE, fetch)
 
-    async def _earlier(self, message: Incoming, fresh: bool) -> str:
-        origin, ts = message.origin, message.message_id
-        if origin.thread_ts in ("", ts):
-            return ""
-        read = partial(self.api.messages, origin.channel, origin.thread_ts, latest=ts)
-        try:
-            thread = await persist(read, CONTEXT_SECONDS)
-        except EnsoError as error:
-            log.warning("The thread could not be read: %s", error)
-            return "The earlier messages of this thread could not be read."
-        was_request = partial(
-            inbound.is_request, origin.channel, bot=message.bot, settings=self.policy(), joined=True
-        )
-        earlier = [each for each in thread if order(each["ts"]) < order(ts)]
-        unseen = context.unseen(
-            earlier, message.bot, was_request, fresh=fresh, direct=origin.is_direct
-        )
-        await self.directory.learn((m.get("user", "") for m in context.shown(unseen)), NAME_SECONDS)
-        return context.transcript(unseen, self.directory.name_of)
+    async def _named(self, origin: Origin) -> Origin:
+        """The origin with the names of its sender and its channel filled in."""
+        ids = [origin.user_id]
+        if not origin.is_direct:
+            ids.append(origin.channel)
+        await self.directory.learn(ids, NAME_SECONDS)
+        origin = evolve(origin, user_name=self.directory.name_of(origin.user_id))
+        channel_name = self.directory.name_of(origin.channel)
+        if channel_name and not origin.is_direct:
+            return evolve(origin, channel_name=f"#{channel_name}")
+        return origin
 
     def render(self, markdown: str) -> list[Part]:
         return render(markdown)
 
     def render_file(self, path: Path, caption: str) -> list[Upload | Part]:
         parts = render(caption)
-        return [Upload(path, parts[0])] if len(parts) == 1 else [Upload(path), *parts]
+        if len(parts) == 1:
+            return [Upload(path, parts[0])]
+        return [Upload(path), *parts]
 
     async def find(self, place: Place, part: Upload | Part, key: str, since: datetime) -> list[str]:
         try:
@@ -148,7 +156,8 @@ class Slack(Remote):
                 m["ts"] for m in said if m.get("metadata", {}).get("event_payload") == {"key": key}
             ]
         # A file cannot carry a key, so it is known by its sender, name, size and time.
-        bot, size = (await self.bot()).id, part.path.stat().st_size
+        bot = (await self.bot()).id
+        size = part.path.stat().st_size
         ours = (m for m in said if m.get("user") == bot and float(m["ts"]) >= since.timestamp())
         shared = (file for message in ours for file in message.get("files", ()))
         return [f["id"] for f in shared if (f.get("name"), f.get("size")) == (part.path.name, size)]

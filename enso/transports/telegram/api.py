@@ -13,6 +13,8 @@ from enso.transports.attachments import save
 from enso.transports.base import Attachment, Rejected, TryLater
 from enso.transports.http import Http, Response, answer_of, check_status, retry_after
 
+Json = dict[str, Any]
+
 MAX_DOWNLOAD = 20 * 1024 * 1024
 _HINTS = {
     "unauthorized": "Check the bot token; @BotFather can show it again.",
@@ -32,22 +34,31 @@ class Api:
         return _result(await self.http.post(self._url("", method), json=params, held=held))
 
     async def upload(self, method: str, field: str, path: Path, **params: Any) -> Any:
-        data = {k: v if isinstance(v, str) else json.dumps(v) for k, v in params.items()}
+        data = {name: _field(value) for name, value in params.items()}
         with path.open("rb") as file:
             files = {field: (path.name, file)}
             return _result(await self.http.upload(self._url("", method), data=data, files=files))
 
     async def download(self, attachment: Attachment, path: Path) -> None:
-        found = await self.call("getFile", file_id=attachment.ref)
-        if not found.get("file_path"):
-            raise Rejected("Telegram did not say where it is.")
-        async with self.http.download(self._url("file/", found["file_path"]), {}) as response:
+        match await self.call("getFile", file_id=attachment.ref):
+            case {"file_path": str(file_path)} if file_path:
+                url = self._url("file/", file_path)
+            case _:
+                raise Rejected("Telegram did not say where it is.")
+        async with self.http.download(url, {}) as response:
             check_status(response)
             await save(response, path, MAX_DOWNLOAD)
 
     def _url(self, kind: str, path: str) -> str:
         settings = self.settings()
         return f"{settings.api_url.rstrip('/')}/{kind}bot{settings.bot_token}/{path}"
+
+
+def _field(value: object) -> str:
+    """A value in a multipart form, where anything but text is written as JSON."""
+    if isinstance(value, str):
+        return value
+    return json.dumps(value)
 
 
 def _result(response: Response) -> Any:
@@ -60,4 +71,7 @@ def _result(response: Response) -> Any:
     # A bad token is not the message's fault, and a proxy's 403 page is not Telegram's word.
     if (answer and response.status_code in (400, 403)) or response.status_code == 413:
         raise Rejected(reason)
-    raise TryLater(reason, answer.get("parameters", {}).get("retry_after") or retry_after(response))
+    match answer:
+        case {"parameters": {"retry_after": int(seconds) | float(seconds)}} if seconds > 0:
+            raise TryLater(reason, seconds)
+    raise TryLater(reason, retry_after(response))

@@ -1,135 +1,119 @@
-"""Reading Telegram's messages, and telling which of them are pieces of one."""
+"""Telling which of Telegram's messages are pieces of one, and making an `Incoming` of them.
 
-import mimetypes
-import re
-from collections.abc import Iterator
-from typing import Any
+An album, a paste that the app cut up, and a comment with the messages forwarded after it each
+arrive as several messages.
+"""
+
+from attrs import evolve
 
 from enso.core.place import DIRECT, Origin
-from enso.transports.base import Attachment, Incoming
+from enso.transports.base import Incoming
+from enso.transports.content import COMMAND, Content, combined
 from enso.transports.remote import well_formed
 from enso.transports.splitting import utf16
-
-Message = dict[str, Any]
+from enso.transports.telegram.api import Json
+from enso.transports.telegram.formatting import name_of
+from enso.transports.telegram.reader import is_forward, is_notice, read
 
 FULL = 4096
 LOOKS_CUT = 3500  # Apps cut a long paste at a line or a word somewhat short of the limit.
-PASTE_SECONDS = 2
-COMMAND = re.compile(r"[/!]\w+(@\w+)?(\s|$)")
-# An animation also fills `document`, so only the first of these that is present counts.
-_MEDIA = {
-    "photo": ".jpg",
-    "voice": ".ogg",
-    "audio": ".mp3",
-    "video": ".mp4",
-    "video_note": ".mp4",
-    "animation": ".mp4",
-    "sticker": ".webp",
-    "document": "",
-}
+TOGETHER_SECONDS = 2
+_REPLY_FIELDS = ("reply_to_message", "external_reply", "reply_to_story", "quote")
 
 
-def origin_of(sender: dict[str, Any], chat: dict[str, Any]) -> Origin:
-    return Origin("telegram", str(sender["id"]), _name(sender), str(chat["id"]), DIRECT)
+def origin_of(sender: Json, chat: Json) -> Origin:
+    name = well_formed(name_of(sender))
+    return Origin("telegram", str(sender["id"]), name, str(chat["id"]), DIRECT)
 
 
-def may_continue(message: Message) -> bool:
-    return "media_group_id" in message or utf16(well_formed(message.get("text", ""))) >= LOOKS_CUT
+def may_continue(message: Json) -> bool:
+    """Whether more pieces are likely enough that it is worth waiting for them."""
+    return "media_group_id" in message or is_forward(message) or _looks_cut(message)
 
 
-def continues(earlier: Message, later: Message) -> bool:
-    if "media_group_id" in earlier:
-        return bool(earlier["media_group_id"] == later.get("media_group_id"))
-    return (
-        may_continue(earlier)
-        and "text" in later
-        and not COMMAND.fullmatch(later["text"])
-        and later.get("date", 0) - earlier.get("date", 0) <= PASTE_SECONDS
-    )
+def continues(pieces: list[Json], later: Json) -> bool:
+    """Whether a message is one more piece of those before it."""
+    last = pieces[-1]
+    if "media_group_id" in last and last["media_group_id"] == later.get("media_group_id"):
+        return True
+    if not _sent_together(last, later):
+        return False
+    if is_forward(later):
+        return _may_be_comment(pieces[0]) or is_forward(pieces[0])
+    if is_forward(last):
+        return _may_be_comment(later) and all(map(is_forward, pieces))
+    text = _raw_text(later)
+    return _looks_cut(last) and bool(text) and not COMMAND.fullmatch(text)
 
 
-def incoming(pieces: list[Message], bot: str, message_id: str) -> Incoming | None:
+def incoming(pieces: list[Json], bot: str, message_id: str) -> Incoming | None:
     """One message from its pieces, or None if it is only a service notice."""
-    first = pieces[0]
-    words, context = _joined([well_formed(_words(piece)) for piece in pieces]), _replied_to(first)
-    attachments = [attachment for piece in pieces for attachment in _attachments(piece)]
-    if source := first.get("forward_origin"):  # Not the sender's words, and never a command.
-        context = f"{context}\nForwarded from {_source(source)}:\n{words}".strip()
-        words = "(I forwarded the message shown in the context.)"
-    if not words and not attachments:
+    whole = _whole(pieces).as_request()
+    if whole.is_empty:
         return None
+    forwards = sum(map(is_forward, pieces))
+    text = whole.text
+    if not text and forwards == 1:
+        text = "(I forwarded the message shown in the context.)"
+    elif not text and forwards:
+        text = "(I forwarded the messages shown in the context.)"
+    ids = [str(piece["message_id"]) for piece in pieces]
     return Incoming(
-        origin_of(first["from"], first["chat"]),
+        origin_of(pieces[0]["from"], pieces[0]["chat"]),
         bot,
         message_id,
-        words,
-        context=well_formed(context),
-        attachments=attachments,
-        more_ids=[str(piece["message_id"]) for piece in pieces[1:]],
+        text,
+        context=whole.context,
+        attachments=whole.attachments,
+        more_ids=[id for id in ids if id != message_id],
     )
 
 
-def _joined(texts: list[str]) -> str:
-    # A full piece was cut mid-word; a shorter one lost the line end that it was cut at.
-    ended = (text if FULL in (len(text), utf16(text)) else f"{text}\n" for text in texts if text)
-    return "".join(ended).removesuffix("\n")
+def _whole(pieces: list[Json]) -> Content:
+    contents = []
+    text = ""
+    separator = ""
+    answers = []
+    for piece in pieces:
+        # Each item of an album repeats the message that the album answers.
+        answer = {field: piece[field] for field in _REPLY_FIELDS if field in piece}
+        if answer in answers:
+            piece = {field: value for field, value in piece.items() if field not in answer}
+        answers.append(answer)
+        said = read(piece)
+        contents.append(said)
+        if said.text:
+            text += separator + said.text
+            separator = _lost_at_cut(piece)
+    return evolve(combined(contents), text=text)
 
 
-def _words(message: Message) -> str:
+def _lost_at_cut(piece: Json) -> str:
+    """A full piece was cut in mid-word, and a shorter one at a line end that it lost."""
+    text = _raw_text(piece)
+    if FULL in (len(text), utf16(text)):
+        return ""
+    return "\n"
+
+
+def _may_be_comment(message: Json) -> bool:
+    """A command is carried out alone, and would leave unread whatever was joined to it."""
+    return not is_notice(message) and not COMMAND.match(_raw_text(message))
+
+
+def _looks_cut(message: Json) -> bool:
+    return utf16(_raw_text(message)) >= LOOKS_CUT
+
+
+def _sent_together(earlier: Json, later: Json) -> bool:
+    match earlier.get("date"), later.get("date"):
+        case int(first), int(second):
+            return second - first <= TOGETHER_SECONDS
+    return False
+
+
+def _raw_text(message: Json) -> str:
     match message:
-        case {"text": text}:
-            return _with_links(text, message.get("entities", []))
-        case {"caption": text}:
-            return _with_links(text, message.get("caption_entities", []))
-        case {"location": {"latitude": latitude, "longitude": longitude}}:
-            venue = message.get("venue", {})
-            where = (venue.get("title"), venue.get("address"), f"{latitude}, {longitude}")
-            return f"(Location: {'; '.join(filter(None, where))})"
-        case {"contact": contact}:
-            return f"(Contact: {_name(contact)}, {contact.get('phone_number', '')})"
-        case {"poll": poll}:
-            options = "; ".join(option["text"] for option in poll.get("options", []))
-            return f"(Poll: {poll.get('question', '')} {options})"
-        case {"sticker": sticker}:
-            return f"(Sticker {sticker.get('emoji', '')})"
-        case {"dice": dice}:
-            return f"(Rolled {dice.get('emoji', '')} {dice.get('value', '')})"
+        case {"text": str(text)}:
+            return well_formed(text)
     return ""
-
-
-def _with_links(text: str, entities: list[dict[str, Any]]) -> str:
-    """A link behind a label is only in the entities."""
-    units = text.encode("utf-16-le", "surrogatepass")
-    ends = ((e["offset"] + e["length"], e["url"]) for e in entities if e["type"] == "text_link")
-    for end, url in sorted(ends, reverse=True):
-        units = units[: end * 2] + f" ({url})".encode("utf-16-le") + units[end * 2 :]
-    return units.decode("utf-16-le", "replace")
-
-
-def _replied_to(message: Message) -> str:
-    replied = message.get("reply_to_message") or message.get("external_reply") or {}
-    names = ", ".join(attachment.name for attachment in _attachments(replied))
-    text = message.get("quote", {}).get("text") or _words(replied) or names
-    author = _name(replied["from"]) if "from" in replied else _source(replied.get("origin", {}))
-    return f"In reply to {author}:\n{text}" if text else ""
-
-
-def _attachments(message: Message) -> Iterator[Attachment]:
-    if kind := next((kind for kind in _MEDIA if message.get(kind)), None):
-        media = message[kind]
-        if kind == "photo":
-            media = max(reversed(media), key=lambda s: s.get("width", 0) * s.get("height", 0))
-        suffix = _MEDIA[kind] or mimetypes.guess_extension(media.get("mime_type", "")) or ""
-        name = well_formed(media.get("file_name") or kind + suffix)
-        yield Attachment(media["file_id"], name, media.get("file_size"), kind == "voice")
-
-
-def _source(origin: dict[str, Any]) -> str:
-    chat = origin.get("chat") or origin.get("sender_chat") or {}
-    name = _name(origin.get("sender_user", {})) or origin.get("sender_user_name")
-    return name or chat.get("title") or "someone"
-
-
-def _name(person: dict[str, Any]) -> str:
-    name = f"{person.get('first_name', '')} {person.get('last_name', '')}".strip()
-    return well_formed(name or person.get("username", ""))

@@ -43,7 +43,7 @@ class Telegram(Remote):
         self.health = Health(False, "connecting")
         bot = self.api.settings().bot_token.partition(":")[0]
         async with trio.open_nursery() as nursery:
-            poller = Poller(self, inbox, self._db, bot, nursery)
+            poller = Poller(self, self.api, inbox, self._db, bot, nursery)
             try:
                 await poller.run()
             finally:
@@ -77,14 +77,16 @@ class Telegram(Remote):
             return await self._send_as(place, part, Part(words.plain, [], words.plain))
 
     async def _send_as(self, place: Place, part: Upload | Part, words: Part | None) -> str:
+        params: dict[str, Any] = {}
         if isinstance(part, Upload):
-            caption = {"caption": words.text, "caption_entities": words.entities} if words else {}
-            return str(
-                (await self._upload(part.path, chat_id=_chat(place), **caption))["message_id"]
-            )
+            if words:
+                params = {"caption": words.text, "caption_entities": words.entities}
+            sent = await self._upload(part.path, chat_id=_chat(place), **params)
+            return str(sent["message_id"])
         assert words
-        entities = {"entities": words.entities} if words.entities else {}
-        return await self._message(place, words.text, **entities)
+        if words.entities:
+            params = {"entities": words.entities}
+        return await self._message(place, words.text, **params)
 
     async def _upload(self, path: Path, **params: Any) -> Any:
         if path.suffix.lower() in (".jpg", ".jpeg", ".png") and path.stat().st_size <= MAX_PHOTO:
@@ -131,13 +133,19 @@ class Telegram(Remote):
 
 
 def _chat(place: Place) -> int | str:
-    return int(place.channel) if place.channel.removeprefix("-").isdecimal() else place.channel
+    if place.channel.removeprefix("-").isdecimal():
+        return int(place.channel)
+    return place.channel
 
 
 def _clipped(text: str) -> str:
-    return text if utf16(text) <= MAX_TEXT else text[: MAX_TEXT // 2 - 1] + "…"
+    if utf16(text) <= MAX_TEXT:
+        return text
+    return text[: MAX_TEXT // 2 - 1] + "…"
 
 
 def _keyboard(buttons: Sequence[Button]) -> dict[str, Any]:
+    if not buttons:
+        return {}
     row = [{"text": button.label, "callback_data": button.data} for button in buttons]
-    return {"reply_markup": {"inline_keyboard": [row]}} if row else {}
+    return {"reply_markup": {"inline_keyboard": [row]}}
