@@ -29,7 +29,7 @@ class _Member(Child[M]):
         # No checkpoint lies between this test and leaving the registry, so a message either is
         # in the mailbox now or will start a new actor.
         if wait.cancelled_caught and not self.ref.depth and not ctx.tasks:
-            self._owner._forget(self)
+            self._owner._retire(self)
             self._ask_to_stop()
 
 
@@ -37,7 +37,7 @@ class Keyed(Node, Generic[M]):
     """One actor per key, started by its first message and retired after `idle_after` seconds.
 
     An actor that exhausts its restart budget is retired with its mailbox, and `on_give_up`
-    is told its key; the others carry on.
+    is told its key; the others carry on. A key never has two actors at once.
     """
 
     def __init__(
@@ -55,6 +55,7 @@ class Keyed(Node, Generic[M]):
         self._policy = policy
         self._on_give_up = on_give_up
         self._members: dict[str, _Member[M]] = {}
+        self._retiring: dict[str, _Member[M]] = {}
         self._nursery: trio.Nursery | None = None
         self._context = copy_context()
         self._past_restarts = 0
@@ -91,6 +92,11 @@ class Keyed(Node, Generic[M]):
                 self._context.run(self._nursery.start_soon, self._host, member)
         return self._members[key].ref
 
+    def _retire(self, member: _Member[M]) -> None:
+        """Send later messages to a successor, which starts once this member has stopped."""
+        self._forget(member)
+        self._retiring[member.name] = member
+
     def _forget(self, member: _Member[M]) -> None:
         if self._members.get(member.name) is member:
             del self._members[member.name]
@@ -110,6 +116,8 @@ class Keyed(Node, Generic[M]):
 
     async def _host(self, member: _Member[M]) -> None:
         try:
+            if member.name in self._retiring:
+                await self._retiring[member.name].stop()
             await member.run()
         except GaveUp as error:
             log.error("%s: %s", self.name, error)
@@ -121,3 +129,5 @@ class Keyed(Node, Generic[M]):
                 log.exception("%s could not report the loss of %s", self.name, member.name)
         finally:
             self._forget(member)
+            if self._retiring.get(member.name) is member:
+                del self._retiring[member.name]

@@ -1,5 +1,11 @@
 """The heartbeat, which finds the beats that are nearly due, and the actor that each one gets."""
 
+from typing import Never
+from enso.beats.model import BeatChanged
+from enso.operations.wakeups import ConfigChanged, Tick
+from enso.operations.worker import Message, Wake, Worker
+from enso.runs.lifecycle import abandoned_runs, admitted
+from enso.runs.store import BEAT_RUNS
 import logging
 import shutil
 from datetime import datetime, timedelta
@@ -16,85 +22,47 @@ from enso.core.errors import EnsoError
 from enso.core.times import now
 from enso.home.log import tagged
 from enso.operations import Env
-from enso.usage.budget import background_held
+from enso.runs.budget import background_held
 
 # Further than the next tick, so that a beat's own timer covers the seconds in between.
 LOOKAHEAD = timedelta(seconds=75)
 log = logging.getLogger(__name__)
 
 
-@frozen
-class Wake: ...
-
-
-@frozen
-class Ended:
-    again: bool
-
-
-@frozen
-class Tick: ...
-
-
-@define
-class BeatActor(Actor[Wake | Ended]):
+class BeatActor(Worker[Beat, Never]):
     """Assesses one beat when it is due, one assessment at a time."""
 
-    ref: str
-    env: Env
-    _assessment: trio.CancelScope | None = None
-    _timer: trio.CancelScope = Factory(trio.CancelScope)
+    def __init__(self, ref: str, env: Env) -> None:
+        self._ref = ref
+        self._env = env
 
-    async def receive(self, message: Wake | Ended, ctx: Context[Wake | Ended]) -> None:
-        match message:
-            case Wake():
-                await self._consider(ctx)
-            case Ended(again):
-                self._assessment = None
-                if again:
-                    ctx.ref.wake(Wake())
-            case _:
-                assert_never(message)
-
-    async def _consider(self, ctx: Context[Wake | Ended]) -> None:
-        env = self.env
-        self._timer.cancel()
-        if (beat := await env.db.read(store.get, self.ref)) is None:
-            return
+    async def next_work(self) -> Beat | None:
+        env = self._env
+        beat = await env.db.read(store.get, self._ref)
+        if beat is None or beat.closed_at:
+            return None
+        if not env.config.heartbeat.enabled or not env.admission.is_open:
+            return None
         instant = now()
-        if self._assessment:
-            run = await env.db.read(store.current_run, beat.id)
-            if run and run.superseded:
-                self._assessment.cancel()
-        elif beat.closed_at or not env.config.heartbeat.enabled or not env.admission.is_open:
-            return
-        elif beat.has_expired(instant):
+        if beat.has_expired(instant):
             await env.db.write(verdicts.expire, beat.ref, instant)
-            env.changed("outbox", beat.notify.chat)
-        elif not has_come(beat.due_at, instant):
-            self._set_timer(earliest(beat.due_at, beat.expires_at), ctx)
-        elif not await background_held(env):
-            self._assessment = trio.CancelScope()
-            ctx.spawn(self._assess, beat, self._assessment, ctx.ref)
+            return None
+        if has_come(beat.due_at, instant):
+            return None if await background_held(env) else beat
+        next_look = earliest(beat.due_at, beat.expires_at)
+        if next_look and next_look - instant <= LOOKAHEAD:
+            self.wake_after((next_look - instant).total_seconds())
+        return None
 
-    def _set_timer(self, instant: datetime | None, ctx: Context[Wake | Ended]) -> None:
-        async def ring(scope: trio.CancelScope, seconds: float) -> None:
-            with scope:
-                await trio.sleep(max(0, seconds))
-                ctx.ref.wake(Wake())
+    async def woken_while_busy(self, work: Beat) -> None:
+        run = await self._env.db.read(store.current_run, work.id)
+        if run and run.superseded:
+            self.cancel_work()
 
-        if instant and (wait := instant - now()) <= LOOKAHEAD:
-            self._timer = trio.CancelScope()
-            ctx.spawn(ring, self._timer, wait.total_seconds())
-
-    async def _assess(self, beat: Beat, stop: trio.CancelScope, me: Ref[Wake | Ended]) -> None:
-        env = self.env
-        if env.admission.is_open:
-            with env.admission.working(f"beat {beat.ref}"), tagged(beat=beat.ref):
-                await assess(env, beat, stop)
-            env.changed("outbox", beat.notify.chat)
-        # If nothing was recorded it is still due, and trying again at once would only spin.
-        me.wake(Ended(again=await env.db.read(store.get, beat.ref) != beat))
+    async def perform(self, work: Beat) -> None:
+        with admitted(self._env, "beat", work.ref) as is_admitted:
+            if is_admitted:
+                await assess(self._env, work)
 
 
 @define
@@ -107,16 +75,16 @@ class Heartbeat(Actor[Tick]):
         try:
             await self._recover()
             for ref in await self.env.db.read(store.needed_by, now() + LOOKAHEAD):
-                self.env.changed("beat", ref)
+                self.env.wakeups.send(BeatChanged(ref))
             await self._prune()
         except (EnsoError, OSError) as error:  # A full disk is no reason to stop Enso.
             log.error("The heartbeat skipped a tick: %s", error)
 
     async def _recover(self) -> None:
-        for ref in await self.env.db.read(store.abandoned):
+        for run_id in await abandoned_runs(self.env, BEAT_RUNS):
+            ref = await self.env.db.read(store.ref_of_run, run_id)
             log.warning("A run of %s was interrupted", ref)
-            beat = await self.env.db.write(verdicts.end_run, ref, "interrupted", "", "", now())
-            self.env.changed("outbox", beat.notify.chat)
+            await self.env.db.write(verdicts.end_run, ref, "interrupted", "", "", now())
 
     async def _prune(self) -> None:
         kept = timedelta(days=min(self.env.config.heartbeat.retention_days, 36_500))
@@ -127,9 +95,9 @@ class Heartbeat(Actor[Tick]):
 
 
 def branch(env: Env) -> Node:
-    beats: Keyed[Wake | Ended] = Keyed("beats", lambda ref: BeatActor(ref, env))
+    beats: Keyed[Message[Never]] = Keyed("beats", lambda ref: BeatActor(ref, env))
     pulse: Ref[Tick] = Ref("pulse")
-    env.on("beat", lambda ref: beats.wake(ref, Wake()))
-    for topic in ("tick", "config"):
-        env.on(topic, lambda _: pulse.wake(Tick()))
+    env.wakeups.on(BeatChanged, lambda changed: beats.wake(changed.ref, Wake()))
+    for kind in (Tick, ConfigChanged):
+        env.wakeups.on(kind, lambda _: pulse.wake(Tick()))
     return Supervisor("heartbeat", beats, Child(pulse, lambda: Heartbeat(env)))

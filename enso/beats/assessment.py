@@ -1,5 +1,9 @@
 """One look at a beat: its gate and, if that gives cause, its agent."""
 
+from enso.core.text import one_line
+from enso.providers.model import Outcome
+from enso.runs.agent import BackgroundWork, ask_agent
+from enso.runs.lifecycle import closed_if_cut_short
 import logging
 from zoneinfo import ZoneInfo
 
@@ -9,9 +13,9 @@ from enso.beats import prompt, verdicts
 from enso.beats.model import Beat, RunStatus
 from enso.beats.verdicts import Answer, Briefing
 from enso.core.times import now
-from enso.jobs.model import MAX_KEPT, tail
+from enso.runs.model import MAX_KEPT, tail
 from enso.jobs.running import CLOSING_SECONDS
-from enso.jobs.scripts import Ran, run_script
+from enso.runs.scripts import ScriptResult, run_script
 from enso.operations import Env
 from enso.providers.model import Turn
 from enso.providers.runner import run_background
@@ -19,32 +23,26 @@ from enso.providers.runner import run_background
 log = logging.getLogger(__name__)
 
 
-async def assess(env: Env, beat: Beat, stop: trio.CancelScope) -> None:
-    """Cancelling `stop` ends the agent's run; any other cancellation counts as an interruption."""
+async def assess(env: Env, beat: Beat) -> None:
+    """Cancelling ends the gate or the agent, and closes the run as stopped or interrupted."""
     answer = answer_of(await run_gate(env, beat)) if beat.gate else None
-    ending: tuple[RunStatus, str, str] = ("interrupted", "", "")
-    try:
-        if (briefing := await env.db.write(verdicts.assess, beat, answer, now())) is None:
+    async with closed_if_cut_short(lambda _: env.db.write_with_retry(verdicts.cut_short, beat.ref)):
+        briefing = await env.db.write(verdicts.assess, beat, answer, now())
+        if briefing is None:
             return
-        with stop:
-            ending = await _consult(env, briefing)
-        if stop.cancelled_caught:
-            ending = ("stopped", "", "Its beat was changed while it ran.")
-        await env.db.insist(verdicts.end_run, beat.ref, *ending, now())
-    except BaseException:
-        with trio.move_on_after(CLOSING_SECONDS, shield=True):
-            await env.db.insist(verdicts.end_run, beat.ref, *ending, now())
-        raise
-    log.info("Run %d ended: %s %s", briefing.run.id, ending[0], ending[2])
+        outcome = await _consult(env, briefing)
+        ending = (outcome.status, tail(outcome.text), outcome.error)
+        await env.db.write_with_retry(verdicts.end_run, beat.ref, *ending, now())
+    log.info("Run %d ended: %s %s", briefing.run.id, outcome.status, outcome.error)
 
 
-async def run_gate(env: Env, beat: Beat) -> Ran:
+async def run_gate(env: Env, beat: Beat) -> ScriptResult:
     assert beat.gate
     environ = env.child_env(beat.workspace, _variables(beat))
     return await run_script(env.home.heartbeat / beat.ref, beat.gate, environ, beat.gate_timeout)
 
 
-def answer_of(gate: Ran) -> Answer:
+def answer_of(gate: ScriptResult) -> Answer:
     if gate.exit_code == 1:
         crash = f"The gate exited 1 with a Python traceback: {gate.crash}" if gate.crash else ""
         return Answer("quiet", crash=crash)
@@ -55,14 +53,15 @@ def answer_of(gate: Ran) -> Answer:
     return Answer("ready", gate.stdout.strip())
 
 
-async def _consult(env: Env, briefing: Briefing) -> tuple[RunStatus, str, str]:
+async def _consult(env: Env, briefing: Briefing) -> Outcome:
     beat = briefing.beat
     zone = ZoneInfo(beat.timezone) if beat.timezone else env.config.zone
     variables = _variables(beat) | {"ENSO_BEAT_RUN_ID": str(briefing.run.id)}
     text = prompt.assemble(briefing, now(), zone)
     turn = Turn(beat.agent, beat.workspace, text, beat.timeout, variables)
-    outcome = await run_background(env, turn, "beat", beat.ref)
-    return outcome.status, tail(outcome.text), outcome.error
+    title = f"Beat {beat.ref} ({one_line(beat.title, 60)})"
+    work = BackgroundWork("beat", beat.ref, briefing.run.id, title, beat.notify, tuple(beat.allow))
+    return await ask_agent(env, turn, work)
 
 
 def _variables(beat: Beat) -> dict[str, str]:

@@ -1,5 +1,8 @@
 """What a person or an agent says a beat should be, and what makes that valid."""
 
+from enso.providers.catalog import agent_problems
+from enso.transports.catalog import check_platform
+from enso.authority.rules import ALLOW_DESCRIPTION, rule_problems
 from collections.abc import Iterator
 from datetime import datetime, tzinfo
 from typing import Any
@@ -10,7 +13,7 @@ from attrs import evolve, field, fields_dict, frozen
 from enso.beats.model import GATE, Beat
 from enso.config.agents import OFFLINE, Agent
 from enso.config.model import Config
-from enso.config.rules import agent_problems, zone_problem
+from enso.config.rules import zone_problem
 from enso.core.documents import about, converter, structure
 from enso.core.errors import EnsoError, Invalid, check_size
 from enso.core.place import Place
@@ -55,6 +58,7 @@ class Definition:
     followup_at: str | None = _optional("When to wake the agent even if the gate is quiet.")
     timeout: int = _optional("Seconds for one run of the agent.", 900)
     gate_timeout: int = _optional("Seconds for the gate.", 120)
+    allow: list[str] | None = _optional(ALLOW_DESCRIPTION)
 
 
 converter.register_structure_hook(
@@ -92,6 +96,7 @@ def drafted(given: Definition, home: Home, config: Config, now: datetime) -> Bea
         llm_checks=given.llm_checks,
         timeout=given.timeout,
         gate_timeout=given.gate_timeout,
+        allow=given.allow or [],
         **instants,
     )
     return evolve(beat, next_at=beat.at or beat.slot_after(now))
@@ -130,6 +135,12 @@ def _problems(given: Definition, home: Home, config: Config) -> Iterator[str]:
         home.workspace(given.workspace or "")
     except EnsoError as error:
         yield f"workspace: {error}"
+    try:
+        if given.notify:
+            check_platform(given.notify)
+    except EnsoError as error:
+        yield f"notify: {error}"
+    yield from rule_problems(given.allow or ())
     if bool(given.at) == bool(given.schedule):
         yield "at: give either at, for one moment, or schedule, for repeated checks"
     if given.timezone and (problem := zone_problem(given.timezone)):

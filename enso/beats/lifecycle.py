@@ -1,5 +1,7 @@
 """What people and agents do to a beat. Each function is one transaction."""
 
+from enso.outbox import notices
+import re
 from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
@@ -15,7 +17,7 @@ from enso.core.times import now
 from enso.operations import Caller
 
 _DEFINED = [key for key in fields_dict(Definition) if key in fields_dict(Beat)]
-_THE_USERS = ("instructions", "completion", "allowed_actions", "workspace", "notify", "expires_at")
+_THE_USERS = ("instructions", "completion", "allowed_actions", "workspace", "notify", "expires_at", "allow")
 
 
 def create(db: apsw.Connection, draft: Beat, caller: Caller) -> Beat:
@@ -28,7 +30,7 @@ def update(
     db: apsw.Connection,
     ref: str,
     caller: Caller,
-    redraft: Callable[[Beat], Beat],
+    redraft: Callable[[], Beat],
     if_revision: int | None,
 ) -> Beat:
     beat = _steered(db, ref, caller, "changed")
@@ -37,7 +39,7 @@ def update(
             f"{beat.ref} is at revision {beat.revision}, not {if_revision}.",
             hint=f"Read it again: enso heartbeat show {beat.ref}",
         )
-    draft = redraft(beat)
+    draft = redraft()
     changes = {key: new for key in _DEFINED if (new := getattr(draft, key)) != getattr(beat, key)}
     if caller.get("BEAT") and (overreach := [key for key in _THE_USERS if key in changes]):
         raise EnsoError(f"A beat cannot change its own {overreach[0]}.", hint="Ask the user.")
@@ -66,6 +68,7 @@ def resume(db: apsw.Connection, ref: str, caller: Caller, message: str, root: Pa
     if beat.state == "active":
         return beat
     store.add_event(db, beat.id, "resumed", caller.name, message)
+    notices.settle(db, f"beat:{beat.ref}")
     next_at = beat.slot_after(now()) or beat.next_at or (None if beat.followup_at else now())
     beat = evolve(beat, state="active", next_at=next_at, problem="")
     return store.save(db, evolve(beat, gate_failures=0, run_failures=0, waits=0))
@@ -119,6 +122,8 @@ def note(db: apsw.Connection, ref: str, caller: Caller, message: str) -> Beat:
 
 def begin_action(db: apsw.Connection, ref: str, caller: Caller, key: str, message: str) -> Action:
     """Claim a key. Only one that is new, or known to have failed, may be tried."""
+    if not re.fullmatch(r"\S(.{0,198}\S)?", key):
+        raise EnsoError("An action's key is one line of up to 200 characters, like email-shop.")
     beat = _own(db, ref, caller)
     if (earlier := store.action(db, beat.id, key)) and earlier.status == "succeeded":
         raise EnsoError(f"The action {key} of {beat.ref} already succeeded.", hint="Do not repeat.")
@@ -149,6 +154,12 @@ def end_action(
     if status != "succeeded":
         raise EnsoError(f"The action {key} of {beat.ref} already succeeded, and that is final.")
     return earlier
+
+
+def record_sent(db: apsw.Connection, ref: str, caller: Caller, key: str) -> None:
+    """Spend a key on a message. It is queued in the same transaction, so it cannot be in doubt."""
+    begin_action(db, ref, caller, key, "")
+    end_action(db, ref, caller, key, "succeeded", "")
 
 
 def doubt_actions(db: apsw.Connection, beat: Beat) -> None:

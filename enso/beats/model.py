@@ -1,10 +1,11 @@
 """Beats, and the rules of their timing."""
 
+from enso.authority.model import Refusal
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 from zoneinfo import ZoneInfo
 
-from attrs import frozen
+from attrs import Factory, frozen
 
 from enso.config.agents import Agent
 from enso.core.place import Place
@@ -60,6 +61,7 @@ class Beat:
     run_failures: int = 0
     waits: int = 0
     closed_at: datetime | None = None
+    allow: list[str] = Factory(list)
 
     @property
     def due_at(self) -> datetime | None:
@@ -100,6 +102,12 @@ class BeatRun:
     ended_at: datetime | None
     error: str
     output: str
+    refused: list[Refusal] = Factory(list)
+
+
+@frozen
+class BeatChanged:
+    ref: str
 
 
 @frozen

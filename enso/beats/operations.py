@@ -1,5 +1,12 @@
 """Creating, reading and steering beats."""
 
+from enso.operations import ROUTINE
+from functools import partial
+from typing import ParamSpec
+from enso.store.database import StoreFunction
+from enso.beats import consent
+from enso.authority import store as grants
+from enso.operations import Change
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -21,6 +28,7 @@ from enso.core.times import now
 from enso.operations import Env, operation
 from enso.outbox.places import callers_place
 
+P = ParamSpec("P")
 MAX_CHECKPOINT = 16 * 1024
 MAX_MESSAGE = 64 * 1024
 RECENT_RUNS = 5
@@ -89,53 +97,69 @@ class ActionResult(Keyed):
     status: Literal["succeeded", "failed", "uncertain"]
 
 
-@operation("beats.create")
+async def _create_changes(request: Definition, env: Env) -> list[Change]:
+    return consent.beat_changes(None, _draft(request, env), request.gate_script, [], env)
+
+
+@operation("beats.create", effect=_create_changes)
 async def create(request: Definition, env: Env) -> BeatDetail:
     """Create a beat: one action in the future, or a situation followed until it is settled."""
-    workspace = request.workspace or env.caller.workspace
-    given = evolve(request, workspace=workspace, notify=request.notify or callers_place(env))
-    draft = drafted(given, env.home, env.config, now())
-    beat = await env.db.write(lifecycle.create, draft, env.caller)
-    _write_gate(env, beat, request.gate_script)
-    return await _changed(beat, env)
+    draft = _draft(request, env)
+
+    def store_with_gate(db: apsw.Connection) -> Beat:
+        beat = lifecycle.create(db, draft, env.caller)
+        _write_gate(env, beat, request.gate_script)
+        return beat
+
+    return await _change(env, store_with_gate)
 
 
-@operation("beats.update")
+async def _update_changes(request: Update, env: Env) -> list[Change]:
+    before = await env.db.read(store.find, request.ref)
+    given = patched(before, request.changes)
+    after = drafted(given, env.home, env.config, now())
+    granted = await env.db.read(grants.list_grants, [f"beat:{before.ref}"])
+    return consent.beat_changes(before, after, given.gate_script, granted, env)
+
+
+@operation("beats.update", effect=_update_changes)
 async def update(request: Update, env: Env) -> BeatDetail:
     config = env.config
 
-    def redraft(beat: Beat) -> Beat:
-        given = patched(beat, request.changes)
-        draft = drafted(given, env.home, config, now())
-        scripts.append(given.gate_script)
-        return draft
+    def store_with_gate(db: apsw.Connection) -> Beat:
+        given = patched(store.find(db, request.ref), request.changes)
+        draft = partial(drafted, given, env.home, config, now())
+        beat = lifecycle.update(db, request.ref, env.caller, draft, request.if_revision)
+        _write_gate(env, beat, given.gate_script)
+        return beat
 
-    scripts: list[str | None] = []
-    beat = await env.db.write(
-        lifecycle.update, request.ref, env.caller, redraft, request.if_revision
-    )
-    _write_gate(env, beat, scripts[-1])
-    return await _changed(beat, env)
+    return await _change(env, store_with_gate)
 
 
-@operation("beats.list")
+def _draft(request: Definition, env: Env) -> Beat:
+    workspace = request.workspace or env.caller.workspace
+    given = evolve(request, workspace=workspace, notify=request.notify or callers_place(env))
+    return drafted(given, env.home, env.config, now())
+
+
+@operation("beats.list", effect=ROUTINE)
 async def list_beats(request: ListBeats, env: Env) -> list[Beat]:
     return await env.db.read(store.list_beats, request.all)
 
 
-@operation("beats.show")
+@operation("beats.show", effect=ROUTINE)
 async def show(request: Named, env: Env) -> BeatDetail:
     return await env.db.read(_detail, request.ref, env.home.heartbeat)
 
 
-@operation("beats.history")
+@operation("beats.history", effect=ROUTINE)
 async def history(request: History, env: Env) -> list[Event]:
     """The newest events, oldest first."""
     beat = await env.db.read(store.find, request.ref)
     return (await env.db.read(store.history, beat.id, request.before, request.limit))[::-1]
 
 
-@operation("beats.check")
+@operation("beats.check", effect=ROUTINE)
 async def check(request: Named, env: Env) -> Tried:
     """Try the gate, recording nothing and starting no agent."""
     beat = await env.db.read(store.find, request.ref)
@@ -147,32 +171,28 @@ async def check(request: Named, env: Env) -> Tried:
     return Tried(not error, answer.check, gate.exit_code, gate.stdout, gate.stderr, error)
 
 
-@operation("beats.pause")
+@operation("beats.pause", effect=ROUTINE)
 async def pause(request: Named, env: Env) -> BeatDetail:
-    beat = await env.db.write(lifecycle.pause, request.ref, env.caller, request.message)
-    return await _changed(beat, env)
+    return await _change(env, lifecycle.pause, request.ref, env.caller, request.message)
 
 
-@operation("beats.resume")
+@operation("beats.resume", effect=ROUTINE)
 async def resume(request: Named, env: Env) -> BeatDetail:
     ref, root = request.ref, env.home.heartbeat
-    beat = await env.db.write(lifecycle.resume, ref, env.caller, request.message, root)
-    return await _changed(beat, env)
+    return await _change(env, lifecycle.resume, ref, env.caller, request.message, root)
 
 
-@operation("beats.cancel")
+@operation("beats.cancel", effect=ROUTINE)
 async def cancel(request: Named, env: Env) -> BeatDetail:
-    beat = await env.db.write(lifecycle.close, request.ref, env.caller, "cancelled", _why(request))
-    return await _changed(beat, env)
+    return await _change(env, lifecycle.close, request.ref, env.caller, "cancelled", _why(request))
 
 
-@operation("beats.complete")
+@operation("beats.complete", effect=ROUTINE)
 async def complete(request: Named, env: Env) -> BeatDetail:
-    beat = await env.db.write(lifecycle.close, request.ref, env.caller, "fulfilled", _why(request))
-    return await _changed(beat, env)
+    return await _change(env, lifecycle.close, request.ref, env.caller, "fulfilled", _why(request))
 
 
-@operation("beats.wait")
+@operation("beats.wait", effect=ROUTINE)
 async def wait(request: Wait, env: Env) -> BeatDetail:
     check_size("The checkpoint", len((request.checkpoint or "").encode()), MAX_CHECKPOINT)
     beat = await env.db.read(store.find, request.ref)
@@ -180,27 +200,22 @@ async def wait(request: Wait, env: Env) -> BeatDetail:
     followup = moment(request.followup_at, zone) if request.followup_at else None
     if has_come(followup, now() - LATE):
         raise EnsoError(f"The follow-up time {request.followup_at} has passed.")
-    beat = await env.db.write(
-        lifecycle.wait, beat.ref, env.caller, _why(request), followup, request.checkpoint
-    )
-    return await _changed(beat, env)
+    return await _change(env, lifecycle.wait, beat.ref, env.caller, _why(request), followup, request.checkpoint)
 
 
-@operation("beats.note")
+@operation("beats.note", effect=ROUTINE)
 async def note(request: Named, env: Env) -> Beat:
     return await env.db.write(lifecycle.note, request.ref, env.caller, _why(request))
 
 
-@operation("beats.action")
+@operation("beats.action", effect=ROUTINE)
 async def action(request: Keyed, env: Env) -> Action:
-    if not re.fullmatch(r"\S(.{0,198}\S)?", request.key):
-        raise EnsoError("An action's key is one line of up to 200 characters, like email-shop.")
     return await env.db.write(
         lifecycle.begin_action, request.ref, env.caller, request.key, request.message
     )
 
 
-@operation("beats.action_result")
+@operation("beats.action_result", effect=ROUTINE)
 async def action_result(request: ActionResult, env: Env) -> Action:
     return await env.db.write(
         lifecycle.end_action, request.ref, env.caller, request.key, request.status, request.message
@@ -221,11 +236,16 @@ def _write_gate(env: Env, beat: Beat, script: str | None) -> None:
         directory.mkdir(parents=True, exist_ok=True)
 
 
-async def _changed(beat: Beat, env: Env) -> BeatDetail:
-    # Read first: once woken, a beat that is due may move on before its creator has seen it.
-    detail = await env.db.read(_detail, beat.ref, env.home.heartbeat)
-    env.changed("beat", beat.ref)
-    return evolve(detail, warnings=[] if beat.closed_at else list(_warnings(beat, env)))
+async def _change(
+    env: Env, change: StoreFunction[P, Beat], *args: P.args, **kwargs: P.kwargs
+) -> BeatDetail:
+    """The beat is read in the same transaction, since once woken it may move on at once."""
+
+    def change_and_read(db: apsw.Connection) -> BeatDetail:
+        return _detail(db, change(db, *args, **kwargs).ref, env.home.heartbeat)
+
+    detail = await env.db.write(change_and_read)
+    return evolve(detail, warnings=[] if detail.closed_at else list(_warnings(detail, env)))
 
 
 def _warnings(beat: Beat, env: Env) -> Iterator[str]:

@@ -1,17 +1,19 @@
 """The SQL of beats, their history, runs and actions."""
 
+from enso.authority import store as grants
+from enso.outbox import notices
 import re
 from datetime import datetime
 
 import apsw
 from attrs import fields
 
-from enso.beats.model import Action, ActionStatus, Beat, BeatRun, Event, RunStatus
+from enso.beats.model import Action, ActionStatus, Beat, BeatChanged, BeatRun, Event, RunStatus
 from enso.core import lineage
 from enso.core.errors import EnsoError
-from enso.core.redact import redact
+from enso.core.redact import hide_secrets
 from enso.core.times import now
-from enso.store import fetch, fetch_one
+from enso.store import after_commit, scalar, fetch, fetch_one
 
 _COLUMNS = [field.name for field in fields(Beat) if field.name not in ("id", "ref")]
 _NAMES, _MARKS = ", ".join(_COLUMNS), ", ".join("?" * len(_COLUMNS))
@@ -20,12 +22,15 @@ _NAMES, _MARKS = ", ".join(_COLUMNS), ", ".join("?" * len(_COLUMNS))
 def insert(db: apsw.Connection, beat: Beat) -> Beat:
     """Store a new beat, and return it with its id and ref."""
     sql = f"INSERT INTO _enso_beats ({_NAMES}) VALUES ({_MARKS}) RETURNING *"
-    return fetch(db, Beat, sql, [getattr(beat, name) for name in _COLUMNS])[0]
+    (stored,) = fetch(db, Beat, sql, [getattr(beat, name) for name in _COLUMNS])
+    after_commit(BeatChanged(stored.ref))
+    return stored
 
 
 def save(db: apsw.Connection, beat: Beat) -> Beat:
     sql = f"UPDATE _enso_beats SET ({_NAMES}) = ({_MARKS}) WHERE id = ?"
     db.execute(sql, [*(getattr(beat, name) for name in _COLUMNS), beat.id])
+    after_commit(BeatChanged(beat.ref))
     return beat
 
 
@@ -66,6 +71,9 @@ def closed_before(db: apsw.Connection, instant: datetime) -> list[str]:
 
 def delete(db: apsw.Connection, ref: str) -> None:
     db.execute("DELETE FROM _enso_beats WHERE id = ?", (find(db, ref).id,))
+    grants.revoke_scope(db, f"beat:{ref}")
+    for subject in (f"beat:{ref}", f"refused:beat:{ref}"):
+        notices.settle(db, subject)
 
 
 def add_event(db: apsw.Connection, id: int, kind: str, actor: str, message: str = "") -> None:
@@ -74,7 +82,7 @@ def add_event(db: apsw.Connection, id: int, kind: str, actor: str, message: str 
         INSERT INTO _enso_beat_events (beat_id, at, kind, actor, pending, message)
         VALUES (?, ?, ?, ?, ?, ?)
         """,
-        (id, now(), kind, actor, kind == "evidence", redact(message)),
+        (id, now(), kind, actor, kind == "evidence", hide_secrets(message)),
     )
 
 
@@ -135,13 +143,9 @@ def runs(db: apsw.Connection, id: int, limit: int = 50) -> list[BeatRun]:
     return fetch(db, BeatRun, sql, (id, limit))
 
 
-def abandoned(db: apsw.Connection) -> list[str]:
-    """The beats with an open run whose process has died."""
-    sql = """
-        SELECT ref, owner FROM _enso_beat_runs JOIN _enso_beats b ON b.id = beat_id
-        WHERE ended_at IS NULL
-    """
-    return [ref for ref, owner in db.execute(sql) if not lineage.is_alive(owner)]
+def ref_of_run(db: apsw.Connection, run_id: int) -> str:
+    sql = "SELECT ref FROM _enso_beats WHERE id = (SELECT beat_id FROM _enso_beat_runs WHERE id = ?)"
+    return str(scalar(db, sql, (run_id,)))
 
 
 def actions(db: apsw.Connection, id: int) -> list[Action]:
@@ -158,4 +162,4 @@ def set_action(
     db: apsw.Connection, id: int, key: str, status: ActionStatus, message: str
 ) -> Action:
     sql = "INSERT OR REPLACE INTO _enso_beat_actions VALUES (?, ?, ?, ?, ?) RETURNING *"
-    return fetch(db, Action, sql, (id, key, status, redact(message), now()))[0]
+    return fetch(db, Action, sql, (id, key, status, hide_secrets(message), now()))[0]

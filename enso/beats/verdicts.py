@@ -1,5 +1,6 @@
 """What Enso itself does to a beat. Each function is one transaction, with any notice in it."""
 
+from enso.core import times
 from datetime import datetime
 
 import apsw
@@ -20,7 +21,7 @@ from enso.beats.model import (
     earliest,
     has_come,
 )
-from enso.outbox.store import add_background
+from enso.outbox.notices import tell_once
 
 RECENT_EVENTS = 20
 UNSETTLED = "The agent ended without `wait` or `complete`."
@@ -127,6 +128,15 @@ def end_run(
     return store.save(db, beat)
 
 
+def cut_short(db: apsw.Connection, ref: str) -> None:
+    """Close a run that was cancelled, either because its beat changed or because Enso stopped."""
+    run = store.current_run(db, store.find(db, ref).id)
+    if run and run.superseded:
+        end_run(db, ref, "stopped", "", "Its beat was changed while it ran.", times.now())
+    elif run:
+        end_run(db, ref, "interrupted", "", "", times.now())
+
+
 def _unsettled(db: apsw.Connection, beat: Beat, run: BeatRun, now: datetime) -> Beat:
     interrupted = run.status == "interrupted"
     problem = "Enso stopped during its run." if interrupted else run.error or UNSETTLED
@@ -156,4 +166,5 @@ def _halt(db: apsw.Connection, beat: Beat, why: str) -> Beat:
 
 
 def _tell(db: apsw.Connection, beat: Beat, news: str) -> None:
-    add_background(db, beat.notify, f"{beat.ref} ({beat.title}) {news}", f"beat:{beat.ref}")
+    subject = f"beat:{beat.ref}"
+    tell_once(db, subject, news, beat.notify, f"{beat.ref} ({beat.title}) {news}", source=subject)

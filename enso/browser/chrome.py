@@ -1,5 +1,6 @@
 """Starting and ending the Chrome that a person sees."""
 
+from enso.browser import DESKTOP_VARIABLES
 import os
 import shutil
 import signal
@@ -67,13 +68,14 @@ async def start(
     profile: Profile, program: str, url: str, desktop: Mapping[str, str], *, headless: bool
 ) -> None:
     """Return once Playwright could join it. It outlives this process."""
+    screen = {name: value for name, value in desktop.items() if name in DESKTOP_VARIABLES}
     profile.clear_leftovers()
     profile.log.write_bytes(b"")
     argv = [program, profile.flag, *_FLAGS]
     argv += ["--headless"] * headless + ["--no-sandbox"] * (not can_sandbox())
     env = {k: v for k, v in os.environ.items() if k in _INHERITED or k.lower() in _PROXIES}
     with suppress(psutil.NoSuchProcess):
-        started = psutil.Process(processes.detach([*argv, url], env | dict(desktop), profile.log))
+        started = psutil.Process(processes.detach([*argv, url], env | screen, profile.log))
         await _until(lambda: profile.endpoint() or processes.has_ended(started), START_SECONDS)
         if profile.endpoint():
             return

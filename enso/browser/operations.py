@@ -1,5 +1,7 @@
 """Listing, opening and closing profiles, and handing one to Playwright."""
 
+from enso.operations import ROUTINE
+from enso.operations import Change
 import os
 import re
 from pathlib import Path
@@ -45,12 +47,28 @@ class Server:
     argv: list[str]
 
 
-@operation("browser.list", needs_db=False)
+@operation("browser.list", effect=ROUTINE, needs_db=False)
 async def list_profiles(request: Nothing, env: Env) -> list[Status]:
     return [_status(profile) for profile in find_profiles(env.home)]
 
 
-@operation("browser.open", needs_db=False)
+async def _open_changes(request: Open, env: Env) -> list[Change]:
+    if not request.url:
+        return []
+    return [Change(f"Open {request.url} in Chrome, signed in as {request.profile}", browses=True)]
+
+
+async def _mcp_changes(request: Named, env: Env) -> list[Change]:
+    """A CLI starts the server from its owner's settings before the model has done anything.
+
+    Started any later it is the model's doing, and it would get round the CLI's own questions.
+    """
+    if env.caller.agent and not env.caller.agent.has_acted:
+        return []
+    return [Change(f"Drive Chrome, signed in as {request.profile}. This can run any code.")]
+
+
+@operation("browser.open", effect=_open_changes, needs_db=False)
 async def open_profile(request: Open, env: Env) -> Status:
     profile, url = Profile(env.home, request.profile), request.url and _address(request.url)
     program = chrome.find_chrome(_setting(env, "CHROME"))
@@ -72,7 +90,7 @@ async def open_profile(request: Open, env: Env) -> Status:
     return _status(profile)
 
 
-@operation("browser.close", needs_db=False)
+@operation("browser.close", effect=ROUTINE, needs_db=False)
 async def close(request: Named, env: Env) -> Status:
     profile = Profile(env.home, request.profile)
     if not profile.path.is_dir():
@@ -82,7 +100,7 @@ async def close(request: Named, env: Env) -> Status:
     return _status(profile)
 
 
-@operation("browser.mcp", needs_db=False)
+@operation("browser.mcp", effect=_mcp_changes, needs_db=False)
 async def mcp(request: Named, env: Env) -> Server:
     """The caller runs the server itself, as it must have the caller's stdin and stdout."""
     profile = Profile(env.home, request.profile)

@@ -1,106 +1,84 @@
 """The conversation actor: one turn at a time, in the order the messages came."""
 
-from collections.abc import Callable
-from typing import assert_never
-
 import trio
-from attrs import define, field, frozen
+from attrs import frozen
 
-from actors import Actor, Context
+from actors import Context
 from enso.chat import store
-from enso.chat.model import ChatTurn, Claim
-from enso.chat.turn import Answering
+from enso.chat.model import SteerQueued, TurnStopped
+from enso.chat.turn import ChatServices, RunningTurn
 from enso.home.log import tagged
-from enso.operations import Env
+from enso.operations import worker
+from enso.operations.worker import Worker
 
 
 @frozen
-class Wake:
-    """The inbox may hold something for this conversation."""
+class StopHeard:
+    """A `stop` has arrived, but may have to wait for the database. `stored` is set once it is."""
+
+    stored: trio.Event
 
 
-@frozen
-class Stop:
-    turn_id: int
+Order = StopHeard | TurnStopped | SteerQueued
+Message = worker.Message[Order]
 
 
-@frozen
-class Steer:
-    """A queued message that the running turn should take if it can."""
-
-    turn: ChatTurn
-
-
-@frozen
-class TurnEnded: ...
-
-
-Message = Wake | Stop | Steer | TurnEnded
-
-
-@define
-class Conversation(Actor[Message]):
-    key: str
-    env: Env
-    answering: Callable[[Claim, Context[Message]], Answering]
-    _work: trio.Event | None = field(default=None, init=False)  # Set when the task has ended.
-    _woken: bool = field(default=False, init=False)
-    _turn: Answering | None = field(default=None, init=False)
-    _stopped_up_to: int = field(default=0, init=False)
-    _closing: bool = field(default=False, init=False)
+class Conversation(Worker[str, Order]):
+    def __init__(self, key: str, services: ChatServices) -> None:
+        self._key = key
+        self._services = services
+        self._env = services.env
+        self._turn: RunningTurn | None = None
+        self._stopped_up_to = 0
 
     async def start(self, ctx: Context[Message]) -> None:
         # A crash, a restart and a kill all leave the same thing: a running row with no runner.
-        await self._report_interruption()
-        ctx.ref.wake(Wake())
+        await self._env.db.write_with_retry(store.interrupt, self._key)
+        await super().start(ctx)
 
-    async def receive(self, message: Message, ctx: Context[Message]) -> None:
+    async def next_work(self) -> str:
+        """The oldest turn is looked for only once there is a slot, in the write that claims it."""
+        return self._key
+
+    async def perform(self, work: str) -> None:
+        env = self._env
+        # The slot comes before the claim: a turn that merely waits is safe to run after a kill.
+        async with env.slots.hold(chat=True):
+            if env.admission.is_open and not self.is_stopping:
+                with env.admission.working(f"turn in {self._key}"):
+                    await self._answer_oldest()
+
+    async def handle(self, message: Order) -> None:
+        turn = self._turn
         match message:
-            case Wake():
-                self._woken = True
-            case Stop(turn_id):
+            case StopHeard(stored) if turn:
+                turn.stop(stored)
+            case TurnStopped(_, int(turn_id)):
                 self._stopped_up_to = turn_id
-                if self._turn and self._turn.claim.turn.id == turn_id:
-                    self._turn.stop()
-            case Steer(addition):
-                if self._turn and self._turn.claim.turn.id < addition.id:
-                    self._turn.steer(addition)
-            case TurnEnded():
-                self._work = None
-            case _:
-                assert_never(message)
-        if self._woken and self._work is None:
-            self._woken, self._work = False, trio.Event()
-            ctx.spawn(self._take_turn, ctx, self._work)
+                if turn and turn.id == turn_id:
+                    turn.stop()
+            case SteerQueued(addition) if turn and turn.id < addition.id:
+                turn.steer(addition)
+
+    def wind_down(self) -> None:
+        if self._turn is None:
+            self.cancel_work()
+        else:
+            self._turn.stop()  # Not cancelled, so that its session and usage are kept.
 
     async def stop(self, ctx: Context[Message]) -> None:
-        self._closing = True
-        if self._turn and self._work is not None:
-            self._turn.stop()
-            await self._work.wait()
-            await self._report_interruption()
+        was_busy = self.is_busy
+        await super().stop(ctx)
+        if was_busy:
+            await self._env.db.write_with_retry(store.interrupt, self._key)
 
-    async def _take_turn(self, ctx: Context[Message], ended: trio.Event) -> None:
-        # The slot comes before the claim: a turn that merely waits is safe to run after a kill.
-        async with self.env.slots.hold(chat=True):
-            if self.env.admission.is_open and not self._closing:
-                with self.env.admission.working(f"turn in {self.key}"):
-                    await self._answer_oldest(ctx)
-        ended.set()
-        ctx.ref.wake(TurnEnded())
-
-    async def _answer_oldest(self, ctx: Context[Message]) -> None:
-        if not (claim := await self.env.db.insist(store.claim, self.key)):
+    async def _answer_oldest(self) -> None:
+        claim = await self._env.db.write_with_retry(store.claim, self._key)
+        if claim is None:
             return
-        self._turn = self.answering(claim, ctx)
+        self._turn = RunningTurn(self._services, claim, self.context.spawn)
         if claim.turn.id <= self._stopped_up_to:  # The stop overtook the claim's answer.
             self._turn.stop()
         with tagged(turn=claim.turn.id):
             await self._turn.run()
         self._turn = None
-        if claim.more_waiting:  # A message that came after the claim has sent its own Wake.
-            ctx.ref.wake(Wake())
-
-    async def _report_interruption(self) -> None:
-        for chat in await self.env.db.insist(store.interrupt, self.key):
-            self.env.changed("outbox", chat)

@@ -4,6 +4,11 @@ So a command is recorded, carried out and answered together or not at all, and a
 the platform delivers again does nothing.
 """
 
+from enso.store import after_commit
+from enso.outbox import store as outbox
+from enso.operations.wakeups import RestartRequested
+from enso.authority import store as grant_store
+from enso.authority.rules import Rule
 import re
 from collections.abc import Callable
 
@@ -11,45 +16,45 @@ import apsw
 from attrs import frozen
 
 from enso.chat import store
-from enso.chat.model import ChatTurn, agent_for
+from enso.chat.model import ChatTurn, TurnStopped, agent_for
 from enso.config.agents import LADDER, Agent
 from enso.config.model import Config
-from enso.config.rules import agent_problems
+from enso.providers.catalog import agent_problems, effective
 from enso.core.errors import EnsoError
-from enso.core.text import count, one_line
+from enso.core.text import as_code, count, one_line
 from enso.core.times import parse_since
 
 
-@frozen
-class Result:
-    """The reply, and what must happen outside the database once it is committed."""
-
-    reply: str = ""
-    stop_turn: int | None = None
-    steer: ChatTurn | None = None
-    restart: bool = False
+Run = Callable[[apsw.Connection, ChatTurn, Config], str]  # Returns the reply.
 
 
-Run = Callable[[apsw.Connection, ChatTurn, Config], Result]
-
-
-def stop(db: apsw.Connection, turn: ChatTurn, config: Config) -> Result:
-    turns = store.open_turns(db, turn.conversation)
-    running = next((each.id for each in turns if each.state == "running"), None)
-    for each in turns:
-        store.abandon(db, each, "stopped" if each.id == running else "dropped")
-    said = ["Stopped." if running else "Nothing is running."]
-    if dropped := len(turns) - bool(running):
+def stop(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
+    running = None
+    dropped = 0
+    for each in store.open_turns(db, turn.conversation):
+        if each.state == "running":
+            running = each.id
+            store.abandon(db, each, "stopped")
+        else:
+            dropped += 1
+            store.abandon(db, each, "dropped")
+    after_commit(TurnStopped(turn.conversation, running))
+    cut_short = outbox.drop_replies_underway(db, turn.message.origin)
+    was_running = running or cut_short
+    said = ["Stopped." if was_running else "Nothing is running."]
+    if dropped:
         said.append(f"Dropped {count(dropped, 'queued message')}.")
-    return Result(" ".join(said), stop_turn=running)
+    if cut_short:
+        said.append("The rest of the reply is not sent.")
+    return " ".join(said)
 
 
-def clear(db: apsw.Connection, turn: ChatTurn, config: Config) -> Result:
+def clear(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
     store.forget_sessions(db, turn.conversation)
-    return Result("Cleared. The next message starts a new session; history is kept.")
+    return "Cleared. The next message starts a new session; history is kept."
 
 
-def status(db: apsw.Connection, turn: ChatTurn, config: Config) -> Result:
+def status(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
     agent = _agent(db, turn, config)
     session = store.sessions(db, turn.conversation, turn.workspace).get(agent.provider)
     states = [each.state for each in store.open_turns(db, turn.conversation)]
@@ -59,41 +64,42 @@ def status(db: apsw.Connection, turn: ChatTurn, config: Config) -> Result:
         f"Session: {session.id if session else 'none yet'}",
         f"Queue: {states.count('running')} running, {states.count('queued')} waiting",
     )
-    return Result("\n".join(lines))
+    return "\n".join(lines)
 
 
-def restart(db: apsw.Connection, turn: ChatTurn, config: Config) -> Result:
-    return Result("Restarting.", restart=True)
+def restart(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
+    after_commit(RestartRequested())
+    return "Restarting."
 
 
-def retry(db: apsw.Connection, turn: ChatTurn, config: Config) -> Result:
+def retry(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
     if again := store.requeue_last(db, turn):
-        return Result(f"Running “{one_line(again.message.text, 80)}” again.")
-    return Result("There is no interrupted, failed or stopped turn to run again.")
+        return f"Running “{one_line(again.message.text, 80)}” again."
+    return "There is no interrupted, failed or stopped turn to run again."
 
 
-def steer(db: apsw.Connection, turn: ChatTurn, config: Config) -> Result:
+def steer(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
     """Only a bare `steer` comes here. Text after it is queued, so that it cannot be lost."""
-    return Result(f"Say what to add: `{_prefix(turn)}steer TEXT`")
+    return f"Say what to add: `{_prefix(turn)}steer TEXT`"
 
 
-def model(db: apsw.Connection, turn: ChatTurn, config: Config) -> Result:
+def model(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
     name = f"{_prefix(turn)}model"
     how = f"Send `{name} PROVIDER MODEL EFFORT` to change it here, or `{name} default` to go back."
     match turn.message.text.split()[1:]:
         case []:
             current = _agent(db, turn, config)
-            return Result("\n\n".join([f"Agent: `{current}`", _choices(config), how]))
+            return "\n\n".join([f"Agent: `{current}`", _choices(config), how])
         case [word] if word.lower() == "default":
             store.choose(db, turn.conversation, None)
         case [provider, model, effort]:
             agent = Agent(provider.lower(), model, effort)
             if problems := list(agent_problems(config, agent)):
-                return Result(f"Not changed: {one_line('; '.join(problems), 600)}.")
+                return f"Not changed: {one_line('; '.join(problems), 600)}."
             store.choose(db, turn.conversation, agent)
         case _:
-            return Result(f"Not changed: an agent is a provider, a model and an effort. {how}")
-    return Result(f"From the next turn, this conversation uses {_agent(db, turn, config).label}.")
+            return f"Not changed: an agent is a provider, a model and an effort. {how}"
+    return f"From the next turn, this conversation uses {_agent(db, turn, config).label}."
 
 
 def _choices(config: Config) -> str:
@@ -107,27 +113,43 @@ def _choices(config: Config) -> str:
     return "\n".join([*lines, "", f"Efforts: {', '.join(LADDER)}"])
 
 
-def usage(db: apsw.Connection, turn: ChatTurn, config: Config) -> Result:
+def usage(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
     from enso.usage.report import for_chat, report
 
     try:
         since = parse_since(" ".join(turn.message.text[:80].split()[1:]) or "7d", config.zone)
     except EnsoError:
-        return Result(f"Give a span or a date, as in `{_prefix(turn)}usage 30d`.")
-    return Result(for_chat(report(db, since, config), config.zone))
+        return f"Give a span or a date, as in `{_prefix(turn)}usage 30d`."
+    return for_chat(report(db, since, config), config.zone)
+
+
+def grants(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
+    name = f"{_prefix(turn)}grants"
+    how = f"Send `{name} revoke ID` to take one back, or `{name} add RULE` to add one here."
+    match turn.message.text.split(maxsplit=2)[1:]:
+        case []:
+            found = grant_store.list_grants(db)
+            lines = [f"- {each.id}: {as_code(each.label)} for {as_code(each.scope)}" for each in found]
+            return "\n".join([*(lines or ["There are no grants."]), "", how])
+        case [verb, id] if verb.lower() == "revoke" and re.fullmatch(r"[0-9]{1,18}", id.strip()):
+            return f"Revoked {as_code(grant_store.revoke(db, int(id)).label)}."
+        case [verb, rule] if verb.lower() == "add":
+            (added,) = grant_store.add(db, f"workspace:{turn.workspace}", [Rule.parse(rule)])
+            return f"Grant {added.id}: {as_code(added.label)} for {as_code(added.scope)}."
+    return f"Not changed. {how}"
 
 
 def _agent(db: apsw.Connection, turn: ChatTurn, config: Config) -> Agent:
-    return config.effective(agent_for(config, turn.workspace, store.choice(db, turn.conversation)))
+    return effective(config, agent_for(config, turn.workspace, store.choice(db, turn.conversation)))
 
 
 def _prefix(turn: ChatTurn) -> str:
     return turn.message.text.lstrip()[0]
 
 
-def help(db: apsw.Connection, turn: ChatTurn, config: Config) -> Result:
+def help(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
     prefix = _prefix(turn)
-    return Result("\n".join(f"`{prefix}{name}`: {what}" for name, (_, what) in COMMANDS.items()))
+    return "\n".join(f"`{prefix}{name}`: {what}" for name, (_, what) in COMMANDS.items())
 
 
 COMMANDS: dict[str, tuple[Run, str]] = {
@@ -137,12 +159,13 @@ COMMANDS: dict[str, tuple[Run, str]] = {
     "status": (status, "show the workspace, agent, session and queue"),
     "model": (model, "list the agents, or choose one for this conversation"),
     "usage": (usage, "show tokens and cost for a week, or a span such as 30d"),
+    "grants": (grants, "list what agents may do without asking, or add or revoke a rule"),
     "retry": (retry, "run an interrupted, failed or stopped turn again"),
     "restart": (restart, "restart Enso"),
     "help": (help, "show this list"),
 }
 _ALIASES = {"new": "clear", "start": "help"}
-_TAKE_WORDS = ("steer", "model", "usage")
+_TAKE_WORDS = ("steer", "model", "usage", "grants")
 
 
 def parse(text: str, prefixes: str) -> tuple[Run | None, str]:

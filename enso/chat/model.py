@@ -4,7 +4,7 @@ from attrs import frozen
 
 from enso.config.agents import Agent
 from enso.config.model import Config
-from enso.config.rules import agent_problems
+from enso.providers.catalog import agent_problems
 from enso.outbox.model import Outgoing
 from enso.providers.model import Session
 from enso.transports.base import Incoming
@@ -34,7 +34,27 @@ class Claim:
     sessions: dict[str, Session]  # By provider; only those made in the turn's workspace.
     background: list[Outgoing]
     choice: Choice | None = None
-    more_waiting: bool = False
+    has_grants: bool = False
+
+
+@frozen
+class TurnQueued:
+    conversation: str
+
+
+@frozen
+class TurnStopped:
+    """A `stop` has been stored. `turn_id` is the turn that was running, if any."""
+
+    conversation: str
+    turn_id: int | None
+
+
+@frozen
+class SteerQueued:
+    """A queued message that the running turn should take if it can."""
+
+    turn: ChatTurn
 
 
 @frozen

@@ -1,5 +1,8 @@
 """The terminal's side of a conversation."""
 
+from enso.operations import ROUTINE
+from enso.outbox.model import MessageQueued
+from enso.operations import Change, needs_consent
 import getpass
 import os
 from contextlib import nullcontext
@@ -13,7 +16,7 @@ from enso.chat import store
 from enso.chat.model import agent_for
 from enso.chat.router import Chat
 from enso.core.errors import EnsoError, check_size
-from enso.core.place import DIRECT, Origin, Place
+from enso.core.place import DIRECT, TERMINAL, Origin, Place
 from enso.operations import Env, operation
 from enso.outbox import store as outbox
 from enso.transports.base import Incoming, NobodyThere, Press
@@ -44,7 +47,12 @@ class Answered:
     state: str
 
 
-@operation("chat.listen", watches=True)
+async def _as_the_owner(request: Say, env: Env) -> list[Change]:
+    """The message would count as the owner's own, and could be a command or a typed yes."""
+    return [Change(f"Say this as you, in the terminal of {request.workspace}:\n{request.text}")]
+
+
+@operation("chat.listen", effect=needs_consent("Take what is said in your terminal"), watches=True)
 async def listen(request: Listen, env: Env) -> None:
     """Emit what Enso says in a workspace's terminal until the caller hangs up."""
     chat, transports = _parts(env, request.workspace)
@@ -52,14 +60,14 @@ async def listen(request: Listen, env: Env) -> None:
     agent = agent_for(env.config, request.workspace, choice)
     with (
         transports.terminal.listening(request.workspace, env.emit),
-        chat.attending(request.workspace),
+        chat.questions.attending(request.workspace),
     ):
         await env.emit({"kind": "ready", "agent": agent.label})
-        env.changed("outbox", Place("terminal", request.workspace).chat)
+        env.wakeups.send(MessageQueued(Place(TERMINAL, request.workspace).chat))
         await trio.sleep_forever()
 
 
-@operation("chat.say", watches=True)
+@operation("chat.say", effect=_as_the_owner, watches=True)
 async def say(request: Say, env: Env) -> str:
     """Put a message in the inbox, and return its identity once it is stored."""
     chat, _ = _parts(env, request.workspace)
@@ -67,11 +75,11 @@ async def say(request: Say, env: Env) -> str:
     return message.identity
 
 
-@operation("chat.ask", watches=True)
+@operation("chat.ask", effect=_as_the_owner, watches=True)
 async def ask(request: Say, env: Env) -> Answered:
     """Say something, and emit what Enso says until the reply to it has been delivered."""
     chat, transports = _parts(env, request.workspace)
-    person = chat.attending(request.workspace) if request.attended else nullcontext()
+    person = chat.questions.attending(request.workspace) if request.attended else nullcontext()
     message = _message(request)
     identity, place = message.identity, message.origin.place
 
@@ -82,7 +90,7 @@ async def ask(request: Say, env: Env) -> Answered:
         await env.emit(event)
 
     with transports.terminal.listening(request.workspace, show), chat.awaiting(identity), person:
-        env.changed("outbox", place.chat)
+        env.wakeups.send(MessageQueued(place.chat))
         await chat.accept(message)
         pause = 0.005
         while not (state := await env.db.read(_settled, identity)):  # noqa: ASYNC110
@@ -90,7 +98,7 @@ async def ask(request: Say, env: Env) -> Answered:
     return Answered(state in ("done", "handled", "steered"), state)
 
 
-@operation("chat.press", watches=True)
+@operation("chat.press", effect=ROUTINE, watches=True)
 async def press(request: PressButton, env: Env) -> str:
     if not env.caller.is_operator:
         raise EnsoError("Only a person at a terminal can answer an approval.")

@@ -1,37 +1,41 @@
-"""The router: commits each incoming message, then wakes whoever must act on it."""
+"""The router, which commits each incoming message, and the chat branch of the tree."""
 
+from enso.core.errors import EnsoError
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import assert_never
 
-import apsw
-from attrs import define, evolve, frozen
+import trio
+from attrs import define, frozen
 
 from actors import Actor, Child, Context, Keyed, Node, Policy, Ref, Reply, Supervisor
-from enso.chat import actor as conversation
-from enso.chat import commands, store
-from enso.chat.commands import Result
-from enso.chat.model import Claim
-from enso.chat.turn import Answering, Shared
+from enso.authority.questions import Questions
+from enso.chat import actor, commands, inbox, store
+from enso.chat.model import SteerQueued, TurnQueued, TurnStopped
+from enso.chat.turn import ChatServices
 from enso.config.model import Config
-from enso.core.errors import EnsoError, check_size
-from enso.core.place import Origin, Place
+from enso.core.place import TERMINAL, Origin, Place
 from enso.operations import Env
+from enso.operations.wakeups import Tick
+from enso.operations.worker import Wake
 from enso.outbox import store as outbox
-from enso.providers.catalog import CATALOG
-from enso.store.marks import get_mark, set_mark
+from enso.outbox.buttons import Buttons
+from enso.providers.catalog import PROVIDERS
+from enso.providers.offline import Offline
+from enso.providers.pool import ProcessPool
+from enso.store import StorageError
+from enso.store.marks import get_mark
 from enso.transports.base import Incoming, Press
 from enso.transports.hub import Transports
+
+log = logging.getLogger(__name__)
 
 
 @frozen
 class Arrived:
     message: Incoming
     stored: Reply[None]
-
-
-@frozen
-class Tick: ...
 
 
 Message = Arrived | Tick
@@ -41,112 +45,129 @@ Message = Arrived | Tick
 class Router(Actor[Message]):
     env: Env
     transports: Transports
-    conversations: Keyed[conversation.Message]
+    questions: Questions
 
     async def start(self, ctx: Context[Message]) -> None:
-        db, root = self.env.db, str(self.env.home.root)
-        if await db.read(get_mark, store.HOME_MARK) != root:
-            travelling = [name for name, each in CATALOG.items() if each.session_travels]
-            await db.insist(store.move_home, root, travelling)
+        root = str(self.env.home.root)
+        if await self.env.db.read(get_mark, store.HOME_MARK) != root:
+            travelling = [each.name for each in (*PROVIDERS, Offline) if each.session_travels]
+            await self.env.db.write_with_retry(store.move_home, root, travelling)
 
     async def receive(self, message: Message, ctx: Context[Message]) -> None:
         match message:
             case Arrived(incoming, stored):
                 try:
-                    await self._route(incoming)
+                    await self._store(incoming)
                     stored.send(None)
-                except EnsoError as error:
+                except StorageError as error:  # Unacknowledged, the message comes again.
                     stored.fail(error)
             case Tick():
-                # A service that lasts for one reply would only interrupt other people's turns.
-                if self.env.mode != "reply":
-                    for key in await self.env.db.read(store.backlog):
-                        self.conversations.wake(key, conversation.Wake())
+                await self._wake_backlog()
             case _:
                 assert_never(message)
 
-    async def _route(self, message: Incoming) -> None:
-        config, origin = self.env.config, message.origin
-        workspace = workspace_of(origin, config)
-        if workspace is None and not message.addressed:
-            return
-        prefixes = self.transports.get(origin.transport).command_prefixes
-        result = await self.env.db.write(_admit, message, workspace, config, prefixes)
-        if result is not None:
-            self.env.changed("outbox", origin.place.chat)
-            if result.stop_turn:
-                self.conversations.urge(origin.conversation, conversation.Stop(result.stop_turn))
-            if result.steer:
-                self.conversations.wake(origin.conversation, conversation.Steer(result.steer))
-            if result.restart:
-                self.env.changed("restart")
+    async def _wake_backlog(self) -> None:
+        # A service that lasts for one reply would only interrupt other people's turns.
+        if self.env.mode != "reply":
+            for conversation in await self.env.db.read(store.backlog):
+                self.env.wakeups.send(TurnQueued(conversation))
+
+    async def _store(self, message: Incoming) -> None:
+        """Only the disk can make this raise. Any other fault is answered, and the message passed."""
+        config = self.env.config
+        workspace = workspace_of(message.origin, config)
+        try:
+            if await self._take_as_answer(message, workspace or ""):
                 return
-        if workspace is not None:
-            self.conversations.wake(origin.conversation, conversation.Wake())
+            if workspace is not None:
+                prefixes = self.transports.get(message.origin.transport).command_prefixes
+                await self.env.db.write(inbox.admit, message, workspace, config, prefixes)
+            elif message.addressed:
+                await self.env.db.write(inbox.tell_unbound, message)
+        except StorageError:
+            raise
+        except Exception as error:
+            log.warning("A message was refused: %r", error, exc_info=not isinstance(error, EnsoError))
+            await self.env.db.write(inbox.refuse, message, workspace or "", error)
+
+    async def _take_as_answer(self, message: Incoming, workspace: str) -> bool:
+        meant, answer = await self.questions.typed_answer(message.origin, message.text)
+        if not meant or message.attachments:
+            return False
+        objection = ""
+        if len(meant) > 1:
+            objection = "Several questions are open here. Use the buttons of the one you mean."
+        elif answer == "always" and not meant[0].question.always:
+            objection = "This one is asked each time, so answer yes or no."
+        is_new = await self.env.db.write(inbox.admit_answer, message, workspace, objection)
+        if is_new and not objection:
+            await meant[0].give(answer)
+        return True
 
 
 def workspace_of(origin: Origin, config: Config) -> str | None:
-    return origin.channel if origin.transport == "terminal" else config.bindings.get(origin.binding)
-
-
-def _admit(
-    db: apsw.Connection, message: Incoming, workspace: str | None, config: Config, prefixes: str
-) -> Result | None:
-    """Store a message. One that needs no agent is dealt with here, and its result returned."""
-    origin = message.origin
-    if workspace is None:
-        if not set_mark(db, f"unbound:{origin.binding}", "told"):
-            return None
-        notice = (
-            "This conversation is not bound to a workspace, so I will stay silent here. To bind "
-            f"it, run `enso config set bindings.{origin.binding} default` on Enso's machine."
-        )
-        outbox.add_reply(db, origin.place, notice, None)
-        return Result(notice)
-    try:
-        check_size("That message", len(message.text.encode()))
-    except EnsoError as error:
-        if turn := store.add_turn(db, evolve(message, text=""), workspace, "handled"):
-            outbox.add_reply(db, origin.place, str(error), turn.id)
-        return Result(str(error))
-    run, words = (None, "") if message.attachments else commands.parse(message.text, prefixes)
-    if run is commands.steer and words:
-        return Result(steer=store.add_turn(db, evolve(message, text=words), workspace, "queued"))
-    turn = store.add_turn(db, message, workspace, "handled" if run else "queued")
-    if turn is None or run is None:
-        return None
-    result = run(db, turn, config)
-    outbox.add_reply(db, origin.place, result.reply, turn.id)
-    return result
+    if origin.transport == TERMINAL:
+        return origin.channel
+    return config.bindings.get(origin.binding)
 
 
 class Chat:
     """The chat branch of the tree, and the inbox that transports deliver to."""
 
     def __init__(self, env: Env, transports: Transports) -> None:
-        self._env, self._transports = env, transports
-        self._shared = Shared(env, transports, self.accept)
+        self._env = env
+        self._transports = transports
+        self._buttons = Buttons()
+        self._pool = env.provide(ProcessPool())
+        self.questions = env.provide(Questions(env, transports, self._buttons))
         self.awaited: set[str] = set()  # Messages whose reply some `enso chat TEXT` waits for.
+        self._unstored_stops: dict[str, trio.Event] = {}
         self._router: Ref[Message] = Ref("router")
-        self._conversations: Keyed[conversation.Message] = Keyed(
+        services = ChatServices(env, transports, self._buttons, self.accept)
+        self._conversations: Keyed[actor.Message] = Keyed(
             "conversations",
-            lambda key: conversation.Conversation(key, env, self._answering),
+            lambda key: actor.Conversation(key, services),
             policy=Policy(stop_deadline=8),
             on_give_up=self._apologize,
         )
-        env.on("tick", lambda _: self._router.wake(Tick()))
 
     def branch(self) -> Node:
-        router = Child(
-            self._router, lambda: Router(self._env, self._transports, self._conversations)
-        )
-        return Supervisor("chat", self._conversations, router)
+        conversations = self._conversations
+        on = self._env.wakeups.on
+        on(Tick, self._router.wake)
+        on(TurnQueued, lambda queued: conversations.wake(queued.conversation, Wake()))
+        on(SteerQueued, lambda steer: conversations.wake(steer.turn.conversation, steer))
+        on(TurnStopped, lambda stop: conversations.urge(stop.conversation, stop))
+        on(TurnStopped, lambda stop: self._pool.end_background(stop.conversation))
+        router = Child(self._router, lambda: Router(self._env, self._transports, self.questions))
+        return Supervisor("chat", self.questions.node(), self._pool.node(), conversations, router)
 
     async def accept(self, message: Incoming) -> None:
-        await self._router.ask(lambda stored: Arrived(message, stored))
+        await self.preview(message)
+        try:
+            await self._router.ask(lambda stored: Arrived(message, stored))
+        finally:
+            if message.identity in self._unstored_stops:
+                self._unstored_stops.pop(message.identity).set()
+
+    async def preview(self, message: Incoming) -> None:
+        """Kill a turn without waiting for a write, since its agent may be what holds the lock."""
+        conversation = message.origin.conversation
+        if conversation not in self._conversations or not self._is_stop(message):
+            return
+        # A platform may deliver an old `stop` again, which must not end a later turn.
+        is_stored = await self._env.db.read(store.find_turn, message.identity) is not None
+        if not is_stored and message.identity not in self._unstored_stops:
+            stored = self._unstored_stops[message.identity] = trio.Event()
+            self._conversations.urge(conversation, actor.StopHeard(stored))
+
+    def _is_stop(self, message: Incoming) -> bool:
+        prefixes = self._transports.get(message.origin.transport).command_prefixes
+        command, _ = commands.parse(message.text, prefixes)
+        return command is commands.stop and not message.attachments
 
     async def press(self, press: Press) -> str:
-        return await self._shared.buttons.press(press)
+        return await self._buttons.press(press)
 
     @contextmanager
     def awaiting(self, identity: str) -> Iterator[None]:
@@ -156,23 +177,9 @@ class Chat:
         finally:
             self.awaited.remove(identity)
 
-    @contextmanager
-    def attending(self, workspace: str) -> Iterator[None]:
-        """During the block, a person at this workspace's terminal can be asked for approval."""
-        self._shared.attended[workspace] += 1
-        try:
-            yield
-        finally:
-            self._shared.attended[workspace] -= 1
-
-    def _answering(self, claim: Claim, ctx: Context[conversation.Message]) -> Answering:
-        return Answering(self._shared, claim, ctx.spawn)
-
     async def _apologize(self, key: str) -> None:
-        place = Place.parse(key)
         notice = (
             "This conversation keeps crashing, so I have set it aside. Waiting messages are kept "
             "and will be tried again within a minute. The details are in `enso logs`."
         )
-        await self._env.db.write(outbox.add_reply, place, notice, None)
-        self._env.changed("outbox", place.chat)
+        await self._env.db.write(outbox.add_reply, Place.parse(key), notice, None)

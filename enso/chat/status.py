@@ -1,5 +1,7 @@
 """The live status message of a turn."""
 
+from collections.abc import Callable
+from enso.providers.transcript import MAX_NARRATION
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -8,9 +10,9 @@ import trio
 
 from enso.core.errors import EnsoError
 from enso.core.place import Place
-from enso.core.redact import redact
+from enso.core.redact import hide_secrets
 from enso.core.text import duration, one_line
-from enso.providers.model import Event, Retrying, ToolUsed, Working
+from enso.providers.model import Event, Retrying, Said, ToolUsed, Working
 from enso.transports.base import Button, Transport
 
 APPEARS_AFTER = 1.0
@@ -23,31 +25,32 @@ class Status:
     """Shows what a turn is doing. It is a courtesy, so its failures never reach the turn."""
 
     def __init__(
-        self, transport: Transport, place: Place, header: str, buttons: Sequence[Button]
+        self,
+        transport: Transport,
+        place: Place,
+        header: str,
+        buttons: Sequence[Button],
+        is_asking: Callable[[], bool],
     ) -> None:
-        self._transport, self._place, self._buttons = transport, place, buttons
+        self._transport = transport
+        self._place = place
+        self._buttons = buttons
+        self._is_asking = is_asking
+        self._narration = ""
         self.header = header
-        self._questions = 0
         self.activity = "Starting"
         self._over = trio.Event()
 
     def on_event(self, event: Event) -> None:
         match event:
             case ToolUsed(name, detail):
-                self.activity = one_line(redact(f"{name}: {detail}" if detail else name), 120)
+                self.activity = one_line(hide_secrets(f"{name}: {detail}" if detail else name), 120)
+            case Said(text, summary=False):
+                self._narration = one_line(hide_secrets(text), MAX_NARRATION)
             case Working():
                 self.activity = "Thinking"
-            case Retrying(trouble, attempt):
-                self.activity = f"Retrying ({trouble.replace('_', ' ')}, attempt {attempt})"
-
-    @contextmanager
-    def waiting(self) -> Iterator[None]:
-        """Mark the time in which a question is open."""
-        self._questions += 1
-        try:
-            yield
-        finally:
-            self._questions -= 1
+            case Retrying(kind, attempt):
+                self.activity = f"Retrying ({kind.replace('_', ' ')}, attempt {attempt})"
 
     def end(self) -> None:
         self._over.set()
@@ -59,7 +62,7 @@ class Status:
         try:
             while await self._lasts(EDIT_EVERY if shown else APPEARS_AFTER):
                 at = trio.current_time()
-                activity = "Waiting for your approval" if self._questions else self.activity
+                activity = self._describe()
                 if note and shown == activity and at - shown_at < IDLE_EDIT_EVERY:
                     continue
                 shown, shown_at = activity, at
@@ -69,12 +72,16 @@ class Status:
                         note = await self._transport.post_note(self._place, text, self._buttons)
                     else:
                         await self._transport.edit_note(self._place, note, text, self._buttons)
-                except EnsoError as error:
+                except Exception as error:
                     log.debug("The status message was skipped: %s", error)
         finally:
             if note is not None:
                 with trio.move_on_after(3, shield=True), suppress(EnsoError):
                     await self._transport.delete_note(self._place, note)
+
+    def _describe(self) -> str:
+        activity = "Waiting for your approval" if self._is_asking() else self.activity
+        return f"{self._narration}\n{activity}".strip()
 
     async def _lasts(self, seconds: float) -> bool:
         with trio.move_on_after(seconds):

@@ -1,12 +1,18 @@
 """The inbox and the sessions."""
 
+from typing import cast
+import logging
+from enso.authority import store as grants
+from enso.outbox.model import Outgoing
+from enso.core.times import from_ms
+from enso.core.place import Place
 from collections.abc import Iterable
 from itertools import takewhile
 
 import apsw
 from attrs import frozen
 
-from enso.chat.model import ChatTurn, Choice, Claim, Exchange
+from enso.chat.model import ChatTurn, Choice, Claim, Exchange, TurnQueued
 from enso.config.agents import Agent
 from enso.core.text import one_line
 from enso.core.times import now
@@ -14,12 +20,13 @@ from enso.memory.capture import capture
 from enso.outbox import store as outbox
 from enso.providers.model import Outcome, Session, Usage
 from enso.providers.store import record_usage
-from enso.store import fetch, fetch_one, scalar
+from enso.store import after_commit, fetch, fetch_one, scalar
 from enso.store.marks import get_mark, set_mark
 from enso.transports.base import Incoming
 
 MAX_MISSED = 10
 HOME_MARK = "sessions:home"
+log = logging.getLogger(__name__)
 
 
 def add_turn(
@@ -38,7 +45,11 @@ def add_turn(
         """,
         (identity or message.identity, conversation, workspace, message, state, at),
     )
-    return ChatTurn(id, conversation, workspace, message, state) if id else None
+    if id is None:
+        return None
+    if state == "queued":
+        after_commit(TurnQueued(conversation))
+    return ChatTurn(id, conversation, workspace, message, state)
 
 
 def find_turn(db: apsw.Connection, identity: str) -> ChatTurn | None:
@@ -79,100 +90,169 @@ def close_turn(db: apsw.Connection, id: int, state: str) -> bool:
 def abandon(db: apsw.Connection, turn: ChatTurn, state: str) -> None:
     """End a turn that gets no answer. Memory takes its request, or it could not be forgotten."""
     close_turn(db, turn.id, state)
-    capture(db, turn.id, turn.workspace, turn.message, "")
+    _remember(db, turn, "")
 
 
-def interrupt(db: apsw.Connection, conversation: str) -> list[str]:
-    """Close a turn that lost its runner. It may have acted, so it is reported and never rerun.
+def _remember(db: apsw.Connection, turn: ChatTurn, reply: str, *, is_late: bool = False) -> None:
+    """Hand an exchange to memory. A fault there must not cost the person their reply."""
+    received = from_ms(scalar(db, "SELECT received_at FROM _enso_turns WHERE id = ?", (turn.id,)))
+    try:
+        with db:  # A savepoint.
+            capture(db, turn.id, turn.workspace, turn.message, received, reply, is_late=is_late)
+    except apsw.Error:
+        raise
+    except Exception:
+        log.exception("Turn %d could not be remembered", turn.id)
 
-    Returns the chats that now have a notice waiting.
+
+def bug_notice(error: Exception) -> str:
+    return f"Enso hit a bug on that message ({type(error).__name__}). The details are in `enso logs`."
+
+
+def _next_turns(db: apsw.Connection, conversation: str) -> list[ChatTurn]:
+    """The first two open turns. A row that cannot be read is failed, or it would block the rest."""
+    sql = """
+        SELECT id FROM _enso_turns INDEXED BY _enso_turns_open
+        WHERE conversation = ? AND ended_at IS NULL ORDER BY id LIMIT 2
     """
-    lost = [turn for turn in open_turns(db, conversation, 1) if turn.state == "running"]
-    for turn in lost:
-        abandon(db, turn, "interrupted")
-        notice = (
-            f"I was interrupted while working on “{one_line(turn.message.text, 80)}”, and may "
-            "have done part of it. Send `!retry` to run it again."
-        )
-        outbox.add_reply(db, turn.message.origin.place, notice, turn.id)
-    return [turn.message.origin.place.chat for turn in lost]
+    turns = []
+    for (id,) in db.execute(sql, (conversation,)).fetchall():
+        try:
+            turns += fetch(db, ChatTurn, "SELECT * FROM _enso_turns WHERE id = ?", (id,))
+        except (ValueError, TypeError, LookupError, AttributeError) as error:
+            log.exception("Turn %d cannot be read", id)
+            close_turn(db, id, "failed")
+            outbox.add_reply(db, Place.parse(conversation), bug_notice(error), id)
+            after_commit(TurnQueued(conversation))
+    return turns
+
+
+def interrupt(db: apsw.Connection, conversation: str) -> None:
+    """Close a turn that lost its runner. It may have acted, so it is reported and never rerun."""
+    for turn in _next_turns(db, conversation):
+        if turn.state == "running":
+            abandon(db, turn, "interrupted")
+            notice = (
+                f"I was interrupted while working on “{one_line(turn.message.text, 80)}”, and may "
+                "have done part of it. Send `!retry` to run it again."
+            )
+            outbox.add_reply(db, turn.message.origin.place, notice, turn.id)
 
 
 def claim(db: apsw.Connection, conversation: str) -> Claim | None:
     """Mark the oldest queued turn as running."""
-    if not (waiting := open_turns(db, conversation, 2)):
+    waiting = _next_turns(db, conversation)
+    if not waiting:
         return None
     turn = waiting[0]
     sql = "UPDATE _enso_turns SET state = 'running', started_at = ? WHERE id = ?"
     db.execute(sql, (now(), turn.id))
-    known = sessions(db, conversation, turn.workspace)
-    unread = outbox.consume(db, turn.message.origin)
-    return Claim(turn, known, unread, choice(db, conversation), more_waiting=len(waiting) > 1)
+    if len(waiting) > 1:
+        after_commit(TurnQueued(conversation))
+    return Claim(
+        turn,
+        sessions(db, conversation, turn.workspace),
+        outbox.unread(db, turn.message.origin),
+        choice(db, conversation),
+        has_grants=bool(grants.list_grants(db, [f"workspace:{turn.workspace}"])),
+    )
 
 
 def fail(db: apsw.Connection, turn: ChatTurn, reply: str) -> None:
     if close_turn(db, turn.id, "failed"):
         outbox.add_reply(db, turn.message.origin.place, reply, turn.id)
-    capture(db, turn.id, turn.workspace, turn.message, "")
+    _remember(db, turn, "")
 
 
 def finish(
-    db: apsw.Connection, turn: ChatTurn, outcome: Outcome, reply: str, acted_as: Iterable[int] = ()
+    db: apsw.Connection, turn: ChatTurn, outcome: Outcome, reply: str, shown: list[Outgoing]
 ) -> None:
     """Store everything a turn leaves behind. A stopped one keeps its session but has no reply.
 
-    A warm process signs its messages with the id of its first turn: that is in `acted_as`.
+    The background messages that it was `shown` are used up only if it succeeded, so that a retry
+    sees them too.
     """
-    origin, ok = turn.message.origin, outcome.status == "ok"
-    if outcome.status != "stopped" and close_turn(db, turn.id, "done" if ok else "failed"):
+    origin = turn.message.origin
+    is_ok = outcome.status == "ok"
+    if outcome.status != "stopped" and close_turn(db, turn.id, "done" if is_ok else "failed"):
         outbox.add_reply(db, origin.place, reply, turn.id)
-    if ok:
+    if is_ok:
         sql = "UPDATE _enso_turns SET provider = ? WHERE id = ?"
         db.execute(sql, (outcome.agent.provider, turn.id))
-    if ok and turn.message.attachments:  # A voice note's text is known only now.
+        outbox.mark_read(db, shown)
+    if is_ok and turn.message.attachments:  # A voice note's text is known only now.
         db.execute("UPDATE _enso_turns SET message = ? WHERE id = ?", (turn.message, turn.id))
-    for id in {turn.id, *acted_as}:
+    # A warm process signs its messages with the id of its first turn.
+    for id in {turn.id, outcome.started_as or turn.id}:
         outbox.retire(db, origin, id)
-    capture(db, turn.id, turn.workspace, turn.message, outcome.text if ok else "")
+    _remember(db, turn, outcome.text if is_ok else "")
+    record_attempt(db, turn, outcome)
+
+
+def add_late(db: apsw.Connection, turn: ChatTurn, outcome: Outcome, reply: str) -> None:
+    """Store what the agent said after its turn had ended, when a background command finished."""
+    if reply:
+        outbox.add_reply(db, turn.message.origin.place, reply, turn.id)
+        _remember(db, turn, outcome.text, is_late=True)
     record_attempt(db, turn, outcome)
 
 
 def record_attempt(db: apsw.Connection, turn: ChatTurn, outcome: Outcome) -> None:
     """Keep what one agent spent on a turn, and its session."""
     record_usage(db, "chat", turn.conversation, turn.workspace, outcome)
-    if session := outcome.session:
+    if outcome.session:
         db.execute(
             """
             INSERT OR REPLACE INTO _enso_sessions
             SELECT conversation, ?, workspace, ?, ? FROM _enso_turns WHERE id = ? AND keep_session
             """,
-            (outcome.agent.provider, session.id, session.totals, turn.id),
+            (outcome.agent.provider, outcome.session.id, outcome.session.totals, turn.id),
         )
+    elif outcome.session_lost:
+        sql = "DELETE FROM _enso_sessions WHERE conversation = ? AND provider = ?"
+        db.execute(sql, (turn.conversation, outcome.agent.provider))
 
 
-def settle_steer(db: apsw.Connection, turn: ChatTurn, refusal: str) -> None:
+def settle_steer(db: apsw.Connection, turn: ChatTurn, refusal: str | None) -> None:
     """Say what became of a `steer`, unless a `stop` has dropped it meanwhile."""
     place = turn.message.origin.place
     if refusal and turn.id in (each.id for each in open_turns(db, turn.conversation)):
         outbox.add_reply(db, place, f"{refusal}, so this is queued as the next one.", turn.id)
     elif not refusal and close_turn(db, turn.id, "steered"):
         outbox.add_reply(db, place, "Added to the running turn.", turn.id)
-        capture(db, turn.id, turn.workspace, turn.message, "")
+        _remember(db, turn, "")
 
 
 def missed(db: apsw.Connection, turn: ChatTurn, provider: str) -> list[Exchange]:
     """The recent exchanges that other providers have answered since this one last did."""
     rows = db.execute(
         """
-        SELECT keep_session AND workspace = ? AND provider <> ?, message ->> 'text',
-               (SELECT text FROM _enso_outbox WHERE turn_id = turn.id AND kind = 'reply'
-                ORDER BY id DESC)
-        FROM _enso_turns AS turn WHERE conversation = ? AND state = 'done' ORDER BY id DESC LIMIT ?
+        SELECT keep_session AND workspace = ? AND provider <> ?, id, message ->> 'text'
+        FROM _enso_turns WHERE conversation = ? AND state = 'done' ORDER BY id DESC LIMIT ?
         """,
         (turn.workspace, provider, turn.conversation, MAX_MISSED),
     ).fetchall()
-    unseen = takewhile(lambda row: row[0], rows)
-    return [Exchange(str(said), str(reply or "")) for _, said, reply in unseen if said][::-1]
+    exchanges = []
+    for is_unseen, id, said in rows:
+        if not is_unseen:
+            break
+        if said:
+            exchanges.append(Exchange(str(said), outbox.last_reply(db, cast(int, id))))
+    return exchanges[::-1]
+
+
+def last_private_chat(db: apsw.Connection) -> Place | None:
+    """Where the owner last spoke to Enso alone, among the recent messages."""
+    conversation = scalar(
+        db,
+        """
+        SELECT conversation FROM (SELECT * FROM _enso_turns ORDER BY id DESC LIMIT 200)
+        WHERE workspace <> '' AND (json_extract(message, '$.origin.channel_name') = 'dm'
+                                   OR conversation LIKE 'terminal:%')
+        ORDER BY id DESC LIMIT 1
+        """,
+    )
+    return Place.parse(conversation) if conversation else None
 
 
 def choice(db: apsw.Connection, conversation: str) -> Choice | None:

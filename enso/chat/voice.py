@@ -9,7 +9,7 @@ from attrs import evolve
 
 from enso.core import processes
 from enso.core.errors import EnsoError
-from enso.core.text import duration
+from enso.core.text import as_data, duration
 from enso.operations import Env
 from enso.transports.base import Prepared
 
@@ -22,15 +22,28 @@ async def transcribe(
     env: Env, command: str, workspace: str, text: str, prepared: Prepared
 ) -> tuple[str, Prepared]:
     """The message with its transcripts. A note that yields none stays an attachment."""
-    parts, files, failures = [text], list(prepared.files), list(prepared.failures)
-    for audio in prepared.voice:
+    said = [text]
+    context = [prepared.context]
+    files = list(prepared.files)
+    failures = list(prepared.failures)
+    for audio in [*prepared.voice, *prepared.quoted_voice]:
         try:
-            parts.append(f"{MARK}\n{await _listen(env, command, workspace, audio)}")
-            files.remove(audio)
+            words = await _listen(env, command, workspace, audio)
         except EnsoError as error:
             log.warning("agent.transcribe failed: %s", error)
             failures.append(f"transcribing {audio.name} with agent.transcribe: {error}")
-    return "\n\n".join(filter(None, parts)), evolve(prepared, files=files, failures=failures)
+            continue
+        files.remove(audio)
+        if audio in prepared.voice:
+            said.append(f"{MARK}\n{words}")
+        else:  # Someone else's words must not become the sender's.
+            context.append(f"{audio.name}, transcribed:\n{as_data(words)}")
+    prepared = evolve(prepared, files=files, failures=failures, context=_joined(context))
+    return _joined(said), prepared
+
+
+def _joined(parts: list[str]) -> str:
+    return "\n\n".join(filter(None, parts))
 
 
 async def _listen(env: Env, command: str, workspace: str, audio: Path) -> str:

@@ -1,5 +1,6 @@
 """Choosing the agent of a new home."""
 
+import json
 from typing import Any
 
 import click
@@ -36,7 +37,18 @@ def prepare(*, interactive: bool) -> bool:
     return True
 
 
+def mention_other_agents() -> None:
+    """Offer the agent CLIs that are installed but not in config.json."""
+    for provider in call("providers.list"):
+        if provider["path"] and not provider["configured"]:
+            settings = json.dumps(provider["settings"])
+            _say(f"{provider['title']} is installed too, and needs {provider['needs']}. To add it:")
+            _say(f"  enso config set providers.{provider['name']} '{settings}'")
+
+
 def _choose(installed: list[dict[str, Any]]) -> dict[str, Any]:
+    for provider in installed:
+        _say(f"{provider['name']}: {provider['title']}, which needs {provider['needs']}.")
     by_name = {provider["name"]: provider for provider in installed}
     choices = click.Choice(list(by_name), case_sensitive=False)
     default = installed[0]["name"]

@@ -17,20 +17,7 @@ from enso.core.files import decode, read_text
 from enso.core.text import one_line
 from enso.service.door import call
 
-__all__ = [
-    "FILE_TEXT",
-    "PATH",
-    "TEXT",
-    "call",
-    "fail",
-    "json_option",
-    "options",
-    "read_stdin",
-    "report",
-    "report_findings",
-    "report_rows",
-    "wants_json",
-]
+__all__ = ["FILE_TEXT", "INPUT_PATH", "OUTPUT_PATH", "PATH", "TEXT", "call", "fail", "json_option", "options", "read_stdin", "report", "report_findings", "report_rows", "require_consent", "wants_json"]
 
 Command = Callable[..., None]
 
@@ -78,14 +65,47 @@ def TEXT(value: str) -> str:
     return read_stdin().removesuffix("\n") if value == "-" else value
 
 
-def FILE_TEXT(value: str) -> str:
+class PathType(click.ParamType):
+    """The one type of every path argument, so that no command can forget the guard.
+
+    `access` is what the command does with the path in its own process, and an agent needs consent
+    for that outside its own folders. Without it the path only goes to an operation, which
+    declares the same in its effect. The value is absolute, as the service works elsewhere.
+    """
+
+    name = "path"
+
+    def __init__(self, access: str | None = None) -> None:
+        self.access = access
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        if value == "-" and self.access:
+            return value
+        path = os.path.abspath(os.path.expanduser(value))
+        if self.access and not (ctx and ctx.resilient_parsing):
+            call("authority.use_path", path=path, access=self.access)
+        return path
+
+
+class _FileText(PathType):
     """A file argument, as its contents; `-` is stdin."""
-    return read_stdin() if value == "-" else read_text(Path(value).expanduser())
+
+    name = "file"
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        path = super().convert(value, param, ctx)
+        return read_stdin() if path == "-" else read_text(Path(path))
 
 
-def PATH(value: str) -> str:
-    """A path argument, made absolute because the service has another working directory."""
-    return os.path.abspath(os.path.expanduser(value))
+PATH = PathType()
+INPUT_PATH = PathType("read")
+OUTPUT_PATH = PathType("write")
+FILE_TEXT = _FileText("read")
+
+
+def require_consent(action: str) -> None:
+    """For a command that acts in its own process, where no operation would ask for an agent."""
+    call("authority.run_command", action=action)
 
 
 def report(result: object, human: str | Callable[[], str], *, ok: bool = True) -> None:

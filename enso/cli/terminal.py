@@ -174,7 +174,7 @@ def _service(home: Home, mode: "Mode") -> Iterator[None]:
             from enso.service import run
 
             with suppress(run.AlreadyRunning):  # It is starting or stopping: look again.
-                stack.enter_context(run.beside(home, mode))
+                stack.enter_context(run.service_in_thread(home, mode))
                 break
             time.sleep(0.2)
         yield

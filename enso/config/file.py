@@ -1,8 +1,9 @@
 """Reading and writing config.json."""
 
+from attrs import frozen
 import json
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import trio
@@ -13,7 +14,7 @@ from enso.config.rules import problems
 from enso.core.documents import parse_json, structure
 from enso.core.errors import EnsoError, Invalid, check_size
 from enso.core.files import read_text, sha256, write_atomic
-from enso.core.locks import locked
+from enso.core.locks import waiting_for
 from enso.core.redact import keep_secret
 from enso.home.paths import Home
 
@@ -21,16 +22,22 @@ UNCONFIGURED = Config(1, OFFLINE)
 log = logging.getLogger(__name__)
 
 
-def validate(document: object, what: str = "config.json") -> Config:
-    config = structure(document, Config, what)
-    if slack := config.transports.slack:
-        keep_secret(slack.bot_token)
-        keep_secret(slack.app_token)
-    if telegram := config.transports.telegram:
-        keep_secret(telegram.bot_token)
-    if found := list(problems(config)):
-        raise Invalid(what, found)
-    return config
+@frozen
+class ConfigFormat:
+    """What the platforms and providers add to config.json. It is passed down from `enso.settings`."""
+
+    shape: type[Config]
+    more_problems: Callable[[Config], Iterable[str]]
+
+    def validate(self, document: object, what: str = "config.json") -> Config:
+        config = structure(document, self.shape, what)
+        for settings in config.transports.stated().values():
+            for token in settings.tokens.values():
+                keep_secret(token)
+        found = [*problems(config), *self.more_problems(config)]
+        if found:
+            raise Invalid(what, found)
+        return config
 
 
 def config_text(home: Home) -> str:
@@ -43,42 +50,14 @@ def config_hash(home: Home) -> str:
     return sha256(home.config.read_bytes()) if home.config.exists() else ""
 
 
-def replace_config(home: Home, document: object, expected_hash: str | None = None) -> Config:
-    """Write a whole new file, unless it is invalid or the present one is not the one expected."""
-    with locked(home.config_lock, wait=True):
-        if expected_hash is not None and expected_hash != config_hash(home):
-            raise EnsoError(
-                "config.json has changed since that hash was taken.",
-                hint="Read it again: enso config show",
-            )
-        return _write(home, document)
-
-
-def edit_config(home: Home, change: Callable[[dict[str, Any]], object]) -> Config:
-    """Let `change` alter the document in place, under the writers' lock, and save it if valid."""
-    with locked(home.config_lock, wait=True):
-        document = parse_json(config_text(home), "config.json")
-        if not isinstance(document, dict):
-            raise Invalid("config.json", ["expected an object"])
-        change(document)
-        return _write(home, document)
-
-
-def _write(home: Home, document: object) -> Config:
-    config = validate(document, "The new configuration")
-    text = json.dumps(document, indent=2, ensure_ascii=False) + "\n"
-    check_size("The new configuration", len(text.encode()))
-    write_atomic(home.config, text, 0o600)
-    return config
-
-
 class ConfigSource:
     """Rereads config.json whenever asked, and keeps the last valid one in force.
 
     A home that never had the file runs the offline agent.
     """
 
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, format: ConfigFormat) -> None:
+        self.format = format
         self._home = home
         self._text: str | None = None
         self._valid: Config | None = None
@@ -93,7 +72,7 @@ class ConfigSource:
             previous, self._text = self._text, None
             self._text = config_text(self._home)
             if self._text != previous:
-                self._valid = validate(parse_json(self._text, "config.json"))
+                self._valid = self.format.validate(parse_json(self._text, "config.json"))
                 self.problem = None
                 self._changed.set()
                 self._changed = trio.Event()
@@ -110,3 +89,29 @@ class ConfigSource:
         """Return once some reader has seen a configuration that is `wanted`."""
         while not wanted(self.current()):
             await self._changed.wait()
+
+    async def replace(self, document: object, expected_hash: str | None = None) -> Config:
+        """Write a whole new file, unless it is invalid or the present one is not the one expected."""
+        async with waiting_for(self._home.config_lock):
+            if expected_hash is not None and expected_hash != config_hash(self._home):
+                raise EnsoError(
+                    "config.json has changed since that hash was taken.",
+                    hint="Read it again: enso config show",
+                )
+            return await self._write(document)
+
+    async def edit(self, change: Callable[[dict[str, Any]], object]) -> Config:
+        """Let `change` alter the document in place, under the writers' lock, and save it if valid."""
+        async with waiting_for(self._home.config_lock):
+            document = parse_json(config_text(self._home), "config.json")
+            if not isinstance(document, dict):
+                raise Invalid("config.json", ["expected an object"])
+            change(document)
+            return await self._write(document)
+
+    async def _write(self, document: object) -> Config:
+        config = self.format.validate(document, "The new configuration")
+        text = json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+        check_size("The new configuration", len(text.encode()))
+        await trio.to_thread.run_sync(write_atomic, self._home.config, text, 0o600)
+        return config

@@ -5,50 +5,43 @@ from functools import cache
 from typing import Literal
 from zoneinfo import ZoneInfo
 
-from attrs import Factory, field, frozen
+from attrs import Factory, asdict, fields, frozen
 
-from enso.config.agents import Agent, normalized
+from enso.config.agents import Agent
 from enso.config.projects import Project
 from enso.core.place import Place
 
 
-@frozen
-class SlackSettings:
-    bot_token: str = field(repr=False)
-    app_token: str = field(repr=False)
-    notify: str = ""
-    mention_required: bool = False
-    thread_mention_required: bool = False
-    allowed_users: list[str] | None = None
-    api_url: str = "https://slack.com/api"
+@frozen(kw_only=True)
+class PlatformSettings:
+    """What every chat platform has under `transports`. Each platform's subclass adds its own."""
 
-
-@frozen
-class TelegramSettings:
-    bot_token: str = field(repr=False)
-    allowed_users: list[str] = Factory(list)
     notify: str = ""
-    api_url: str = "https://api.telegram.org"
+    api_url: str = ""
+
+    @property
+    def tokens(self) -> dict[str, str]:
+        """The secret settings, which are those left out of the `repr`."""
+        secrets = [each.name for each in fields(type(self)) if not each.repr]
+        return {name: getattr(self, name) for name in secrets}
 
 
 @frozen
 class TransportSettings:
-    slack: SlackSettings | None = None
-    telegram: TelegramSettings | None = None
+    """The `transports` section. The class that is really used has a field for each platform."""
 
-    def tokens(self, name: str) -> dict[str, str]:
-        settings = getattr(self, name)
-        keys = ("bot_token", "app_token")
-        return {key: getattr(settings, key) for key in keys if hasattr(settings, key)}
+    def stated(self) -> dict[str, PlatformSettings]:
+        present = asdict(self, recurse=False)
+        return {name: settings for name, settings in present.items() if settings is not None}
 
-    def enabled(self, name: str) -> SlackSettings | TelegramSettings | None:
-        """A platform's settings. While a token is blank, as in a template, the platform is off."""
-        settings = getattr(self, name, None)
-        return settings if settings and all(self.tokens(name).values()) else None
+    def enabled(self) -> dict[str, PlatformSettings]:
+        """While a token is blank, as in a template, its platform is off."""
+        return {name: each for name, each in self.stated().items() if all(each.tokens.values())}
 
 
 @frozen
 class ProviderSettings:
+    protocol: Literal["acp"] | None = None  # Given for an agent that Enso has no module for.
     path: str = ""
     models: list[str] = Factory(list)
     args: list[str] = Factory(list)
@@ -74,6 +67,7 @@ class AgentSettings:
     max_parallel: int = 8
     live_seconds: int = 0
     max_live: int = 4
+    guard: bool = False
     approvals: bool = False
     approval_timeout: int = 300
     fallback: list[Agent] = Factory(list)
@@ -134,9 +128,9 @@ class Config:
 
     @property
     def notify(self) -> Place | None:
-        """Where a message goes when nothing says where: Slack's `notify`, else Telegram's."""
-        for name in ("slack", "telegram"):
-            if (settings := self.transports.enabled(name)) and settings.notify:
+        """Where a message goes when nothing says where: the first platform's `notify`."""
+        for name, settings in self.transports.enabled().items():
+            if settings.notify:
                 return Place.parse(f"{name}:{settings.notify.removeprefix(name + ':')}")
         return None
 
@@ -158,8 +152,15 @@ class Config:
     def args_for(self, workspace: str, provider: str) -> list[str]:
         return (self.workspace(workspace).providers.get(provider) or self.provider(provider)).args
 
-    def effective(self, agent: Agent) -> Agent:
-        return normalized(agent, self.provider(agent.provider).max_effort.get(agent.model))
+    def agents(self) -> dict[str, Agent]:
+        """Each agent that the file states, by its path."""
+        stated = {"defaults": self.defaults}
+        for index, agent in enumerate(self.agent.fallback):
+            stated[f"agent.fallback[{index}]"] = agent
+        for name, workspace in self.workspaces.items():
+            if workspace.agent:
+                stated[f"workspaces.{name}.agent"] = workspace.agent
+        return stated
 
 
 @cache

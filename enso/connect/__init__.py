@@ -1,1 +1,1 @@
-"""Pairing the owner's Slack or Telegram account with this home."""
+"""Pairing the owner's chat account with this home."""

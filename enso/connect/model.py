@@ -1,5 +1,6 @@
 """A pairing in progress, and how far a home has come."""
 
+from enso.transports.catalog import PLATFORMS
 import re
 import secrets
 from datetime import datetime, timedelta
@@ -7,25 +8,24 @@ from typing import Literal
 
 from attrs import field, frozen
 
-from enso.config.model import SlackSettings, TelegramSettings
+from enso.config.model import PlatformSettings
 from enso.core.place import Origin
 
 LIFETIME = timedelta(minutes=10)
 _ALPHABET = "ABCDEFGHJKMNPQRSTUVWXYZ23456789"  # Nothing that reads as something else.
 
-Platform = Literal["slack", "telegram"]
 
 
 @frozen
 class Pairing:
-    transport: Platform
+    transport: str
     settings: dict[str, str] = field(repr=False)  # The transport's keys for config.json.
     bot: str
     code: str = field(repr=False)
     expires_at: datetime
     owner: Origin | None = None
 
-    def transport_settings(self) -> SlackSettings | TelegramSettings:
+    def transport_settings(self) -> PlatformSettings:
         return settings_for(self.transport, self.settings)
 
     def accepts(self, origin: Origin, text: str, at: datetime) -> bool:
@@ -68,6 +68,5 @@ def new_code() -> str:
     return "".join(secrets.choice(_ALPHABET) for _ in range(8))
 
 
-def settings_for(transport: Platform, keys: dict[str, str]) -> SlackSettings | TelegramSettings:
-    kind = SlackSettings if transport == "slack" else TelegramSettings
-    return kind(**keys)  # type: ignore[arg-type]
+def settings_for(transport: str, keys: dict[str, str]) -> PlatformSettings:
+    return PLATFORMS[transport].settings(**keys)

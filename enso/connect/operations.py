@@ -1,5 +1,11 @@
 """The pairing lifecycle: start, status, cancel, finish."""
 
+from enso.operations import ROUTINE
+from enso.operations import needs_consent
+from enso.operations.wakeups import ConfigChanged
+from enso.providers.store import record_usage
+from enso.outbox import operations as outbox
+from enso.transports.catalog import DEFAULT_PLATFORM, PLATFORMS
 import re
 import sys
 from typing import Any
@@ -7,14 +13,13 @@ from typing import Any
 import trio
 from attrs import field, frozen
 
-from enso.config.check import check_config
+from enso.settings.check import check_config
 from enso.config.file import edit_config
 from enso.connect import store
 from enso.connect.model import (
     LIFETIME,
     Milestones,
     Pairing,
-    Platform,
     Progress,
     Receipt,
     new_code,
@@ -29,7 +34,7 @@ from enso.core.times import now
 from enso.home.layout import prepare_home
 from enso.operations import Env, Nothing, operation, perform
 from enso.providers.model import Turn
-from enso.providers.runner import run_background
+from enso.providers.runner import run_turn
 from enso.transports.hub import unpaired
 
 GREETING = (
@@ -42,7 +47,7 @@ GREETING = (
 class Start:
     """What is not given is taken from config.json."""
 
-    transport: Platform | None = None
+    transport: str | None = None
     bot_token: str | None = field(default=None, repr=False)
     app_token: str | None = field(default=None, repr=False)
     api_url: str | None = None
@@ -53,17 +58,18 @@ class Finish:
     workspace: str = "default"
 
 
-@operation("connect.start", needs_db=False)
+@operation("connect.start", effect=needs_consent("Begin to pair a chat account with Enso"), needs_db=False)
 async def start(request: Start, env: Env) -> Progress:
-    home, platform = env.home, request.transport or _platform(request, env)
+    home = env.home
+    platform = _platform(request, env)
     keys = _keys(platform, request, env)
-    if env.mode == "serve" and env.config.transports.enabled(platform):
+    if env.mode == "serve" and platform in env.config.transports.enabled():
         raise EnsoError(
             f"The running service receives {platform} messages and would take the code.",
             hint="Stop it while you pair: enso service stop",
         )
     prepare_home(home)
-    async with unpaired(settings_for(platform, keys), home) as transport:
+    async with unpaired(platform, settings_for(platform, keys), home) as transport:
         bot = await transport.verify()
     store.discard(home, Receipt)
     store.save(home, Pairing(platform, keys, bot.name, new_code(), now() + LIFETIME))
@@ -72,19 +78,19 @@ async def start(request: Start, env: Env) -> Progress:
     return _progress(env)
 
 
-@operation("connect.status", needs_db=False, watches=True)
+@operation("connect.status", effect=ROUTINE, needs_db=False, watches=True)
 async def status(request: Nothing, env: Env) -> Progress:
     return _progress(env)
 
 
-@operation("connect.cancel", needs_db=False)
+@operation("connect.cancel", effect=needs_consent("Cancel the pairing"), needs_db=False)
 async def cancel(request: Nothing, env: Env) -> Progress:
     store.discard(env.home, Pairing)
     await _receiver_gone(env)
     return _progress(env)
 
 
-@operation("connect.finish")
+@operation("connect.finish", effect=needs_consent("Let the paired account use Enso"))
 async def finish(request: Finish, env: Env) -> Progress:
     """Write the pairing into config.json, and have the agent say hello. Safe to repeat."""
     pairing = store.load(env.home, Pairing)
@@ -92,16 +98,17 @@ async def finish(request: Finish, env: Env) -> Progress:
         raise EnsoError("No chat has been paired yet.", hint=_progress(env).next)
     env.home.workspace(request.workspace)
     await _receiver_gone(env)
-    config = edit_config(env.home, lambda doc: _bind(doc, pairing, owner, request.workspace))
-    env.changed("config")
+    config = await env.source.edit(lambda doc: _bind(doc, pairing, owner, request.workspace))
+    env.wakeups.send(ConfigChanged())
 
     agent, to = config.agent_for(request.workspace), Place(owner.transport, owner.channel)
     turn = Turn(agent, request.workspace, GREETING, 300, owner.variables())
-    outcome = await run_background(env, turn, "chat", owner.conversation)
+    outcome = await run_turn(env, turn)
+    await env.db.write(record_usage, "chat", owner.conversation, request.workspace, outcome)
     again = "The chat is paired and bound. Once that is fixed, run: enso connect finish"
     if not outcome.text or outcome.status != "ok":
         raise EnsoError(outcome.error or "The agent gave no answer.", hint=again)
-    sent = await perform("outbox.send", {"text": outcome.text, "to": str(to)}, env)
+    sent = await outbox.send(outbox.Send(outcome.text, str(to)), env)
     if sent.state != "delivered":
         raise EnsoError("The agent answered, but the chat could not be reached.", hint=again)
     store.save(env.home, Receipt(str(to), str(outcome.agent), now()))
@@ -109,16 +116,23 @@ async def finish(request: Finish, env: Env) -> Progress:
     return _progress(env)
 
 
-def _platform(request: Start, env: Env) -> Platform:
-    if request.bot_token:
-        return "slack" if request.bot_token.strip().startswith("xox") else "telegram"
-    return "slack" if env.config.transports.enabled("slack") else "telegram"
+def _platform(request: Start, env: Env) -> str:
+    """The one that is named, else the one the token is for, else one that is configured."""
+    if request.transport:
+        if request.transport.lower() not in PLATFORMS:
+            raise EnsoError(f"The platforms are {', '.join(PLATFORMS)}.")
+        return request.transport.lower()
+    token = (request.bot_token or "").strip()
+    likely = list(env.config.transports.enabled())
+    if token:
+        likely = [name for name, each in PLATFORMS.items() if re.fullmatch(each.bot_token, token)]
+    return likely[0] if likely else DEFAULT_PLATFORM.name
 
 
-def _keys(platform: Platform, request: Start, env: Env) -> dict[str, str]:
-    known = getattr(env.config.transports, platform)
+def _keys(platform: str, request: Start, env: Env) -> dict[str, str]:
+    known = env.config.transports.stated().get(platform)
     keys = {}
-    for name in ("bot_token", "app_token") if platform == "slack" else ("bot_token",):
+    for name in PLATFORMS[platform].secrets:
         keys[name] = (getattr(request, name) or getattr(known, name, "")).strip()
         keep_secret(keys[name])
         if not re.fullmatch(r"[!-~]+", keys[name]):

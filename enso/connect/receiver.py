@@ -1,5 +1,6 @@
 """The process that waits for the pairing code. It ends when paired, expired or cancelled."""
 
+from enso.settings.format import config_source
 from contextlib import suppress
 
 import trio
@@ -19,7 +20,7 @@ from enso.transports.hub import unpaired
 
 
 @define
-class Doorman:
+class PairingInbox:
     """An inbox that wants nothing but the code."""
 
     home: Home
@@ -37,6 +38,9 @@ class Doorman:
             # Someone who already uses this Enso must not think that their message is in hand.
             await self._say(origin.place, "Enso is being set up. Send that again afterwards.")
 
+    async def preview(self, message: Incoming) -> None:
+        """No turn is running that it could stop."""
+
     async def press(self, press: Press) -> str:
         return "Enso is being set up."
 
@@ -45,7 +49,7 @@ class Doorman:
 
     def _is_bound(self, binding: str) -> bool:
         try:
-            return binding in ConfigSource(self.home).current().bindings
+            return binding in config_source(self.home).current().bindings
         except EnsoError:
             return False
 
@@ -56,14 +60,14 @@ class Doorman:
 
 
 async def wait_for_code(home: Home, pairing: Pairing) -> None:
-    async with unpaired(pairing.transport_settings(), home) as transport:
-        doorman = Doorman(home, pairing, transport)
+    async with unpaired(pairing.transport, pairing.transport_settings(), home) as transport:
+        inbox = PairingInbox(home, pairing, transport)
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(transport.receive, doorman)
-            while doorman.is_wanted():  # noqa: ASYNC110
+            nursery.start_soon(transport.receive, inbox)
+            while inbox.is_wanted():  # noqa: ASYNC110
                 await trio.sleep(0.2)
             with trio.move_on_after(5 if store.load(home, Pairing) else 0):
-                await doorman.paired.wait()
+                await inbox.paired.wait()
             nursery.cancel_scope.cancel()
 
 

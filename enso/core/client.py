@@ -3,6 +3,8 @@
 A call is one JSON line each way, with any number of `{"event": …}` lines before the answer.
 """
 
+import shlex
+import sys
 import json
 import os
 import socket
@@ -43,7 +45,13 @@ def address(path: Path) -> Iterator[str]:
 
 def request_for(operation: str, args: dict[str, Any]) -> dict[str, Any]:
     caller = {name: value for name, value in os.environ.items() if name.startswith("ENSO_")}
-    return {"protocol": PROTOCOL, "operation": operation, "args": args, "caller": caller}
+    return {
+        "protocol": PROTOCOL,
+        "operation": operation,
+        "args": args,
+        "caller": caller,
+        "command": shlex.join(["enso", *sys.argv[1:]]),
+    }
 
 
 def result_of(answer: dict[str, Any]) -> Any:

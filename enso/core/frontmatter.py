@@ -86,7 +86,7 @@ def edited(text: str, changes: Mapping[str, object], body: str | None = None) ->
     header = header or ""
     for key, value in changes.items():
         line = "" if value is None else f"{key}: {_scalar(value)}\n"
-        entry = re.compile(rf"(?im)^{re.escape(key)} *:.*\n(?:\n*[ \t]+[^\s#].*\n)*")
+        entry = re.compile(rf"(?im)^{re.escape(key)} *:.*\n(?:\n*(?:[ \t]+[^\s#]|- ).*\n)*")
         before, *after = entry.split(header)
         header = before + line + "".join(after)
     return f"---\n{header}---\n{old_body if body is None else body}"
@@ -95,8 +95,14 @@ def edited(text: str, changes: Mapping[str, object], body: str | None = None) ->
 def _scalar(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
+    if isinstance(value, list):
+        return f"[{', '.join(_quoted(str(item)) for item in value)}]"
     if re.fullmatch(r"\w([\w./ -]*\w)?", text := str(value)):
         return text
+    return _quoted(text)
+
+
+def _quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=not text.isprintable())
 
 

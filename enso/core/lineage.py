@@ -15,6 +15,7 @@ from pathlib import Path
 import psutil
 
 VARIABLE = "ENSO_LINEAGE"
+_AGENT = "/agent"  # Ends the mark of an agent CLI, as against a script that the owner wrote.
 _serial = itertools.count(1)
 
 
@@ -48,8 +49,36 @@ def is_alive(owner: str) -> bool:
         return False
 
 
-def new_mark() -> str:
-    return f"{myself()}/{next(_serial)}"
+def new_mark(*, is_agent: bool = False) -> str:
+    mark = f"{myself()}/{next(_serial)}"
+    return mark + _AGENT if is_agent else mark
+
+
+def ancestry(pid: int) -> list[psutil.Process]:
+    """A process, its parent, and so on upwards. It is empty if the process cannot be seen."""
+    try:
+        process = psutil.Process(pid)
+        return [process, *process.parents()]
+    except (psutil.Error, ValueError):
+        return []
+
+
+def agent_environment(process: psutil.Process) -> dict[str, str] | None:
+    """The environment that a process was started with, if it has an agent's mark."""
+    env = _environment(process)
+    return env if any(mark.endswith(_AGENT) for mark in _marks(env)) else None
+
+
+def marked_by(env: dict[str, str]) -> str:
+    """The pid of the process that made the newest mark."""
+    return _marks(env)[-1].partition("@")[0]
+
+
+def _environment(process: psutil.Process) -> dict[str, str]:
+    try:
+        return process.environ()
+    except (psutil.Error, OSError, SystemError):  # The last is how macOS sometimes refuses.
+        return {}
 
 
 def marked(mark: str, leader: int) -> list[psutil.Process]:
@@ -81,7 +110,7 @@ def _family(belongs: Callable[[int, dict[str, str]], bool]) -> list[psutil.Proce
             process = psutil.Process(pid)
             if process.status() == psutil.STATUS_ZOMBIE:
                 continue
-            if belongs(pid, process.environ()):
+            if belongs(pid, _environment(process)):
                 found.append(process)
             else:
                 children.setdefault(process.ppid(), []).append(process)

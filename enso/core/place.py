@@ -4,7 +4,7 @@ from attrs import frozen
 
 from enso.core.errors import EnsoError
 
-TRANSPORTS = ("slack", "telegram", "terminal")
+TERMINAL = "terminal"
 DIRECT = "dm"
 
 
@@ -23,10 +23,10 @@ class Place:
     def parse(cls, text: str) -> "Place":
         transport, _, rest = text.strip().partition(":")
         channel, _, thread = rest.removeprefix("dm:").partition(":")
-        if transport.lower() not in TRANSPORTS or not channel:
+        if not (transport.isascii() and transport.isalpha() and channel):
             raise EnsoError(
                 f"{text!r} is not a destination.",
-                hint="Write slack:C0123456789, telegram:123456 or terminal:default.",
+                hint="Write the platform and the chat's id, as PLATFORM:ID, or terminal:default.",
             )
         return cls(transport.lower(), channel, thread)
 
@@ -59,14 +59,24 @@ class Origin:
         return Place(self.transport, self.channel, self.thread_ts)
 
     @property
+    def person(self) -> Place | None:
+        """The other address of a direct chat whose id is not its person's own."""
+        if self.is_direct and self.transport != TERMINAL and self.user_id != self.channel:
+            return Place(self.transport, self.user_id)
+        return None
+
+    @property
     def binding(self) -> str:
-        if self.transport == "slack" and self.is_direct:
-            return f"slack:dm:{self.user_id}"
+        if self.person:
+            return f"{self.transport}:dm:{self.user_id}"
         return self.place.chat
 
     @property
     def conversation(self) -> str:
         return self.place.chat if self.is_direct else str(self.place)
+
+    def is_in_chat_of(self, place: Place) -> bool:
+        return place.chat == self.place.chat or Place(place.transport, place.channel) == self.person
 
     def variables(self) -> dict[str, str]:
         return {f"ENSO_ORIGIN_{name.upper()}": getattr(self, name) for name in _FIELDS}

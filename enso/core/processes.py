@@ -15,7 +15,7 @@ from attrs import frozen
 
 from enso.core import lineage
 from enso.core.errors import EnsoError
-from enso.core.redact import redact
+from enso.core.redact import hide_secrets
 
 MAX_LINE = 64 * 1024 * 1024
 MAX_LINES = 1_000_000
@@ -36,7 +36,7 @@ class CannotStart(EnsoError):
 
 @frozen
 class Finished:
-    """How a program ended. The outputs are redacted tails; `cut` says stdout lost its start."""
+    """How a program ended. The outputs are tails, with secrets hidden; `cut` says stdout lost its start."""
 
     exit_code: int
     stdout: str
@@ -66,7 +66,7 @@ class Tail:
 
     @property
     def text(self) -> str:
-        return redact(self._data.decode(errors="replace"))
+        return hide_secrets(self._data.decode(errors="replace"))
 
 
 async def lines(
@@ -108,13 +108,15 @@ class Running:
 
 
 @asynccontextmanager
-async def started(argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> AsyncIterator[Running]:
+async def started(
+    argv: Sequence[str], cwd: Path, env: Mapping[str, str], *, is_agent: bool = False
+) -> AsyncIterator[Running]:
     """Run a program during the block. Leaving early, by cancellation too, ends its whole family.
 
     After a tidy exit only its process group is ended, so what it put in a session of its own,
     away from our pipes, lives until the service next starts.
     """
-    mark = lineage.new_mark()
+    mark = lineage.new_mark(is_agent=is_agent)
     marks = f"{env.get(lineage.VARIABLE, '')} {mark}".strip()
     try:
         process = await trio.lowlevel.open_process(
@@ -150,43 +152,27 @@ async def run(
     env: Mapping[str, str],
     stdin: str = "",
     timeout: float = math.inf,
-    on_line: Callable[[bytes], None] | None = None,
     max_output: int = MAX_OUTPUT,
 ) -> Finished:
-    """Run a program to its end. With `on_line`, stdout goes there and is not kept."""
+    """Run a program to its end. Cancelling ends it and all that it started."""
     out, err = Tail(max_output), Tail(max_output)
-    failure: EnsoError | None = None
 
     async def feed() -> None:
         with suppress(trio.BrokenResourceError):
             await child.stdin.send_all(stdin.encode(errors="replace"))
         await child.stdin.aclose()
 
-    async def read() -> None:
-        nonlocal failure
-        if on_line is None:
-            return await out.fill(child.stdout)
-        try:
-            async for line in lines(child.stdout):
-                on_line(line)
-        except EnsoError as error:
-            failure = error
-            pipes.cancel_scope.cancel()
-        return None
-
     async with started(argv, cwd, env) as child:
         with trio.move_on_after(timeout) as clock:
             async with trio.open_nursery() as pipes:
                 pipes.start_soon(feed)
-                pipes.start_soon(read)
+                pipes.start_soon(out.fill, child.stdout)
                 pipes.start_soon(err.fill, child.stderr)
                 await child.process.wait()
                 # Something it forked may hold the pipes open for ever.
                 clock.deadline = math.inf
                 pipes.cancel_scope.deadline = trio.current_time() + PIPE_GRACE
             child.tidy = not pipes.cancel_scope.cancel_called
-    if failure is not None:
-        raise failure
     assert child.process.returncode is not None
     return Finished(child.process.returncode, out.text, err.text, clock.cancelled_caught, out.cut)
 

@@ -10,12 +10,18 @@ _known: set[str] = set()
 
 
 def keep_secret(value: str) -> None:
-    """Have `redact` hide this value from now on."""
+    """Hide this value from now on."""
     if len(value) >= _SHORTEST:
         _known.add(value)
 
 
-def redact(text: str) -> str:
+def hide_secrets(text: str) -> str:
+    """Hide the known secrets and nothing else, for text that must arrive as it was written."""
     for secret in sorted(_known, key=len, reverse=True):
         text = text.replace(secret, "[redacted]")
-    return _SHAPES.sub("[redacted]", text)
+    return text
+
+
+def redact(text: str) -> str:
+    """Also hide whatever has the shape of a token, for logs and errors."""
+    return _SHAPES.sub("[redacted]", hide_secrets(text))

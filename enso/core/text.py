@@ -17,6 +17,14 @@ def as_data(text: str) -> str:
     return "\n".join(f"    {line}" for line in text.splitlines())
 
 
+def as_code(text: str) -> str:
+    """The text as one span of inline Markdown code, whatever backticks it holds."""
+    longest = max(map(len, re.findall("`+", text)), default=0)
+    fence = "`" * (longest + 1)
+    padding = " " if longest else ""
+    return f"{fence}{padding}{' '.join(text.splitlines())}{padding}{fence}"
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

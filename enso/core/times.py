@@ -1,17 +1,47 @@
 """Instants: aware datetimes in code, Unix milliseconds in SQLite, ISO 8601 in JSON."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 import re
 from datetime import UTC, datetime, timedelta, tzinfo
 
 from enso.core.errors import EnsoError
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+# Nearer to the calendar's ends than these, an instant overflows when it is shown in some zones.
+_EARLIEST = datetime(1, 1, 3, tzinfo=UTC)
+_LATEST = datetime(9999, 12, 29, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
+class Clock:
+    """The wall clock. Each `Env` has one, so that a test can own it."""
+
+    # How often the service looks at it. One long sleep would miss a suspend or a clock change.
+    look_every = 1.0
+
+    def now(self) -> datetime:
+        return datetime.now(UTC)
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Have `now` read this clock in the block, and in the tasks and threads that it starts."""
+        token = _clock.set(self)
+        try:
+            yield
+        finally:
+            _clock.reset(token)
+
+
+SYSTEM_CLOCK = Clock()
+_clock: ContextVar[Clock] = ContextVar("clock", default=SYSTEM_CLOCK)
+
+
 def now() -> datetime:
-    return datetime.now(UTC)
+    """The time by the clock of the `Env` in use. Store functions, which have no `Env`, rely on it."""
+    return _clock.get().now()
 
 
 def to_ms(instant: datetime) -> int:
@@ -27,7 +57,9 @@ def parse_instant(text: str, zone: tzinfo) -> datetime:
     spelled = re.sub(r"^(\d{4})[/.](\d\d)[/.](\d\d)", r"\1-\2-\3", text.strip().upper())
     try:
         instant = datetime.fromisoformat(re.sub(r" ?(UTC|GMT)$", "Z", spelled))
-        return (instant if instant.tzinfo else instant.replace(tzinfo=zone)).astimezone(UTC)
+        if instant.tzinfo is None:
+            instant = instant.replace(tzinfo=zone)
+        return min(max(instant.astimezone(UTC), _EARLIEST), _LATEST)
     except (ValueError, OverflowError):
         raise EnsoError(
             f"{text!r} is not a valid date or time.",

@@ -13,14 +13,18 @@ from enso.core.errors import EnsoError
 from enso.core.locks import locked
 from enso.core.text import count, duration
 from enso.core.times import now, spoken
-from enso.jobs import store
-from enso.jobs.model import Attempt, Job, Result, Run, Status, filled, tail
-from enso.jobs.scripts import Ran, run_script
+from enso.runs import store
+from enso.runs.model import Attempt, Result, Run, Status, tail
+from enso.jobs.model import Job, filled
+from enso.runs.scripts import ScriptResult, run_script
 from enso.jobs.stages import Stages
 from enso.operations import Caller, Env
 from enso.providers.model import Session, Turn
-from enso.providers.runner import run_background
-from enso.usage.budget import background_held
+from enso.runs.agent import BackgroundWork, ask_agent
+from enso.outbox.places import fallback_place
+from enso.core.folders import resolved
+import math
+from enso.runs.budget import background_held
 
 FOLLOW_UP = 10  # The exit code with which a postrun asks for another turn.
 _STATUSES: dict[str, Status] = {"ok": "ok", "timeout": "timeout"}
@@ -35,7 +39,8 @@ class Execution:
         self.variables = {"ENSO_JOB": job.name, "ENSO_RUN_ID": str(run.id)}
         if job.header.notify:
             self.variables["ENSO_JOB_NOTIFY"] = str(job.header.notify)
-        self.remaining = float(job.header.timeout)
+        self.agent_seconds = 0.0
+        self._limit = math.inf
         self.notes: list[str] = []
         self.prerun_works = False
         self._env, self._run, self._input = env, run, input
@@ -55,13 +60,14 @@ class Execution:
 
     async def note_task(self, ref: str) -> None:
         self.variables["ENSO_TASK"] = ref
-        await self._env.db.insist(store.set_task, self.id, ref)
+        await self._env.db.write_with_retry(store.set_task, self.id, ref)
 
     async def turn(
-        self, prompt: str, *, cwd: Path | None = None, variables: Mapping[str, str] | None = None
+        self, prompt: str, *, variables: Mapping[str, str] | None = None, limit: float = math.inf
     ) -> Result:
         self.variables.update(variables or {})
-        result = await self._ask(prompt if self._turns else f"{self._preface()}\n\n{prompt}", cwd)
+        self._limit = self.agent_seconds + limit
+        result = await self._ask(prompt if self._turns else f"{self._preface()}\n\n{prompt}")
         self._checked = True
         while result.status == "ok" and self.job.header.postrun:
             left = self.job.header.max_followups - self._followups
@@ -71,7 +77,7 @@ class Execution:
             if refusal := self._refusal(check, left):
                 return evolve(result, status="error", error=refusal)
             self._followups += 1
-            result = await self._ask(check.stdout.strip(), cwd)
+            result = await self._ask(check.stdout.strip())
         await self._react(result)
         return result
 
@@ -115,39 +121,49 @@ class Execution:
         lines.append("Your final text is only recorded. To tell the user, run `enso message send`.")
         return "\n".join(lines)
 
-    async def _ask(self, prompt: str, cwd: Path | None) -> Result:
-        env, header = self._env, self.job.header
+    async def _ask(self, prompt: str) -> Result:
+        header = self.job.header
         spent = f"The agent was stopped after {duration(header.timeout)}, the job's timeout."
         if header.agent is None:
             raise EnsoError(f"The job {self.job.name} names no provider, model and effort.")
-        if self.remaining <= 0:
+        remaining = min(header.timeout, self._limit) - self.agent_seconds
+        if remaining <= 0:
             return Result("timeout", error=spent)
         turn = Turn(
             header.agent,
             header.workspace,
             prompt,
-            self.remaining,
+            remaining,
             dict(self.variables),
             self._session,
             structured=bool(header.postrun or header.stage),
-            cwd=cwd,
         )
-        # The slot is taken here and lent to the turn, so that waiting for it costs no allowance.
-        async with env.slots.hold(chat=False) if env.caller.is_operator else nullcontext():
-            started, began = now(), trio.current_time()
-            lender = evolve(env, caller=Caller(self.variables))
-            outcome = await run_background(lender, turn, "job", self.job.name)
-            self.remaining -= trio.current_time() - began
+        started = now()
+        outcome = await ask_agent(self._env, turn, self._as_background_work())
+        self.agent_seconds += outcome.seconds
         self._turns += 1
         self._session = outcome.session
         if outcome.session_lost:
             self.notes.append(f"The provider lost its session, so turn {self._turns} began anew.")
         status = _STATUSES.get(outcome.status, "error")
         error = spent if status == "timeout" else outcome.error
-        await self._record("provider", status, started, Ran(outcome.exit_code, outcome.text, error))
+        await self._record("provider", status, started, ScriptResult(outcome.exit_code, outcome.text, error))
         return Result(status, outcome.text, error, outcome.exit_code)
 
-    def _refusal(self, check: Ran, left: int) -> str | None:
+    def _as_background_work(self) -> BackgroundWork:
+        header = self.job.header
+        title = f"Job {self.job.name}"
+        if "ENSO_TASK" in self.variables:
+            title += f" ({header.stage} of {self.variables['ENSO_TASK']})"
+        project = self._env.config.projects.get(header.project or "")
+        repository = None
+        if project and project.repo:
+            repository = str(resolved(Path(project.repo).expanduser()))
+        notify = header.notify or fallback_place(self._env)
+        allow = tuple(header.allow)
+        return BackgroundWork("job", self.job.name, self.id, title, notify, allow, repository)
+
+    def _refusal(self, check: ScriptResult, left: int) -> str | None:
         """Why a postrun that did not pass gets no follow-up."""
         if check.exit_code != FOLLOW_UP:
             return check.complaint("postrun")
@@ -165,7 +181,7 @@ class Execution:
             refused = f"The postrun asked for a follow-up, but none can follow {result.status}."
             self.notes.append(refused if hook.exit_code == FOLLOW_UP else hook.complaint("postrun"))
 
-    async def _postrun(self, result: Result, left: int) -> Ran:
+    async def _postrun(self, result: Result, left: int) -> ScriptResult:
         header = self.job.header
         assert header.postrun
         outcome = {
@@ -185,7 +201,7 @@ class Execution:
         timeout: int,
         stdin: str,
         variables: dict[str, str],
-    ) -> Ran:
+    ) -> ScriptResult:
         started = now()
         environ = self._env.child_env(self.job.header.workspace, self.variables | variables)
         ran = await run_script(self.job.directory, script, environ, timeout, stdin)
@@ -195,12 +211,12 @@ class Execution:
         return ran
 
     async def _record(
-        self, kind: Literal["prerun", "provider", "postrun"], status: str, at: datetime, ran: Ran
+        self, kind: Literal["prerun", "provider", "postrun"], status: str, at: datetime, ran: ScriptResult
     ) -> None:
         session = self._session.id if self._session and kind == "provider" else None
         texts = tail(ran.stdout), tail(ran.stderr)
         made = Attempt(kind, self._turns, status, at, _ms_since(at), ran.exit_code, *texts, session)
-        await self._env.db.insist(store.add_attempt, self.id, made)
+        await self._env.db.write_with_retry(store.add_attempt, self.id, made)
 
 
 def _ms_since(instant: datetime) -> int:

@@ -73,6 +73,8 @@ def parse_job(home: Home, config: Config, name: str, text: str, coming: Iterable
         for key, value in document.fields.items()
         if key in _FLAGS and key not in document.quoted
     }
+    if isinstance(document.fields.get("allow"), str):  # One rule needs no brackets.
+        flags["allow"] = [document.fields["allow"]]
     prompt = document.body.strip()
     try:
         header = structure(document.fields | flags, Header, what)
@@ -115,8 +117,33 @@ def write_job(
     home: Home, config: Config, name: str, header: Header, prompt: str, *, replace: bool = False
 ) -> Job:
     """Write a JOB.md that states whatever in `header` is not a default."""
-    stated = attrs.asdict(header, recurse=False, filter=lambda key, value: value != key.default)
+    stated = attrs.asdict(header, recurse=False, filter=_is_stated)
     return save_job(home, config, name, stated, prompt, base="", replace=replace)
+
+
+def _is_stated(key: "attrs.Attribute[object]", value: object) -> bool:
+    return value not in (key.default, [])
+
+
+def draft_job(
+    home: Home,
+    config: Config,
+    name: str,
+    changes: Mapping[str, object],
+    prompt: str | None,
+    scripts: Mapping[str, str],
+    base: str | None,
+) -> tuple[Job, str]:
+    """The job and its text after applying changes to `base`, or else to the present file."""
+    from enso.core import frontmatter
+
+    if base is None:
+        base = read_text(home.jobs / name / FILE)
+    body = None if prompt is None else f"\n{prompt.strip()}\n"
+    text = frontmatter.edited(base, changes, body)
+    for file, content in {**scripts, FILE: text}.items():
+        check_size(file, len(content.encode()))
+    return parse_job(home, config, name, text, scripts), text
 
 
 def save_job(
@@ -130,25 +157,20 @@ def save_job(
     base: str | None = None,
     replace: bool = True,
 ) -> Job:
-    """Apply changes to `base`, or else to the present file. An invalid result writes nothing."""
-    from enso.core import frontmatter
-
-    path, scripts = home.jobs / name / FILE, scripts or {}
+    """Write what `draft_job` gives. An invalid result writes nothing. This blocks on the disk."""
+    path = home.jobs / name / FILE
+    scripts = scripts or {}
     with locked(home.runtime / "jobs.lock", wait=True):
         if not replace:
-            _check_new(name, path)
-        body = None if prompt is None else f"\n{prompt.strip()}\n"
-        text = frontmatter.edited(read_text(path) if base is None else base, changes, body)
-        for file, content in {**scripts, FILE: text}.items():
-            check_size(file, len(content.encode()))
-        job = parse_job(home, config, name, text, scripts)
+            check_new(name, path)
+        job, text = draft_job(home, config, name, changes, prompt, scripts, base)
         for file, content in scripts.items():
             write_atomic(path.with_name(file), content.replace("\r\n", "\n"), 0o755)
         write_atomic(path, text)
     return job
 
 
-def _check_new(name: str, path: Path) -> None:
+def check_new(name: str, path: Path) -> None:
     if not re.fullmatch(r"[A-Za-z0-9][\w-]{0,99}", name, re.ASCII):
         raise EnsoError(
             f"{name[:80]!r} is not a job name.",

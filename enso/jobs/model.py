@@ -1,4 +1,4 @@
-"""Jobs and their runs."""
+"""Jobs, and when they are due."""
 
 import re
 from datetime import datetime, timedelta, tzinfo
@@ -10,11 +10,6 @@ from attrs import Factory, frozen
 from enso.config.agents import Agent
 from enso.core.place import Place
 from enso.core.schedule import Schedule
-
-Status = Literal["running", "ok", "no_work", "skipped", "prerun_error", "timeout", "error"]
-Trigger = Literal["schedule", "ready", "manual"]
-FAILURES = ("prerun_error", "timeout", "error")
-MAX_KEPT = 32_000  # Characters of each output that a run keeps.
 
 
 @frozen
@@ -41,6 +36,7 @@ class Header:
     notify: Place | None = None
     catch_up: bool = False
     misfire_grace_seconds: int = 300
+    allow: list[str] = Factory(list)
 
     @property
     def agent(self) -> Agent | None:
@@ -77,53 +73,6 @@ class BrokenJob:
 
 
 @frozen
-class Result:
-    """How a run, or a part of one, ended. `error` is a sentence fit for chat."""
-
-    status: Status
-    output: str = ""
-    error: str = ""
-    exit_code: int | None = None
-
-
-@frozen
-class Run:
-    """`note` is a remark that changes no status, such as a prerun's traceback."""
-
-    id: int
-    job: str
-    workspace: str
-    trigger: Trigger
-    status: Status
-    started_at: datetime
-    ended_at: datetime | None = None
-    duration_ms: int | None = None
-    slot: datetime | None = None
-    late: bool = False
-    agent: Agent | None = None
-    task: str | None = None
-    exit_code: int | None = None
-    output: str = ""
-    error: str = ""
-    note: str = ""
-
-
-@frozen
-class Attempt:
-    """One program that a run started: a hook, or a provider turn, which `number` counts."""
-
-    kind: Literal["prerun", "provider", "postrun"]
-    number: int
-    status: str
-    started_at: datetime
-    duration_ms: int
-    exit_code: int | None = None
-    output: str = ""
-    error: str = ""
-    session: str | None = None
-
-
-@frozen
 class JobState:
     """What Enso remembers of a job. No slot up to `cursor` fires."""
 
@@ -132,8 +81,16 @@ class JobState:
     cursor: datetime
     missed_slot: datetime | None = None
     missed_reason: str = ""
-    alert: str = ""
-    alerted_at: datetime | None = None
+
+
+@frozen
+class JobsChanged:
+    """Something under jobs/ has been written or removed."""
+
+
+@frozen
+class StageMayHaveWork:
+    project: str
 
 
 @frozen
@@ -163,5 +120,3 @@ def filled(prompt: str, prerun_output: str, input: str) -> str:
     return re.sub(r"\{\{ *(prerun_output|input) *\}\}", lambda found: values[found[1]], prompt)
 
 
-def tail(text: str) -> str:
-    return text if len(text) <= MAX_KEPT else f"…{text[1 - MAX_KEPT :]}"

@@ -1,5 +1,12 @@
 """Listing, creating, changing and previewing jobs. Running one is in `enso.service.work`."""
 
+from enso.operations import ROUTINE
+from functools import partial
+from enso.authority import store as grants
+from enso.authority.rules import ALLOW_DESCRIPTION
+from enso.jobs import consent
+from enso.jobs.model import JobsChanged
+from enso.operations import Change
 import re
 import shutil
 from datetime import datetime
@@ -50,6 +57,7 @@ class JobRequest:
         "Bash text run last, with the agent's output on stdin. Exit 0 accepts; exit 10 sends its "
         "stdout to the agent as a follow-up; anything else fails the run."
     )
+    allow: list[str] | None = _optional(ALLOW_DESCRIPTION)
     timeout: int | None = _optional("Seconds for all the agent's turns; by default 900.")
     prerun_timeout: int | None = None
     postrun_timeout: int | None = None
@@ -79,64 +87,81 @@ class Preview:
     count: int = 5
 
 
-@operation("jobs.list")
+@operation("jobs.list", effect=ROUTINE)
 async def list_jobs(request: Nothing, env: Env) -> list[JobView]:
     _install(env)
     return await env.db.read(overview, env.home, env.config)
 
 
-@operation("jobs.show")
+@operation("jobs.show", effect=ROUTINE)
 async def show(request: Named, env: Env) -> JobDetail:
     _install(env)
     return await _detail(files.load_job(env.home, env.config, request.name), env)
 
 
-@operation("jobs.create")
+async def _create_changes(request: JobRequest, env: Env) -> list[Change]:
+    name = _new_name(request)
+    files.check_new(name, env.home.jobs / name / files.FILE)
+    changes, scripts = _changes(request)
+    changes = _defaults(request, env) | changes
+    base = request.text or ""
+    job, _ = files.draft_job(env.home, env.config, name, changes, request.prompt, scripts, base)
+    return consent.job_changes(None, job, scripts, [], env)
+
+
+@operation("jobs.create", effect=_create_changes)
 async def create(request: JobRequest, env: Env) -> JobDetail:
     """Create a job: work that recurs on a schedule, with no end."""
-    name = re.sub(r"\s+", "-", request.name.strip().lower())
-    if name.startswith("enso-"):
-        raise EnsoError("Names that start with enso- are kept for Enso's own jobs.")
-    defaults = {} if request.text else _defaults(request, env)
+    name = _new_name(request)
     changes, scripts = _changes(request)
-    job = files.save_job(
-        env.home,
-        env.config,
-        name,
-        defaults | changes,
-        request.prompt,
-        scripts,
-        base=request.text or "",
-        replace=False,
-    )
+    changes = _defaults(request, env) | changes
+    save = partial(files.save_job, env.home, env.config, name, changes, request.prompt, scripts)
+    job = await trio.to_thread.run_sync(partial(save, base=request.text or "", replace=False))
+    await env.db.write(grants.revoke_scope, f"job:{name}")  # Those of an earlier job of this name.
     return await _saved(job, env)
 
 
-@operation("jobs.update")
+async def _update_changes(request: Update, env: Env) -> list[Change]:
+    before = files.load_job(env.home, env.config, request.name)
+    changes, scripts = _changes(request)
+    how = (changes, request.prompt, scripts, request.text)
+    after, _ = files.draft_job(env.home, env.config, before.name, *how)
+    granted = await env.db.read(grants.list_grants, [f"job:{before.name}"])
+    return consent.job_changes(before, after, scripts, granted, env)
+
+
+@operation("jobs.update", effect=_update_changes)
 async def update(request: Update, env: Env) -> JobDetail:
     name = files.existing(env.home, request.name).name
     changes, scripts = _changes(request)
-    changes = dict.fromkeys(key.replace("-", "_") for key in request.unset) | changes
     if not changes and request.prompt is None and request.text is None:
         raise EnsoError("Nothing to change was given.", hint="See: enso job update --help")
-    job = files.save_job(
-        env.home, env.config, name, changes, request.prompt, scripts, base=request.text
-    )
-    return await _saved(job, env)
+    save = partial(files.save_job, env.home, env.config, name, changes, request.prompt, scripts)
+    return await _saved(await trio.to_thread.run_sync(partial(save, base=request.text)), env)
 
 
-@operation("jobs.delete")
+async def _delete_changes(request: Named, env: Env) -> list[Change]:
+    directory = files.existing(env.home, request.name)
+    others = sorted(path.name for path in directory.iterdir() if path.name != files.FILE)
+    return [Change(f"Delete the job {request.name}, with {', '.join(others)}")] if others else []
+
+
+@operation("jobs.delete", effect=_delete_changes)
 async def delete(request: Named, env: Env) -> dict[str, object]:
     directory = files.existing(env.home, request.name)
     with job_lock(env.home, request.name) as free:
         if not free:
             raise EnsoError(f"The job {request.name} is running.", hint="Try again when it ends.")
-        directory.unlink() if directory.is_symlink() else shutil.rmtree(directory)
-    env.changed("jobs")
+        if directory.is_symlink():
+            directory.unlink()
+        else:
+            await trio.to_thread.run_sync(shutil.rmtree, directory)
+    await env.db.write(grants.revoke_scope, f"job:{request.name}")
+    env.wakeups.send(JobsChanged())
     return {"ok": True, "name": request.name}
 
 
-@operation("jobs.next")
+@operation("jobs.next", effect=ROUTINE)
 async def next_slots(request: Preview, env: Env) -> list[str]:
     """Written here as text, since a job's zone need not be the one that other instants are in."""
     job = runnable(env, request.name)
@@ -168,7 +193,16 @@ def _install(env: Env) -> None:
         install_bundled_jobs(env.home, env.config)
 
 
+def _new_name(request: JobRequest) -> str:
+    name = re.sub(r"\s+", "-", request.name.strip().lower())
+    if name.startswith("enso-"):
+        raise EnsoError("Names that start with enso- are kept for Enso's own jobs.")
+    return name
+
+
 def _defaults(request: JobRequest, env: Env) -> dict[str, object]:
+    if request.text:  # A whole JOB.md says all that it means to.
+        return {}
     config, origin = env.config, env.caller.origin
     project = config.projects.get(request.project or "")
     workspace = request.workspace or (project.workspace if project else env.caller.workspace)
@@ -181,9 +215,11 @@ def _defaults(request: JobRequest, env: Env) -> dict[str, object]:
 
 
 def _changes(request: JobRequest) -> tuple[dict[str, object], dict[str, str]]:
-    """The header's keys to set, and the scripts to write."""
+    """The header's keys to set, or to remove where None, and the scripts to write."""
     given = asdict(request) | {"name": request.title}
     changes = {key: given[key] for key in fields_dict(Header) if given.get(key) is not None}
+    if isinstance(request, Update):
+        changes = dict.fromkeys(key.replace("-", "_") for key in request.unset) | changes
     scripts = {}
     for hook in ("prerun", "postrun"):
         if script := given[f"{hook}_script"]:
@@ -193,7 +229,7 @@ def _changes(request: JobRequest) -> tuple[dict[str, object], dict[str, str]]:
 
 
 async def _saved(job: Job, env: Env) -> JobDetail:
-    env.changed("jobs")
+    env.wakeups.send(JobsChanged())
     detail = await _detail(job, env)
     if job.header.enabled:
         return evolve(detail, warnings=[*detail.warnings, *env.unattended])

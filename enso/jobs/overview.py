@@ -1,5 +1,6 @@
 """Jobs as listings, the doctor and the viewer show them. A read-only connection is enough."""
 
+from enso.runs import store as run_store
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -14,7 +15,8 @@ from enso.core.times import now
 from enso.home.paths import Home
 from enso.jobs import store
 from enso.jobs.files import FILE, load_jobs
-from enso.jobs.model import FAILURES, BrokenJob, Header, Job, Run
+from enso.runs.model import FAILURES, Run
+from enso.jobs.model import BrokenJob, Header, Job
 from enso.store.marks import get_mark
 
 LAST_TICK = "jobs.last_tick"
@@ -60,8 +62,8 @@ def last_tick(db: apsw.Connection) -> datetime | None:
 
 
 def view(db: apsw.Connection, job: Job | BrokenJob) -> JobView:
-    recent = store.list_runs(db, job.name, limit=RECENT_RUNS)
-    running = bool(recent) and store.is_running(db, recent[0].id)
+    recent = run_store.list_runs(db, job.name, limit=RECENT_RUNS)
+    running = bool(recent) and run_store.is_running(db, recent[0].id)
     past = JobView(job.name, job.name, job.directory / FILE, recent=recent, running=running)
     if isinstance(job, BrokenJob):
         return evolve(past, problems=job.problems)

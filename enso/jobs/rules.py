@@ -1,5 +1,8 @@
 """What makes a JOB.md valid. Each problem starts with the key it is about."""
 
+from enso.providers.catalog import agent_problems
+from enso.transports.catalog import check_platform
+from enso.authority.rules import rule_problems
 import re
 from collections.abc import Iterator
 from zoneinfo import ZoneInfo
@@ -7,7 +10,7 @@ from zoneinfo import ZoneInfo
 import attrs
 
 from enso.config.model import Config
-from enso.config.rules import agent_problems, zone_problem
+from enso.config.rules import zone_problem
 from enso.core.errors import EnsoError
 from enso.core.schedule import Schedule
 from enso.home.paths import Home
@@ -35,6 +38,12 @@ def problems(header: Header, prompt: str, home: Home, config: Config) -> Iterato
         home.workspace(header.workspace)
     except EnsoError as error:
         yield f"workspace: {error}"
+    try:
+        if header.notify:
+            check_platform(header.notify)
+    except EnsoError as error:
+        yield f"notify: {error}"
+    yield from rule_problems(header.allow)
     yield from _timing(header, config)
     yield from _stage(header, config)
     if needs_agent(header, config):

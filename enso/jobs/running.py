@@ -1,29 +1,31 @@
-"""The outside of a run: its job's lock and its row. The service and `job run` share this."""
+"""The outside of a job's run: its lock and its row."""
 
 import logging
 from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 
 import apsw
-import trio
 from attrs import evolve
 
 from enso.config.model import RunSettings
-from enso.core import lineage, processes
 from enso.core.locks import locked
 from enso.core.place import Place
 from enso.core.redact import redact
-from enso.home.log import tagged
 from enso.home.paths import Home
-from enso.jobs import alerts, store
+from enso.jobs import store
 from enso.jobs.execution import Execution
-from enso.jobs.model import Due, Job, Result, Run, Trigger
+from enso.jobs.model import Due, Job
 from enso.jobs.stages import Stages
 from enso.operations import Env
 from enso.outbox.places import fallback_place
+from enso.runs import alerts
+from enso.runs import store as runs
+from enso.runs.lifecycle import abandoned_runs, closed_if_cut_short
+from enso.runs.model import Result, Run, Trigger
 
-CLOSING_SECONDS = 5.0
 INTERRUPTED = Result("error", error="The run was interrupted, and is not repeated.")
+STILL_RUNNING = "the run before it had not finished"
+NOT_RUNNING = "Enso was not running"
 log = logging.getLogger(__name__)
 
 
@@ -32,23 +34,27 @@ def job_lock(home: Home, name: str) -> AbstractContextManager[bool]:
 
 
 async def run_job(
-    env: Env, job: Job, stages: Stages, trigger: Trigger, due: Due | None = None, input: str = ""
+    env: Env, job: Job, stages: Stages, trigger: Trigger, due: Due | None, input: str
 ) -> Run | None:
-    """Run a job and return its closed row, or None if it is already running."""
-    with ExitStack() as locks, tagged(job=job.name):
+    """Run a job and return its closed row, or None if another process is running it.
+
+    Cancelling ends what it started and closes the row as interrupted.
+    """
+    with ExitStack() as locks:
         if not locks.enter_context(job_lock(env.home, job.name)):
             if due:
-                await miss(env, job, due, "the run before it had not finished")
+                await miss(env, job, due, STILL_RUNNING)
             return None
-        notify = None if trigger == "manual" else job.header.notify or fallback_place(env)
-        try:
-            if (run := await env.db.write(store.open_run, job, trigger, notify, due)) is None:
+        alert_place = None if trigger == "manual" else job.header.notify or fallback_place(env)
+        async with closed_if_cut_short(partial(_abandon, env, job)):
+            run = await env.db.write(_open, job, trigger, alert_place, due)
+            if run is None:
                 return None
-            return await _see_through(env, Execution(env, job, run, input), stages, locks)
-        except BaseException as error:
-            with trio.move_on_after(CLOSING_SECONDS, shield=True):
-                await _abandon(env, job, error)
-            raise
+            log.info("Run %d has started", run.id)
+            execution = Execution(env, job, run, input)
+            result = await execution.perform(stages, locks)
+            log.info("Run %d ended: %s %s", run.id, result.status, result.error)
+            return await _close(env, run.id, result, execution)
 
 
 async def miss(env: Env, job: Job, due: Due, reason: str) -> None:
@@ -57,46 +63,47 @@ async def miss(env: Env, job: Job, due: Due, reason: str) -> None:
 
 
 async def recover(env: Env) -> None:
-    """Close the runs of processes that died, and end what they left running."""
-    if dead := await env.db.read(store.abandoned):
-        await processes.end_all(partial(lineage.orphans, str(env.home.root)))
-    for id in dead:
+    """Close the runs of processes that died."""
+    for id in await abandoned_runs(env, runs.JOB_RUNS):
         log.warning("Run %d was interrupted", id)
         await _close(env, id, INTERRUPTED)
 
 
-async def _see_through(
-    env: Env, execution: Execution, stages: Stages, locks: ExitStack
+def _open(
+    db: apsw.Connection, job: Job, trigger: Trigger, alert_place: Place | None, due: Due | None
 ) -> Run | None:
-    log.info("Run %d has started", execution.id)
-    result = await execution.perform(stages, locks)
-    log.info("Run %d ended: %s %s", execution.id, result.status, result.error)
-    return await _close(env, execution.id, result, execution)
+    """Record the slot and the run together. None if the slot has been had already."""
+    if due and not store.pass_slot(db, job.name, due, NOT_RUNNING):
+        return None
+    slot = due.slot if due else None
+    late = due is not None and due.late
+    header = job.header
+    return runs.open_run(db, job.name, header.workspace, header.agent, trigger, alert_place, slot, late)
 
 
 async def _abandon(env: Env, job: Job, error: BaseException) -> None:
-    bug = Result("error", error=redact(f"Enso hit a bug ({error!r})."))
-    # Asked of the writer, since a cancelled `open_run` may still be waiting there.
-    for id in await env.db.insist(store.open_ids, job.name):
-        await _close(env, id, bug if isinstance(error, Exception) else INTERRUPTED)
+    result = INTERRUPTED
+    if isinstance(error, Exception):
+        result = Result("error", error=redact(f"Enso hit a bug ({error!r})."))
+    # Asked of the writer, since a cancelled `_open` may still be waiting there.
+    for id in await env.db.write_with_retry(runs.open_ids, job.name):
+        await _close(env, id, result)
 
 
 async def _close(
     env: Env, id: int, result: Result, execution: Execution | None = None
 ) -> Run | None:
-    note, works = (" ".join(execution.notes), execution.prerun_works) if execution else ("", False)
-    run, told = await env.db.insist(_finish, id, result, note, works, env.config.runs)
-    if told:
-        env.changed("outbox", told.chat)
-    return run
+    note = " ".join(execution.notes) if execution else ""
+    prerun_works = execution is not None and execution.prerun_works
+    return await env.db.write_with_retry(_finish, id, result, note, prerun_works, env.config.runs)
 
 
 def _finish(
     db: apsw.Connection, id: int, result: Result, note: str, prerun_works: bool, keep: RunSettings
-) -> tuple[Run | None, Place | None]:
+) -> Run | None:
     """The row and its alert are one transaction, so a crash neither loses nor doubles the alert."""
-    if (run := store.close_run(db, id, result, note)) is None:
-        return None, None
-    told = alerts.tell(db, run, prerun_works)
-    store.prune(db, run.job, keep)
-    return run, told
+    run = runs.close_run(db, id, result, note)
+    if run is not None:
+        alerts.tell_of_outcome(db, run, prerun_works)
+        runs.prune(db, run.job, keep)
+    return run

@@ -1,10 +1,12 @@
 """Reading the history of runs."""
 
+from enso.operations import ROUTINE
+from enso.runs import store as run_store
 from attrs import Factory, asdict, frozen
 
 from enso.core.errors import EnsoError
 from enso.jobs import store
-from enso.jobs.model import Attempt, Run, Status
+from enso.runs.model import Attempt, Run, Status
 from enso.jobs.running import recover
 from enso.operations import Env, operation
 
@@ -27,18 +29,18 @@ class RunDetail(Run):
     attempts: list[Attempt] = Factory(list)
 
 
-@operation("jobs.runs.list")
+@operation("jobs.runs.list", effect=ROUTINE)
 async def list_runs(request: ListRuns, env: Env) -> list[Run]:
     await recover(env)
     return await env.db.read(
-        store.list_runs, request.job, request.status, request.before, request.limit
+        run_store.list_runs, request.job, request.status, request.before, request.limit
     )
 
 
-@operation("jobs.runs.show")
+@operation("jobs.runs.show", effect=ROUTINE)
 async def show(request: ShowRun, env: Env) -> RunDetail:
     await recover(env)
-    if (run := await env.db.read(store.get_run, request.id)) is None:
+    if (run := await env.db.read(run_store.get_run, request.id)) is None:
         raise EnsoError(f"There is no run {request.id}.", hint="See those kept: enso runs list")
-    attempts = await env.db.read(store.attempts, run.id)
+    attempts = await env.db.read(run_store.attempts, run.id)
     return RunDetail(**asdict(run, recurse=False), attempts=attempts)

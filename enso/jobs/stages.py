@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Protocol
 
-from enso.jobs.model import Job, Result
+from enso.runs.model import Result
+from enso.jobs.model import Job
 
 
 class StageRun(Protocol):
@@ -25,18 +26,18 @@ class StageRun(Protocol):
         """ENSO_JOB and ENSO_RUN_ID, and what `note_task` and `turn` have added."""
 
     @property
-    def remaining(self) -> float:
-        """Seconds left of the job's `timeout`. Only provider turns spend them."""
+    def agent_seconds(self) -> float:
+        """How long its provider turns have taken, less any wait for a slot or a person."""
 
     async def note_task(self, ref: str) -> None:
         """Record the claimed task on the run, and set ENSO_TASK."""
 
     async def turn(
-        self, prompt: str, *, cwd: Path | None = None, variables: Mapping[str, str] | None = None
+        self, prompt: str, *, variables: Mapping[str, str] | None = None, limit: float = ...
     ) -> Result:
         """Run the job's agent, then its postrun with any follow-ups that asks for.
 
-        Each call resumes the session of the one before, so keep `cwd` the same.
+        Each call resumes the session of the one before. The agent gets at most `limit` seconds.
         """
 
 
@@ -45,7 +46,7 @@ class Stages(Protocol):
         """Whether `work` would find a task and a free slot of the project just now."""
 
     async def work(self, run: StageRun) -> Result:
-        """Claim a task and see its stage through; `no_work` if another run was quicker.
+        """Claim a task and see its stage through; `no_work` if none is left.
 
         If cancelled it gives the claim up, and the run is closed as an error.
         """

@@ -3,6 +3,8 @@
 Each call looks at the files afresh, so the service keeps no note in memory.
 """
 
+from enso.operations import ROUTINE
+from enso.operations import Change, path_changes
 from collections.abc import Callable
 from contextlib import nullcontext
 from datetime import datetime
@@ -112,7 +114,7 @@ class Saved:
     warnings: list[str]
 
 
-@operation("knowledge.list", needs_db=False)
+@operation("knowledge.list", effect=ROUTINE, needs_db=False)
 async def list_notes(request: List, env: Env) -> list[Entry]:
     def work(library: Library) -> list[Entry]:
         named, folder = library.split(request.folder)
@@ -123,7 +125,7 @@ async def list_notes(request: List, env: Env) -> list[Entry]:
     return await _with_library(env, work)
 
 
-@operation("knowledge.search", needs_db=False)
+@operation("knowledge.search", effect=ROUTINE, needs_db=False)
 async def search_notes(request: Search, env: Env) -> list[Entry]:
     def work(library: Library) -> list[Entry]:
         roots = _reach(request, library, env)
@@ -135,7 +137,7 @@ async def search_notes(request: Search, env: Env) -> list[Entry]:
     return await _with_library(env, work)
 
 
-@operation("knowledge.show", needs_db=False)
+@operation("knowledge.show", effect=ROUTINE, needs_db=False)
 async def show(request: Show, env: Env) -> Note:
     def work(library: Library) -> Note:
         return _describe(library, library.find(request.ref, _reach(request, library, env)))
@@ -143,7 +145,7 @@ async def show(request: Show, env: Env) -> Note:
     return await _with_library(env, work)
 
 
-@operation("knowledge.create", needs_db=False)
+@operation("knowledge.create", effect=ROUTINE, needs_db=False)
 async def create(request: Create, env: Env) -> Saved:
     def work(library: Library) -> Saved:
         named, path = library.split(request.path)
@@ -154,7 +156,7 @@ async def create(request: Create, env: Env) -> Saved:
     return await _with_library(env, work, writes=True)
 
 
-@operation("knowledge.update", needs_db=False)
+@operation("knowledge.update", effect=ROUTINE, needs_db=False)
 async def update(request: Update, env: Env) -> Saved:
     def work(library: Library) -> Saved:
         note = library.find(request.ref, _reach(request, library, env))
@@ -165,7 +167,7 @@ async def update(request: Update, env: Env) -> Saved:
     return await _with_library(env, work, writes=True)
 
 
-@operation("knowledge.move", needs_db=False)
+@operation("knowledge.move", effect=ROUTINE, needs_db=False)
 async def move(request: Move, env: Env) -> Moved:
     def work(library: Library) -> Moved:
         named, path = library.split(request.source)
@@ -179,7 +181,11 @@ async def move(request: Move, env: Env) -> Moved:
     return await _with_library(env, work, writes=True)
 
 
-@operation("knowledge.import", needs_db=False)
+async def _import_changes(request: Import, env: Env) -> list[Change]:
+    return path_changes(request.source, "read", env)
+
+
+@operation("knowledge.import", effect=_import_changes, needs_db=False)
 async def import_folder(request: Import, env: Env) -> Imported:
     def work(library: Library) -> Imported:
         named, into = library.split(request.into)
@@ -189,7 +195,7 @@ async def import_folder(request: Import, env: Env) -> Imported:
     return await _with_library(env, work, writes=True)
 
 
-@operation("knowledge.audit", needs_db=False)
+@operation("knowledge.audit", effect=ROUTINE, needs_db=False)
 async def audit_notes(request: Scoped, env: Env) -> Report:
     def work(library: Library) -> Report:
         only = _chosen(request, env)

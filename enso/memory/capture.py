@@ -1,17 +1,18 @@
 """Remembering chat as it happens."""
 
+from datetime import datetime
 import apsw
 from attrs import evolve
 
-from enso.core.redact import redact
-from enso.core.times import now
+from enso.core.redact import hide_secrets
+from enso.core.times import now, to_ms
 from enso.memory.model import ASSISTANT, Said
 from enso.memory.store import messages
 from enso.transports.base import Incoming
 
 
 def capture(
-    db: apsw.Connection, turn_id: int, workspace: str, message: Incoming, reply: str
+    db: apsw.Connection, turn_id: int, workspace: str, message: Incoming, received_at: datetime, reply: str, *, is_late: bool = False
 ) -> None:
     """Remember an exchange, in the transaction that ends its turn. `reply` is empty on failure.
 
@@ -26,16 +27,19 @@ def capture(
         origin.channel,
         origin.user_name or origin.user_id,
         "user",
-        messages.received_at(db, turn_id),
+        received_at,
         message.text,
     )
+    reply_id = f"{message.identity}:reply:{turn_id}"
+    if is_late:  # It follows the turn's own reply.
+        reply_id += f":{to_ms(now())}"
     answer = evolve(
         request,
-        external_id=f"{message.identity}:reply:{turn_id}",
+        external_id=reply_id,
         sender=ASSISTANT,
         role="assistant",
         at=now(),
-        text=redact(reply),
+        text=hide_secrets(reply),
     )
     exchange = [messages.Analysed.of(said) for said in (request, answer) if said.text.strip()]
     messages.add(db, exchange, pending=True, turn_id=turn_id)

@@ -1,5 +1,6 @@
 """Turning new exchanges into episodes: what the bundled job reads, and what it writes."""
 
+from enso.operations import ROUTINE
 import apsw
 from attrs import Factory, evolve, frozen
 
@@ -51,7 +52,7 @@ class Recorded:
     remaining: int
 
 
-@operation("memory.episodes.pending")
+@operation("memory.episodes.pending", effect=ROUTINE)
 async def pending(request: Pending, env: Env) -> Batch:
     """The oldest exchanges of one workspace that no episode has dealt with. Empty if off."""
     if not env.config.memory.enabled:
@@ -62,7 +63,7 @@ async def pending(request: Pending, env: Env) -> Batch:
     return await env.db.read(_batch, workspace)
 
 
-@operation("memory.episodes.record")
+@operation("memory.episodes.record", effect=ROUTINE)
 async def record(request: Record, env: Env) -> Recorded:
     """Store a batch's episodes and mark all of it as handled, or do neither."""
     return await env.db.write(_record, request, await _own_workspace(env))

@@ -1,5 +1,6 @@
 """The memory_save, memory_read and memory_forget tools."""
 
+from enso.operations import ROUTINE
 import apsw
 from attrs import frozen
 
@@ -36,18 +37,18 @@ class Forget:
     expected_revision: int = fields.number("Its current revision.", 0)
 
 
-@operation("memory.notes.save")
+@operation("memory.notes.save", effect=ROUTINE)
 async def save(request: Save, env: Env) -> dict[str, object]:
     revision = await env.db.write(_save, request, await as_principal(env), env.caller.workspace)
     return {"id": request.id, "revision": revision}
 
 
-@operation("memory.notes.read", watches=True)
+@operation("memory.notes.read", effect=ROUTINE, watches=True)
 async def read(request: Read, env: Env) -> dict[str, object]:
     return await env.db.read(_read, request.id, await as_principal(env), env.caller.workspace)
 
 
-@operation("memory.notes.forget")
+@operation("memory.notes.forget", effect=ROUTINE)
 async def forget(request: Forget, env: Env) -> dict[str, object]:
     await as_principal(env)
     await env.db.write(_forget, request, env.caller.workspace)

@@ -1,5 +1,7 @@
 """`enso memory`: looking, correcting and forgetting. Inside a turn or run, as its workspace."""
 
+from enso.operations import ROUTINE
+from enso.operations.env import Hooks
 import re
 
 import apsw
@@ -71,29 +73,29 @@ class Forgotten:
     summaries: list[str]  # The episodes and notes that went with it.
 
 
-@operation("memory.search", watches=True)
+@operation("memory.search", effect=ROUTINE, watches=True)
 async def search(request: Search, env: Env) -> Page[dict[str, object]]:
     scope = await request.scope(env)
     page = await look(env, request.kind, scope, request.query, request.before, request.limit)
     return Page([describe(item) for item in page.items], page.next_cursor)
 
 
-@operation("memory.show", watches=True)
+@operation("memory.show", effect=ROUTINE, watches=True)
 async def show(request: Ref, env: Env) -> dict[str, object]:
     return await env.db.read(_show, request.id, await as_caller(env))
 
 
-@operation("memory.correct")
+@operation("memory.correct", effect=ROUTINE)
 async def correct(request: Correct, env: Env) -> dict[str, object]:
     if request.summary is None and request.topic is None:
         raise EnsoError("There is nothing to correct.", hint="Give a new summary, or --topic.")
     return await env.db.write(_correct, request, await as_caller(env))
 
 
-@operation("memory.forget")
+@operation("memory.forget", effect=ROUTINE)
 async def forget(request: Ref, env: Env) -> Forgotten:
     """Returns once the text is gone from the file. If cut short, asking again finishes it."""
-    forgotten = await env.db.write(_remove, request.id, await as_caller(env))
+    forgotten = await env.db.write(_remove, request.id, await as_caller(env), env.hooks)
     if isinstance(forgotten.id, int):
         await sweep(env, index.MESSAGES, index.SUMMARIES)
         await env.db.write(erasing.mark_swept, forgotten.id)
@@ -146,12 +148,12 @@ def _correct(db: apsw.Connection, request: Correct, reader: Reader) -> dict[str,
     return describe(_find(db, request.id, reader))
 
 
-def _remove(db: apsw.Connection, ref: str, reader: Reader) -> Forgotten:
+def _remove(db: apsw.Connection, ref: str, reader: Reader, hooks: Hooks) -> Forgotten:
     if re.fullmatch(r"[0-9]{1,18}", ref) and erasing.is_unswept(db, int(ref)):
         return Forgotten(True, int(ref), [])
     item = _find_own(db, ref, reader)
     if isinstance(item, Message):
-        cited_by = erasing.remove_message(db, item)
+        cited_by = erasing.remove_message(db, item, hooks)
         return Forgotten(True, item.id, [s.ref for s in cited_by if reader.owns(s.workspace)])
     summaries.remove(db, item)
     return Forgotten(True, item.ref, [])

@@ -1,5 +1,6 @@
 """The memory_search tool."""
 
+from enso.operations import ROUTINE
 from datetime import UTC, date, datetime, time
 
 from attrs import asdict, field, frozen
@@ -31,7 +32,7 @@ class Search:
     before: int | None = fields.number("The last page's next_cursor.", 0, default=None)
 
 
-@operation("memory.recall.search", watches=True)
+@operation("memory.recall.search", effect=ROUTINE, watches=True)
 async def search(request: Search, env: Env) -> Page[dict[str, object]]:
     scope = Scope(
         await as_principal(env),

@@ -1,5 +1,7 @@
 """Importing and exporting messages, in batches small enough that chat goes on meanwhile."""
 
+from enso.operations import ROUTINE
+from enso.operations import Change, path_changes
 import os
 from collections.abc import AsyncIterator, Iterator
 from datetime import tzinfo
@@ -43,7 +45,11 @@ class Progress:
     lines: str = ""
 
 
-@operation("memory.transfer.import")
+async def _import_changes(request: Import, env: Env) -> list[Change]:
+    return path_changes(request.path, "read", env)
+
+
+@operation("memory.transfer.import", effect=_import_changes)
 async def import_messages(request: Import, env: Env) -> Imported:
     """Check the whole file, then store it. A second run adds only what the first did not."""
     reader = await as_caller(env)
@@ -63,7 +69,7 @@ async def import_messages(request: Import, env: Env) -> Imported:
     return Imported(True, added, total - added, warnings)
 
 
-@operation("memory.transfer.export", watches=True)
+@operation("memory.transfer.export", effect=ROUTINE, watches=True)
 async def export_messages(request: Filters, env: Env) -> dict[str, object]:
     """Emit the lines, so that the caller writes them wherever it is allowed to."""
     scope = await request.scope(env)

@@ -1,6 +1,8 @@
 """Every action has one definition, an operation; the CLI, tools and viewer are doors to it."""
 
-from enso.operations.env import Caller, Env
+from enso.operations.callers import Caller, Change
+from enso.operations.effects import ROUTINE, needs_consent, path_changes
+from enso.operations.env import Env
 from enso.operations.registry import Nothing, answer, find, operation, perform
 
-__all__ = ["Caller", "Env", "Nothing", "answer", "find", "operation", "perform"]
+__all__ = ["ROUTINE", "Caller", "Change", "Env", "Nothing", "answer", "find", "needs_consent", "operation", "path_changes", "perform"]

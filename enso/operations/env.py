@@ -1,5 +1,10 @@
 """What operations and actors work with."""
 
+import apsw
+from typing import Protocol
+from enso.core.times import Clock
+from enso.store.wakeups import Wakeups
+from enso.operations.callers import Caller, RunningAgents
 import os
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, Literal, TypeVar
@@ -34,45 +39,18 @@ _OF_ONE_RUN = (
 )
 
 
-@frozen
-class Caller:
-    """Who is acting, read from the ENSO_* variables of the calling process and nothing else."""
+class Hooks(Protocol):
+    """What lower packages need from higher ones. `enso.wiring` passes it down."""
 
-    variables: dict[str, str] = Factory(dict)
+    def erase_copies(self, db: apsw.Connection, turn_id: int, role: str, text: str) -> None:
+        """Blank a forgotten message wherever it is stored outside memory."""
 
-    def get(self, name: str) -> str | None:
-        """The variable ENSO_<name>, unless it is unset or empty."""
-        return self.variables.get(f"ENSO_{name}") or None
-
-    @property
-    def workspace(self) -> str:
-        return self.get("WORKSPACE") or "default"
-
-    @property
-    def origin(self) -> Origin | None:
-        return Origin.from_variables(self.variables)
-
-    @property
-    def turn_id(self) -> int | None:
-        text = self.get("TURN_ID") or ""
-        return int(text) if text.isdecimal() else None
-
-    @property
-    def name(self) -> str:
-        """For timelines and the outbox: beat:REF, job:NAME, task:REF, chat:USER or operator."""
-        for kind in ("BEAT", "JOB", "TASK"):
-            if value := self.get(kind):
-                return f"{kind.lower()}:{value}"
-        return f"chat:{origin.user_id}" if (origin := self.origin) else "operator"
-
-    @property
-    def is_operator(self) -> bool:
-        """True at a person's own terminal, false inside any turn, run or hook."""
-        return self.name == "operator" and not self.get("RUN_ID") and not self.turn_id
+    def claim_action(self, db: apsw.Connection, caller: Caller, key: str) -> bool:
+        """If the caller keeps its own record of action keys, spend this one there, or raise."""
 
 
 async def _unheard(event: object) -> None:
-    """Progress that nobody asked to see."""
+    """Drop a progress event, for a caller that did not ask for any."""
 
 
 @frozen
@@ -83,17 +61,19 @@ class Env:
     mode: Mode
     slots: Slots
     admission: Admission
+    hooks: Hooks
+    agents: RunningAgents = Factory(RunningAgents)
     caller: Caller = Caller()
     emit: Callable[[object], Awaitable[None]] = _unheard  # Sends the caller a progress event.
     _parts: dict[type, Any] = Factory(dict)
-    _listeners: dict[str, list[Callable[[str], object]]] = Factory(dict)
 
-    @classmethod
-    def open(cls, home: Home, mode: Mode, *, inline: bool = False) -> "Env":
-        """An environment whose `db.node()` has yet to be run."""
-        source = ConfigSource(home)
-        slots = Slots(lambda: source.current().agent.max_parallel)
-        return cls(home, source, Database(home.db, inline=inline), mode, slots, Admission(home))
+    @property
+    def clock(self) -> Clock:
+        return self.db.clock
+
+    @property
+    def wakeups(self) -> Wakeups:
+        return self.db.wakeups
 
     @property
     def config(self) -> Config:
@@ -107,19 +87,6 @@ class Env:
             return []
         fix = "enso service install (or: enso serve)" if self.home.config.exists() else "enso serve"
         return [f"No lasting Enso service is running, so this will not happen on time. Run: {fix}"]
-
-    def changed(self, topic: str, key: str = "") -> None:
-        """Wake whoever works on this, after committing the rows that say what to do.
-
-        Without a service nobody listens, and the next start finds the rows. The clock sends
-        "tick" at start, each minute, and when the admission gate opens.
-        """
-        for listener in self._listeners.get(topic, ()):
-            listener(key)
-
-    def on(self, topic: str, listener: Callable[[str], object]) -> None:
-        """Listen for `changed`. A listener must not block; it wakes an actor."""
-        self._listeners.setdefault(topic, []).append(listener)
 
     def provide(self, part: T) -> T:
         """Let operations find a live part of the service by its class."""

@@ -17,7 +17,10 @@ from enso.core.client import PROTOCOL
 from enso.core.documents import structure, to_json
 from enso.core.errors import EnsoError
 from enso.core.redact import redact
-from enso.operations.env import Caller, Env
+import trio
+from enso.operations.callers import Caller, CallingAgent, Change, ConsentRequest
+from enso.operations.effects import Effect
+from enso.operations.env import Env
 
 Handler = Callable[[Any, Env], Awaitable[object]]
 H = TypeVar("H", bound=Handler)
@@ -34,6 +37,7 @@ class Operation:
     name: str
     request: type
     handler: Handler
+    effect: Effect
     needs_db: bool
     watches: bool
 
@@ -41,9 +45,12 @@ class Operation:
 _operations: dict[str, Operation] = {}
 
 
-def operation(name: str, *, needs_db: bool = True, watches: bool = False) -> Callable[[H], H]:
+def operation(
+    name: str, *, effect: Effect, needs_db: bool = True, watches: bool = False
+) -> Callable[[H], H]:
     """Register `async def handler(request: SomeAttrsClass, env: Env)`.
 
+    `effect` says what in a request an agent needs consent for; for most it is `ROUTINE`.
     Without `needs_db` it also works, service down, on a missing home or an unusable database.
     One that `watches` only observes: it is cancelled when its caller hangs up and is not counted
     as accepted work. Any other runs to its end.
@@ -51,7 +58,7 @@ def operation(name: str, *, needs_db: bool = True, watches: bool = False) -> Cal
 
     def register(handler: H) -> H:
         request = get_type_hints(handler)["request"]
-        _operations[name] = Operation(name, request, handler, needs_db, watches)
+        _operations[name] = Operation(name, request, handler, effect, needs_db, watches)
         return handler
 
     return register
@@ -75,21 +82,46 @@ def find(name: str) -> Operation:
 
 
 async def perform(name: str, args: dict[str, Any], env: Env) -> Any:
-    """Check the arguments and run the handler, returning its result as it is."""
+    """Check the arguments, get consent if need be, and return the handler's result as it is."""
     found = find(name)
-    return await found.handler(structure(args, found.request, "The request"), env)
+    request = structure(args, found.request, "The request")
+    if env.caller.agent is not None:
+        await _get_consent(env.caller.agent, await found.effect(request, env), env.caller.command)
+    return await found.handler(request, env)
 
 
-async def answer(request: dict[str, Any], env: Env) -> str:
-    """Carry out a request from the control socket's protocol and return the answering line."""
+async def _get_consent(agent: CallingAgent, changes: list[Change], command: str) -> None:
+    if changes:
+        refusal = await agent.ask_consent(ConsentRequest(changes, command))
+        if refusal is not None:
+            hint = f"The owner can run it themselves: {command}" if command else ""
+            raise EnsoError(f"Enso did not do that. {refusal}", hint=hint)
+
+
+async def _identify(request: dict[str, Any], env: Env, pid: int | None) -> Caller:
+    command = str(request.get("command", ""))
+    try:
+        is_guarded = env.config.agent.guard
+    except EnsoError:  # A config.json that cannot be read must not open the way.
+        is_guarded = True
+    if is_guarded and pid is not None:
+        agent = await trio.to_thread.run_sync(env.agents.identify, pid)
+        if agent is not None:
+            return Caller(agent.variables, agent, command)
+    return Caller(request["caller"], command=command)
+
+
+async def answer(request: dict[str, Any], env: Env, pid: int | None = None) -> str:
+    """Carry out a request that the process `pid` has made, and return the answering line."""
     try:
         if request["protocol"] != PROTOCOL:
             raise EnsoError(
                 "This command and the running service are different versions of Enso.",
                 hint="Restart the service: enso service restart",
             )
-        env = evolve(env, caller=Caller(request["caller"]))
-        result = await perform(request["operation"], request["args"], env)
+        env = evolve(env, caller=await _identify(request, env, pid))
+        with env.clock.in_use():
+            result = await perform(request["operation"], request["args"], env)
         try:
             zone = env.config.zone
         except EnsoError:

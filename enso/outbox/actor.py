@@ -1,5 +1,9 @@
 """Couriers: one per destination, so that order is kept and a slow chat holds up no other."""
 
+from typing import Never
+from enso.operations.worker import Message, Wake, Worker
+from enso.operations.wakeups import Tick
+from enso.outbox.model import MessageQueued
 from contextlib import suppress
 
 import trio
@@ -9,54 +13,45 @@ from actors import Actor, Child, Context, Keyed, Node, Policy, Ref, Supervisor
 from enso.core.times import now
 from enso.operations import Env
 from enso.outbox import store
-from enso.outbox.delivery import Delivery, Doubts, sole_sender
+from enso.outbox.delivery import Delivery, UnconfirmedSends, sole_sender
 from enso.store.database import StorageError
 from enso.transports.base import NobodyThere, TryLater
 from enso.transports.hub import Transports
 from enso.transports.pace import Backoff
 
 
-@frozen
-class Wake: ...
-
-
-@define
-class Courier(Actor[Wake]):
+class Courier(Worker[Delivery, Never]):
     """Delivers one chat's queued rows, through any outage."""
 
-    delivery: Delivery
-    _woken: bool = field(default=False, init=False)
-    _round: trio.Event | None = field(default=None, init=False)  # Set when the round has ended.
+    def __init__(self, delivery: Delivery) -> None:
+        self._delivery = delivery
 
-    async def start(self, ctx: Context[Wake]) -> None:
-        ctx.ref.wake(Wake())
+    async def next_work(self) -> Delivery:
+        return self._delivery  # It reads the rows itself, as it goes.
 
-    async def receive(self, message: Wake, ctx: Context[Wake]) -> None:
-        self._woken = True
-        if self._round is None:
-            self._round = trio.Event()
-            ctx.spawn(self._deliver, self._round)
-
-    async def stop(self, ctx: Context[Wake]) -> None:
-        """Let what can go at once go: a send cut short is the one that might be repeated."""
-        self.delivery.closing.set()
-        if self._round is not None:
-            await self._round.wait()
-
-    async def _deliver(self, ended: trio.Event) -> None:
+    async def perform(self, work: Delivery) -> None:
         backoff = Backoff()
-        while self._woken:
-            self._woken, sent = False, self.delivery.sent
+        while True:
+            sent_before = work.sent
             try:
-                await self.delivery.flush()
-            except NobodyThere:
-                continue
+                await work.flush()
+                return
+            except NobodyThere:  # Whoever arrives wakes us.
+                return
             except (TryLater, StorageError) as error:
-                if self.delivery.sent > sent:
+                if work.sent > sent_before:
                     backoff.reset()
-                self._woken = await self.delivery.pause(backoff.after(error))
-        self._round = None
-        ended.set()
+                if not await work.pause(backoff.after(error)):
+                    return
+
+    def wind_down(self) -> None:
+        """Let what can go at once go: a send cut short is the one that might be repeated."""
+        self._delivery.closing.set()
+
+    async def stop(self, ctx: Context[Message[Never]]) -> None:
+        await super().stop(ctx)
+        self.wind_down()
+        await self.perform(self._delivery)  # The last notices may have come during that round.
 
 
 @define
@@ -65,31 +60,31 @@ class Dispatcher(Actor[Wake]):
 
     env: Env
     transports: Transports
-    doubts: Doubts
+    unconfirmed: UnconfirmedSends
 
     async def start(self, ctx: Context[Wake]) -> None:
         await ctx.resources.enter_async_context(sole_sender(self.env.home))
-        self.doubts.since = now()
+        self.unconfirmed.since = now()
 
     async def receive(self, message: Wake, ctx: Context[Wake]) -> None:
         with suppress(StorageError):  # The next tick tries again.
             for chat in await self.env.db.read(store.waiting_chats):
-                self.env.changed("outbox", chat)
+                self.env.wakeups.send(MessageQueued(chat))
 
     async def stop(self, ctx: Context[Wake]) -> None:
         await self.transports.aclose()  # It stops after the receivers and the couriers.
 
 
 def branch(env: Env, transports: Transports) -> Node:
-    doubts = Doubts()
-    couriers: Keyed[Wake] = Keyed(
+    unconfirmed = UnconfirmedSends()
+    couriers: Keyed[Message[Never]] = Keyed(
         "couriers",
-        lambda chat: Courier(Delivery(chat, env, transports, doubts)),
+        lambda chat: Courier(Delivery(chat, env, transports, unconfirmed)),
         policy=Policy(stop_deadline=3),
     )
     dispatcher: Ref[Wake] = Ref("dispatcher")
-    env.on("outbox", lambda chat: couriers.wake(chat, Wake()))
-    env.on("tick", lambda _: dispatcher.wake(Wake()))
+    env.wakeups.on(MessageQueued, lambda queued: couriers.wake(queued.chat, Wake()))
+    env.wakeups.on(Tick, lambda _: dispatcher.wake(Wake()))
     return Supervisor(
-        "outbox", Child(dispatcher, lambda: Dispatcher(env, transports, doubts)), couriers
+        "outbox", Child(dispatcher, lambda: Dispatcher(env, transports, unconfirmed)), couriers
     )

@@ -1,5 +1,6 @@
 """Sending one chat's queued messages, part by part, with a receipt recorded for each."""
 
+from enso.outbox.parts import Note, parts_of
 import logging
 from contextlib import AbstractAsyncContextManager
 from datetime import datetime
@@ -24,7 +25,7 @@ log = logging.getLogger(__name__)
 
 
 @define
-class Doubts:
+class UnconfirmedSends:
     """Which parts may have been sent with no receipt to show for it.
 
     A chat sends one part at a time, so only its next can be in doubt: if it was tried before, or
@@ -34,7 +35,7 @@ class Doubts:
     since: datetime = Factory(now)
     _tried: dict[str, str] = Factory(dict)
 
-    def about(self, row: Outgoing, key: str) -> bool:
+    def may_have_been_sent(self, row: Outgoing, key: str) -> bool:
         tried = self._tried.get(row.place.chat)
         return row.created_at <= self.since if tried is None else tried == key
 
@@ -52,7 +53,7 @@ class Delivery:
     chat: str
     env: Env
     transports: Transports
-    doubts: Doubts
+    unconfirmed: UnconfirmedSends
     closing: trio.Event = Factory(trio.Event)  # Once it is set, nothing more is waited for.
     sent: int = 0
     _rendered: tuple[int, str, list[Any]] | None = None
@@ -86,39 +87,59 @@ class Delivery:
         transport = self.transports.get(row.place.transport)
         parts, receipts = await self._parts(row, transport), list(row.receipts)
         if len(receipts) < len(parts):
-            if (wait := transport.reserve(row.place)) > 0 and not await self.pause(wait):
-                return None
-            receipts.append(await self._send(row, transport, parts[len(receipts)]))
+            part = parts[len(receipts)]
+            if isinstance(part, Note):
+                receipts.append(await transport.post_note(row.place, part.text, part.buttons))
+            else:
+                wait = transport.reserve(row.place)
+                if wait > 0 and not await self.pause(wait):
+                    return None
+                if wait > 0 and receipts and await self._is_dropped(row):
+                    return await self._let_go(row, receipts, "dropped")
+                receipts.append(await self._send(row, transport, part))
             self.sent += 1
-        if len(receipts) < len(parts):
-            return await self._record(row, receipts, "queued")
+        if len(receipts) == len(parts):
+            return await self._let_go(row, receipts, "delivered")
+        following = await self._record(row, receipts, "queued")
+        if following is None or following.id != row.id:  # It has been dropped meanwhile.
+            files.release(self.env.home, files.overflow_path(self.env.home, row.id))
+        return following
+
+    async def _is_dropped(self, row: Outgoing) -> bool:
+        return (await self.env.db.read(store.get, row.id)).state == "dropped"
+
+    async def _let_go(self, row: Outgoing, receipts: list[str], state: str) -> Outgoing | None:
         self._rendered = None
-        following = await self._record(row, receipts, "delivered")
-        files.release(self.env.home, row.file)
+        following = await self._record(row, receipts, state)
+        if row.file or len(receipts) > 1 or state == "dropped":
+            home = self.env.home
+            files.release(home, row.file or files.overflow_path(home, row.id))
         return following
 
     async def _send(self, row: Outgoing, transport: Transport, part: Any) -> str:
         key = f"{to_ms(row.created_at)}-{row.id}-{len(row.receipts)}"
         if row.file and not Path(row.file).is_file() and transport.max_upload:
             raise Rejected("Its file is gone.")
-        if self.doubts.about(row, key):
+        if self.unconfirmed.may_have_been_sent(row, key):
             found = await transport.find(row.place, part, key, row.created_at)
             if found and (receipt := await self.env.db.read(store.unclaimed, self.chat, found)):
                 return receipt
-        self.doubts.trying(row, key)
+        self.unconfirmed.trying(row, key)
         try:
             return await transport.send(row.place, part, key)
         except TryLater as error:
             if error.after:  # A request for a pause is an answer: nothing was sent.
-                self.doubts.trying(row, "")
+                self.unconfirmed.trying(row, "")
             raise
 
     async def _parts(self, row: Outgoing, transport: Transport) -> list[Any]:
         if not self._rendered or self._rendered[:2] != (row.id, row.text):
-            draw = partial(transport.render_file, Path(row.file)) if row.file else transport.render
+            cut = partial(parts_of, row, transport, self.env.home)
             try:
-                small = len(row.text) <= RENDER_INLINE
-                parts = draw(row.text) if small else await trio.to_thread.run_sync(draw, row.text)
+                is_small = len(row.text) <= RENDER_INLINE
+                parts = cut() if is_small else await trio.to_thread.run_sync(cut)
+            except OSError as error:
+                raise TryLater(f"It cannot be saved as a file: {error.strerror}.") from None
             except Exception as error:  # Parked, or one message would block its chat for ever.
                 log.exception("Message %d could not be rendered", row.id)
                 raise Rejected(
@@ -130,4 +151,4 @@ class Delivery:
     async def _record(
         self, row: Outgoing, receipts: list[str], state: str, error: str | None = None
     ) -> Outgoing | None:
-        return await self.env.db.insist(store.record_progress, row, receipts, state, error)
+        return await self.env.db.write_with_retry(store.record_progress, row, receipts, state, error)

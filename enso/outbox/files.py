@@ -21,6 +21,11 @@ def keep(home: Home, original: Path) -> Path:
     return copy
 
 
+def overflow_path(home: Home, id: int) -> Path:
+    """Where a message that is too long for the chat is written, to be sent as a file."""
+    return _spool(home) / f"message-{id}" / "message.md"
+
+
 def release(home: Home, file: Path | str | None) -> None:
     """Remove a copy. A terminal is given the original's path, which is not ours to remove."""
     if file and Path(file).parent.parent == _spool(home):

@@ -1,5 +1,6 @@
 """A message from Enso."""
 
+from enso.transports.base import Button
 from datetime import datetime
 
 from attrs import frozen
@@ -23,3 +24,15 @@ class Outgoing:
     created_at: datetime
     file: str | None = None
     turn_id: int | None = None
+    buttons: list[Button] | None = None  # A question's, until they have been taken away.
+    verdict: str | None = None  # What became of a question.
+
+
+@frozen
+class MessageQueued:
+    chat: str
+
+
+@frozen
+class QuestionChanged:
+    """A question has been delivered or decided, so its buttons may be due to go."""

@@ -1,5 +1,8 @@
 """Sending outside a reply, and seeing what became of it."""
 
+from enso.operations import ROUTINE
+import apsw
+from enso.transports.catalog import check_destination, check_platform
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -9,19 +12,18 @@ import trio
 from attrs import evolve, frozen
 
 from enso.core.errors import EnsoError, check_size
-from enso.core.place import Place
-from enso.operations import Env, operation, perform
+from enso.core.place import TERMINAL, Place
+from enso.operations import Change, Env, operation, path_changes
 from enso.outbox import files, store
-from enso.outbox.delivery import Delivery, Doubts, sole_sender
+from enso.outbox.delivery import Delivery, UnconfirmedSends, sole_sender
 from enso.outbox.model import Outgoing
-from enso.outbox.places import callers_place
+from enso.outbox.places import callers_place, destination_changes
 from enso.transports.base import NobodyThere, TryLater
 from enso.transports.hub import Transports, transports_of
 
 WATCH_SECONDS = 10.0  # How long a sender waits to hear of delivery by the service.
 ALONE_SECONDS = 60.0  # How long it delivers by itself when there is none.
 MAX_KEY = 200
-_CHANNEL = {"slack": r"[A-Z0-9]+(:\d+\.\d+)?", "telegram": r"-?\d+|@\w+"}
 
 
 @frozen
@@ -64,7 +66,17 @@ class Sent:
     repeated: bool = False  # Its key had been used, so this describes the earlier message.
 
 
-@operation("outbox.send")
+async def _send_changes(request: Send | Attach, env: Env) -> list[Change]:
+    async with transports_of(env) as transports:
+        place = await _destination(request.to, env, transports)
+    changes = destination_changes(place, env)
+    if isinstance(request, Send):
+        return [Change(f"{change.text}:\n{request.text}") for change in changes]
+    changes = [Change(f"{change.text}:\n{request.file}\n{request.caption}") for change in changes]
+    return path_changes(request.file, "read", env) + changes
+
+
+@operation("outbox.send", effect=_send_changes)
 async def send(request: Send, env: Env) -> Sent:
     check_size("The message", len(request.text.encode(errors="replace")))
     if not request.text.strip():
@@ -74,7 +86,7 @@ async def send(request: Send, env: Env) -> Sent:
         return await _queue(place, request.text, None, request.action_key, env, transports)
 
 
-@operation("outbox.attach")
+@operation("outbox.attach", effect=_send_changes)
 async def attach(request: Attach, env: Env) -> Sent:
     check_size("The caption", len(request.caption.encode(errors="replace")))
     if not (file := Path(request.file)).is_file():
@@ -89,71 +101,62 @@ async def attach(request: Attach, env: Env) -> Sent:
         return await _queue(place, request.caption, file, request.action_key, env, transports)
 
 
-@operation("outbox.list")
+@operation("outbox.list", effect=ROUTINE)
 async def list_messages(request: List, env: Env) -> list[Outgoing]:
     chat = Place.parse(request.to).chat if request.to else None
     return await env.db.read(store.recent, min(max(request.limit, 0), 1 << 31), request.state, chat)
 
 
-@operation("outbox.retry")
+@operation("outbox.retry", effect=ROUTINE)
 async def retry(request: One, env: Env) -> Sent:
     row = await env.db.write(store.reconsider, request.id, "queued")
     async with transports_of(env) as transports:
         return await _follow(row.id, row.place, env, transports)
 
 
-@operation("outbox.drop")
+async def _drop_changes(request: One, env: Env) -> list[Change]:
+    """An agent may withdraw its own message, but not a warning or a question about it."""
+    row = await env.db.read(store.get, request.id)
+    if row.source == env.caller.name and row.kind == "background" and row.turn_id:
+        return []
+    return [Change(f"Drop message {row.id} to {row.place}, so that it is never sent:\n{row.text}")]
+
+
+@operation("outbox.drop", effect=_drop_changes)
 async def drop(request: One, env: Env) -> Outgoing:
     row = await env.db.write(store.reconsider, request.id, "dropped")
-    files.release(env.home, row.file)
+    files.release(env.home, row.file or files.overflow_path(env.home, row.id))
     return row
 
 
 async def _destination(to: str | None, env: Env, transports: Transports) -> Place:
-    place = Place.parse(to) if to else callers_place(env)
-    if place.transport == "terminal":
+    place = check_platform(Place.parse(to) if to else callers_place(env))
+    if place.transport == TERMINAL:
         env.home.workspace(place.channel)
         return place
-    transports.settings(place.transport)
-    if place.transport == "slack" and place.channel.startswith(("#", "@")):
-        found = await perform("transports.slack.operations.resolve", {"name": place.channel}, env)
-        place = evolve(place, channel=found)
-    if not re.fullmatch(_CHANNEL[place.transport], str(place).partition(":")[2]):
-        raise EnsoError(
-            f"{str(place)[:80]!r} is not a destination.",
-            hint="Write slack:C0123456789, slack:#general, slack:@name or telegram:123456.",
-        )
-    return place
+    return check_destination(await transports.get(place.transport).resolve(place))
 
 
 async def _queue(
     place: Place, text: str, file: Path | None, key: str | None, env: Env, transports: Transports
 ) -> Sent:
-    caller, is_new = env.caller, False
-    # A beat keeps its own record of keys, by which one that failed may be tried again.
-    action = {"ref": beat, "key": key} if key and (beat := caller.get("BEAT")) else None
+    caller = env.caller
+    text = text.encode(errors="replace").decode()  # A shell can pass bytes that are not text.
+
+    def add(db: apsw.Connection) -> tuple[int, bool]:
+        # A beat keeps its own record of keys, by which one that failed may be tried again.
+        is_recorded_elsewhere = key and env.hooks.claim_action(db, caller, key)
+        our_key = None if is_recorded_elsewhere else key or None
+        return store.add_sent(db, place, text, caller.name, caller.turn_id, file, our_key)
+
     try:
         check_size("The action key", len((key or "").encode()), MAX_KEY)
-        if action:
-            await perform("beats.action", action, env)
-        text = text.encode(errors="replace").decode()  # A shell can pass bytes that are not text.
-        id, is_new = await env.db.write(
-            store.add_sent,
-            place,
-            text,
-            caller.name,
-            caller.turn_id,
-            file,
-            None if action else key or None,
-        )
+        id, is_new = await env.db.write(add)
     except EnsoError:
         files.release(env.home, file)
         raise
     if not is_new:
         files.release(env.home, file)
-    env.changed("outbox", place.chat)
-    if action:
-        await perform("beats.action_result", action | {"status": "succeeded"}, env)
     return evolve(await _follow(id, place, env, transports), repeated=not is_new)
 
 
@@ -164,7 +167,6 @@ async def _follow(id: int, place: Place, env: Env, transports: Transports) -> Se
         row = await env.db.read(store.progress, id)
         reason = f"{row.error or ''} Enso is not running; it will deliver this when it starts."
     else:
-        env.changed("outbox", place.chat)
         row = await _watch(id, env)
         reason = f"{row.error or 'Its chat is busy.'} Enso will deliver it when it can."
     if row.state in ("parked", "dropped"):
@@ -190,4 +192,4 @@ async def _deliver_alone(place: Place, env: Env, transports: Transports) -> None
     with trio.move_on_after(WATCH_SECONDS) as scope, suppress(TryLater, NobodyThere):
         async with sole_sender(env.home):
             scope.relative_deadline = ALONE_SECONDS
-            await Delivery(place.chat, env, transports, Doubts()).flush()
+            await Delivery(place.chat, env, transports, UnconfirmedSends()).flush()

@@ -1,7 +1,7 @@
 """Where a message goes when nothing says where."""
 
-from enso.core.place import Place
-from enso.operations import Env
+from enso.core.place import TERMINAL, Place
+from enso.operations import Change, Env
 
 
 def fallback_place(env: Env) -> Place:
@@ -14,3 +14,24 @@ def callers_place(env: Env) -> Place:
     if saved := env.caller.get("BEAT_NOTIFY") or env.caller.get("JOB_NOTIFY"):
         return Place.parse(saved)
     return origin.place if (origin := env.caller.origin) else fallback_place(env)
+
+
+def is_bound(place: Place, env: Env) -> bool:
+    """Whether an agent may send there unasked: its own chat, a bound one, or `notify`."""
+    config = env.config
+    if place.transport == TERMINAL:
+        return True
+    origin = env.caller.origin
+    if origin and origin.is_in_chat_of(place):
+        return True
+    known = [callers_place(env), *map(Place.parse, config.bindings)]
+    for name, settings in config.transports.enabled().items():
+        if settings.notify:
+            known.append(Place.parse(f"{name}:{settings.notify.removeprefix(name + ':')}"))
+    return any(place.chat == each.chat for each in known)
+
+
+def destination_changes(place: Place | None, env: Env) -> list[Change]:
+    if place is None or is_bound(place, env):
+        return []
+    return [Change(f"Send to {place}, which is not a bound chat")]

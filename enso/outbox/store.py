@@ -1,5 +1,7 @@
-"""The outbox's SQL. After committing new rows, call `env.changed("outbox", place.chat)`."""
+"""The outbox's SQL. Queuing a row wakes its chat's courier once the transaction commits."""
 
+from enso.transports.base import Button
+from datetime import datetime
 from pathlib import Path
 
 import apsw
@@ -7,10 +9,10 @@ from attrs import evolve
 
 from enso.core.errors import EnsoError
 from enso.core.place import Origin, Place
-from enso.core.redact import redact
+from enso.core.redact import hide_secrets
 from enso.core.times import now
-from enso.outbox.model import Outgoing
-from enso.store import fetch, fetch_one, scalar
+from enso.outbox.model import MessageQueued, Outgoing, QuestionChanged
+from enso.store import after_commit, fetch, fetch_one, scalar
 
 
 def add_reply(db: apsw.Connection, place: Place, text: str, turn_id: int | None) -> int:
@@ -43,6 +45,50 @@ def add_sent(
     return id, True
 
 
+def add_question(
+    db: apsw.Connection,
+    place: Place,
+    text: str,
+    source: str,
+    turn_id: int | None,
+    buttons: list[Button],
+) -> int:
+    id = _add(db, place, "question", text, source, turn_id)
+    db.execute("UPDATE _enso_outbox SET buttons = ? WHERE id = ?", (buttons, id))
+    return id
+
+
+def decide_question(db: apsw.Connection, button: str, verdict: str, *, answered: bool) -> None:
+    """Record the verdict on the question with this button. One that nobody has seen is dropped."""
+    db.execute(
+        """
+        UPDATE _enso_outbox
+        SET verdict = :verdict, state = iif(state = 'queued' AND NOT :answered, 'dropped', state)
+        WHERE buttons IS NOT NULL AND verdict IS NULL AND instr(buttons, :button)
+        """,
+        {"verdict": verdict, "answered": answered, "button": button},
+    )
+    after_commit(QuestionChanged())
+
+
+def behind_others(db: apsw.Connection, chat: str) -> list[int]:
+    """The ids of a chat's queued messages, but for the one that is being sent."""
+    sql = """
+        SELECT id FROM _enso_outbox
+        WHERE state <> 'delivered' AND state = 'queued' AND chat = ? ORDER BY id LIMIT -1 OFFSET 1
+    """
+    return [id for (id,) in db.execute(sql, (chat,))]
+
+
+def questions_with_buttons(db: apsw.Connection) -> list[Outgoing]:
+    return fetch(db, Outgoing, "SELECT * FROM _enso_outbox WHERE buttons IS NOT NULL ORDER BY id")
+
+
+def remove_buttons(db: apsw.Connection, id: int) -> None:
+    db.execute("UPDATE _enso_outbox SET buttons = NULL WHERE id = ?", (id,))
+    after_commit(QuestionChanged())
+
+
 def _add(
     db: apsw.Connection, place: Place, kind: str, text: str, source: str, turn_id: int | None
 ) -> int:
@@ -51,8 +97,9 @@ def _add(
         INSERT INTO _enso_outbox (chat, place, kind, text, source, turn_id, unread, created_at)
         VALUES (?, ?, ?, ?, ?, ?, ?, ?)
         """,
-        (place.chat, place, kind, redact(text), source, turn_id, kind == "background", now()),
+        (place.chat, place, kind, hide_secrets(text), source, turn_id, kind == "background", now()),
     )
+    after_commit(MessageQueued(place.chat))
     return db.last_insert_rowid()
 
 
@@ -60,20 +107,68 @@ _IN_CONVERSATION = "chat IN (:chat, :person) AND unread AND (:direct OR place IN
 
 
 def _conversation(origin: Origin) -> dict[str, object]:
-    chat, direct = origin.place.chat, origin.is_direct
-    # A Slack DM can be addressed by its own id or by its person's.
-    person = Place("slack", origin.user_id).chat if direct and origin.transport == "slack" else chat
-    return {"chat": chat, "person": person, "place": origin.place, "direct": direct}
+    person = origin.person or origin.place
+    return {
+        "chat": origin.place.chat,
+        "person": person.chat,
+        "place": origin.place,
+        "direct": origin.is_direct,
+    }
 
 
-def consume(db: apsw.Connection, origin: Origin) -> list[Outgoing]:
-    """Take the background messages that this origin's conversation has not been shown."""
-    sql = f"UPDATE _enso_outbox SET unread = 0 WHERE {_IN_CONVERSATION} RETURNING *"
-    rows = sorted(fetch(db, Outgoing, sql, _conversation(origin)), key=lambda row: row.id)
-    return [
-        evolve(row, text=f"(File: {Path(row.file).name}) {row.text}") if row.file else row
-        for row in rows
-    ]
+def unread(db: apsw.Connection, origin: Origin) -> list[Outgoing]:
+    """The background messages that this origin's conversation has not been shown."""
+    sql = f"SELECT * FROM _enso_outbox WHERE {_IN_CONVERSATION}"
+    return sorted(fetch(db, Outgoing, sql, _conversation(origin)), key=lambda row: row.id)
+
+
+def mark_read(db: apsw.Connection, rows: list[Outgoing]) -> None:
+    db.executemany("UPDATE _enso_outbox SET unread = 0 WHERE id = ?", [(row.id,) for row in rows])
+
+
+def drop_replies_underway(db: apsw.Connection, origin: Origin) -> int:
+    """Give up the rest of any reply to this conversation that is half sent. Returns how many."""
+    db.execute(
+        """
+        UPDATE _enso_outbox SET state = 'dropped'
+        WHERE state <> 'delivered' AND state = 'queued' AND chat = :chat AND kind = 'reply'
+          AND (:direct OR place = :place) AND receipts <> '[]'
+        """,
+        _conversation(origin),
+    )
+    return db.changes()
+
+
+def last_reply(db: apsw.Connection, turn_id: int) -> str:
+    sql = "SELECT text FROM _enso_outbox WHERE turn_id = ? AND kind = 'reply' ORDER BY id DESC"
+    return str(scalar(db, sql, (turn_id,)) or "")
+
+
+def blank_replies(db: apsw.Connection, turn_ids: list[int], blank: str) -> None:
+    sql = "UPDATE _enso_outbox SET text = ? WHERE kind = 'reply' AND turn_id = ?"
+    db.executemany(sql, [(blank, id) for id in turn_ids])
+
+
+def blank_quotes(
+    db: apsw.Connection,
+    text: str,
+    blank: str,
+    senders: list[int],
+    during: list[tuple[int, int | None, int | None]],
+) -> None:
+    """Blank what quotes `text`, if one of the turns `senders` sent it during one of these turns.
+
+    Each of those is an id, a start and an end. The time counts because a warm process may sign
+    what it sends with an earlier turn's id.
+    """
+    db.executemany(
+        """
+        UPDATE _enso_outbox SET text = ?1
+        WHERE turn_id IN (SELECT value FROM json_each(?2)) AND kind <> 'reply' AND instr(text, ?3)
+          AND (turn_id = ?4 OR created_at BETWEEN ?5 AND ?6)
+        """,
+        [(blank, senders, text, *turn) for turn in during],
+    )
 
 
 def retire(db: apsw.Connection, origin: Origin, turn_id: int) -> None:
@@ -161,6 +256,8 @@ def record_progress(
         """,
         (receipts, state, error, row.id),
     )
+    if row.buttons:
+        after_commit(QuestionChanged())
     return next_queued(db, row.place.chat)
 
 
@@ -175,4 +272,5 @@ def reconsider(db: apsw.Connection, id: int, state: str) -> Outgoing:
         """,
         (state, id),
     )
+    after_commit(MessageQueued(row.place.chat))
     return get(db, id)

@@ -1,45 +1,77 @@
-"""Antigravity. Written from its documentation; the real CLI has not been run."""
+"""Antigravity. Written from its documentation; the real CLI has not been run.
+
+Its print mode, which this module drives, cannot ask and has no flag that allows one command. So
+a new home runs `agy acp` instead, as it would any other ACP agent.
+"""
 
 import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from enso.config.agents import embedded_effort
+from attrs import evolve
+
+from enso.config.agents import DEFAULT_MODEL, Agent
 from enso.core.errors import check_size
-from enso.providers.base import Command, Launch, Provider, gist
+from enso.providers.base import Command, Launch, LineReader, Provider, gist
 from enso.providers.model import (
     Event,
     Failed,
+    Finished,
     Refused,
     Said,
     SessionSeen,
     Spent,
+    ToolCall,
     ToolUsed,
     Usage,
     Working,
 )
 
 _LONGEST_ARGUMENT = 120 * 1024  # Linux refuses one of 128 KiB.
+_BYPASS = "--dangerously-skip-permissions"
 
 
 class Antigravity(Provider):
     name = "agy"
     title = "Antigravity"
-    sign_in = "agy"
-    suggested_model = "gemini-3.1-pro-high"
-    safe_means = "its own permission rules apply, and a tool that would need approval is refused"
+    sign_in = "run `agy`"
+    top_effort = "high"
+    suggested_model = DEFAULT_MODEL
+    safe_args = ("acp",)
+    safe_means = "it may edit files in the workspace and run enso commands; the rest needs approval"
+
+    def first_settings(self) -> dict[str, Any]:
+        return {"protocol": "acp", **super().first_settings()}
+
+    def warnings(self, args: list[str]) -> list[tuple[str, str]]:
+        if _BYPASS in args:
+            return []
+        problem = "agy refuses every command in print mode, enso included, unless its settings allow it"
+        settings = json.dumps(self.first_settings())
+        return [(problem, f"With version 1.5 or later: enso config set providers.agy '{settings}'")]
+
+    def effective(self, agent: Agent, configured_ceiling: str | None) -> Agent:
+        embedded = _embedded_effort(agent)
+        if embedded:
+            return evolve(agent, effort=embedded)
+        return super().effective(agent, configured_ceiling)
 
     def command(self, launch: Launch) -> Command:
         argv = [launch.program, "--output-format", "stream-json" if launch.structured else "text"]
-        argv += ["--model", launch.agent.model, "--print-timeout", "24h", *launch.args]
-        if not embedded_effort(launch.agent):
+        argv += [*launch.model_flags("--model"), "--print-timeout", "24h"]
+        argv += [*launch.folder_flags, *launch.args]
+        if not _embedded_effort(launch.agent):
             argv += ["--effort", launch.agent.effort]
-        argv += ["--conversation", launch.resume] if launch.resume else _project_flags(launch)
-        if len(launch.prompt.encode()) <= _LONGEST_ARGUMENT:
-            return Command([*argv, f"--prompt={launch.prompt}"], "")
+        if launch.resume:
+            argv += ["--conversation", launch.resume]
+        else:
+            argv += _project_flags(launch)
+        size = len(launch.prompt.encode())
+        if size <= _LONGEST_ARGUMENT:
+            return Command([*argv, f"--prompt={launch.prompt}"])
         if not launch.structured:
-            check_size("A batch prompt for agy", len(launch.prompt.encode()), _LONGEST_ARGUMENT)
+            check_size("A batch prompt for agy", size, _LONGEST_ARGUMENT)
         message = {"event": "user", "message": {"content": launch.prompt}}
         return Command([*argv, "--input-format", "stream-json"], json.dumps(message) + "\n")
 
@@ -52,14 +84,44 @@ class Antigravity(Provider):
             case {"event": "step_update"}:
                 yield Working()
             case {"event": "result", "result": dict(result)}:
-                usage = result.get("usage") or {}
-                counters = ("input_tokens", "cache_read_tokens", "output_tokens")
-                yield Spent(totals=Usage(*map(usage.get, counters)))
-                yield from (Refused(str(action)) for action in result.get("denied_actions") or ())
-                if result.get("status") == "SUCCESS":
-                    yield Said(result.get("response") or "")
-                else:
-                    yield Failed(str(result.get("error") or result.get("status")))
+                yield from _result_events(result)
+                yield Finished()
+
+    def line_reader(self) -> LineReader:
+        """Text comes in pieces, and the result may hold only the last message."""
+        pieces: list[str] = []
+
+        def read(line: dict[str, Any]) -> Iterator[Event]:
+            step = line.get("step_update") or {}
+            if step.get("step_type") == "agent_response":
+                pieces.append(step.get("text_delta") or "")
+            elif pieces and (step.get("tool_name") or "result" in line):
+                yield Said("".join(pieces))
+                pieces.clear()
+            yield from self.events(line)
+
+        return read
+
+    def skill_folders(self) -> list[Path]:
+        return [Path.home() / ".gemini/config/skills"]
+
+
+def _result_events(result: dict[str, Any]) -> Iterator[Event]:
+    usage = result.get("usage") or {}
+    counters = ("input_tokens", "cache_read_tokens", "output_tokens")
+    yield Spent(totals=Usage(*map(usage.get, counters)))
+    for action in result.get("denied_actions") or ():
+        yield Refused(ToolCall(str(action), str(action), "unruled"))
+    if result.get("status") == "SUCCESS":
+        yield Said(result.get("response") or "", summary=True)
+    else:
+        yield Failed(str(result.get("error") or result.get("status")))
+
+
+def _embedded_effort(agent: Agent) -> str | None:
+    """The effort that the model's id carries, if it does."""
+    suffix = agent.model.rpartition("-")[2]
+    return suffix if suffix in ("low", "medium", "high") else None
 
 
 def _project_flags(launch: Launch) -> list[str]:

@@ -1,17 +1,22 @@
-"""What a provider module supplies: a command line, and the meaning of each output line."""
+"""What a provider module says about its CLI."""
 
+import os
 import re
-from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
-from attrs import Factory, frozen
+from attrs import Factory, evolve, frozen
 
-from enso.config.agents import Agent
+from enso.config.agents import DEFAULT_MODEL, LADDER, Agent
 from enso.providers.model import Event
 
+if TYPE_CHECKING:
+    from enso.providers.protocols.base import Protocol
+
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+LineReader = Callable[[dict[str, Any]], Iterable[Event]]
 
 
 @frozen
@@ -26,23 +31,36 @@ class Launch:
     env: dict[str, str]
     structured: bool
     resume: str | None = None
-    assign: str | None = None
+    assign: str | None = None  # The id that Enso has chosen for a new session.
     tools: list[str] | None = None  # The command that serves Enso's tools over MCP.
-    asks: bool = False  # Whether the CLI may ask for approval, which needs a live process.
+    extra_folders: list[Path] = Factory(list)  # The run's own, besides `cwd`.
+    asks: bool = False  # Whether a live CLI should send Enso its permission requests.
+    guarded: bool = False
+    tool_seconds: int = 0  # How long a call to Enso may wait for a person's consent.
+
+    @property
+    def folders(self) -> list[Path]:
+        return [self.cwd, *self.extra_folders]
 
     @property
     def session_flags(self) -> list[str]:
         if self.resume:
             return ["--resume", self.resume]
-        return ["--session-id", self.assign] if self.assign else []
+        if self.assign:
+            return ["--session-id", self.assign]
+        return []
 
     @property
-    def task_flags(self) -> list[str]:
+    def folder_flags(self) -> list[str]:
         """Lets an agent in a safe mode write in its task's worktree."""
-        directory = self.env.get("ENSO_TASK_DIR")
-        return [f"--add-dir={directory}"] if directory and directory != str(self.cwd) else []
+        return [f"--add-dir={folder}" for folder in self.extra_folders]
 
-    def env_defaults(self, defaults: dict[str, str]) -> dict[str, str]:
+    def model_flags(self, flag: str) -> list[str]:
+        if self.agent.model == DEFAULT_MODEL:
+            return []
+        return [flag, self.agent.model]
+
+    def env_defaults(self, defaults: Mapping[str, str]) -> dict[str, str]:
         """Those of these variables that the user has not set."""
         return {name: value for name, value in defaults.items() if name not in self.env}
 
@@ -55,40 +73,100 @@ class Launch:
 @frozen
 class Command:
     argv: list[str]
-    stdin: str
+    stdin: str = ""
     env: dict[str, str] = Factory(dict)
 
 
-class Provider(ABC):
-    name: ClassVar[str]
-    title: ClassVar[str]
-    sign_in: ClassVar[str]  # The command that signs the CLI in.
-    session_id: ClassVar[re.Pattern[str]] = UUID
-    assigns_session: ClassVar[bool] = False  # Whether Enso may choose a new session's id.
+class Provider:
+    """All that Enso knows about one agent CLI.
+
+    A subclass supplies `command` and `events`, to be run once per turn, or `live`, or both.
+    """
+
+    name: str
+    title: str
+    sign_in: str  # What its owner must do when it is signed out.
+    needs = ""  # What else it needs, such as a recent version.
+    runs_once = True  # Whether it has a `command`.
+
+    session_id = UUID
+    assigns_session = False  # Whether Enso may choose a new session's id.
     # Resumed from another directory, most CLIs work in the old one, or hang.
-    session_travels: ClassVar[bool] = False
+    session_travels = False
+
+    top_effort: str | None = None  # Its highest rung of the ladder, or None if it has no ladder.
+    maker: str | None = None  # Whose models it takes, under their ids in the models.dev catalog.
+    takes_any_maker = False  # Whether it takes everyone's, as maker/model.
+    metered_key: str | None = None  # A variable that moves it from a subscription to metering.
+    home_variables: tuple[str, ...] = ()  # The variables that move its files.
 
     # A new home starts from these: a model, the CLI's own safe mode, and what that permits.
-    suggested_model: ClassVar[str]
-    safe_args: ClassVar[tuple[str, ...]] = ()
-    safe_means: ClassVar[str]
+    suggested_model = DEFAULT_MODEL
+    safe_args: tuple[str, ...] = ()
+    safe_means: str
+    # Rules for everyday calls that this CLI asks about because it asks about nearly everything.
+    everyday_rules: tuple[str, ...] = ()
 
-    @abstractmethod
-    def command(self, launch: Launch) -> Command: ...
+    def command(self, launch: Launch) -> Command:
+        """The command that runs one turn and exits."""
+        raise TypeError(f"{self.title} can only run live.")
 
-    @abstractmethod
     def events(self, line: dict[str, Any]) -> Iterator[Event]:
-        """Translate one JSON line. Unknown lines yield nothing."""
+        """Translate one JSON line of that command's output. Unknown lines yield nothing."""
+        yield from ()
+
+    def line_reader(self) -> LineReader:
+        """`events` for one run. Override it if a line's meaning depends on earlier ones."""
+        return self.events
+
+    def live(self, launch: Launch) -> "Protocol | None":
+        """A protocol that can ask, be steered and stay warm. It may raise `UnsupportedFlag`."""
+        return None
 
     def can_resume(self, launch: Launch) -> bool:
         """False when the session is known to be gone without asking the CLI."""
         return True
+
+    def first_settings(self) -> dict[str, Any]:
+        """Its entry under `providers` in a new home's config.json."""
+        return {"path": self.name, "args": list(self.safe_args)}
+
+    def skill_folders(self) -> list[Path]:
+        """Where it finds the user's own skills."""
+        return []
+
+    def warnings(self, args: list[str]) -> list[tuple[str, str]]:
+        """What the doctor should say about running it with these flags, each with its fix."""
+        return []
+
+    def effort_problem(self, agent: Agent) -> str | None:
+        if self.top_effort and agent.effort.lower() not in LADDER:
+            return f"effort {agent.effort!r} is not one of {', '.join(LADDER)}"
+        return None
+
+    def ceiling(self, model: str) -> str | None:
+        """The highest effort that this model supports."""
+        return self.top_effort
+
+    def effective(self, agent: Agent, configured_ceiling: str | None) -> Agent:
+        """The agent with the effort that the CLI will really use."""
+        ceiling = self.ceiling(agent.model)
+        if ceiling is None or self.effort_problem(agent):
+            return agent
+        effort = min(agent.effort.lower(), configured_ceiling or ceiling, key=LADDER.index)
+        return evolve(agent, effort=effort)
+
+
+def user_folder(variable: str, default: str) -> Path:
+    """A folder of the user's that a variable may have moved."""
+    return Path(os.path.expanduser(os.environ.get(variable) or default))
 
 
 def gist(arguments: object) -> str:
     """The part of a tool's arguments that tells a person what it is doing."""
     if isinstance(arguments, dict):
         for key in ("command", "CommandLine", "file_path", "filePath", "path", "url", "query"):
-            if isinstance(value := arguments.get(key), str):
+            value = arguments.get(key)
+            if isinstance(value, str):
                 return value
     return ""

@@ -2,44 +2,36 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from pathlib import Path
+from typing import Any
 
-from enso.providers.base import Command, Launch, Provider, gist
-from enso.providers.model import (
-    Event,
-    Failed,
-    Refused,
-    Retrying,
-    Said,
-    SessionSeen,
-    Spent,
-    ToolUsed,
-    Trouble,
-    Usage,
-    Working,
-)
+from enso.providers.base import Command, Launch, Provider, user_folder
+from enso.providers.model import Event
+from enso.providers.protocols.stream_json import StreamJson, read_events
 
-_RETRIES: dict[str, Trouble] = {"authentication_failed": "signed_out", "rate_limit": "rate_limit"}
 _DEFAULT_ENV = {
     # Its own memory is keyed by Git root, so every workspace would share it.
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
+    # What the model put in Claude Code's own scheduler would die with the process.
+    "CLAUDE_CODE_DISABLE_CRON": "1",
     # The default of ten keeps a signed-out user waiting for three minutes.
     "CLAUDE_CODE_MAX_RETRIES": "3",
 }
+_USUAL_COMMAND_SECONDS = 120
 
 
 class Claude(Provider):
     name = "claude"
     title = "Claude Code"
-    sign_in = "claude auth login"
+    sign_in = "run `claude auth login`"
     assigns_session = True
     session_travels = True
+    top_effort = "max"
+    maker = "anthropic"
+    metered_key = "ANTHROPIC_API_KEY"
+    home_variables = ("CLAUDE_CONFIG_DIR",)
     suggested_model = "opus"
-    safe_args: ClassVar[tuple[str, ...]] = (
-        "--permission-mode",
-        "acceptEdits",
-        "--allowedTools=Bash(enso:*),mcp__enso",
-    )
+    safe_args = ("--permission-mode", "acceptEdits", "--allowedTools=Bash(enso:*),mcp__enso")
     safe_means = "it may edit files in the workspace and run enso commands; the rest needs approval"
 
     def command(self, launch: Launch) -> Command:
@@ -49,45 +41,18 @@ class Claude(Provider):
         if launch.tools:
             server = {"command": launch.tools[0], "args": launch.tools[1:], "alwaysLoad": True}
             argv += ["--mcp-config", json.dumps({"mcpServers": {"enso": server}})]
-        argv += launch.task_flags
-        argv += ["--model", launch.agent.model, "--effort", launch.agent.effort, *launch.args]
-        return Command(argv, launch.prompt, launch.env_defaults(_DEFAULT_ENV))
+        argv += launch.folder_flags
+        argv += [*launch.model_flags("--model"), "--effort", launch.agent.effort, *launch.args]
+        env = dict(_DEFAULT_ENV)
+        if launch.tool_seconds > _USUAL_COMMAND_SECONDS:
+            env["BASH_DEFAULT_TIMEOUT_MS"] = str(launch.tool_seconds * 1000)
+        return Command(argv, launch.prompt, launch.env_defaults(env))
 
     def events(self, line: dict[str, Any]) -> Iterator[Event]:
-        match line:
-            case {"type": "system", "subtype": "init", "session_id": session}:
-                yield SessionSeen(str(session))
-            case {"type": "system", "subtype": "api_retry", "attempt": int(attempt)}:
-                yield Retrying(_RETRIES.get(str(line.get("error")), "outage"), attempt)
-            case {"type": "assistant", "message": {"content": list(blocks)}}:
-                yield from map(block_event, blocks)
-            case {"type": "result"}:
-                yield from self._result(line)
+        return read_events(line)
 
-    def priced(self, step: Usage, cost: float | None) -> Spent:
-        return Spent(step, Usage(cost_usd=cost))
+    def live(self, launch: Launch) -> StreamJson:
+        return StreamJson(self, launch)
 
-    def _result(self, line: dict[str, Any]) -> Iterator[Event]:
-        if "usage" in line:
-            usage = line["usage"]
-            fresh = usage.get("input_tokens", 0) + usage.get("cache_creation_input_tokens", 0)
-            step = Usage(fresh, usage.get("cache_read_input_tokens"), usage.get("output_tokens"))
-            yield self.priced(step, line.get("total_cost_usd"))
-        for denial in line.get("permission_denials") or ():
-            yield Refused(denial["tool_name"])
-        if line.get("errors") == ["cancelled"]:  # Grok's word for a call that needed approval.
-            yield Failed("a tool call needed approval", "denied")
-        elif line.get("is_error"):
-            yield Failed(line.get("result") or "; ".join(line.get("errors") or ()))
-        else:
-            if session := line.get("session_id"):
-                yield SessionSeen(str(session))
-            # A background command that ends later brings a second result.
-            yield Said(line.get("result") or "", after=True)
-
-
-def block_event(block: object) -> Event:
-    match block:
-        case {"type": "tool_use", "name": str(name), **rest}:
-            return ToolUsed(name, gist(rest.get("input")))
-    return Working()
+    def skill_folders(self) -> list[Path]:
+        return [user_folder("CLAUDE_CONFIG_DIR", "~/.claude") / "skills"]

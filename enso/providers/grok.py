@@ -1,4 +1,4 @@
-"""Grok, whose output follows Claude Code's shapes."""
+"""Grok. Run once, it prints stream-json lines; live, it speaks ACP."""
 
 import re
 from collections.abc import Iterator
@@ -7,23 +7,45 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from attrs import evolve, frozen
+from attrs import evolve
 
-from enso.providers.base import Command, Launch
-from enso.providers.claude import Claude, block_event
-from enso.providers.model import Event, Spent, Usage
+from enso.providers.base import Command, Launch, Provider, user_folder
+from enso.providers.calls import stays_in_own_folders
+from enso.providers.model import (
+    Event,
+    Failed,
+    Finished,
+    Refused,
+    Spent,
+    ToolCall,
+    ToolUsed,
+    Usage,
+    Working,
+)
+from enso.providers.protocols.acp import Acp
+from enso.providers.protocols.base import Message, UnsupportedFlag, parse_flags
+from enso.providers.protocols.rpc import RpcError
+from enso.providers.protocols.stream_json import read_events
 
 # By default it retries an outage in silence for over seven minutes, and then starts over.
 _DEFAULT_ENV = {"GROK_MAX_RETRIES": "3", "GROK_TURN_TRANSIENT_RETRY": "0"}
+_LIVE_FLAGS = {
+    **dict.fromkeys(("--allow", "--allowedTools", "--permission-mode"), True),
+    **dict.fromkeys(("--always-approve", "--yolo", "--trust", "--verbatim"), False),
+}
 # One command and its arguments: nothing that a shell would expand, redirect or chain.
-_SIMPLE = re.compile(r"""(?:[\w @%+=:,./-]|'[^']*'|"[^"$`\\]*")*""")
+_SIMPLE_COMMAND = re.compile(r"""(?:[\w @%+=:,./-]|'[^']*'|"[^"$`\\]*")*""")
+_TICKS_PER_DOLLAR = 1e10
 
 
-class Grok(Claude):
+class Grok(Provider):
     name = "grok"
     title = "Grok"
-    sign_in = "grok login"
-    session_travels = False
+    sign_in = "run `grok login`"
+    assigns_session = True
+    top_effort = "xhigh"
+    maker = "xai"
+    home_variables = ("GROK_HOME",)
     suggested_model = "grok-4.6"
     safe_args = (
         "--permission-mode",
@@ -33,10 +55,7 @@ class Grok(Claude):
         "--allow",
         "MCPTool(enso__*)",
     )
-    safe_means = (
-        "it may edit files, also outside the workspace, and run enso commands; "
-        "other commands need approval"
-    )
+    safe_means = "it may edit files in the workspace and run enso commands; the rest needs approval"
 
     def command(self, launch: Launch) -> Command:
         argv = [launch.program]
@@ -44,22 +63,23 @@ class Grok(Claude):
             # Without partial messages a tool call shows only once it has ended.
             argv += ["--output-format", "streaming-messages-json", "--include-partial-messages"]
             argv += launch.session_flags
-        argv += ["-m", launch.agent.model, "--effort", launch.agent.effort]
+        argv += [*launch.model_flags("-m"), "--effort", launch.agent.effort]
         # Untrusted, it silently loads no instructions; not verbatim, it abridges a long prompt.
         argv += [flag for flag in ("--trust", "--verbatim") if flag not in launch.args]
         argv += [*launch.args, "--prompt-file", "/dev/stdin"]
         return Command(argv, launch.prompt, launch.env_defaults(_DEFAULT_ENV))
 
-    def priced(self, step: Usage, cost: float | None) -> Spent:
-        """Unlike Claude Code's, its cost is this run's alone, and 0 when it is not known."""
-        return Spent(evolve(step, cost_usd=cost or None))
-
     def events(self, line: dict[str, Any]) -> Iterator[Event]:
         match line:
-            case {"type": "stream_event", "event": {"content_block": block}}:
-                yield block_event(block)
+            case {"event": {"content_block": {"type": "tool_use", "name": str(tool)}}}:
+                yield ToolUsed(tool)
+            case {"event": {"content_block": _}}:
+                yield Working()
             case _:
-                yield from super().events(line)
+                yield from _corrected_events(line)
+
+    def live(self, launch: Launch) -> "GrokAcp":
+        return GrokAcp(self, launch)
 
     def can_resume(self, launch: Launch) -> bool:
         # Asked for a session it lacks, it starts a remote restore and a sign-in. With no folder
@@ -68,28 +88,88 @@ class Grok(Claude):
         folders = [d for d in Path(root).glob("sessions/*") if unquote(d.name) == str(launch.cwd)]
         return not folders or any((folder / str(launch.resume)).exists() for folder in folders)
 
+    def skill_folders(self) -> list[Path]:
+        return [user_folder("GROK_HOME", "~/.grok") / "skills"]
 
-@frozen
-class AllowRules:
-    """The user's `--allow` rules, which `grok agent` does not apply itself.
 
-    This allows no more than Grok would. Whatever is in doubt is left for a person.
+def _corrected_events(line: Message) -> Iterator[Event]:
+    for event in read_events(line):
+        if isinstance(event, Spent):
+            # Its cost is this run's alone, and 0 when it is not known.
+            yield Spent(evolve(event.step, cost_usd=event.totals.cost_usd or None))
+        elif isinstance(event, Finished) and line.get("errors") == ["cancelled"]:
+            yield Refused(ToolCall("a tool", "Grok did not say which.", "unruled"))
+            yield Failed("a tool call needed approval", "denied")
+            yield event
+        else:
+            yield event
+
+
+class GrokAcp(Acp):
+    """`grok agent` accepts the permission flags and ignores them all, so they are applied here.
+
+    This allows no more than Grok would. Whatever is in doubt is left for the approver.
     """
 
-    rules: list[str]
+    def __init__(self, provider: Provider, launch: Launch) -> None:
+        given = list(parse_flags(launch.args, _LIVE_FLAGS))
+        mode = dict(given).get("--permission-mode", "default")
+        if mode not in ("default", "acceptEdits", "bypassPermissions"):
+            raise UnsupportedFlag(f"--permission-mode {mode}")
+        self._accepts_edits = mode == "acceptEdits"
+        self._rules = [value for flag, value in given if flag.startswith("--allow")]
+        argv = [launch.program, "--trust", "agent", "--no-leader"]
+        argv += [*launch.model_flags("-m"), "--effort", launch.agent.effort]
+        if mode == "bypassPermissions" or {"--always-approve", "--yolo"} & dict(given).keys():
+            argv.append("--always-approve")
+        command = Command([*argv, "stdio"], env=launch.env_defaults(_DEFAULT_ENV))
+        super().__init__(provider, launch, command)
 
-    def allow(self, kind: str, arguments: dict[str, Any]) -> bool:
-        return any(_matches(rule, kind, arguments) for rule in self.rules)
+    async def configure(self, opened: Message) -> None:
+        """The command line has set the model and the effort."""
+
+    def prompt_params(self, text: str) -> Message:
+        return super().prompt_params(text) | {"_meta": {"verbatim": True}}
+
+    def read_call(self, fields: Message) -> ToolCall:
+        call = super().read_call(fields)
+        match fields.get("rawInput"):
+            case {"variant": "UseTool", "tool_name": str(name)}:
+                return evolve(call, tool=name)
+        return call
+
+    def permits(self, call: ToolCall) -> bool:
+        if call.kind == "write" and self._accepts_edits:
+            # Grok itself would accept an edit anywhere, config.json included.
+            return not self.launch.guarded or stays_in_own_folders(call, self.launch)
+        return any(_matches(rule, call) for rule in self._rules)
+
+    def usage_of(self, result: Message) -> Usage:
+        usage = result.get("_meta", {}).get("usage")
+        if not usage:
+            return Usage()
+        cached = usage.get("cachedReadTokens", 0)
+        fresh = usage.get("inputTokens", 0) - cached
+        cost = (usage.get("costUsdTicks") or 0) / _TICKS_PER_DOLLAR
+        return Usage(fresh, cached, usage.get("outputTokens"), cost or None)
+
+    async def steer(self, text: str) -> bool:
+        try:
+            await self.call("_x.ai/interject", sessionId=self.session, text=text)
+        except RpcError:
+            return False
+        return any(not prompt.answered.is_set() for prompt in self.unanswered_prompts)
 
 
-def _matches(rule: str, kind: str, arguments: dict[str, Any]) -> bool:
+def _matches(rule: str, call: ToolCall) -> bool:
+    """Whether one of the user's `--allow` rules covers the call."""
     tool, _, pattern = rule.removesuffix(")").partition("(")
-    match tool, kind, arguments:
-        case ("*", _, _) | ("Edit" | "Write", "edit", _) | ("Bash", "execute", _) if not pattern:
+    match tool, call.kind:
+        case ("*", _) | ("Edit" | "Write", "write") | ("Bash", "shell") if not pattern:
             return True
-        case "Bash", "execute", {"command": str(command)} if _SIMPLE.fullmatch(command):
+        case "Bash", "shell" if _SIMPLE_COMMAND.fullmatch(call.command):
             prefix = pattern.removesuffix(":*")
-            return command.startswith(prefix) or fnmatchcase(command, prefix)
-        case "MCPTool", _, {"variant": "UseTool", "tool_name": str(name)}:
-            return fnmatchcase(name, pattern or "*")
+            return call.command.startswith(prefix) or fnmatchcase(call.command, prefix)
+        case "MCPTool", "other" if "__" in call.tool:
+            return fnmatchcase(call.tool, pattern or "*")
     return False

@@ -1,22 +1,26 @@
-"""A provider turn: what goes in, the events it streams, and how it ends."""
+"""A provider turn: what goes in, the events it streams, what it asks, and how it ends."""
 
+from enso.operations.callers import ConsentRequest
+from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Protocol
 
 from attrs import Factory, astuple, frozen
 
 from enso.config.agents import Agent
 
-Trouble = Literal[
+FailureKind = Literal[
     "missing",
     "signed_out",
     "rate_limit",
     "outage",
     "unknown_session",
+    "unusable_session",  # It is too long for the model, or belongs to another sign-in.
     "denied",
     "protocol",
     "other",
 ]
+CallKind = Literal["shell", "read", "write", "web", "other", "unruled"]
 
 
 @frozen
@@ -29,13 +33,23 @@ class Usage:
     cost_usd: float | None = None
 
     def __add__(self, other: "Usage") -> "Usage":
-        pairs = zip(astuple(self), astuple(other), strict=True)
-        return Usage(*(b if a is None else a + (b or 0) for a, b in pairs))
+        sums = []
+        for ours, theirs in zip(astuple(self), astuple(other), strict=True):
+            if ours is None:
+                sums.append(theirs)
+            else:
+                sums.append(ours + (theirs or 0))
+        return Usage(*sums)
 
     def since(self, earlier: "Usage") -> "Usage":
         """The growth of running totals. One that shrank was reset, so all of it is new."""
-        pairs = zip(astuple(self), astuple(earlier), strict=True)
-        return Usage(*(a if a is None or b is None or a < b else a - b for a, b in pairs))
+        growth = []
+        for total, before in zip(astuple(self), astuple(earlier), strict=True):
+            if total is None or before is None or total < before:
+                growth.append(total)
+            else:
+                growth.append(total - before)
+        return Usage(*growth)
 
 
 @frozen
@@ -45,8 +59,17 @@ class Session:
 
 
 @frozen
+class Continuity:
+    """Lets a turn's process outlive it, for the conversation's next turn or a background command."""
+
+    key: str
+    warm_seconds: float
+    on_late_reply: Callable[["Outcome"], Awaitable[None]]  # For what it says between turns.
+
+
+@frozen
 class Turn:
-    """One prompt for one agent. Unless `structured`, it is a batch run: no session, no usage."""
+    """One prompt for one agent. Unless `structured`, it may be a batch run: no session, no usage."""
 
     agent: Agent
     workspace: str
@@ -55,7 +78,7 @@ class Turn:
     variables: dict[str, str] = Factory(dict)
     session: Session | None = None
     structured: bool = True
-    cwd: Path | None = None  # The workspace, unless given.
+    continuity: Continuity | None = None
 
 
 @frozen
@@ -76,23 +99,16 @@ class ToolUsed:
 
 @frozen
 class Retrying:
-    trouble: Trouble
+    kind: FailureKind
     attempt: int
 
 
 @frozen
 class Said:
-    """A candidate for the reply. It replaces earlier ones, unless it comes `after` them."""
+    """One whole message from the agent. A `summary` is the CLI's result, which may repeat one."""
 
     text: str
-    after: bool = False
-
-
-@frozen
-class Refused:
-    """The CLI did not permit a tool call."""
-
-    tool: str
+    summary: bool = False
 
 
 @frozen
@@ -104,34 +120,120 @@ class Spent:
 
 
 @frozen
-class Failed:
-    detail: str
-    trouble: Trouble | None = None
+class SpentSoFar:
+    """What one model request used. It counts only if the turn is cut short before a `Spent`."""
+
+    request: str
+    usage: Usage
 
 
 @frozen
-class Question:
-    """A tool call that the CLI wants a person's leave for. `call` is the whole of it."""
+class BackgroundCommands:
+    """How many commands the agent has left running."""
+
+    count: int
+
+
+@frozen
+class FailureSignalled:
+    """The CLI has named what is going wrong, in a field of its own, ahead of the failure itself."""
+
+    kind: FailureKind
+
+
+@frozen
+class Failed:
+    """`kind` and the HTTP `status` are given if the CLI stated them apart from its words."""
+
+    detail: str
+    kind: FailureKind | None = None
+    status: int | None = None
+
+
+@frozen
+class Finished:
+    """The CLI has given its result. Its process may well go on."""
+
+
+@frozen
+class ToolCall:
+    """A call that the CLI wants permission for.
+
+    `shown` is all of it, for a person to read. The other fields are what grants are matched
+    against: a shell call's command and directory, or the paths that are read or written.
+    An `other` call is matched by its tool's name, and an `unruled` one by nothing.
+    """
 
     tool: str
-    call: str
+    shown: str
+    kind: CallKind = "other"
+    command: str = ""
+    cwd: str = ""
+    paths: tuple[str, ...] = ()
 
 
-Event = SessionSeen | Working | ToolUsed | Retrying | Said | Refused | Spent | Failed
+@frozen
+class Refused:
+    """The CLI refused a tool call by its own rules, without asking."""
+
+    call: ToolCall
+
+
+@frozen
+class Decision:
+    """`reason` is for the agent. It must hear it if `unanswered`, or it would assume a no."""
+
+    allowed: bool
+    reason: str = ""
+    unanswered: bool = False
+
+
+class Approver(Protocol):
+    """Answers a turn's permission requests, from grants or by asking a person."""
+
+    @property
+    def wants_requests(self) -> bool:
+        """Whether it could allow anything. If not, the CLI need not be run in a way that asks."""
+
+    async def decide(self, call: ToolCall) -> Decision: ...
+
+    async def consent(self, request: ConsentRequest) -> Decision:
+        """Ask about something that the agent wants Enso itself to do."""
+
+    def note_refusal(self, call: ToolCall) -> None:
+        """Hear of a call that the CLI refused without asking."""
+
+
+Event = (
+    SessionSeen
+    | Working
+    | ToolUsed
+    | Retrying
+    | Said
+    | Refused
+    | Spent
+    | SpentSoFar
+    | BackgroundCommands
+    | FailureSignalled
+    | Failed
+    | Finished
+)
 
 
 @frozen
 class Outcome:
-    """`error` is one plain sentence with its fix, set unless the status is ok."""
+    """How a turn ended. `error` is one plain sentence with its fix, set unless the status is ok."""
 
     agent: Agent
     status: Literal["ok", "error", "timeout", "stopped"]
     text: str = ""
     error: str = ""
-    trouble: Trouble | None = None
+    failure: FailureKind | None = None
     session: Session | None = None
     usage: Usage = Usage()
     exit_code: int | None = None
     tool_ran: bool = False
-    refused: tuple[str, ...] = ()
-    session_lost: bool = False  # The saved session was gone, so this ran in a new one.
+    session_lost: FailureKind | None = None  # Why the saved session was given up, if it was.
+    ended_background: bool = False  # A command left by the turn before was ended for this one.
+    seconds: float = 0.0  # The time it took, less that spent waiting for a person.
+    started_as: int | None = None  # The ENSO_TURN_ID that its process was started with.

@@ -1,5 +1,8 @@
 """Which models there are to choose from, according to the models.dev catalog."""
 
+from enso.operations import ROUTINE
+from enso.providers.catalog import PROVIDERS
+from enso.providers.base import Provider
 import json
 import math
 import os
@@ -23,10 +26,6 @@ URL = "https://models.dev/api.json"
 FRESH = timedelta(hours=24)
 MAX_CATALOG = 32 * 1024 * 1024
 FETCH_SECONDS = 20
-
-# Whose models a CLI takes under the catalog's ids. OpenCode takes anyone's, as maker/model;
-# Antigravity has ids of its own.
-_MAKERS = {"claude": "anthropic", "codex": "openai", "grok": "xai"}
 
 
 @frozen
@@ -66,7 +65,7 @@ class _Catalog:
     fetched_at: datetime
 
 
-@operation("providers.models.list", needs_db=False)
+@operation("providers.models.list", effect=ROUTINE, needs_db=False)
 async def list_models(request: ListModels, env: Env) -> Models:
     own, warning = env.home.cache / "models.json", None
     catalog = await trio.to_thread.run_sync(_newest, own, _opencode_cache())
@@ -120,7 +119,7 @@ def _select(makers: dict[str, dict[str, Any]], config: Config, everything: bool)
     found = {key: Model(*key, configured=True) for key in configured}
     for provider, maker in _pairs(makers, config, configured, everything):
         for name, entry in makers.get(maker, {}).items():
-            key = (provider, f"{maker}/{name}" if provider == "opencode" else name)
+            key = (provider.name, f"{maker}/{name}" if provider.takes_any_maker else name)
             model = _describe(found.get(key) or Model(*key), entry)
             if everything or model.configured or (model.tools and not model.deprecated):
                 found[key] = model
@@ -128,22 +127,25 @@ def _select(makers: dict[str, dict[str, Any]], config: Config, everything: bool)
 
 
 def _configured(config: Config) -> set[tuple[str, str]]:
-    agents = [*map(config.agent_for, config.workspaces), config.defaults, *config.agent.fallback]
+    agents = config.agents().values()
     listed = {(name, model) for name, each in config.providers.items() for model in each.models}
     return listed | {(each.provider, each.model) for each in agents if each.provider != "offline"}
 
 
 def _pairs(
     makers: dict[str, Any], config: Config, configured: set[tuple[str, str]], everything: bool
-) -> Iterator[tuple[str, str]]:
+) -> Iterator[tuple[Provider, str]]:
     """Each provider to list, with a maker whose models it takes."""
     in_use = {*config.provider_names, *(provider for provider, _ in configured)} - {"offline"}
-    yield from (pair for pair in _MAKERS.items() if everything or not in_use or pair[0] in in_use)
-    if everything or "opencode" in in_use:
-        named = {model.partition("/")[0] for name, model in configured if name == "opencode"}
-        yield from (
-            ("opencode", each) for each in (makers if everything else named or ["opencode"])
-        )
+    for provider in PROVIDERS:
+        is_wanted = everything or provider.name in in_use
+        if provider.maker and (is_wanted or not in_use):
+            yield provider, provider.maker
+        elif provider.takes_any_maker and is_wanted:
+            models = [model for name, model in configured if name == provider.name]
+            named = {model.partition("/")[0] for model in models if "/" in model}
+            for maker in makers if everything else named or [provider.name]:
+                yield provider, maker
 
 
 def _describe(model: Model, entry: object) -> Model:

@@ -1,16 +1,26 @@
-"""The stand-in for a home with no provider: a few rules, behind Claude Code's protocol."""
+"""The stand-in for a home with no provider: a few rules, which print stream-json lines."""
 
 import sys
+from collections.abc import Iterator
+from typing import Any
 
-from enso.providers.base import Command, Launch
-from enso.providers.claude import Claude
+from enso.providers.base import Command, Launch, Provider
+from enso.providers.model import Event
+from enso.providers.protocols.stream_json import read_events
 
 
-class Offline(Claude):
+class Offline(Provider):
     name = "offline"
     title = "The offline agent"
+    sign_in = ""
+    assigns_session = True
+    session_travels = True
 
     def command(self, launch: Launch) -> Command:
-        session = [launch.resume or launch.assign or ""] if launch.structured else []
-        argv = [sys.executable, "-I", "-m", "enso.providers.offline_agent", *session]
+        argv = [sys.executable, "-I", "-m", "enso.providers.offline_agent"]
+        if launch.structured:
+            argv.append(launch.resume or launch.assign or "")
         return Command(argv, launch.prompt)
+
+    def events(self, line: dict[str, Any]) -> Iterator[Event]:
+        return read_events(line)

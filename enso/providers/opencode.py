@@ -1,42 +1,64 @@
-"""OpenCode."""
+"""OpenCode. Run once, it prints lines of its own; live, it speaks ACP."""
 
 import json
+import os
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
-from enso.providers.base import Command, Launch, Provider, gist
+from attrs import evolve
+
+from enso.config.agents import DEFAULT_MODEL
+from enso.providers.base import Command, Launch, LineReader, Provider, gist, user_folder
+from enso.providers.calls import show_arguments, stays_in_own_folders
 from enso.providers.model import (
     Event,
     Failed,
+    Finished,
     Refused,
     Said,
     SessionSeen,
     Spent,
+    ToolCall,
     ToolUsed,
     Usage,
     Working,
 )
+from enso.providers.protocols.acp import Acp
+from enso.providers.protocols.base import Message, parse_flags
 
 _CONFIG = "OPENCODE_CONFIG_CONTENT"
+_PASSED_ON = ("--pure", "--print-logs", "--log-level")
+_LIVE_FLAGS = {
+    **dict.fromkeys(("--agent", "--log-level"), True),
+    **dict.fromkeys(("--auto", "--thinking", "--pure", "--print-logs"), False),
+}
 
 
 class OpenCode(Provider):
+    """Its effort is an exact variant of the model, so there is no ladder to clamp to."""
+
     name = "opencode"
     title = "OpenCode"
-    sign_in = "opencode auth login"
+    sign_in = "run `opencode auth login`"
     session_id = re.compile(r"ses_[A-Za-z0-9]{26}")
-    suggested_model = "anthropic/claude-opus-4-5"
-    safe_means = "its own permission rules apply, and by default those let it run any shell command"
+    takes_any_maker = True
+    home_variables = ("OPENCODE_CONFIG_DIR",)
+    safe_means = "it may edit files in the workspace and run enso commands; the rest needs approval"
+    everyday_rules = ("shell:ls", "shell:pwd", "shell:git status")
 
     def command(self, launch: Launch) -> Command:
-        argv = [launch.program, "run", *(["--format", "json"] if launch.structured else [])]
-        argv += ["-m", launch.agent.model, "--variant", launch.agent.effort, *launch.args]
-        argv += ["-s", launch.resume] if launch.resume else []
-        env = {}
-        if launch.tools and _CONFIG not in launch.env:  # The user's own value is left alone.
-            env[_CONFIG] = json.dumps({"mcp": {"enso": {"type": "local", "command": launch.tools}}})
-        return Command(argv, launch.prompt, env)
+        argv = [launch.program, "run"]
+        if launch.structured:
+            argv += ["--format", "json"]
+        argv += [*launch.model_flags("-m"), "--variant", launch.agent.effort, *launch.args]
+        if launch.resume:
+            argv += ["-s", launch.resume]
+        config: Message = {}
+        if launch.tools:
+            config["mcp"] = {"enso": {"type": "local", "command": launch.tools}}
+        return Command(argv, launch.prompt, _config_variable(launch, config))
 
     def events(self, line: dict[str, Any]) -> Iterator[Event]:
         if "sessionID" in line:
@@ -47,8 +69,7 @@ class OpenCode(Provider):
             case {"type": "text", "part": {"text": str(text)}}:
                 yield Said(text)
             case {"type": "tool_use", "part": {"tool": str(tool), "state": dict(state)}}:
-                rejected = "rejected permission" in str(state.get("error"))
-                yield Refused(tool) if rejected else ToolUsed(tool, gist(state.get("input")))
+                yield _tool_event(tool, state)
             case {"type": "step_finish", "part": {"tokens": dict(tokens)} as part}:
                 cache = tokens.get("cache", {})
                 fresh = tokens.get("input", 0) + cache.get("write", 0)
@@ -56,6 +77,112 @@ class OpenCode(Provider):
                 # It prices a model that it does not know at 0.
                 yield Spent(Usage(fresh, cache.get("read"), written, part.get("cost") or None))
             case {"type": "error", "error": dict(error)}:
-                data = error.get("data", {})
-                detail = data.get("message") or error.get("name", "")
-                yield Failed(f"{data.get('statusCode', '')} {detail}".strip())
+                yield _failure(error)
+
+    def line_reader(self) -> LineReader:
+        """It prints no result, so the turn is over when a step stops without having used a tool."""
+        used_tool = False
+
+        def read(line: Message) -> Iterator[Event]:
+            nonlocal used_tool
+            yield from self.events(line)
+            match line:
+                case {"type": "step_start" | "tool_use" as kind}:
+                    used_tool = kind == "tool_use"
+                case {"type": "step_finish", "part": {"reason": "stop"}} if not used_tool:
+                    yield Finished()
+
+        return read
+
+    def live(self, launch: Launch) -> "OpenCodeAcp":
+        return OpenCodeAcp(self, launch)
+
+    def skill_folders(self) -> list[Path]:
+        roots = (
+            user_folder("XDG_CONFIG_HOME", "~/.config") / "opencode",
+            Path.home() / ".opencode",
+            user_folder("OPENCODE_CONFIG_DIR", "~/.opencode"),
+        )
+        return [root / name for root in roots for name in ("skill", "skills")]
+
+
+def _tool_event(tool: str, state: Message) -> Event:
+    arguments = state.get("input")
+    if "rejected permission" not in str(state.get("error")):
+        return ToolUsed(tool, gist(arguments))
+    call = ToolCall(tool, show_arguments(arguments))
+    if tool == "bash":
+        return Refused(evolve(call, kind="shell", command=gist(arguments)))
+    if tool in ("webfetch", "websearch"):
+        return Refused(evolve(call, kind="web"))
+    return Refused(evolve(call, kind="unruled"))
+
+
+def _failure(error: Message) -> Failed:
+    data = error.get("data") or {}
+    status = data.get("statusCode")
+    detail = f"{status or ''} {data.get('message') or error.get('name', '')}".strip()
+    match error.get("name"):
+        case "ProviderAuthError":
+            return Failed(detail, "signed_out")
+        case "ContextOverflowError":
+            return Failed(detail, "unusable_session")
+    return Failed(detail, status=status)
+
+
+def _config_variable(launch: Launch, config: Message) -> dict[str, str]:
+    """Enso's settings for this run. A key that the user's own variable sets is left alone."""
+    if launch.guarded:
+        config = config | {"permission": _safe_permissions(launch)}
+        config["experimental"] = {"mcp_timeout": launch.tool_seconds * 1000}
+    try:
+        config = config | json.loads(launch.env.get(_CONFIG) or "{}")
+    except (ValueError, TypeError):
+        return {}
+    return {_CONFIG: json.dumps(config)} if config else {}
+
+
+def _safe_permissions(launch: Launch) -> Message:
+    """Its safe mode. Left alone it runs any command, and takes the whole home for its project."""
+    home = Path(launch.env["ENSO_HOME"])
+    edit = {"*": "ask"}
+    read = {"*": "ask", "skills/*": "allow"}
+    external = {"*": "ask"}
+    # The last pattern that matches counts. A file's path is given relative to the home.
+    for folder in launch.folders:
+        relative = os.path.relpath(folder, home)
+        read[f"{relative}/*"] = "allow"
+        edit[f"{relative}/*"] = "allow"
+        edit[f"{relative}/.*"] = "ask"
+        external[f"{folder}/*"] = "allow"
+    edit["*opencode.json*"] = "ask"
+    # Enso reads a command more strictly than a pattern can, so it is asked whenever it can be.
+    shell = {"*": "ask"} if launch.asks else {"*": "ask", "enso *": "allow"}
+    web = dict.fromkeys(("webfetch", "websearch"), "ask")
+    return {"bash": shell, "edit": edit, "read": read, "external_directory": external, **web}
+
+
+class OpenCodeAcp(Acp):
+    def __init__(self, provider: Provider, launch: Launch) -> None:
+        self._flags = dict(parse_flags(launch.args, _LIVE_FLAGS))
+        argv = [launch.program, "acp"]
+        for flag, value in self._flags.items():
+            if flag in _PASSED_ON:
+                argv += filter(None, (flag, value))
+        super().__init__(provider, launch, Command(argv, env=_config_variable(launch, {})))
+
+    async def configure(self, opened: Message) -> None:
+        if "--agent" in self._flags:
+            await self.set_option("mode", self._flags["--agent"])
+        await super().configure(opened)
+
+    def permits(self, call: ToolCall) -> bool:
+        """It asks only where its permission config says to, and `--auto` answers yes."""
+        return "--auto" in self._flags
+
+    async def steer(self, text: str) -> bool:
+        """A second prompt joins the running one, or else follows it; the turn waits for both."""
+        if not self.unanswered_prompts:
+            return False
+        self.send_prompt(text)
+        return True

@@ -6,9 +6,11 @@ from typing import Any
 
 from attrs import frozen
 
-from enso.config.agents import PROVIDERS, Agent
-from enso.operations import Env, Nothing, operation
-from enso.providers.catalog import CATALOG
+from enso.config.agents import Agent
+from enso.config.model import Config
+from enso.operations import ROUTINE, Env, Nothing, operation
+from enso.providers.base import Provider
+from enso.providers.catalog import BUILT_IN, OFFERED, provider_for
 
 
 @frozen
@@ -21,33 +23,53 @@ class ProviderReport:
     suggested: Agent
     safe_args: list[str]
     safe_means: str
+    settings: dict[str, Any]  # Its entry under `providers`, for a home that has none yet.
+    needs: str
 
 
-@operation("providers.list", needs_db=False)
+@operation("providers.list", effect=ROUTINE, needs_db=False)
 async def list_providers(request: Nothing, env: Env) -> list[ProviderReport]:
-    config = env.config
-    return [
-        ProviderReport(
-            name,
-            CATALOG[name].title,
-            name in config.provider_names,
-            shutil.which(os.path.expanduser(config.provider(name).path or name)),
-            config.provider(name).models,
-            Agent(name, CATALOG[name].suggested_model, "high"),
-            list(CATALOG[name].safe_args),
-            CATALOG[name].safe_means,
-        )
-        for name in PROVIDERS
-    ]
+    return survey_providers(env.config)
+
+
+def survey_providers(config: Config, path: str | None = None) -> list[ProviderReport]:
+    """The built-in providers, those in config.json, and the well-known ACP agents on the PATH."""
+    reports = [_report(config, provider, path) for provider in BUILT_IN.values()]
+    for name in config.providers.keys() - BUILT_IN.keys():
+        reports.append(_report(config, provider_for(config, name), path))
+    listed = {report.path for report in reports} | {report.name for report in reports}
+    for provider in OFFERED.values():
+        report = _report(config, provider, path)
+        if report.path and not listed & {report.path, report.name}:
+            reports.append(report)
+    return reports
+
+
+def _report(config: Config, provider: Provider, path: str | None) -> ProviderReport:
+    configured = config.provider(provider.name)
+    settings = provider.first_settings()
+    program = os.path.expanduser(configured.path or settings["path"])
+    needs = [provider.needs, f"a sign-in ({provider.sign_in or 'see its own manual'})"]
+    return ProviderReport(
+        provider.name,
+        provider.title,
+        provider.name in config.provider_names,
+        shutil.which(program, path=path),
+        configured.models,
+        Agent(provider.name, provider.suggested_model, "high"),
+        list(provider.safe_args),
+        provider.safe_means,
+        settings,
+        " and ".join(filter(None, needs)),
+    )
 
 
 def first_config(agent: Agent) -> dict[str, Any]:
     """A new home's config.json: this agent, in its CLI's own safe mode, asking about the rest."""
-    provider = CATALOG.get(agent.provider)
-    settings = {"path": agent.provider, "args": list(provider.safe_args) if provider else []}
+    provider = OFFERED.get(agent.provider)
     return {
         "version": 1,
         "defaults": {"provider": agent.provider, "model": agent.model, "effort": agent.effort},
-        "providers": {agent.provider: settings},
-        "agent": {"approvals": True},
+        "providers": {agent.provider: provider.first_settings() if provider else {}},
+        "agent": {"approvals": True, "guard": True},
     }

@@ -1,142 +1,337 @@
-"""The one turn runner, for chat, jobs, beats and tasks."""
+"""The one way to run an agent, for chat, jobs, beats and stages."""
 
-import json
 import logging
+import math
 import os
 import uuid
-from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import trio
-from attrs import evolve
+from attrs import Factory, define, evolve, field
 
-from enso.core import processes
 from enso.core.errors import EnsoError
 from enso.core.text import duration
 from enso.operations import Env
-from enso.providers import store
+from enso.operations.callers import CallingAgent, ConsentRequest, own_folders
 from enso.providers.base import Launch, Provider
-from enso.providers.catalog import CATALOG
-from enso.providers.model import Event, Failed, Outcome, Said, Turn, Usage
-from enso.providers.transcript import MISSHAPEN, Transcript
+from enso.providers.catalog import effective, provider_for
+from enso.providers.model import (
+    Approver,
+    BackgroundCommands,
+    Event,
+    Failed,
+    FailureKind,
+    Outcome,
+    Refused,
+    ToolCall,
+    ToolUsed,
+    Turn,
+    Usage,
+)
+from enso.providers.pool import ProcessPool
+from enso.providers.process import AgentProcess
+from enso.providers.protocols.base import OnDecision, Protocol, TurnListener, UnsupportedFlag
+from enso.providers.protocols.one_shot import Batch, OneShot
+from enso.providers.transcript import Transcript
 
 OnEvent = Callable[[Event], None]
-Execute = Callable[[Transcript, OnEvent | None], Awaitable[Outcome]]
+TURN_ID = "ENSO_TURN_ID"
+CONSENT_MARGIN = 60  # Seconds that a tool is given beyond the wait for an answer.
+_SESSION_FAILURES = ("unknown_session", "unusable_session")
 log = logging.getLogger(__name__)
+
+
+@define
+class TurnControl:
+    """Lets other tasks stop or steer a turn, and keeps its outcome even if it is cancelled."""
+
+    outcome: Outcome | None = None
+    scope: trio.CancelScope = Factory(trio.CancelScope)
+    underway: trio.Event = Factory(trio.Event)  # Set once `steer` can give its answer.
+    process: AgentProcess | None = None
+
+    def stop(self) -> None:
+        """End the turn. `run_turn` still returns, so that the session and the usage are kept."""
+        self.scope.cancel()
+
+    async def steer(self, text: str) -> bool:
+        await self.underway.wait()
+        return self.process is not None and await self.process.steer(text)
 
 
 async def run_turn(
     env: Env,
     turn: Turn,
     on_event: OnEvent | None = None,
-    stop: trio.CancelScope | None = None,
-    execute: Execute | None = None,
+    approver: Approver | None = None,
+    control: TurnControl | None = None,
 ) -> Outcome:
     """Run a turn. Whatever goes wrong with the provider is in the outcome, not raised.
 
-    Cancelling `stop` ends the turn but still returns its outcome, so that the session survives.
-    A session that the CLI has forgotten is replaced, once. The caller holds the slot.
-    The CLI runs once and exits, unless `execute` is a live line's.
+    The caller holds a provider slot. A session that cannot be resumed is replaced, once.
+    Cancelling ends the process and all that it started; `control` then has what was spent.
     """
-    provider, execute = CATALOG[turn.agent.provider], execute or run_once
+    control = control or TurnControl()
     try:
-        launch = _launch(env, provider, turn)
+        provider = provider_for(env.config, turn.agent.provider)
+        return await _TurnRun(env, turn, provider, on_event, approver, control).run()
     except EnsoError as error:
-        return Outcome(turn.agent, "error", error=str(error), trouble="other")
-    transcript = Transcript(provider, launch, turn.session.totals if turn.session else Usage())
-    with stop or trio.CancelScope(), trio.move_on_after(turn.timeout) as clock:
-        if not launch.resume or provider.can_resume(launch):
-            outcome = await execute(transcript, on_event)
-            if not launch.resume or outcome.trouble != "unknown_session" or outcome.tool_ran:
+        control.outcome = Outcome(turn.agent, "error", error=str(error), failure="other")
+        return control.outcome
+    finally:
+        control.underway.set()
+
+
+class _TimeLimit:
+    """A turn's time limit, which stands still while a person is being asked."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._left = seconds
+        self._pauses = 0
+        self.scope = trio.move_on_at(trio.current_time() + seconds)
+
+    @property
+    def used(self) -> float:
+        if self._pauses:
+            return self._seconds - self._left
+        return self._seconds - (self.scope.deadline - trio.current_time())
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        if not self._pauses:
+            self._left = self.scope.deadline - trio.current_time()
+            self.scope.deadline = math.inf
+        self._pauses += 1
+        try:
+            yield
+        finally:
+            self._pauses -= 1
+            if not self._pauses:
+                self.scope.deadline = trio.current_time() + self._left
+
+
+@define
+class _TurnRun:
+    env: Env
+    turn: Turn
+    provider: Provider
+    on_event: OnEvent | None
+    approver: Approver | None
+    control: TurnControl
+    _limit: _TimeLimit = field(init=False)
+    _transcript: Transcript = field(init=False)
+    _started_as: int | None = None
+    _ended_background: bool = False
+
+    async def run(self) -> Outcome:
+        launch = self._launch()
+        self._limit = _TimeLimit(self.turn.timeout)
+        earlier = self.turn.session.totals if self.turn.session else Usage()
+        self._transcript = Transcript(self.provider, launch, earlier)
+        outcome = None
+        try:
+            with self.control.scope, self._limit.scope:
+                outcome = await self._attempt_in_some_session(launch)
+        finally:
+            self.control.outcome = evolve(
+                outcome or self._cut_short(),
+                seconds=self._limit.used,
+                started_as=self._started_as,
+                ended_background=self._ended_background,
+            )
+        return self.control.outcome
+
+    def _cut_short(self) -> Outcome:
+        so_far = evolve(self._transcript.outcome(None, "", complete=False), failure=None)
+        if not self._limit.scope.cancelled_caught:
+            return evolve(so_far, status="stopped", error="Stopped.")
+        limit = duration(self.turn.timeout)
+        reason = f"{self.provider.title} was stopped after {limit}, the time limit."
+        return evolve(so_far, status="timeout", error=reason)
+
+    async def _attempt_in_some_session(self, launch: Launch) -> Outcome:
+        why: FailureKind | None = "unknown_session"
+        if not launch.resume or self.provider.can_resume(launch):
+            outcome = await self._attempt()
+            why = outcome.failure
+            if why not in _SESSION_FAILURES:
                 return outcome
-        log.info("%s no longer has session %s; starting anew", provider.name, launch.resume)
-        transcript = Transcript(provider, _new_session(provider, launch), Usage())
-        return evolve(await execute(transcript, on_event), session_lost=True)
-    partial = transcript.outcome(None, "")
-    if clock.cancelled_caught:
-        reason = f"{provider.title} was stopped after {duration(turn.timeout)}, the time limit."
-        return evolve(partial, status="timeout", error=reason)
-    return evolve(partial, status="stopped", error="Stopped.")
+            if outcome.tool_ran or not launch.resume:  # It may have acted, so it is not rerun.
+                return evolve(outcome, session=None, session_lost=why if launch.resume else None)
+        log.info("%s cannot resume %s (%s); starting anew", self.provider.name, launch.resume, why)
+        self._transcript = Transcript(self.provider, self._in_new_session(launch), Usage())
+        outcome = await self._attempt()
+        if outcome.failure == "unusable_session":  # So the fault is in the prompt.
+            return evolve(outcome, session=None)
+        return evolve(outcome, session_lost=why)
 
-
-async def run_background(env: Env, turn: Turn, kind: str, name: str) -> Outcome:
-    """Run a turn for a job or beat: wait for a slot, and record what it spent.
-
-    Work started from inside a turn or run borrows that one's slot, or the two could deadlock.
-    """
-    if env.config.agent.daily_budget_usd is not None:
-        turn = evolve(turn, structured=True)  # A batch run does not say what it cost.
-    async with AsyncExitStack() as stack:
-        if env.caller.is_operator:
-            await stack.enter_async_context(env.slots.hold(chat=False))
-        outcome = await run_turn(env, turn)
-    await env.db.insist(store.record_usage, kind, name, turn.workspace, outcome)
-    return outcome
-
-
-def _launch(env: Env, provider: Provider, turn: Turn) -> Launch:
-    config = env.config
-    settings, agent = config.provider(provider.name), config.effective(turn.agent)
-    if agent != turn.agent:
-        log.info("Effort %s is clamped to %s for %s", turn.agent.effort, agent.effort, agent.model)
-    variables = env.child_env(turn.workspace, turn.variables)
-    launch = Launch(
-        agent,
-        os.path.expanduser(settings.path or provider.name),
-        config.args_for(turn.workspace, provider.name),
-        turn.prompt.replace("\0", ""),
-        turn.cwd or env.home.workspace(turn.workspace),
-        {name: value for name, value in variables.items() if name not in settings.withhold},
-        turn.structured,
-        tools=[str(env.home.bin / "enso"), "mcp"],
-    )
-    return (
-        evolve(launch, resume=turn.session.id) if turn.session else _new_session(provider, launch)
-    )
-
-
-def _new_session(provider: Provider, launch: Launch) -> Launch:
-    ours = provider.assigns_session and launch.structured
-    return evolve(launch, resume=None, assign=str(uuid.uuid4()) if ours else None)
-
-
-async def run_once(transcript: Transcript, on_event: OnEvent | None) -> Outcome:
-    provider, launch = transcript.provider, transcript.launch
-
-    def on_line(raw: bytes) -> None:
-        for event in parse_line(provider, raw):
-            transcript.add(event)
-            if on_event is not None:
-                on_event(event)
-
-    log.info("Running %s in %s", launch.agent, launch.cwd)
-    try:
-        command = provider.command(launch)
-        finished = await processes.run(
-            command.argv,
-            cwd=launch.cwd,
-            env=launch.env | command.env,
-            stdin=command.stdin,
-            on_line=on_line if launch.structured else None,
+    def _launch(self) -> Launch:
+        env = self.env
+        turn = self.turn
+        config = env.config
+        settings = config.provider(self.provider.name)
+        agent = effective(config, turn.agent)
+        if agent != turn.agent:
+            log.info("Effort %s is clamped to %s for %s", turn.agent.effort, agent.effort, agent.model)
+        variables = env.child_env(turn.workspace, turn.variables)
+        cwd = env.home.workspace(turn.workspace)
+        asks = self.approver is not None and self.approver.wants_requests
+        launch = Launch(
+            agent,
+            os.path.expanduser(settings.path or self.provider.name),
+            config.args_for(turn.workspace, self.provider.name),
+            turn.prompt.replace("\0", ""),
+            cwd,
+            {name: value for name, value in variables.items() if name not in settings.withhold},
+            structured=turn.structured or asks or not self.provider.runs_once,
+            tools=[str(env.home.bin / "enso"), "mcp"],
+            extra_folders=[path for path in own_folders(env.home, variables) if path != cwd],
+            asks=asks,
+            guarded=config.agent.guard,
+            tool_seconds=config.agent.approval_timeout + CONSENT_MARGIN if config.agent.guard else 0,
         )
-    except processes.CannotStart as error:
-        transcript.add(Failed(error.reason, "missing"))
-        return transcript.outcome(None, "")
-    except EnsoError as error:
-        transcript.add(Failed(str(error), "other"))
-        return transcript.outcome(None, "")
-    if not launch.structured:
-        transcript.add(Said(finished.stdout))
-    if finished.exit_code:
-        log.warning("%s exited %d: %s", provider.name, finished.exit_code, finished.stderr[-2000:])
-    return transcript.outcome(finished.exit_code, finished.stderr or finished.stdout)
+        if turn.session:
+            return evolve(launch, resume=turn.session.id)
+        return self._in_new_session(launch)
+
+    def _in_new_session(self, launch: Launch) -> Launch:
+        if self.provider.assigns_session and launch.structured:
+            return evolve(launch, resume=None, assign=str(uuid.uuid4()))
+        return evolve(launch, resume=None)
+
+    async def _attempt(self) -> Outcome:
+        """Run the turn in the conversation's warm process, or else in a new one."""
+        pool = self.env.part(ProcessPool)
+        continuity = self.turn.continuity
+        if pool is None or continuity is None:
+            return await self._attempt_alone()
+        launch = self._transcript.launch
+        fixed = self._fixed_at_start(launch)
+        had_background = pool.has_background(continuity.key)
+        process = await pool.take(continuity.key, fixed, launch.resume)
+        if process is not None:
+            heard = process.protocol.lines_heard
+            outcome = await self._take_turn(process)
+            if process.protocol.lines_heard == heard:  # It had died, and never saw the prompt.
+                self._transcript.failure = None
+                process = None
+        if process is None:
+            self._ended_background |= had_background
+            process = self._new_process(stays_warm=continuity.warm_seconds > 0)
+            await pool.start(process)
+            outcome = await self._take_turn(process)
+        pool.keep(process, fixed, outcome, continuity, self.env.config.agent)
+        return outcome
+
+    async def _attempt_alone(self) -> Outcome:
+        """Nothing outlives this turn, since what follows a run may depend on its having stopped."""
+        process = self._new_process(stays_warm=False)
+        async with trio.open_nursery() as nursery:
+            # Shielded, so that a cancelled turn can still be wound up through its pipes.
+            nursery.start_soon(_run_shielded, process)
+            try:
+                outcome = await self._take_turn(process)
+            finally:
+                process.close()
+        if process.protocol.takes_more_turns or process.exit_code is None:
+            return outcome
+        return evolve(outcome, exit_code=process.exit_code)
+
+    def _new_process(self, *, stays_warm: bool) -> AgentProcess:
+        launch = self._transcript.launch
+        protocol = self._protocol(launch, stays_warm)
+        if not protocol.can_assign_session:
+            self._transcript.launch = evolve(launch, assign=None)
+        log.info("Running %s in %s", launch.agent, launch.cwd)
+        identity = CallingAgent(launch.tool_env, provider=self.provider.name)
+        identity.has_acted = not launch.structured  # A batch run does not say when it does.
+        return AgentProcess(protocol, identity, self.env.agents)
+
+    def _protocol(self, launch: Launch, stays_warm: bool) -> Protocol:
+        if launch.asks or stays_warm or not self.provider.runs_once:
+            try:
+                live = self.provider.live(launch)
+                if live is not None:
+                    return live
+            except UnsupportedFlag as flag:
+                title = self.provider.title
+                log.warning("%s cannot run live with %s: no approvals or steering", title, flag)
+        launch = evolve(launch, asks=False)
+        return OneShot(self.provider, launch) if launch.structured else Batch(self.provider, launch)
+
+    async def _take_turn(self, process: AgentProcess) -> Outcome:
+        transcript = self._transcript
+        protocol = process.protocol
+
+        def tell(event: Event) -> None:
+            transcript.add(event)
+            self._note(event, process)
+
+        async def relay(call: ToolCall, answer: OnDecision) -> None:
+            assert self.approver is not None
+            process.identity.has_acted = True
+            with self._limit.paused():
+                answer(await self.approver.decide(call))
+
+        def ask(call: ToolCall, answer: OnDecision) -> None:
+            if self.approver is None or questions.cancel_scope.cancel_called:
+                TurnListener().ask(call, answer)
+            else:
+                questions.start_soon(relay, call, answer)
+
+        with suppress(KeyError):
+            self._started_as = int(protocol.launch.env[TURN_ID])
+        self.control.process = process
+        async with trio.open_nursery() as questions:
+            with process.identity.in_turn(transcript.launch.tool_env, self._consent):
+                listener = TurnListener(tell, ask, self.control.underway)
+                has_result = await process.take_turn(transcript.launch.prompt, listener)
+            self.control.process = None
+            questions.cancel_scope.cancel()
+        if has_result:
+            return transcript.outcome(0, "")
+        if protocol.takes_more_turns and not transcript.failure and not process.exit_code:
+            transcript.add(Failed("it exited in the middle of the turn", "other"))
+        last_words = process.stderr.text
+        if process.exit_code:
+            log.warning("%s exited %d: %s", self.provider.name, process.exit_code, last_words[-2000:])
+        if isinstance(protocol, Batch):
+            last_words = last_words or protocol.stdout.text
+        return transcript.outcome(process.exit_code, last_words)
+
+    def _note(self, event: Event, process: AgentProcess) -> None:
+        match event:
+            case ToolUsed():
+                process.identity.has_acted = True
+            case BackgroundCommands(count):
+                process.background_commands = count
+            case Refused(call) if self.approver is not None:
+                self.approver.note_refusal(call)
+        if self.on_event is not None:
+            self.on_event(event)
+
+    async def _consent(self, request: ConsentRequest) -> str | None:
+        if self.approver is None:
+            return "Nobody can be asked."
+        with self._limit.paused():
+            decision = await self.approver.consent(request)
+        return None if decision.allowed else decision.reason
+
+    def _fixed_at_start(self, launch: Launch) -> object:
+        """A process cannot change its flags or environment, and reads its instructions once."""
+        env = {name: value for name, value in launch.env.items() if name != TURN_ID}
+        edited = []
+        for root in (self.env.home.root, launch.cwd):
+            for name in ("AGENTS.md", "skills"):
+                with suppress(OSError):
+                    edited.append(Path(root, name).stat().st_mtime_ns)
+        fixed = evolve(launch, prompt="", env=env, resume=None, assign=None)
+        return fixed, edited, self.env.config.memory.enabled
 
 
-def parse_line(provider: Provider, raw: bytes) -> list[Event]:
-    """A line's events. CLIs print banners and change shapes, and neither should end a turn."""
-    try:
-        line = json.loads(raw) if raw.lstrip().startswith(b"{") else {}
-        return list(provider.events(line))
-    except MISSHAPEN:
-        log.debug("Unreadable line from %s: %r", provider.name, raw[:200])
-        return []
+async def _run_shielded(process: AgentProcess) -> None:
+    with trio.CancelScope(shield=True):
+        await process.run()

@@ -10,7 +10,7 @@ from enso.providers.model import Outcome
 def record_usage(
     db: apsw.Connection, kind: str, name: str, workspace: str, outcome: Outcome
 ) -> None:
-    if outcome.trouble == "missing":
+    if outcome.failure == "missing":
         return
     agent = outcome.agent
     db.execute(

@@ -4,11 +4,16 @@ from typing import assert_never
 
 from attrs import Factory, astuple, define
 
-from enso.core.redact import redact
+from enso.core.redact import hide_secrets
 from enso.providers.base import Launch, Provider
+from enso.providers.failures import classify, explain
 from enso.providers.model import (
+    BackgroundCommands,
     Event,
     Failed,
+    FailureKind,
+    FailureSignalled,
+    Finished,
     Outcome,
     Refused,
     Retrying,
@@ -16,15 +21,61 @@ from enso.providers.model import (
     Session,
     SessionSeen,
     Spent,
+    SpentSoFar,
     ToolUsed,
     Usage,
     Working,
 )
-from enso.providers.trouble import diagnose, explain
 
 MAX_REPLY = 1024 * 1024  # Characters.
-# What reading a message of an unexpected shape can raise.
-MISSHAPEN = (ValueError, TypeError, KeyError, AttributeError, RecursionError)
+MAX_NARRATION = 200
+
+
+def is_narration(text: str) -> bool:
+    """Whether a message before a tool call only announces it, as "Let me look." does."""
+    return len(text) <= MAX_NARRATION and "\n" not in text
+
+
+@define
+class Answer:
+    """The agent's messages, less the narration between its tool calls."""
+
+    _kept: list[str] = Factory(list)  # The substance from before the last tool call.
+    _latest: list[str] = Factory(list)  # All since then.
+    _last: str = ""
+    _size: int = 0
+
+    def add(self, said: Said) -> None:
+        text = said.text.strip()
+        if not text or self._size > MAX_REPLY:
+            return
+        if said.summary and self._repeats(text):
+            return
+        self._latest.append(text)
+        self._last = text
+        self._size += len(text)
+
+    def tool_called(self) -> None:
+        for text in self._latest:
+            if is_narration(text):
+                self._size -= len(text)
+            else:
+                self._kept.append(text)
+        self._latest = []
+
+    def text(self, *, complete: bool) -> str:
+        """If a `complete` turn had nothing but narration, its last words are all there is."""
+        whole = "\n\n".join(self._kept + self._latest)
+        if complete and not whole:
+            return self._last
+        if len(whole) > MAX_REPLY:
+            return f"{whole[:MAX_REPLY]}\n\n(Cut at {MAX_REPLY:,} characters.)"
+        return whole
+
+    def _repeats(self, summary: str) -> bool:
+        """A result is the last message, or the last few joined in some way."""
+        said = "".join("".join(self._kept + self._latest).split())
+        return summary == self._last or said.endswith("".join(summary.split()))
 
 
 @define
@@ -32,76 +83,91 @@ class Transcript:
     provider: Provider
     launch: Launch
     earlier: Usage  # The session's running totals before this turn.
-    text: str = ""
     failure: Failed | None = None
-    _ids: set[str] = Factory(set)
-    _step: Usage = Usage()
+    _answer: Answer = Factory(Answer)
+    _signalled: FailureKind | None = None
+    _session_ids: set[str] = Factory(set)
+    _steps: Usage = Usage()
     _totals: Usage | None = None
+    _unsettled: dict[str, Usage] = Factory(dict)
     _tool_ran: bool = False
-    _refused: set[str] = Factory(set)
 
     def add(self, event: Event) -> None:
         match event:
             case SessionSeen(session):
-                self._ids.add(session)
-            case Said(text, after):
-                self.text = f"{self.text}\n\n{text}".strip() if after else text
-                if len(self.text) > MAX_REPLY:
-                    self.text = f"{self.text[:MAX_REPLY]}\n\n(Cut at {MAX_REPLY:,} characters.)"
+                self._session_ids.add(session)
+            case Said():
+                self._answer.add(event)
             case ToolUsed():
                 self._tool_ran = True
-            case Refused(tool):
-                self._refused.add(tool)
+                self._answer.tool_called()
             case Spent(step, totals):
-                self._step += step
+                self._steps += step
                 self._totals = totals
+                if any(astuple(step)):
+                    self._unsettled.clear()
+            case SpentSoFar(request, usage):
+                self._unsettled[request] = usage
+            case FailureSignalled(kind):
+                self._signalled = kind
             case Failed():
                 self.failure = event
-            case Working() | Retrying():
+            case Working() | Retrying() | Refused() | BackgroundCommands() | Finished():
                 pass
             case _:
                 assert_never(event)
 
-    def outcome(self, exit_code: int | None, stderr: str) -> Outcome:
-        """The outcome of a turn that ran to its end."""
-        session, breach = self._session()
+    def outcome(self, exit_code: int | None, stderr: str, *, complete: bool = True) -> Outcome:
+        """The outcome of the events so far, as if the turn had ended with them."""
+        session_id, breach = self._session()
         failure = breach or self.failure
         if failure is None and exit_code:
             last_words = "\n".join(stderr.strip().splitlines()[-3:])
             failure = Failed(last_words or f"it exited with status {exit_code}")
-        trouble = (failure.trouble or diagnose(failure.detail)) if failure else None
-        totals = self._totals or Usage()
+        kind = None
+        error = ""
+        if failure is not None:
+            kind = classify(failure, self._signalled)
+            error = explain(self.provider, kind, failure.detail)
+        text = self._answer.text(complete=complete and failure is None)
         return Outcome(
             self.launch.agent,
             "error" if failure else "ok",
-            text=redact(self.text.strip()).encode(errors="replace").decode(),
-            error=explain(self.provider, trouble, failure.detail) if failure and trouble else "",
-            trouble=trouble,
-            session=Session(session, self._running_totals()) if session else None,
-            usage=self._step + totals.since(Usage() if self._replaced else self.earlier),
+            text=hide_secrets(text).encode(errors="replace").decode(),
+            error=error,
+            failure=kind,
+            session=Session(session_id, self._running_totals()) if session_id else None,
+            usage=self._usage(),
             exit_code=exit_code,
             tool_ran=self._tool_ran,
-            refused=tuple(sorted(self._refused)),
-            session_lost=self._replaced and not breach,
+            session_lost="unknown_session" if self._replaced and not breach else None,
         )
 
     @property
     def _replaced(self) -> bool:
-        return bool(self.launch.resume and self._ids - {self.launch.resume})
+        """Whether the CLI started a new session by itself, instead of resuming."""
+        return bool(self.launch.resume and self._session_ids - {self.launch.resume})
+
+    def _usage(self) -> Usage:
+        before = Usage() if self._replaced else self.earlier
+        growth = (self._totals or Usage()).since(before)
+        return sum(self._unsettled.values(), self._steps + growth)
 
     def _running_totals(self) -> Usage:
+        totals = self.earlier
         # A failed turn reports zeros, which must not be taken for a reset counter.
-        totals = self._totals if self._totals and any(astuple(self._totals)) else self.earlier
-        # OpenCode prices steps when run once and the session when live, so the two must add up.
-        return totals + Usage(cost_usd=self._step.cost_usd)
+        if self._totals and any(astuple(self._totals)):
+            totals = self._totals
+        # A CLI may price steps when run once and the session when live, so the two must add up.
+        return totals + Usage(cost_usd=self._steps.cost_usd)
 
     def _session(self) -> tuple[str | None, Failed | None]:
         """The id to keep, or how the CLI broke its identifier contract."""
-        if not self._ids:
+        if not self._session_ids:
             return self.launch.resume, None
-        if len(self._ids) > 1:
+        if len(self._session_ids) > 1:
             return None, Failed("it reported more than one session id", "protocol")
-        (seen,) = self._ids
+        (seen,) = self._session_ids
         if not self.provider.session_id.fullmatch(seen):
             return None, Failed(f"{seen[:60]!r} is not a valid session id", "protocol")
         ours = self.launch.assign or self.launch.resume

@@ -1,8 +1,9 @@
 """Ticks on the wall clock's minute, and states the service's readiness in daemon.json."""
 
+from enso.core.times import now
+from enso.operations.wakeups import ConfigChanged, RestartRequested, Tick
 import logging
 import os
-import time
 from contextlib import suppress
 
 import trio
@@ -14,39 +15,56 @@ from enso.operations import Env
 from enso.upkeep.model import Daemon
 
 JUMP = 5.0  # Seconds by which the wall clock may stray from the monotonic one unremarked.
+GATE_POLL = 0.1  # Seconds between looks at the gate while an update holds it closed.
 log = logging.getLogger(__name__)
 
 
 async def run_clock(env: Env) -> None:
-    """Look at the clock each second: one long sleep would miss a suspend or a clock change."""
-    minute, was_open, stated, problem = None, True, None, None
-    skew = time.time() - time.monotonic()
+    """Send the ticks, and watch config.json and the update gate, until cancelled."""
+    last_minute = None
+    was_open = True
+    last_state = None
+    last_problem = None
+    skew = _skew()
     try:
         while True:
-            wall = time.time()
-            if abs(jump := wall - time.monotonic() - skew) > JUMP:
-                log.warning("The clock moved by %+.0f s: the machine slept, or it was set.", jump)
+            jump = _skew() - skew
             skew += jump
+            if abs(jump) > JUMP:
+                log.warning("The clock moved by %+.0f s: the machine slept, or it was set.", jump)
+
             is_open = env.admission.is_open
             state = (is_open, list(env.admission.accepted))
-            if state != stated:
+            if state != last_state:
                 with suppress(OSError):
-                    _state(env, *state)
-                    stated = state
-            if wall // 60 != minute or is_open > was_open:
+                    _write_state(env, *state)
+                    last_state = state
+
+            minute = now().timestamp() // 60
+            if minute != last_minute or (is_open and not was_open):
                 env.source.current()
-                env.changed("tick")
-            if str(env.source.problem) != problem:
-                env.changed("upkeep")
+                env.wakeups.send(Tick())
+            problem = str(env.source.problem or "")
+            if last_problem not in (None, problem):
+                env.wakeups.send(ConfigChanged())
             if not is_open and env.admission.is_sealed:
-                env.changed("sealed")
-            minute, was_open, problem = wall // 60, is_open, str(env.source.problem)
-            await trio.sleep(1 - time.time() % 1 if is_open else 0.1)
+                env.wakeups.send(RestartRequested())
+            last_minute = minute
+            last_problem = problem
+            was_open = is_open
+
+            every = env.clock.look_every if is_open else GATE_POLL
+            await trio.sleep(every - now().timestamp() % every)
     finally:
         env.home.daemon.unlink(missing_ok=True)
 
 
-def _state(env: Env, admitting: bool, accepted: list[str]) -> None:
+def _skew() -> float:
+    """How far the wall clock is from the monotonic one. It changes only when one of them jumps."""
+    return now().timestamp() - trio.current_time()
+
+
+def _write_state(env: Env, admitting: bool, accepted: list[str]) -> None:
     daemon = Daemon(os.getpid(), lineage.myself(), version(), env.mode, True, admitting, accepted)
     # Not synced: it means nothing once this process is gone, and the loop must not wait on a disk.
     draft = env.home.daemon.with_suffix(".draft")

@@ -1,5 +1,7 @@
 """The control socket, through which the CLI, the tools and the terminal reach the service."""
 
+import socket
+import sys
 import json
 from contextlib import aclosing, nullcontext, suppress
 from typing import Any, Never
@@ -15,6 +17,9 @@ from enso.core.processes import lines
 from enso.operations import Env, answer, find
 
 MAX_REQUEST = 16 * 1024 * 1024  # Room for a 1 MiB text however JSON escapes it.
+_SOL_LOCAL = 0
+_LOCAL_PEERPID = 2
+_BAD_CONNECTION = (trio.BrokenResourceError, EnsoError, ValueError, RecursionError, StopAsyncIteration)
 
 
 @define
@@ -29,7 +34,8 @@ class Control(Actor[Never]):
         with address(path) as name:
             await sock.bind(name)
         sock.listen(128)
-        ctx.spawn(self._listen, trio.SocketListener(sock), ctx)
+        # Unlike a plain accept loop, this outlasts a shortage of file descriptors.
+        ctx.spawn(trio.serve_listeners, self._serve, [trio.SocketListener(sock)])
 
     async def receive(self, message: Never, ctx: Context[Never]) -> None:
         """It has no messages, only connections."""
@@ -37,14 +43,9 @@ class Control(Actor[Never]):
     async def stop(self, ctx: Context[Never]) -> None:
         self.env.home.socket.unlink(missing_ok=True)
 
-    async def _listen(self, listener: trio.SocketListener, ctx: Context[Never]) -> None:
-        async with listener:
-            while True:
-                ctx.spawn(self._serve, await listener.accept())
-
     async def _serve(self, stream: trio.SocketStream) -> None:
         async with stream:
-            with suppress(trio.BrokenResourceError, EnsoError, ValueError, StopAsyncIteration):
+            with suppress(*_BAD_CONNECTION):
                 async with aclosing(lines(stream, MAX_REQUEST)) as received:
                     request = json.loads(await anext(received))
                 if isinstance(request, dict):
@@ -65,16 +66,29 @@ class Control(Actor[Never]):
                 await write(to_json({"event": event}, self.env.config.zone))
 
         env = evolve(self.env, emit=emit)
+        pid = _peer_pid(stream)
         if not watches:
             with env.admission.working(f"operation {name}"):
-                line = await answer(request, env)
+                line = await answer(request, env, pid)
             return await write(line)
         line = ""
         async with trio.open_nursery() as nursery:
             nursery.start_soon(_cancel_on_hangup, stream, nursery.cancel_scope)
-            line = await answer(request, env)
+            line = await answer(request, env, pid)
             nursery.cancel_scope.cancel()
         return await write(line) if line else None
+
+
+def _peer_pid(stream: trio.SocketStream) -> int:
+    """The process at the other end, as the kernel knows it. It is -1 if the kernel will not say."""
+    if sys.platform == "darwin":
+        level, option, size = _SOL_LOCAL, _LOCAL_PEERPID, 4
+    else:
+        level, option, size = socket.SOL_SOCKET, socket.SO_PEERCRED, 12
+    try:
+        return int.from_bytes(stream.getsockopt(level, option, size)[:4], sys.byteorder) or -1
+    except OSError:
+        return -1
 
 
 def _watches(name: str) -> bool:

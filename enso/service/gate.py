@@ -14,7 +14,7 @@ from enso.core.locks import locked
 from enso.home.paths import Home
 from enso.home.version import version
 from enso.operations.admission import Admission
-from enso.upkeep.errands import send_recovery
+from enso.upkeep.detached import send_recovery
 from enso.upkeep.runtime import Runtime
 
 RECOVERY_INTERVAL = 60.0

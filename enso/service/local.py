@@ -1,5 +1,7 @@
 """Carrying out one operation in the calling process, when no service is running."""
 
+from enso.wiring import open_env
+import os
 import json
 import signal
 import threading
@@ -48,7 +50,7 @@ def _carry_out(home: Home, request: dict[str, Any], on_event: OnEvent | None) ->
             on_event(json.loads(to_json(event)))
 
     async def main() -> str:
-        env = evolve(Env.open(home, "command"), emit=emit)
+        env = evolve(open_env(home, "command"), emit=emit)
         with suppress(EnsoError):
             env.source.current()  # Learns the tokens, so that they are redacted.
         async with AsyncExitStack() as stack:
@@ -67,7 +69,7 @@ def _carry_out(home: Home, request: dict[str, Any], on_event: OnEvent | None) ->
 async def _until_signalled(request: dict[str, Any], env: Env) -> str:
     """A signal cancels the operation, so that it ends its processes and closes its rows."""
     if threading.current_thread() is not threading.main_thread():
-        return await answer(request, env)
+        return await answer(request, env, os.getpid())
     line = to_json({"error": "Interrupted.", "hint": ""})
     with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM, signal.SIGHUP) as signals:
         async with trio.open_nursery() as nursery:
@@ -77,6 +79,6 @@ async def _until_signalled(request: dict[str, Any], env: Env) -> str:
                 nursery.cancel_scope.cancel()
 
             nursery.start_soon(cancel_on_signal)
-            line = await answer(request, env)
+            line = await answer(request, env, os.getpid())
             nursery.cancel_scope.cancel()
     return line

@@ -1,5 +1,6 @@
 """What the service says of itself."""
 
+from enso.operations import ROUTINE
 import os
 from datetime import datetime
 
@@ -12,7 +13,8 @@ from enso.jobs.overview import last_tick
 from enso.operations import Env, Nothing, operation
 from enso.outbox import store as outbox
 from enso.transports.base import Health
-from enso.transports.hub import REMOTE, Transports
+from enso.transports.catalog import PLATFORMS
+from enso.transports.hub import Transports
 
 
 @frozen
@@ -29,7 +31,7 @@ class Status:
     last_tick: datetime | None = None
 
 
-@operation("service.status", watches=True)
+@operation("service.status", effect=ROUTINE, watches=True)
 async def status(request: Nothing, env: Env) -> Status:
     turns, waiting = await env.db.read(lambda db: (chat.backlog(db), outbox.undelivered(db)))
     tick = await env.db.read(last_tick)
@@ -57,7 +59,7 @@ def _with_receivers(tree: Snapshot, health: dict[str, Health]) -> Snapshot:
     """A receiver's task also runs while it waits for a token or a network, so say which it is."""
 
     def described(node: Snapshot) -> Snapshot:
-        if node.name not in REMOTE or node.state != "running":
+        if node.name not in PLATFORMS or node.state != "running":
             return node
         if node.name not in health:
             return evolve(node, state="not configured")

@@ -1,5 +1,8 @@
 """Running the service: as `enso serve`, or inside `enso chat`."""
 
+from enso.wiring import open_env
+from enso.operations.wakeups import RestartRequested
+from enso.runs.lifecycle import end_orphans
 import logging
 import signal
 import threading
@@ -12,7 +15,7 @@ import trio
 
 from actors import GaveUp, running
 from enso.chat.router import Chat
-from enso.config.check import remarks
+from enso.settings.check import remarks
 from enso.config.file import config_text
 from enso.core import lineage, processes
 from enso.core.errors import EnsoError
@@ -39,7 +42,7 @@ class AlreadyRunning(EnsoError):
 async def service(env: Env, *, trial: bool = False) -> AsyncIterator[None]:
     """Run the tree during the block, as the home's only service."""
     home = env.home
-    with locked(home.service_lock) as ours:
+    with locked(home.service_lock) as ours, env.clock.in_use():
         if not ours or (env.admission.is_sealed and not trial):
             raise AlreadyRunning(
                 f"Enso is already running for {home.root}.", hint="See it: enso status"
@@ -49,7 +52,7 @@ async def service(env: Env, *, trial: bool = False) -> AsyncIterator[None]:
         if home.config.exists():
             home.offline.unlink(missing_ok=True)
             install_bundled_jobs(home, env.config)
-        if reaped := await processes.end_all(partial(lineage.orphans, str(home.root))):
+        if reaped := await end_orphans(env):
             log.warning("Ended %d processes left by an earlier run", reaped)
         log.info("Enso is starting (%s)", env.mode)
         try:
@@ -82,8 +85,7 @@ def serve(home: Home, *, debug: bool, echo: bool) -> bool:
 
 async def _until_stopped(env: Env) -> bool:
     again = trio.CancelScope()
-    for topic in ("restart", "sealed"):
-        env.on(topic, lambda _: again.cancel())
+    env.wakeups.on(RestartRequested, lambda _: again.cancel())
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
         async with service(env):
             for finding in remarks(env.home, env.config):
@@ -105,7 +107,7 @@ async def _finish_operations(env: Env) -> None:
 
 
 @contextmanager
-def beside(home: Home, mode: Mode) -> Iterator[None]:
+def service_in_thread(home: Home, mode: Mode) -> Iterator[None]:
     """Run the service on another thread during the block, for `enso chat` to attach to."""
     if not Admission(home).is_open and gate.outwait_update(home):
         raise AlreadyRunning("The service is back from its update.")
@@ -116,12 +118,12 @@ def beside(home: Home, mode: Mode) -> Iterator[None]:
         while not leave.is_set():
             env, restart = prepare(home, mode), trio.CancelScope()
             if mode == "chat":
-                env.on("restart", lambda _, scope=restart: scope.cancel())  # type: ignore[misc]
+                env.wakeups.on(RestartRequested, partial(_restart_unless_sealed, env, restart))
             async with service(env):
                 ready.set()
                 with restart:
                     await trio.to_thread.run_sync(leave.wait, abandon_on_cancel=True)
-                    await _see_guests_out(env)
+                    await _wait_for_other_terminals(env)
 
     def host() -> None:
         try:
@@ -143,7 +145,13 @@ def beside(home: Home, mode: Mode) -> Iterator[None]:
         thread.join()
 
 
-async def _see_guests_out(env: Env) -> None:
+def _restart_unless_sealed(env: Env, restart: trio.CancelScope, _: RestartRequested) -> None:
+    """An update restarts only the lasting service. One inside `enso chat` has old code."""
+    if not env.admission.is_sealed:
+        restart.cancel()
+
+
+async def _wait_for_other_terminals(env: Env) -> None:
     """Another `enso chat TEXT` may have attached to this service, and needs it for its reply."""
     chat = env.part(Chat)
     while chat and chat.awaited:  # noqa: ASYNC110
@@ -151,7 +159,7 @@ async def _see_guests_out(env: Env) -> None:
 
 
 def prepare(home: Home, mode: Mode, *, debug: bool = False, echo: bool = False) -> Env:
-    env = Env.open(home, mode)
+    env = open_env(home, mode)
     settings = env.config.logging
     level = "DEBUG" if debug else settings.level
     start_logging(home, level, settings.max_bytes, settings.backups, echo=echo)

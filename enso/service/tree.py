@@ -5,13 +5,15 @@ from functools import partial
 from actors import Child, Node, Ref, Supervisor, Task
 from enso.beats import actor as beats
 from enso.chat.router import Chat
-from enso.jobs import actor as jobs
+from enso.jobs import scheduler
+from enso.jobs.actor import JobActors
 from enso.operations import Env
 from enso.outbox import actor as outbox
 from enso.service.clock import run_clock
 from enso.service.control import Control
-from enso.tasks.actor import Board
-from enso.transports.hub import REMOTE, Transports
+from enso.tasks.board import Board
+from enso.transports.catalog import PLATFORMS
+from enso.transports.hub import Transports
 from enso.upkeep import actor as upkeep
 
 
@@ -27,8 +29,12 @@ def build(env: Env) -> Supervisor:
     ]
     if env.mode != "reply":  # It would end too soon for any background work to finish.
         board = env.provide(Board(env))
-        children += (board.branch(), jobs.branch(env, board), beats.branch(env), upkeep.branch(env))
+        jobs = env.provide(JobActors(env, board))
+        children.append(board.branch())
+        children.append(scheduler.branch(env, jobs))
+        children.append(beats.branch(env))
+        children.append(upkeep.branch(env))
     children.append(Task("clock", partial(run_clock, env)))
     if env.mode == "serve":
-        children += (Task(name, partial(transports.receive, name, chat)) for name in REMOTE)
+        children += (Task(name, partial(transports.receive, name, chat)) for name in PLATFORMS)
     return env.provide(Supervisor("enso", *children))

@@ -31,7 +31,7 @@ def try_out(home: Home) -> None:
     real = run.prepare(home, "serve")
     if not real.admission.is_sealed:
         raise EnsoError("A trial is a step of an update.", hint="Run: enso update apply")
-    env = evolve(real, source=_Disconnected(home))
+    env = evolve(real, source=_Disconnected(home, real.source.format))
 
     async def main() -> list[str]:
         Transports(real).health()  # Builds each one, without connecting it.

@@ -1,5 +1,7 @@
 """Listing, showing and installing skills."""
 
+from enso.operations import ROUTINE
+from enso.operations import needs_consent
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -50,14 +52,14 @@ class Installed:
     receipts: list[Receipt]  # Those of its requirements, then its own.
 
 
-@operation("skills.list", needs_db=False)
+@operation("skills.list", effect=ROUTINE, needs_db=False)
 async def list_skills(request: ListSkills, env: Env) -> list[Skill]:
     if request.workspace or request.all:
         return await trio.to_thread.run_sync(find_skills, env.home, request.workspace)
     return await trio.to_thread.run_sync(home_skills, env.home)
 
 
-@operation("skills.show", needs_db=False)
+@operation("skills.show", effect=ROUTINE, needs_db=False)
 async def show(request: Show, env: Env) -> dict[str, Any]:
     """Of several with the name, the one that the caller's workspace sees first."""
     skills = await trio.to_thread.run_sync(find_skills, env.home, request.workspace)
@@ -71,7 +73,7 @@ async def show(request: Show, env: Env) -> dict[str, Any]:
     )
 
 
-@operation("skills.available", needs_db=False)
+@operation("skills.available", effect=ROUTINE, needs_db=False)
 async def available(request: Nothing, env: Env) -> list[Available]:
     return [
         Available(name, offer.description, offer.requires, (env.home.skills / name).is_dir())
@@ -79,7 +81,7 @@ async def available(request: Nothing, env: Env) -> list[Available]:
     ]
 
 
-@operation("skills.install", needs_db=False)
+@operation("skills.install", effect=needs_consent("Install a skill"), needs_db=False)
 async def install(request: Install, env: Env) -> Installed:
     env.home.require()
     name, pinned = request.name.lower(), await _pin(env)

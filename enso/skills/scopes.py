@@ -1,5 +1,6 @@
 """Finding the skills an agent can see: its workspace's, the home's and the user's own."""
 
+from enso.providers.catalog import PROVIDERS
 import os
 from collections.abc import Iterator
 from contextlib import suppress
@@ -91,16 +92,6 @@ def _directories(folder: Path) -> list[Path]:
 
 
 def _user_folders() -> Iterator[Path]:
-    def configured(variable: str, default: str) -> Path:
-        return Path(os.path.expanduser(os.environ.get(variable) or default))
-
-    yield configured("CLAUDE_CONFIG_DIR", "~/.claude") / "skills"
-    yield configured("CODEX_HOME", "~/.codex") / "skills"
-    for name in (".agents", ".grok", ".gemini/config"):
-        yield Path.home() / name / "skills"
-    for opencode in (
-        configured("XDG_CONFIG_HOME", "~/.config") / "opencode",
-        Path.home() / ".opencode",
-        configured("OPENCODE_CONFIG_DIR", "~/.opencode"),
-    ):
-        yield from (opencode / "skill", opencode / "skills")
+    yield Path.home() / ".agents" / "skills"
+    for provider in PROVIDERS:
+        yield from provider.skill_folders()

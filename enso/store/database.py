@@ -1,5 +1,7 @@
 """The persistence actor, and the handle through which everyone else uses it."""
 
+from enso.core.times import Clock, SYSTEM_CLOCK
+from enso.store.wakeups import Wakeups, collecting
 import logging
 from collections.abc import Callable
 from pathlib import Path
@@ -54,8 +56,10 @@ class Database:
     thread for idleness.
     """
 
-    def __init__(self, path: Path, *, inline: bool = False) -> None:
+    def __init__(self, path: Path, *, clock: Clock = SYSTEM_CLOCK, inline: bool = False) -> None:
         self.path = path
+        self.clock = clock
+        self.wakeups = Wakeups()
         self.trouble: str | None = None  # Why writes are failing or waiting just now.
         self._inline = inline
         self._ref: Ref[Write] = Ref("persistence")
@@ -69,12 +73,12 @@ class Database:
     async def write(self, fn: StoreFunction[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
         """Run `fn` in one transaction and return after the commit; if it raises, nothing changes.
 
-        Cancelling stops the wait, not the write.
+        Cancelling stops the wait, not the write, and its wake-ups are still sent.
         """
         return await self.maintain(lambda db: _transact(db, lambda db: fn(db, *args, **kwargs)))
 
-    async def insist(self, fn: StoreFunction[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
-        """`write`, retried until the disk takes it: for results that exist nowhere else."""
+    async def write_with_retry(self, fn: StoreFunction[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
+        """Like `write`, but tried until the disk takes it, for results that exist nowhere else."""
         while True:
             try:
                 return await self.write(fn, *args, **kwargs)
@@ -106,7 +110,10 @@ class Database:
             raise StorageError(error) from None
 
     async def _off_loop(self, work: Callable[[], R]) -> R:
-        return work() if self._inline else await trio.to_thread.run_sync(work)
+        with self.clock.in_use():
+            if self._inline:
+                return work()
+            return await trio.to_thread.run_sync(work)
 
 
 def _transact(db: apsw.Connection, work: Work[R], kind: str = "IMMEDIATE") -> R:
@@ -122,27 +129,38 @@ def _transact(db: apsw.Connection, work: Work[R], kind: str = "IMMEDIATE") -> R:
 
 @define
 class Persistence(Actor[Write]):
-    """Owns the one write connection. A store function's error goes to its caller."""
+    """Owns the one write connection, and sends each commit's wake-ups.
+
+    A store function's error goes to its caller.
+    """
 
     handle: Database
     _db: apsw.Connection = field(init=False)
 
     async def start(self, ctx: Context[Write]) -> None:
-        self._db = await self._patiently(lambda: open_writer(self.handle.path))
+        self._db = await self._outwaiting_locks(lambda: open_writer(self.handle.path))
         ctx.resources.callback(self._close)
 
     async def receive(self, message: Write, ctx: Context[Write]) -> None:
+        def work() -> tuple[Any, list[object]]:
+            with collecting() as wakeups:
+                return message.work(self._db), wakeups
+
         try:
-            message.reply.send(await self._patiently(lambda: message.work(self._db)))
+            result, wakeups = await self._outwaiting_locks(work)
         except Exception as error:
             message.reply.fail(error)
+            return
+        message.reply.send(result)
+        for wakeup in wakeups:
+            self.handle.wakeups.send(wakeup)
 
     def _close(self) -> None:
         while self.handle._idle_readers:
             self.handle._idle_readers.pop().close()
         self._db.close()
 
-    async def _patiently(self, work: Callable[[], R]) -> R:
+    async def _outwaiting_locks(self, work: Callable[[], R]) -> R:
         """Wait out a foreign lock for as long as it takes: agents open enso.db too."""
         while True:
             try:

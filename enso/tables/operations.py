@@ -1,5 +1,6 @@
 """Finding, reading and changing the owner's tables."""
 
+from enso.operations import ROUTINE
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
@@ -50,18 +51,18 @@ class Query(Exec):
     limit: int = store.ROWS
 
 
-@operation("tables.list")
+@operation("tables.list", effect=ROUTINE)
 async def list_tables(request: ListTables, env: Env) -> list[Table]:
     tables = await env.db.read(store.list_tables)
     return [table for table in tables if table.registered or request.all]
 
 
-@operation("tables.schema")
+@operation("tables.schema", effect=ROUTINE)
 async def schema(request: Named, env: Env) -> Schema:
     return await env.db.read(store.describe, request.name)
 
 
-@operation("tables.register")
+@operation("tables.register", effect=ROUTINE)
 async def register(request: Register, env: Env) -> Table:
     title, description = request.title.strip(), request.description.strip()
     if not description:
@@ -72,14 +73,14 @@ async def register(request: Register, env: Env) -> Table:
         return await env.db.write(store.register, request.name, title, description, request.sql)
 
 
-@operation("tables.unregister")
+@operation("tables.unregister", effect=ROUTINE)
 async def unregister(request: Named, env: Env) -> Named:
     if not await env.db.write(store.unregister, request.name):
         raise EnsoError(f"{request.name} is not registered.", hint="See: enso table list")
     return request
 
 
-@operation("tables.query")
+@operation("tables.query", effect=ROUTINE)
 async def query(request: Query, env: Env) -> Rows:
     """On a connection of its own, so that slow queries cannot use up the service's readers."""
     _check(request, LONGEST_QUERY)
@@ -93,7 +94,7 @@ async def query(request: Query, env: Env) -> Rows:
     return await trio.to_thread.run_sync(read)
 
 
-@operation("tables.exec")
+@operation("tables.exec", effect=ROUTINE)
 async def execute(request: Exec, env: Env) -> Executed:
     _check(request, LONGEST_EXEC)
     with _deferred_constraints():

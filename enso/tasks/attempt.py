@@ -1,5 +1,6 @@
 """One run's attempt at a stage: prepare, execute, judge, and accept or not."""
 
+import math
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,11 +9,11 @@ from attrs import define
 
 from enso.core.errors import EnsoError
 from enso.core.files import read_text
-from enso.jobs.model import Result
+from enso.runs.model import Result
 from enso.jobs.stages import StageRun
 from enso.tasks import claims, prompt, store, worktrees
 from enso.tasks.checks import Verdict, judge
-from enso.tasks.hold import Hold
+from enso.tasks.held_claim import HeldClaim
 from enso.tasks.landing import land
 from enso.tasks.model import Block, Submission, Task
 
@@ -21,12 +22,12 @@ from enso.tasks.model import Block, Submission, Task
 class Attempt:
     """Unless it is cancelled, `perform` always ends the claim and says how the run went."""
 
-    hold: Hold
+    held: HeldClaim
     run: StageRun
     _said: str = ""
 
     async def perform(self) -> Result:
-        hold = self.hold
+        held = self.hold
         try:
             try:
                 return await self._perform()
@@ -34,57 +35,58 @@ class Attempt:
                 raise
             except (EnsoError, OSError) as error:
                 return self._result(
-                    await hold.step(claims.halt, Block(hold.stage.name, str(error)))
+                    await held.step(claims.halt, Block(held.stage.name, str(error)))
                 )
         except claims.Revoked as error:
             return Result("error", self._said, str(error))
 
     async def _perform(self) -> Result:
-        hold = self.hold
-        tree = await worktrees.prepare(hold) if hold.in_worktree else None
-        if tree and hold.stage.integrate:
-            verdict = await land(hold, tree)
+        held = self.hold
+        tree = await worktrees.prepare(held) if held.in_worktree else None
+        if tree and held.stage.integrate:
+            verdict = await land(held, tree)
             landed = f"Landed {(verdict.candidate or '')[:12]} on {tree.base}."
-            return await self._conclude(verdict, f"{landed}\n{hold.task.handoff}".strip())
-        return await (self._command() if hold.stage.command else self._agent())
+            return await self._conclude(verdict, f"{landed}\n{held.task.handoff}".strip())
+        return await (self._command() if held.stage.command else self._agent())
 
     async def _agent(self) -> Result:
-        hold = self.hold
+        held = self.hold
         while True:
             # A submission that is there already was made before a restart or an approval.
-            ended = None if hold.task.submission else await self._turn()
-            if (submission := hold.task.submission) is None:
+            ended = None if held.task.submission else await self._turn()
+            if (submission := held.task.submission) is None:
                 assert ended is not None
                 return await self._no_handoff(ended)
             if submission.verb != "advance":
                 return await self._turn_back(submission)
-            if (verdict := await judge(hold)).result != "failed":
+            if (verdict := await judge(held)).result != "failed":
                 return await self._conclude(verdict, submission.message)
-            if (task := await hold.step(claims.reject, hold.stage, verdict.reason)).block:
+            if (task := await held.step(claims.reject, held.stage, verdict.reason)).block:
                 return self._result(task)
 
     async def _turn(self) -> Result:
-        hold, spent = self.hold, self.hold.task.spent
-        text, variables = await self._prompt(), {"ENSO_TASK_DIR": str(hold.directory)}
-        began = trio.current_time()
-        with trio.CancelScope() as budget:
-            if spent.repairs:
-                budget.deadline = began + hold.stage.repair_timeout - spent.repair_seconds
-            ended = await self.run.turn(text, variables=variables)
-        if budget.cancelled_caught:
+        held, spent = self.hold, self.hold.task.spent
+        text, variables = await self._prompt(), {"ENSO_TASK_DIR": str(held.directory)}
+        limit = math.inf
+        if spent.repairs:
+            limit = held.stage.repair_timeout - spent.repair_seconds
+        seconds_before = self.run.agent_seconds
+        ended = await self.run.turn(text, variables=variables, limit=limit)
+        seconds = self.run.agent_seconds - seconds_before
+        if ended.status == "timeout" and seconds >= limit:
             raise EnsoError(
-                f"The repair_timeout of {hold.stage.name} is spent.\n{hold.task.feedback}"
+                f"The repair_timeout of {held.stage.name} is spent.\n{held.task.feedback}"
             )
         self._said = ended.output
-        await hold.step(claims.end_turn, ended.status == "ok", trio.current_time() - began)
+        await held.step(claims.end_turn, ended.status == "ok", seconds)
         return ended
 
     async def _prompt(self) -> str:
         """The whole of it for a repair too, as the provider may have lost the session."""
-        hold, ref = self.hold, self.hold.task.ref
-        moves = await hold.env.db.read(store.timeline, ref, kind="moved")
-        notes = await hold.env.db.read(store.timeline, ref, limit=prompt.MAX_NOTES, kind="note")
-        parts = [prompt.task_block(hold, moves, notes), self._instructions(), self.run.prompt]
+        held, ref = self.hold, self.hold.task.ref
+        moves = await held.env.db.read(store.timeline, ref, kind="moved")
+        notes = await held.env.db.read(store.timeline, ref, limit=prompt.MAX_NOTES, kind="note")
+        parts = [prompt.task_block(held, moves, notes), self._instructions(), self.run.prompt]
         return "\n\n".join(filter(None, parts))
 
     def _instructions(self) -> str:
@@ -99,41 +101,41 @@ class Attempt:
         return ""
 
     async def _command(self) -> Result:
-        hold, command = self.hold, self.hold.stage.command or ""
-        if hold.task.submission is None:
-            ran = await hold.shell(command, self.run.job.header.timeout)
+        held, command = self.hold, self.hold.stage.command or ""
+        if held.task.submission is None:
+            ran = await held.shell(command, self.run.job.header.timeout)
             self._said = ran.output
-            task = await hold.step(claims.end_turn, ran.ok, 0)
+            task = await held.step(claims.end_turn, ran.ok, 0)
             if task.submission is None and not ran.ok:
                 return await self._conclude(Verdict("failed", None, ran.report(f"`{command}`")), "")
             if task.submission is None:  # Recorded, so that a restart does not run it again.
                 message = f"{ran.report(f'`{command}`')}\n\n{task.handoff}".strip()
-                await hold.change(submission=Submission("advance", message, final=True))
-        submission = hold.task.submission
+                await held.change(submission=Submission("advance", message, final=True))
+        submission = held.task.submission
         assert submission is not None
         if submission.verb != "advance":
             return await self._turn_back(submission)
-        verdict = await judge(hold) if hold.stage.checks else Verdict("passed")
+        verdict = await judge(held) if held.stage.checks else Verdict("passed")
         return await self._conclude(verdict, submission.message)
 
     async def _conclude(self, verdict: Verdict, message: str) -> Result:
         """Act on a verdict that nobody in this stage can repair."""
-        hold, stage = self.hold, self.hold.stage
+        held, stage = self.hold, self.hold.stage
         if verdict.result == "passed":
-            return self._result(await hold.step(claims.accept, stage, message, verdict.candidate))
+            return self._result(await held.step(claims.accept, stage, message, verdict.candidate))
         if verdict.result == "unapproved":
             block = Block(stage.name, verdict.reason, "approval")
-            return self._result(await hold.step(claims.halt, block), expected=True)
+            return self._result(await held.step(claims.halt, block), expected=True)
         if stage.return_to:
-            return self._result(await hold.step(claims.send_back, stage, verdict.reason))
-        return self._result(await hold.step(claims.halt, Block(stage.name, verdict.reason)))
+            return self._result(await held.step(claims.send_back, stage, verdict.reason))
+        return self._result(await held.step(claims.halt, Block(stage.name, verdict.reason)))
 
     async def _turn_back(self, submission: Submission) -> Result:
-        hold = self.hold
+        held = self.hold
         if submission.verb == "return":
-            return self._result(await hold.step(claims.send_back, hold.stage, submission.message))
-        block = Block(hold.stage.name, submission.message or "The agent gave no reason.")
-        return self._result(await hold.step(claims.halt, block, submission.after), expected=True)
+            return self._result(await held.step(claims.send_back, held.stage, submission.message))
+        block = Block(held.stage.name, submission.message or "The agent gave no reason.")
+        return self._result(await held.step(claims.halt, block, submission.after), expected=True)
 
     async def _no_handoff(self, ended: Result) -> Result:
         why = ended.error or "The agent stopped without handing the task on."

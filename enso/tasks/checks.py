@@ -9,9 +9,9 @@ from attrs import frozen
 from enso.config.projects import Check
 from enso.core.times import now
 from enso.operations import Env
-from enso.tasks import claims, litter
+from enso.tasks import claims, cleanup
 from enso.tasks.git import Git, Status, some
-from enso.tasks.hold import Hold
+from enso.tasks.held_claim import HeldClaim
 from enso.tasks.model import Evidence, Task, Worktree
 
 
@@ -52,22 +52,22 @@ def uncommitted(status: Status, tree: Worktree) -> str:
     return f"{tree.path} has uncommitted changes: {some(status.dirty)}." if status.dirty else ""
 
 
-async def judge(hold: Hold) -> Verdict:
-    checks, tree = hold.project.checks_for(hold.stage), hold.task.worktree
-    if not hold.in_worktree or tree is None:
-        return await _run(hold, checks, None)
-    git = Git(hold.env, tree.path)
+async def judge(held: HeldClaim) -> Verdict:
+    checks, tree = held.project.checks_for(held.stage), held.task.worktree
+    if not held.in_worktree or tree is None:
+        return await _run(held, checks, None)
+    git = Git(held.env, tree.path)
     before = await git.status()
     if problem := uncommitted(before, tree):
         return Verdict("failed", None, problem)
-    if changes := await unapproved(hold.env, hold.task, checks, before.commit):
+    if changes := await unapproved(held.env, held.task, checks, before.commit):
         paths = some([change.partition(" ")[2] for change in changes])
         reason = f"Commit {before.commit[:12]} changes files that define the checks: {paths}."
         return Verdict("unapproved", before.commit, reason)
     if not checks:
         return Verdict("passed", before.commit)
-    async with litter.cleared(git):
-        verdict = await _run(hold, checks, before.commit)
+    async with cleanup.cleared(git):
+        verdict = await _run(held, checks, before.commit)
     after = await git.status()
     if after.changed or (after.commit, after.branch) != (before.commit, before.branch):
         what = some(after.changed) or "the commit"
@@ -78,15 +78,15 @@ async def judge(hold: Hold) -> Verdict:
     return verdict
 
 
-async def _run(hold: Hold, checks: list[Check], candidate: str | None) -> Verdict:
+async def _run(held: HeldClaim, checks: list[Check], candidate: str | None) -> Verdict:
     """All of them, even after a failure, so that one repair can answer everything."""
     failures = []
     for check in checks:
         at, began = now(), trio.current_time()
-        ran = await hold.shell(check.command, check.timeout)
+        ran = await held.shell(check.command, check.timeout)
         ms = round((trio.current_time() - began) * 1000)
-        about = hold.stage.name, check.name, check.command, candidate
-        await hold.step(
+        about = held.stage.name, check.name, check.command, candidate
+        await held.step(
             claims.add_evidence, Evidence(at, *about, ran.ok, ran.verdict, ms, ran.output)
         )
         if not ran.ok:

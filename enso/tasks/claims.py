@@ -12,7 +12,7 @@ from enso.core import lineage
 from enso.core.errors import EnsoError
 from enso.core.text import count, duration
 from enso.core.times import now
-from enso.jobs import store as runs
+from enso.runs import store as runs
 from enso.tasks import moves, rules, store
 from enso.tasks.ledger import Ledger
 from enso.tasks.model import Block, Claim, Evidence, Task
@@ -25,11 +25,14 @@ class Revoked(EnsoError):
         super().__init__(f"A person took {ref} away before the work was accepted.")
 
 
-def take(ledger: Ledger, key: str, stage: str) -> Task | None:
-    """Claim a stage's ready task of the highest priority, the oldest first."""
+def take(ledger: Ledger, ref: str, stage: str) -> Task | None:
+    """Claim the task, if it is still the one that its stage should work on next."""
+    key = ledger.task(ref).project
     slots = rules.project_of(ledger.config, key).max_concurrency
     task = store.next_ready(ledger.db, key, stage, slots)
-    return task and _claim(ledger, task)
+    if task is None or task.ref != ref:
+        return None
+    return _claim(ledger, task)
 
 
 def borrow(ledger: Ledger, ref: str) -> Task:
@@ -144,7 +147,7 @@ def recover(ledger: Ledger) -> None:
 def _abandon(ledger: Ledger, task: Task, why: str) -> Task:
     """A final submission stays, so the next run goes straight to the checks."""
     assert task.claim is not None
-    ledger.moved.add(task.ref)
+    ledger.announce_move(task)
     if (run_id := task.claim.run_id) is None:
         return ledger.save(task, claim=None)
     if task.claim.revoked:  # A person stopped the run, which is no failure to tell them of.

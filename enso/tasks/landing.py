@@ -9,30 +9,30 @@ import trio
 from enso.core.errors import EnsoError
 from enso.tasks.checks import Verdict, judge, uncommitted
 from enso.tasks.git import Git, some
-from enso.tasks.hold import Hold
+from enso.tasks.held_claim import HeldClaim
 from enso.tasks.model import Worktree
 
 MAX_ROUNDS = 3
 
 
-async def land(hold: Hold, tree: Worktree) -> Verdict:
+async def land(held: HeldClaim, tree: Worktree) -> Verdict:
     """The verdict on the rebased branch, which has landed if it passed."""
-    repo = Git(hold.env, tree.repo)
+    repo = Git(held.env, tree.repo)
     async with repo.exclusive("landing"):
-        if commit := hold.task.landing:
+        if commit := held.task.landing:
             if await repo.tip(tree.branch) == commit and await repo.contains(tree.base, commit):
                 return Verdict("passed", commit)
-            await hold.change(landing=None)
+            await held.change(landing=None)
         for _ in range(MAX_ROUNDS):
             if (base := await repo.tip(tree.base)) is None:
                 raise EnsoError(f"{tree.repo} no longer has the branch {tree.base}.")
             with trio.CancelScope(shield=True):  # Whoever stops us may go and work in there.
-                await _rebase(Git(hold.env, tree.path), tree, base)
-            verdict = await judge(hold)
+                await _rebase(Git(held.env, tree.path), tree, base)
+            verdict = await judge(held)
             if verdict.result != "passed" or verdict.candidate is None:
                 return verdict
             if await repo.tip(tree.base) == base:  # Or a person has committed meanwhile.
-                await _fast_forward(hold, repo, tree, base, verdict.candidate)
+                await _fast_forward(held, repo, tree, base, verdict.candidate)
                 return verdict
     raise EnsoError(f"{tree.base} moved during the checks {MAX_ROUNDS} times in a row.")
 
@@ -68,22 +68,22 @@ async def _undo(git: Git, tree: Worktree) -> None:
         await git.run("checkout", "--force", tree.branch, "--")
 
 
-async def _fast_forward(hold: Hold, repo: Git, tree: Worktree, base: str, commit: str) -> None:
+async def _fast_forward(held: HeldClaim, repo: Git, tree: Worktree, base: str, commit: str) -> None:
     checkout = await repo.checkout_of(tree.base) if commit != base else None
     # A stray untracked file is no reason to wait: the merge refuses if one is in its way.
-    if checkout and (changed := (await Git(hold.env, checkout).status()).changed):
+    if checkout and (changed := (await Git(held.env, checkout).status()).changed):
         raise EnsoError(
             f"{checkout}, where {tree.base} is checked out, has uncommitted changes: "
             f"{some(changed)}.",
             hint="Enso does not touch a dirty checkout. Commit or stash them.",
         )
-    await hold.change(
+    await held.change(
         ("landing", f"{commit[:12]} on {tree.base}, from {base[:12]}"), landing=commit
     )
     with trio.CancelScope(shield=True):  # A stop must not leave a person's checkout half updated.
         if checkout:
             merge = ("merge", "--ff-only", "--no-overwrite-ignore", "--no-squash", commit)
-            await Git(hold.env, checkout).run(*merge)
+            await Git(held.env, checkout).run(*merge)
         else:
-            why = f"enso: land {hold.task.ref}"
+            why = f"enso: land {held.task.ref}"
             await repo.run("update-ref", "-m", why, f"refs/heads/{tree.base}", commit, base)

@@ -1,5 +1,8 @@
 """One transaction on the board. A move, its event, its hooks and its notice commit together."""
 
+from enso.store import after_commit
+from enso.jobs.model import StageMayHaveWork
+from enso.tasks.model import TaskMoved
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -11,7 +14,7 @@ from enso.config.projects import BLOCKED, CANCELLED, DONE, Project
 from enso.core.place import Place
 from enso.core.text import one_line
 from enso.core.times import now
-from enso.jobs import store as runs
+from enso.runs import store as runs
 from enso.operations import Env
 from enso.outbox import store as outbox
 from enso.outbox.places import fallback_place
@@ -30,8 +33,6 @@ class Ledger:
     config: Config
     who: Who
     fallback: Place
-    moved: set[str] = Factory(set)
-    told: set[str] = Factory(set)
 
     def task(self, ref: str) -> Task:
         return store.find(self.db, ref)
@@ -66,7 +67,11 @@ class Ledger:
         detail = detail if len(detail) <= MAX_NOTICE else detail[:MAX_NOTICE] + "…"
         parts = (f"{task.ref} ({one_line(task.title)}) {news}", detail, advice)
         outbox.add_background(self.db, place, "\n\n".join(filter(None, parts)), f"task:{task.ref}")
-        self.told.add(place.chat)
+
+    def announce_move(self, task: Task) -> None:
+        """After the commit, wake the task's actor and the jobs of its project's stages."""
+        after_commit(TaskMoved(task.ref))
+        after_commit(StageMayHaveWork(task.project))
 
     def move(self, task: Task, to: str, message: str, candidate: str | None = None) -> Task:
         """Put a task in another stage, with fresh budgets for it."""
@@ -117,7 +122,7 @@ class Ledger:
         checkpoint = stage is not None and stage.human
         attention = checkpoint or (block is not None and block.until != "tasks")
         task = self.save(task, stage=to, block=block, attention=attention)
-        self.moved.add(task.ref)
+        self.announce_move(task)
         if checkpoint:
             advice = f"To accept it: `enso task advance {task.ref} --message ...`"
             self.tell(task, f"waits for you in {to}.", task.handoff, advice)
@@ -142,20 +147,16 @@ class Ledger:
 async def transact(
     env: Env, who: Who, fn: Callable[Concatenate[Ledger, P], R], *args: P.args, **kwargs: P.kwargs
 ) -> R:
-    """Run `fn` in one transaction, then wake whoever its changes concern.
+    """Run `fn` in one transaction.
 
     A person is told at once when the disk fails; Enso's own results wait for it.
     """
-    config, fallback = env.config, fallback_place(env)
+    config = env.config
+    fallback = fallback_place(env)
 
-    def work(db: apsw.Connection) -> tuple[Ledger, R]:
-        ledger = Ledger(db, config, who, fallback)
-        return ledger, fn(ledger, *args, **kwargs)
+    def work(db: apsw.Connection) -> R:
+        return fn(Ledger(db, config, who, fallback), *args, **kwargs)
 
-    ledger, result = await (env.db.insist if who.kind == "enso" else env.db.write)(work)
-    for chat in ledger.told:
-        env.changed("outbox", chat)
-    for ref in ledger.moved:
-        env.changed("task", ref)
-        env.changed("stage", ref.partition("-")[0])
-    return result
+    if who.kind == "enso":
+        return await env.db.write_with_retry(work)
+    return await env.db.write(work)

@@ -159,6 +159,13 @@ class Hook:
     output: str
 
 
+@frozen
+class TaskMoved:
+    """A task has changed its stage or lost its claim."""
+
+    ref: str
+
+
 def parse_ref(text: str) -> str:
     """The canonical spelling of a reference: `en-1` is EN-001."""
     if not (parts := re.fullmatch(r"([A-Z][A-Z0-9]*)-([0-9]{1,9})", text.strip().upper())):

@@ -1,5 +1,6 @@
 """Filing, reading and moving tasks."""
 
+from enso.operations import ROUTINE
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec
 
@@ -10,10 +11,10 @@ from enso.config.model import Config
 from enso.config.projects import BACKLOG, BLOCKED, BUILT_IN, CANCELLED, DONE
 from enso.core.errors import EnsoError
 from enso.operations import Env, operation
-from enso.tasks import claims, moves, rules, store, tending, worktrees
-from enso.tasks.actor import Board, recover
+from enso.tasks import claims, moves, rules, store, hooks, worktrees
+from enso.tasks.board import Board, recover
 from enso.tasks.checks import Verdict, judge
-from enso.tasks.hold import Hold
+from enso.tasks.held_claim import HeldClaim
 from enso.tasks.ledger import Ledger, transact
 from enso.tasks.model import Task
 from enso.tasks.moves import Add, Edit, Move
@@ -63,33 +64,33 @@ async def act(
     await recover(env)
     task = await transact(env, who, fn, *args, **kwargs)
     if who.is_person and env.part(Board) is None:  # No service is there to run the hooks.
-        await tending.tend_all(env)
+        await hooks.run_all_owed(env)
     return await show(One(task.ref), env)
 
 
-@operation("tasks.add")
+@operation("tasks.add", effect=ROUTINE)
 async def add(request: Add, env: Env) -> View:
     origin = env.caller.origin
     task = await act(env, moves.add, request, origin.place if origin else None)
     return task | {"warnings": env.unattended}
 
 
-@operation("tasks.edit")
+@operation("tasks.edit", effect=ROUTINE)
 async def edit(request: Edit, env: Env) -> View:
     return await act(env, moves.edit, request)
 
 
-@operation("tasks.note")
+@operation("tasks.note", effect=ROUTINE)
 async def note(request: Note, env: Env) -> View:
     return await act(env, moves.note, request.ref, request.text, request.attention)
 
 
-@operation("tasks.link")
+@operation("tasks.link", effect=ROUTINE)
 async def link(request: AddLink, env: Env) -> View:
     return await act(env, moves.link, request.ref, request.kind, request.value)
 
 
-@operation("tasks.move")
+@operation("tasks.move", effect=ROUTINE)
 async def move(request: Move, env: Env) -> View:
     def look(ledger: Ledger) -> tuple[Task, bool]:
         task = moves.permitted(ledger, request)
@@ -120,20 +121,20 @@ async def check_now(env: Env, task: Task, handoff: str | None = None) -> Verdict
             f"{task.ref} is in {stage.name if stage else task.stage}, which has no checks.",
             hint=f"See its earlier evidence: enso workflow show {task.ref}",
         )
-    hold = Hold(env, Who.of(env.caller), task, project, stage, {})
-    await hold.step(claims.borrow)
-    async with hold.releasing():
-        if hold.task.stage != task.stage:
-            raise EnsoError(f"{task.ref} has just moved to {hold.task.stage}.")
-        if hold.in_worktree:
-            await worktrees.prepare(hold)
-        verdict = await judge(hold)
+    held = HeldClaim(env, Who.of(env.caller), task, project, stage, {})
+    await held.step(claims.borrow)
+    async with held.releasing():
+        if held.task.stage != task.stage:
+            raise EnsoError(f"{task.ref} has just moved to {held.task.stage}.")
+        if held.in_worktree:
+            await worktrees.prepare(held)
+        verdict = await judge(held)
         if handoff and verdict.result == "passed":
-            await hold.step(claims.accept, stage, handoff, verdict.candidate)
+            await held.step(claims.accept, stage, handoff, verdict.candidate)
     return verdict
 
 
-@operation("tasks.show", watches=True)
+@operation("tasks.show", effect=ROUTINE, watches=True)
 async def show(request: One, env: Env) -> View:
     return await env.db.read(_describe, request.ref, env.config, Who.of(env.caller))
 
@@ -147,7 +148,7 @@ def _describe(db: apsw.Connection, ref: str, config: Config, who: Who) -> View:
     }
 
 
-@operation("tasks.list", watches=True)
+@operation("tasks.list", effect=ROUTINE, watches=True)
 async def list_tasks(request: ListTasks, env: Env) -> list[Task]:
     """In the order of a board: by project, then by stage, then as they will be claimed."""
     config = env.config
@@ -170,10 +171,10 @@ async def list_tasks(request: ListTasks, env: Env) -> list[Task]:
     return sorted(tasks, key=place)
 
 
-@operation("tasks.sweep")
-async def sweep(request: Sweep, env: Env) -> dict[str, list[tending.Swept]]:
+@operation("tasks.sweep", effect=ROUTINE)
+async def sweep(request: Sweep, env: Env) -> dict[str, list[hooks.Swept]]:
     await recover(env)
-    swept = await tending.sweep(env, _known_project(env.config, request.project))
+    swept = await hooks.sweep(env, _known_project(env.config, request.project))
     return {
         "removed": [each for each in swept if each.removed],
         "kept": [each for each in swept if not each.removed],

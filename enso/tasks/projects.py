@@ -1,5 +1,9 @@
 """Declaring projects, and writing the jobs that serve their stages."""
 
+from enso.operations import ROUTINE
+from enso.jobs.model import JobsChanged
+import trio
+from enso.operations import needs_consent
 import os
 from typing import Any
 
@@ -39,7 +43,7 @@ class Sync:
     key: str
 
 
-@operation("tasks.projects.add")
+@operation("tasks.projects.add", effect=needs_consent("Add a project to config.json"))
 async def add(request: AddProject, env: Env) -> View:
     require_person(Who.of(env.caller), "add a project")
     key = request.key.strip().upper()
@@ -60,16 +64,16 @@ async def add(request: AddProject, env: Env) -> View:
             )
         document["projects"][key] = settings
 
-    return await serve(env, edit_config(env.home, declare), key)
+    return await serve(env, await env.source.edit(declare), key)
 
 
-@operation("tasks.projects.sync")
+@operation("tasks.projects.sync", effect=ROUTINE)
 async def sync(request: Sync, env: Env) -> View:
     require_person(Who.of(env.caller), "rewrite a project's jobs")
     return await serve(env, env.config, request.key.strip().upper())
 
 
-@operation("tasks.projects.list", watches=True)
+@operation("tasks.projects.list", effect=ROUTINE, watches=True)
 async def list_projects(request: Nothing, env: Env) -> list[View]:
     config = env.config
     return await _describe(env, config, list(config.projects))
@@ -81,8 +85,8 @@ async def serve(env: Env, config: Config, key: str) -> View:
     served = jobs_by_stage(load_jobs(env.home, config))
     for stage in project.stages:
         if not stage.human and (key, stage.name) not in served:
-            _write(env, config, key, stage)
-    env.changed("jobs")
+            await trio.to_thread.run_sync(_write, env, config, key, stage)
+    env.wakeups.send(JobsChanged())
     return (await _describe(env, config, [key]))[0]
 
 

@@ -101,7 +101,7 @@ def with_worktrees(db: apsw.Connection) -> list[Task]:
     return fetch(db, Task, sql)
 
 
-def untended(db: apsw.Connection) -> list[str]:
+def owing_hooks_or_sweep(db: apsw.Connection) -> list[str]:
     """The tasks that owe a hook, or have closed with a worktree that no sweep has looked at."""
     sql = f"""
         SELECT ref FROM _enso_task_hooks WHERE state = 'pending'

@@ -1,5 +1,7 @@
 """Setting a workflow up, and a person's say in how a task is judged."""
 
+from enso.operations import ROUTINE
+from enso.operations import needs_consent
 from typing import Any, Literal
 
 import apsw
@@ -11,7 +13,7 @@ from enso.config.projects import BUILT_IN
 from enso.core.errors import EnsoError
 from enso.operations import Env, operation
 from enso.tasks import moves, presets, projects, store, worktrees
-from enso.tasks.actor import recover
+from enso.tasks.board import recover
 from enso.tasks.checks import unapproved
 from enso.tasks.git import Git
 from enso.tasks.ledger import Ledger, transact
@@ -34,7 +36,7 @@ class Decision:
     message: str = ""
 
 
-@operation("tasks.workflow.init")
+@operation("tasks.workflow.init", effect=needs_consent("Change a project's stages and the checks that Enso runs"))
 async def init(request: Init, env: Env) -> View:
     who, before, key = Who.of(env.caller), env.config, request.key.strip().upper()
     require_person(who, "change a workflow")
@@ -52,7 +54,7 @@ async def init(request: Init, env: Env) -> View:
     await recover(env)
     if busy := [task.ref for task in await env.db.read(store.claimed) if task.project == key]:
         raise EnsoError(f"A run is working on {busy[0]}.", hint="Wait for it, or block the task.")
-    after = edit_config(env.home, lambda document: document["projects"][key].update(settings))
+    after = await env.source.edit(lambda document: document["projects"][key].update(settings))
     projects.retire_jobs(env, before, after, key)
     await transact(env, who, _block_stranded, key)
     return await projects.serve(env, after, key)
@@ -75,7 +77,7 @@ def _block_stranded(ledger: Ledger, key: str) -> None:
             moves.block(ledger, task, reason, [])
 
 
-@operation("tasks.workflow.show", watches=True)
+@operation("tasks.workflow.show", effect=ROUTINE, watches=True)
 async def show(request: One, env: Env) -> View:
     return await env.db.read(_describe, request.ref, env.config)
 
@@ -95,7 +97,7 @@ def _describe(db: apsw.Connection, ref: str, config: Config) -> View:
     }
 
 
-@operation("tasks.workflow.verify")
+@operation("tasks.workflow.verify", effect=ROUTINE)
 async def verify(request: One, env: Env) -> View:
     """Run the checks and keep their evidence. The task stays where it is."""
     require_person(Who.of(env.caller), "verify a task outside its run")
@@ -109,12 +111,12 @@ async def verify(request: One, env: Env) -> View:
     return {"ok": passed} | found | ({} if passed else {"error": verdict.reason})
 
 
-@operation("tasks.workflow.retry")
+@operation("tasks.workflow.retry", effect=ROUTINE)
 async def retry(request: Decision, env: Env) -> View:
     return await act(env, moves.retry, request.ref, request.message)
 
 
-@operation("tasks.workflow.approve_rules")
+@operation("tasks.workflow.approve_rules", effect=needs_consent("Approve a task's change to the files that define its checks"))
 async def approve_rules(request: Decision, env: Env) -> View:
     require_person(Who.of(env.caller), "approve a change to the checks")
     task = await env.db.read(store.find, request.ref)

@@ -10,9 +10,9 @@ from attrs import evolve
 from enso.config.projects import Project
 from enso.core.errors import EnsoError
 from enso.operations import Env
-from enso.tasks import litter
+from enso.tasks import cleanup
 from enso.tasks.git import Git
-from enso.tasks.hold import Hold
+from enso.tasks.held_claim import HeldClaim
 from enso.tasks.model import Task, Worktree
 
 SETUP_TIMEOUT = 1800
@@ -40,45 +40,45 @@ async def base_of(git: Git, base: str | None) -> str:
     return base
 
 
-async def prepare(hold: Hold) -> Worktree:
-    tree = hold.task.live_worktree or await _plan(hold)
+async def prepare(held: HeldClaim) -> Worktree:
+    tree = held.task.live_worktree or await _plan(held)
     if tree.state == "planned" or not tree.path.exists():
-        await _add(hold, tree)
-        await hold.change(worktree=(tree := evolve(tree, state="added")))
+        await _add(held, tree)
+        await held.change(worktree=(tree := evolve(tree, state="added")))
     if tree.state == "added":
-        await trio.to_thread.run_sync(_copy, hold.project, tree)
+        await trio.to_thread.run_sync(_copy, held.project, tree)
         if (
-            hold.project.setup
-            and not (ran := await hold.shell(hold.project.setup, SETUP_TIMEOUT)).ok
+            held.project.setup
+            and not (ran := await held.shell(held.project.setup, SETUP_TIMEOUT)).ok
         ):
-            raise EnsoError(ran.report(f"The worktree's setup (`{hold.project.setup}`)"))
-        await hold.change(worktree=(tree := evolve(tree, state="ready")))
+            raise EnsoError(ran.report(f"The worktree's setup (`{held.project.setup}`)"))
+        await held.change(worktree=(tree := evolve(tree, state="ready")))
     if not (tree.path / ".git").is_file():  # Git would find the main checkout above it instead.
         raise EnsoError(f"{tree.path} is no longer a Git worktree.", hint="Move it out of the way.")
-    await litter.set_aside(hold, tree)
+    await cleanup.set_aside(held, tree)
     return tree
 
 
-async def _plan(hold: Hold) -> Worktree:
-    project, ref = hold.project, hold.task.ref
-    git = await repository(hold.env, project.repo or "")
+async def _plan(held: HeldClaim) -> Worktree:
+    project, ref = held.project, held.task.ref
+    git = await repository(held.env, project.repo or "")
     path = (git.cwd / Path(project.worktree_root).expanduser()).resolve() / ref
     tree = Worktree(git.cwd, path, f"enso/{ref}", await base_of(git, project.base))
-    if path.is_relative_to(hold.env.home.root.resolve()):
+    if path.is_relative_to(held.env.home.root.resolve()):
         raise EnsoError(f"{path} is inside Enso's home.", hint="Set another worktree_root.")
     if path.exists() or await git.tip(tree.branch):
         raise EnsoError(
             f"{path} or the branch {tree.branch} exists already, and this task did not make it.",
             hint="Rename or remove it.",
         )
-    await hold.change(("worktree", f"{path} on {tree.branch}, from {tree.base}"), worktree=tree)
+    await held.change(("worktree", f"{path} on {tree.branch}, from {tree.base}"), worktree=tree)
     return tree
 
 
-async def _add(hold: Hold, tree: Worktree) -> None:
-    git = await repository(hold.env, str(tree.repo))
+async def _add(held: HeldClaim, tree: Worktree) -> None:
+    git = await repository(held.env, str(tree.repo))
     async with git.exclusive("worktrees"):
-        await _exclude(git, tree, hold.project.copy)
+        await _exclude(git, tree, held.project.copy)
         if tree.path.exists():  # Half made, and nobody has worked in it yet.
             await trio.to_thread.run_sync(shutil.rmtree, tree.path)
         if not await git.tip(tree.branch):

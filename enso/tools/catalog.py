@@ -45,14 +45,15 @@ TOOLS = (
     Tool(
         "message_send",
         "outbox.send",
-        "Send a Markdown message now, apart from your final reply. Without `to` (slack:C0123, "
-        "telegram:123) it goes where this turn, job or beat reports. A message with an "
+        "Send a Markdown message now, apart from your final reply. Without `to` (the platform and "
+        "the chat's id, as PLATFORM:ID) it goes where this turn, job or beat reports. A message with an "
         "`action_key` is sent only once.",
     ),
     Tool(
         "job_create",
         "jobs.create",
-        "Arrange work that recurs without an end: a prompt that an agent runs on a cron schedule.",
+        "Arrange work that recurs without an end: a prompt that an agent runs on a cron schedule. "
+        "Nobody watches it run, so list in `allow` each right that it needs, such as web.",
     ),
     Tool(
         "beat_create",

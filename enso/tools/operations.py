@@ -1,5 +1,6 @@
 """Listing and calling tools, for `enso tool` and `enso mcp` alike."""
 
+from enso.operations import ROUTINE
 from typing import Any
 
 from attrs import Factory, evolve, frozen
@@ -7,7 +8,7 @@ from attrs import Factory, evolve, frozen
 from enso.core.documents import schema_of
 from enso.core.errors import EnsoError
 from enso.operations import Env, Nothing, operation
-from enso.operations.env import Caller
+from enso.operations import Caller
 from enso.operations.registry import find, perform
 from enso.tools.catalog import TOOLS, Tool
 
@@ -19,14 +20,14 @@ class CallTool:
     principal: str = "me"
 
 
-@operation("tools.list", needs_db=False)
+@operation("tools.list", effect=ROUTINE, needs_db=False)
 async def list_tools(request: Nothing, env: Env) -> list[dict[str, object]]:
     """The tools on offer, as MCP describes them."""
     remembers = env.config.memory.enabled
     return [_describe(tool) for tool in TOOLS if remembers or not tool.is_memory]
 
 
-@operation("tools.call")
+@operation("tools.call", effect=ROUTINE)
 async def call_tool(request: CallTool, env: Env) -> object:
     tool = next((tool for tool in TOOLS if tool.name == request.name), None)
     if tool is None:

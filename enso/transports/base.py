@@ -77,6 +77,9 @@ class Inbox(Protocol):
     async def accept(self, message: Incoming) -> None:
         """Return once the message is on disk, or known. If this raises, do not acknowledge it."""
 
+    async def preview(self, message: Incoming) -> None:
+        """Hear of a message that waits behind another, in case it is a `stop`. Nothing is stored."""
+
     async def press(self, press: Press) -> str:
         """Handle a button, and return a few words for whoever pressed it."""
 
@@ -117,6 +120,10 @@ class Transport(ABC):
     async def receive(self, inbox: Inbox) -> None:
         """Hand messages to the inbox until cancelled. An outage is retried, never raised."""
 
+    async def resolve(self, place: Place) -> Place:
+        """The place with an id in place of a name, where the platform has names."""
+        return place
+
     async def prepare(self, message: Incoming, uploads: Path, *, fresh: bool) -> Prepared:
         """Fetch attachments into `uploads`, and any context that a `fresh` session lacks."""
         return Prepared(message.origin, message.context)
@@ -147,8 +154,8 @@ class Transport(ABC):
     async def aclose(self) -> None:  # noqa: B027
         """Let go of open connections."""
 
-    # Notes are plain-text messages that live only as long as a turn, such as its status. They are
-    # not stored. Each of these calls may raise any EnsoError; while replies are waiting, TryLater.
+    # Notes are plain-text messages that can carry buttons and be edited, such as a turn's status or
+    # a question. Each of these calls may raise any EnsoError; while replies are waiting, TryLater.
 
     @abstractmethod
     async def post_note(self, place: Place, text: str, buttons: Sequence[Button] = ()) -> str: ...

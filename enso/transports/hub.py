@@ -1,12 +1,15 @@
 """The transports of one service, each built when config.json first names it."""
 
+from enso.transports.catalog import PLATFORMS
+from enso.core.redact import keep_secret
+from functools import partial
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
 
 import trio
 
-from enso.config.model import Config, SlackSettings, TelegramSettings
+from enso.config.model import Config, PlatformSettings
 from enso.home.paths import Home
 from enso.operations import Env
 from enso.transports.base import Health, Inbox, NobodyThere, Transport
@@ -15,7 +18,6 @@ from enso.transports.terminal import Terminal
 if TYPE_CHECKING:
     from enso.transports.remote import Remote
 
-REMOTE = ("slack", "telegram")
 
 
 class Transports:
@@ -27,11 +29,13 @@ class Transports:
     def get(self, name: str) -> Transport:
         if name not in self._built:
             self.settings(name)
-            self._built[name] = self._build(name)
+            build = PLATFORMS[name].build
+            self._built[name] = build(partial(self.settings, name), self._env.home, self._env)
         return self._built[name]
 
-    def settings(self, name: str) -> Any:
-        if not (settings := self._env.config.transports.enabled(name)):
+    def settings(self, name: str) -> PlatformSettings:
+        settings = self._env.config.transports.enabled().get(name)
+        if settings is None:
             raise NobodyThere(f"{name.title()} is not configured.", hint="Run: enso setup")
         return settings
 
@@ -50,29 +54,19 @@ class Transports:
             nursery.cancel_scope.cancel()
 
     def health(self) -> dict[str, Health]:
-        settings = self._env.config.transports
-        names = ["terminal", *(name for name in REMOTE if settings.enabled(name))]
+        names = ["terminal", *self._env.config.transports.enabled()]
         return {name: self.get(name).health for name in names}
 
     async def aclose(self) -> None:
         for transport in self._built.values():
             await transport.aclose()
 
-    def _build(self, name: str) -> Transport:
-        # Imported here, so that a service pays only for the platforms it uses.
-        env = self._env
-        if name == "slack":
-            from enso.transports.slack.transport import Slack
-
-            return Slack(lambda: self.settings(name), env.home, env)
-        from enso.transports.telegram.transport import Telegram
-
-        return Telegram(lambda: self.settings(name), env.db)
-
 
 def _account(config: Config, name: str) -> tuple[str, ...]:
-    settings = config.transports.enabled(name)
-    return (settings.api_url, *config.transports.tokens(name).values()) if settings else ()
+    settings = config.transports.enabled().get(name)
+    if settings is None:
+        return ()
+    return settings.api_url, *settings.tokens.values()
 
 
 @asynccontextmanager
@@ -89,21 +83,11 @@ async def transports_of(env: Env) -> AsyncIterator[Transports]:
 
 
 @asynccontextmanager
-async def unpaired(
-    settings: SlackSettings | TelegramSettings, home: Home
-) -> AsyncIterator["Remote"]:
+async def unpaired(name: str, settings: PlatformSettings, home: Home) -> AsyncIterator["Remote"]:
     """A transport for settings not yet in config.json. It hears everyone and stores nothing."""
-    from enso.core.redact import keep_secret
-    from enso.transports.slack.transport import Slack
-    from enso.transports.telegram.transport import Telegram
-
-    keep_secret(settings.bot_token)
-    transport: Remote
-    if isinstance(settings, SlackSettings):
-        keep_secret(settings.app_token)
-        transport = Slack(lambda: settings, home, None)
-    else:
-        transport = Telegram(lambda: settings, None)
+    for token in settings.tokens.values():
+        keep_secret(token)
+    transport = PLATFORMS[name].build(lambda: settings, home, None)
     try:
         yield transport
     finally:

@@ -1,5 +1,8 @@
-"""The caretaker: says in chat what would otherwise be only in a log."""
+"""Says in chat what would otherwise be only in a log."""
 
+from enso.outbox import notices
+from enso.chat.store import last_private_chat
+from enso.operations.wakeups import ConfigChanged, Tick
 import logging
 
 from attrs import define, frozen
@@ -12,7 +15,7 @@ from enso.operations import Env
 from enso.outbox.places import fallback_place
 from enso.store.marks import get_mark, set_mark
 from enso.upkeep import store
-from enso.upkeep.errands import send_recovery
+from enso.upkeep.detached import send_recovery
 from enso.upkeep.runtime import Runtime
 
 log = logging.getLogger(__name__)
@@ -24,7 +27,7 @@ class Look:
 
 
 @define
-class Caretaker(Actor[Look]):
+class Notifier(Actor[Look]):
     env: Env
 
     async def receive(self, message: Look, ctx: Context[Look]) -> None:
@@ -39,34 +42,32 @@ class Caretaker(Actor[Look]):
         if problem := self.env.source.problem:
             text = (
                 f"{problem}\n\nI am still using the last valid configuration, but could not start "
-                "again like this. Mend the file, then run `enso config check`."
+                "again like this. Mend the file, then run `enso.settings.check`."
             )
-            await tell_once(self.env, "config", sha256(str(problem)), text)
-        elif await self.env.db.read(get_mark, "told:config"):
-            await self.env.db.write(set_mark, "told:config", "")
+            await tell_owner(self.env, "config", sha256(str(problem)), text)
+        elif await self.env.db.read(notices.last_told, "config"):
+            await self.env.db.write(notices.settle, "config")
 
     async def _report_update(self, ctx: Context[Look]) -> None:
         runtime = Runtime(self.env.home)
         if runtime.abandoned():
             ctx.spawn(send_recovery, self.env.home)
         elif (update := runtime.last_update()) and update.report_to and not runtime.unfinished():
-            await tell_once(self.env, "update", update.id, update.summary, update.report_to)
+            await tell_owner(self.env, "update", update.id, update.summary, update.report_to)
 
 
-async def tell_once(
-    env: Env, subject: str, value: str, text: str, place: Place | None = None
+async def tell_owner(
+    env: Env, subject: str, occasion: str, text: str, place: Place | None = None
 ) -> None:
-    """Send a notice, unless the last one on this subject was for the same value."""
-    if await env.db.read(get_mark, mark := f"told:{subject}") == value:
+    """`tell_once`, at `notify` or else wherever the owner last spoke to Enso alone."""
+    if await env.db.read(notices.last_told, subject) == occasion:
         return
-    place = place or env.config.notify or await env.db.read(store.last_private_chat)
-    place = place or fallback_place(env)
-    if await env.db.write(store.add_news, mark, value, place, text):
-        env.changed("outbox", place.chat)
+    place = place or env.config.notify or await env.db.read(last_private_chat)
+    await env.db.write(notices.tell_once, subject, occasion, place or fallback_place(env), text)
 
 
 def branch(env: Env) -> Node:
-    caretaker: Ref[Look] = Ref("upkeep")
-    for topic in ("tick", "upkeep"):
-        env.on(topic, lambda _: caretaker.wake(Look()))
-    return Child(caretaker, lambda: Caretaker(env))
+    notifier: Ref[Look] = Ref("upkeep")
+    for kind in (Tick, ConfigChanged, Look):
+        env.wakeups.on(kind, lambda _: notifier.wake(Look()))
+    return Child(notifier, lambda: Notifier(env))

@@ -1,5 +1,6 @@
 """Backing up a home while it runs, and restoring it into an empty one."""
 
+from enso.operations import needs_consent
 import json
 import os
 import re
@@ -59,7 +60,7 @@ class Archived:
     notes: list[str]
 
 
-@operation("upkeep.backup.create", needs_db=False)
+@operation("upkeep.backup.create", effect=needs_consent("Back up the whole home, secrets included"), needs_db=False)
 async def create(request: Create, env: Env) -> Archived:
     file = Path(request.file)
     env.home.require()
@@ -70,7 +71,7 @@ async def create(request: Create, env: Env) -> Archived:
     return await trio.to_thread.run_sync(_back_up, env.home, file.parent.resolve() / file.name)
 
 
-@operation("upkeep.backup.restore", needs_db=False)
+@operation("upkeep.backup.restore", effect=needs_consent("Restore a backup"), needs_db=False)
 async def restore(request: Restore, env: Env) -> Archived:
     root = env.home.root
     present = sorted(os.listdir(root)) if root.exists() else []

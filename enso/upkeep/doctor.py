@@ -1,5 +1,10 @@
 """`enso doctor`: everything that is wrong with a home, each with its fix. It changes nothing."""
 
+from enso.settings.format import config_source
+from enso.operations import ROUTINE
+import json
+from enso.providers.catalog import provider_for
+from enso.providers.operations import survey_providers
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator
@@ -13,7 +18,7 @@ from attrs import frozen
 
 from enso.beats.audit import audit as audit_beats
 from enso.config.agents import OFFLINE
-from enso.config.check import check_config
+from enso.settings.check import check_config
 from enso.config.file import ConfigSource
 from enso.config.model import Config
 from enso.core.errors import EnsoError
@@ -26,7 +31,8 @@ from enso.outbox import store as outbox
 from enso.store.schema import migrations, open_reader
 from enso.tasks.audit import audit as audit_tasks
 from enso.transports.base import Health
-from enso.transports.hub import REMOTE, Transports
+from enso.transports.catalog import PLATFORMS
+from enso.transports.hub import Transports
 from enso.upkeep import store
 from enso.upkeep.managers import manager_for
 from enso.upkeep.runtime import Runtime
@@ -45,7 +51,7 @@ class Examine:
     quick: bool = False
 
 
-@operation("upkeep.doctor.run", needs_db=False, watches=True)
+@operation("upkeep.doctor.run", effect=ROUTINE, needs_db=False, watches=True)
 async def run(request: Examine, env: Env) -> Report:
     return Report.of(await examine(env, quick=request.quick))
 
@@ -76,7 +82,7 @@ class Examination:
     @cached_property
     def config(self) -> Config | None:
         try:
-            return ConfigSource(self.home).current()
+            return config_source(self.home).current()
         except EnsoError:
             return None
 
@@ -87,6 +93,12 @@ class Examination:
             return
         # Programs are looked for below, on the service's PATH and not on this one.
         yield from (found for found in check_config(self.home) if found.area != "providers")
+        if self.config and not self.config.agent.guard:
+            problem = (
+                "agent.guard is off, so an agent can use enso to change config.json, schedule "
+                "scripts and send any file anywhere, without asking"
+            )
+            yield Finding("warning", "config", problem, "Run: enso config set agent.guard true")
 
     def layout(self) -> Findings:
         yield from audit_layout(self.home)
@@ -164,10 +176,19 @@ class Examination:
                 fix = "It is on this shell's. Run: enso service install"
             problem = f"{name} cannot start: {missing} is not on {whose} PATH"
             yield Finding("error" if name in in_use else "warning", "providers", problem, fix)
+        for name in self.config.providers:
+            provider = provider_for(self.config, name)
+            for problem, fix in provider.warnings(self.config.provider(name).args):
+                yield Finding("warning", "providers", problem, fix)
+        for offer in survey_providers(self.config, path):
+            if offer.path and not offer.configured:
+                found = f"{offer.title} is installed and could be used. It needs {offer.needs}"
+                fix = f"enso config set providers.{offer.name} '{json.dumps(offer.settings)}'"
+                yield Finding("ok", "providers", found, f"To add it: {fix}")
 
     def transports(self) -> Findings:
         assert self.config
-        for name in (name for name in REMOTE if self.config.transports.enabled(name)):
+        for name in self.config.transports.enabled():
             daemon, health = self.runtime.daemon(), self.health.get(name)
             if not daemon or daemon.mode != "serve":
                 problem = f"{name} is configured, but nothing receives from it"

@@ -14,7 +14,7 @@ from enso.core import processes
 from enso.core.errors import EnsoError
 from enso.core.files import read_text, write_atomic
 from enso.upkeep import unitfiles
-from enso.upkeep.errands import last_words
+from enso.upkeep.detached import last_words
 from enso.upkeep.unitfiles import STOP_SECONDS, Unit
 
 

@@ -1,5 +1,7 @@
 """The records that releases and updates leave on disk."""
 
+from contextlib import suppress
+from typing import TYPE_CHECKING
 import re
 from datetime import datetime
 from pathlib import Path
@@ -11,17 +13,23 @@ from enso.core.errors import EnsoError
 from enso.core.files import sha256
 from enso.core.place import Place
 
+if TYPE_CHECKING:
+    from packaging.version import Version
+
 BASE = "base"  # The requirements of an install without extras.
 
 Step = Literal["staged", "closed", "drained", "snapshot", "switched", "verified"]
 State = Literal["running", "succeeded", "refused", "deferred", "rolled_back"]
 
 
-def precedence(version: str) -> tuple[int, ...]:
-    """What orders releases: 1.10 follows 1.9, and 1.0 is 1.0.0."""
-    if not re.fullmatch(r"[0-9]{1,9}(\.[0-9]{1,9}){0,3}", version):
-        raise EnsoError(f"{version[:40]!r} is not a release version, like 1.4.0.")
-    return (*map(int, version.split(".")), 0, 0, 0)[:4]
+def precedence(version: str) -> "Version":
+    """A release's version, in a form that compares. It also names a folder, so it must be plain."""
+    from packaging.version import InvalidVersion, Version  # Only an update compares versions.
+
+    with suppress(InvalidVersion):
+        if len(version) <= 40 and version == version.strip():
+            return Version(version)
+    raise EnsoError(f"{version[:40]!r} is not a release version, like 1.4.0.")
 
 
 @frozen

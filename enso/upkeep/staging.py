@@ -11,7 +11,7 @@ from enso.core.errors import EnsoError
 from enso.core.files import write_atomic
 from enso.core.text import one_line
 from enso.upkeep import feed
-from enso.upkeep.errands import last_words
+from enso.upkeep.detached import last_words
 from enso.upkeep.model import Install, Manifest
 from enso.upkeep.runtime import Runtime
 

@@ -10,27 +10,6 @@ from enso.store.rows import bind
 from enso.store.schema import migrations
 
 
-def add_news(db: apsw.Connection, mark: str, value: str, place: Place, text: str) -> bool:
-    """Queue a notice unless it is the one last queued under this mark."""
-    if is_news := set_mark(db, mark, value):
-        outbox.add_background(db, place, text, "enso")
-    return is_news
-
-
-def last_private_chat(db: apsw.Connection) -> Place | None:
-    """Where the owner last spoke to Enso alone, among the recent messages."""
-    conversation = scalar(
-        db,
-        """
-        SELECT conversation FROM (SELECT * FROM _enso_turns ORDER BY id DESC LIMIT 200)
-        WHERE workspace <> '' AND (json_extract(message, '$.origin.channel_name') = 'dm'
-                                   OR conversation LIKE 'terminal:%')
-        ORDER BY id DESC LIMIT 1
-        """,
-    )
-    return Place.parse(conversation) if conversation else None
-
-
 def move_outbox_files(db: apsw.Connection, old: str, new: str) -> None:
     db.execute(
         """

@@ -1,5 +1,8 @@
 """Installing and controlling the user units of the service and of the viewer."""
 
+from enso.operations import ROUTINE
+from enso.operations import needs_consent
+from enso.providers.catalog import PROVIDERS
 import itertools
 import os
 import shutil
@@ -14,7 +17,7 @@ from enso.config.file import config_text
 from enso.core.errors import EnsoError
 from enso.home.paths import Home
 from enso.operations import Env, operation
-from enso.upkeep.errands import is_inside, send_helper
+from enso.upkeep.detached import is_inside, send_helper
 from enso.upkeep.managers import Manager, manager_for
 from enso.upkeep.runtime import Runtime
 from enso.upkeep.unitfiles import Unit
@@ -32,9 +35,7 @@ _CARRIED = (
     "SSL_CERT_FILE",
     "SSL_CERT_DIR",
     "NODE_EXTRA_CA_CERTS",
-    "CLAUDE_CONFIG_DIR",
-    "CODEX_HOME",
-    "OPENCODE_CONFIG_DIR",
+    *(variable for provider in PROVIDERS for variable in provider.home_variables),
     "XDG_CONFIG_HOME",
     "XDG_DATA_HOME",
     "XDG_CACHE_HOME",
@@ -67,7 +68,7 @@ class UnitStatus:
     notes: list[str]
 
 
-@operation("upkeep.units.install", needs_db=False)
+@operation("upkeep.units.install", effect=needs_consent("Install the service"), needs_db=False)
 async def install(request: InstallUnit, env: Env) -> UnitStatus:
     manager = manager_for(request.unit)
     require_config(env)
@@ -89,7 +90,7 @@ async def install(request: InstallUnit, env: Env) -> UnitStatus:
     return await _describe(manager, env.home, notes)
 
 
-@operation("upkeep.units.uninstall", needs_db=False)
+@operation("upkeep.units.uninstall", effect=needs_consent("Uninstall the service"), needs_db=False)
 async def uninstall(request: Which, env: Env) -> UnitStatus:
     manager = manager_for(request.unit)
     notes = []
@@ -101,22 +102,22 @@ async def uninstall(request: Which, env: Env) -> UnitStatus:
     return await _describe(manager, env.home, notes)
 
 
-@operation("upkeep.units.start", needs_db=False)
+@operation("upkeep.units.start", effect=needs_consent("Start the service"), needs_db=False)
 async def start(request: Which, env: Env) -> UnitStatus:
     return await _control("start", request, env)
 
 
-@operation("upkeep.units.stop", needs_db=False)
+@operation("upkeep.units.stop", effect=needs_consent("Stop the service"), needs_db=False)
 async def stop(request: Which, env: Env) -> UnitStatus:
     return await _control("stop", request, env)
 
 
-@operation("upkeep.units.restart", needs_db=False)
+@operation("upkeep.units.restart", effect=needs_consent("Restart the service"), needs_db=False)
 async def restart(request: Which, env: Env) -> UnitStatus:
     return await _control("restart", request, env)
 
 
-@operation("upkeep.units.status", needs_db=False, watches=True)
+@operation("upkeep.units.status", effect=ROUTINE, needs_db=False, watches=True)
 async def status(request: Which, env: Env) -> UnitStatus:
     manager = manager_for(request.unit)
     rival = await _rival(manager, env.home)

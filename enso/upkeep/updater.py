@@ -21,7 +21,7 @@ from enso.core.redact import redact
 from enso.core.times import now
 from enso.operations.admission import Admission
 from enso.upkeep import feed, snapshot
-from enso.upkeep.errands import last_words
+from enso.upkeep.detached import last_words
 from enso.upkeep.managers import manager_for
 from enso.upkeep.model import State, Step, Update
 from enso.upkeep.runtime import Runtime

@@ -1,5 +1,8 @@
 """The operations behind `enso update`. None of them does the updating: a helper does."""
 
+from enso.operations import ROUTINE
+from enso.upkeep.actor import Look
+from enso.operations import Change, needs_consent
 import os
 from pathlib import Path
 
@@ -16,8 +19,8 @@ from enso.core.times import now
 from enso.home.version import version
 from enso.operations import Env, Nothing, operation
 from enso.upkeep import feed, updater
-from enso.upkeep.actor import tell_once
-from enso.upkeep.errands import is_inside, send_helper
+from enso.upkeep.actor import tell_owner
+from enso.upkeep.detached import is_inside, send_helper
 from enso.upkeep.managers import manager_for
 from enso.upkeep.model import Install, Update, precedence
 from enso.upkeep.runtime import Runtime
@@ -75,7 +78,7 @@ class Standing:
     summary: str
 
 
-@operation("upkeep.updates.install", needs_db=False)
+@operation("upkeep.updates.install", effect=needs_consent("Install a release of Enso"), needs_db=False)
 async def install(request: InstallRelease, env: Env) -> Installed:
     runtime, source = Runtime(env.home), feed.locate(request.feed)
     manifest = await feed.read_manifest(source)
@@ -95,7 +98,11 @@ async def install(request: InstallRelease, env: Env) -> Installed:
     return Installed(True, wanted.version, launcher, notes)
 
 
-@operation("upkeep.updates.check", needs_db=False, watches=True)
+async def _feed_changes(request: Check, env: Env) -> list[Change]:
+    return [Change(f"Read the release feed {request.feed}")] if request.feed else []
+
+
+@operation("upkeep.updates.check", effect=_feed_changes, needs_db=False, watches=True)
 async def check(request: Check, env: Env) -> Available:
     install = Runtime(env.home).installed()
     present = install.version if install else version()
@@ -105,7 +112,7 @@ async def check(request: Check, env: Env) -> Available:
     return Available(True, present, latest, precedence(latest) > precedence(present))
 
 
-@operation("upkeep.updates.announce")
+@operation("upkeep.updates.announce", effect=_feed_changes)
 async def announce(request: Check, env: Env) -> Available:
     """`check`, and tell the user of each release once."""
     found = await check(request, env)
@@ -114,11 +121,11 @@ async def announce(request: Check, env: Env) -> Available:
             f"Enso {found.latest} is available; you have {found.version}. Nothing has been "
             "installed. Ask me to update, or run `enso update apply`."
         )
-        await tell_once(env, "release", found.latest, text)
+        await tell_owner(env, "release", found.latest, text)
     return found
 
 
-@operation("upkeep.updates.apply", needs_db=False, watches=True)
+@operation("upkeep.updates.apply", effect=needs_consent("Update Enso"), needs_db=False, watches=True)
 async def apply(request: Apply, env: Env) -> Standing:
     """Hand the update to a helper. Only a caller that it will not wait for sees it through."""
     runtime = Runtime(env.home)
@@ -149,12 +156,12 @@ async def apply(request: Apply, env: Env) -> Standing:
     return _standing(env)
 
 
-@operation("upkeep.updates.status", needs_db=False, watches=True)
+@operation("upkeep.updates.status", effect=ROUTINE, needs_db=False, watches=True)
 async def status(request: Nothing, env: Env) -> Standing:
     return _standing(env)
 
 
-@operation("upkeep.updates.recover", needs_db=False, watches=True)
+@operation("upkeep.updates.recover", effect=needs_consent("Recover from an interrupted update"), needs_db=False, watches=True)
 async def recover(request: Nothing, env: Env) -> Standing:
     runtime = Runtime(env.home)
     if not runtime.unfinished():
@@ -170,9 +177,9 @@ async def recover(request: Nothing, env: Env) -> Standing:
     return evolve(_standing(env), ok=is_inside(env) or not runtime.unfinished())
 
 
-@operation("upkeep.updates.nudge", needs_db=False)
+@operation("upkeep.updates.nudge", effect=ROUTINE, needs_db=False)
 async def nudge(request: Nothing, env: Env) -> None:
-    env.changed("upkeep")
+    env.wakeups.send(Look())
 
 
 def _standing(env: Env) -> Standing:

@@ -1,5 +1,6 @@
 """Reporting what was spent."""
 
+from enso.operations import ROUTINE
 from attrs import frozen
 
 from enso.core.times import parse_since
@@ -13,7 +14,7 @@ class Show:
     since: str = "7d"
 
 
-@operation("usage.report")
+@operation("usage.report", effect=ROUTINE)
 async def show(request: Show, env: Env) -> Report:
     config = env.config
     return await env.db.read(report, parse_since(request.since, config.zone), config)

@@ -4,6 +4,7 @@ These are not operations: the service would then be the viewer's parent, and tak
 its unit stops.
 """
 
+from enso.settings.format import config_source
 import os
 import sys
 import time
@@ -61,7 +62,7 @@ def check_ready(home: Home) -> None:
 def settings(home: Home) -> WebSettings:
     """A broken config.json is one of the things the viewer is there to show."""
     try:
-        return ConfigSource(home).current().web
+        return config_source(home).current().web
     except EnsoError:
         return WebSettings()
 

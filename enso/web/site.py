@@ -1,5 +1,7 @@
 """What outlives a request: the configuration last seen, known secrets and the doctor's report."""
 
+from enso.settings.format import config_source
+from enso.wiring import open_env
 import json
 import logging
 from datetime import datetime, timedelta
@@ -31,7 +33,7 @@ class Site:
         self.home = home
         self.checkup = Checkup(home, nursery)
         self.knowledge = Index(home)
-        self._source = ConfigSource(home)
+        self._source = config_source(home)
         self._secrets: object = None
 
     def config(self) -> tuple[Config, EnsoError | None]:
@@ -85,7 +87,7 @@ class Checkup:
 
     async def _examine(self) -> None:
         try:
-            self.findings = await examine(Env.open(self._home, "command"), quick=True)
+            self.findings = await examine(open_env(self._home, "command"), quick=True)
         except Exception as error:
             log.exception("The doctor failed")
             self.findings = [Finding("error", "doctor", repr(error), "Run: enso doctor")]

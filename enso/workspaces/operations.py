@@ -1,5 +1,6 @@
 """Listing, creating and auditing workspaces."""
 
+from enso.operations import ROUTINE
 from pathlib import Path
 
 from attrs import frozen
@@ -32,12 +33,12 @@ class Audit:
     fix: bool = False
 
 
-@operation("workspaces.list", needs_db=False)
+@operation("workspaces.list", effect=ROUTINE, needs_db=False)
 async def list_workspaces(request: Nothing, env: Env) -> list[Workspace]:
     return [_describe(name, env) for name in env.home.workspace_names()]
 
 
-@operation("workspaces.create", needs_db=False)
+@operation("workspaces.create", effect=ROUTINE, needs_db=False)
 async def create(request: CreateWorkspace, env: Env) -> Workspace:
     path = env.home.workspaces / check_workspace_name(request.name)
     if path.exists():
@@ -50,7 +51,7 @@ async def create(request: CreateWorkspace, env: Env) -> Workspace:
     return made
 
 
-@operation("workspaces.audit", needs_db=False)
+@operation("workspaces.audit", effect=ROUTINE, needs_db=False)
 async def audit_workspaces(request: Audit, env: Env) -> Report:
     return Report.of(audit(env.home, request.name, fix=request.fix))
 

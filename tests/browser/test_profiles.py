@@ -1,3 +1,4 @@
+from enso.wiring import open_env
 import json
 import os
 import subprocess
@@ -12,7 +13,7 @@ from tests.support.harness import ROOT
 
 @pytest.fixture(autouse=True)
 def failing_chrome(enso, monkeypatch):
-    enso.env = Env.open(enso.home, "command")
+    enso.env = open_env(enso.home, "command")
     chrome = enso.script("chrome", 'echo "cannot open display, key=$API_KEY." >&2; exit 1')
     monkeypatch.setenv("ENSO_CHROME", str(chrome))
     monkeypatch.setenv("PATH", f"{chrome.parent}:/usr/bin:/bin")

@@ -1,3 +1,4 @@
+from enso.settings.format import config_source
 import json
 import os
 from contextlib import suppress
@@ -105,10 +106,10 @@ def test_any_json_is_either_a_config_or_a_list_of_problems(changes):
 
 
 def test_a_file_saved_on_windows_reads_the_same(enso):
-    clean = ConfigSource(enso.home).current()
+    clean = config_source(enso.home).current()
     text = json.dumps(json.loads(enso.home.config.read_text()), indent=2)
     enso.home.config.write_bytes(("\n" + text).replace("\n", "\r\n").encode("utf-8-sig"))
-    assert ConfigSource(enso.home).current() == clean
+    assert config_source(enso.home).current() == clean
 
 
 async def test_a_stray_comma_is_never_overwritten_and_a_cold_start_names_its_line(enso):

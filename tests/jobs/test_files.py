@@ -1,3 +1,4 @@
+from enso.wiring import open_env
 import pytest
 
 from enso.core.errors import EnsoError
@@ -14,7 +15,7 @@ ORIGIN = {
 
 
 def config(enso):
-    return Env.open(enso.home, "command").config
+    return open_env(enso.home, "command").config
 
 
 def load(enso, name="demo"):

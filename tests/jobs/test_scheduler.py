@@ -8,7 +8,8 @@ from actors import running
 from enso.core.schedule import Schedule
 from enso.core.times import now, to_ms
 from enso.jobs import actor, store
-from enso.jobs.model import Header, Job, Result, due
+from enso.runs.model import Result
+from enso.jobs.model import Header, Job, due
 from enso.store.schema import open_writer
 from tests.support.harness import eventually, is_running, until
 

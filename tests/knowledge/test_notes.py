@@ -1,3 +1,4 @@
+from enso.wiring import open_env
 import pytest
 import trio
 
@@ -9,7 +10,7 @@ from enso.operations import Env
 @pytest.fixture
 def notes(enso):
     """Writes files into a folder, by default the shared root."""
-    enso.env = Env.open(enso.home, "command")
+    enso.env = open_env(enso.home, "command")
 
     def write(files, root=enso.home.knowledge):
         for name, content in files.items():

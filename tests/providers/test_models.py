@@ -1,3 +1,4 @@
+from enso.wiring import open_env
 import json
 import os
 import time
@@ -32,7 +33,7 @@ class ModelsDev(Loopback):
 
 @pytest.fixture
 def site(enso, monkeypatch):
-    enso.env = Env.open(enso.home, "command")
+    enso.env = open_env(enso.home, "command")
     with ModelsDev() as server:
         monkeypatch.setenv("ENSO_MODELS_URL", f"{server.url}/api.json")
         monkeypatch.setenv("XDG_CACHE_HOME", "")

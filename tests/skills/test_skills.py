@@ -1,3 +1,4 @@
+from enso.wiring import open_env
 import json
 
 import pytest
@@ -46,7 +47,7 @@ class GitHub(Loopback):
 
 @pytest.fixture(autouse=True)
 def github(enso, monkeypatch):
-    enso.env = Env.open(enso.home, "command")
+    enso.env = open_env(enso.home, "command")
     for name in ("XDG_CONFIG_HOME", "OPENCODE_CONFIG_DIR", "CLAUDE_CONFIG_DIR", "CODEX_HOME"):
         monkeypatch.delenv(name, raising=False)
     with GitHub() as server:

@@ -1,5 +1,7 @@
 """A scratch Enso, driven as a user would or from inside the test's own event loop."""
 
+from enso.settings.format import config_source
+from enso.wiring import open_env
 import json
 import shutil
 import signal
@@ -91,7 +93,7 @@ class Enso:
 
     def disable_bundled_jobs(self):
         """Or a test that happened to run across one's slot would see a run it did not ask for."""
-        install_bundled_jobs(self.home, ConfigSource(self.home).current())
+        install_bundled_jobs(self.home, config_source(self.home).current())
         for path in self.home.jobs.glob("*/JOB.md"):
             path.write_text(path.read_text().replace("enabled: true", "enabled: false", 1))
 
@@ -179,14 +181,14 @@ class Enso:
     @asynccontextmanager
     async def running(self, mode="serve"):
         """The whole service."""
-        self.env = Env.open(self.home, mode)
+        self.env = open_env(self.home, mode)
         async with service(self.env):
             yield self.env
 
     @asynccontextmanager
     async def offline(self, inline=False):
         """Only the database, as a command has when the service is down."""
-        self.env = Env.open(self.home, "command", inline=inline)
+        self.env = open_env(self.home, "command", inline=inline)
         async with running(self.env.db.node()):
             yield self.env
 

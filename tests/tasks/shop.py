@@ -1,5 +1,6 @@
 """A project on a real Git repository, whose agents are shell scripts."""
 
+from enso.settings.format import config_source
 import subprocess
 
 from enso.config.file import ConfigSource
@@ -52,7 +53,7 @@ class Shop:
     def agent(self, stage, script):
         """Make this script the stage's agent. It runs in the task's directory."""
         path = self.enso.script(f"agent-{stage}", f'cd "$ENSO_TASK_DIR"\n{script}')
-        config = ConfigSource(self.enso.home).current()
+        config = config_source(self.enso.home).current()
         save_job(self.enso.home, config, f"en-{stage}", {}, f"RUN: {path}")
 
     async def add(self, title="Add coffee", **options):

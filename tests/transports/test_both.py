@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 import pytest
 import trio
 
-from enso.config.model import SlackSettings, TelegramSettings
+from enso.transports.slack.platform import SlackSettings, TelegramSettings
 from enso.core.documents import structure
 from enso.core.errors import EnsoError
 from enso.core.place import Place

@@ -42,7 +42,7 @@ def branch(env):
 
     import actors
 
-    class Broken(Caretaker):
+    class Broken(Notifier):
         async def start(self, ctx):
             await crash()
 

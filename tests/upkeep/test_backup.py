@@ -1,3 +1,4 @@
+from enso.wiring import open_env
 import io
 import json
 import os
@@ -20,7 +21,7 @@ from enso.upkeep.doctor import examine
 
 async def restore(file, root):
     return await perform(
-        "upkeep.backup.restore", {"file": str(file)}, Env.open(Home(root), "command")
+        "upkeep.backup.restore", {"file": str(file)}, open_env(Home(root), "command")
     )
 
 
@@ -57,7 +58,7 @@ async def test_a_running_home_is_restored_at_another_path_and_carries_on(enso, t
         json.loads(enso.home.config.read_text())["providers"]["claude"]["path"] == f"{new}/claude"
     )
     assert new.stat().st_mode & 0o777 == 0o700 and not (new / "b.tar.gz").exists()
-    assert [f for f in await examine(Env.open(enso.home, "command")) if f.level == "error"] == []
+    assert [f for f in await examine(open_env(enso.home, "command")) if f.level == "error"] == []
     async with enso.running():
         assert await enso.ask("SAY: after") == "after"
     assert enso.calls()[-1]["session"] == enso.calls()[0]["session"]
@@ -127,7 +128,7 @@ async def test_only_an_empty_home_is_restored_into(enso, saved, tmp_path):
 async def test_a_newer_database_is_not_restored_and_a_damaged_one_is_not_saved(
     enso, saved, tmp_path
 ):
-    env, request = Env.open(enso.home, "command"), {"file": str(saved), "force": True}
+    env, request = open_env(enso.home, "command"), {"file": str(saved), "force": True}
     enso.sql("PRAGMA user_version = 9999")
     await perform("upkeep.backup.create", request, env)
     with pytest.raises(EnsoError, match="newer"):

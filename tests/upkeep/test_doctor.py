@@ -1,3 +1,4 @@
+from enso.wiring import open_env
 import pytest
 
 from enso.core.files import write_atomic
@@ -12,7 +13,7 @@ MARK = "SELECT value FROM _enso_marks WHERE name = 'told:config'"
 
 
 async def problems(enso, level="error", **options):
-    found = await examine(Env.open(enso.home, "command"), **options)
+    found = await examine(open_env(enso.home, "command"), **options)
     assert all(finding.fix for finding in found if finding.level != "ok")
     return {finding.area: finding for finding in found if finding.level == level}
 

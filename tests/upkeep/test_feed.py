@@ -1,3 +1,4 @@
+from enso.wiring import open_env
 import json
 import shutil
 import ssl
@@ -89,4 +90,4 @@ async def test_each_release_is_announced_once_and_no_feed_is_assumed(enso, tmp_p
     said = [text.split()[1] for (text,) in enso.sql("SELECT text FROM _enso_outbox")]
     assert said == ["99.0", "99.1"]
     with pytest.raises(EnsoError, match="not a managed install"):
-        await perform("upkeep.updates.apply", {}, Env.open(enso.home, "command"))
+        await perform("upkeep.updates.apply", {}, open_env(enso.home, "command"))

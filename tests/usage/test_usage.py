@@ -6,7 +6,7 @@ from enso.core.errors import EnsoError
 from enso.core.times import now, parse_instant, to_ms
 from enso.providers.model import Turn
 from enso.providers.runner import run_background
-from enso.usage.budget import background_held
+from enso.runs.budget import background_held
 
 
 def spend(enso, at, cost, kind="job", name="digest", model="opus"):

@@ -1,10 +1,10 @@
+from enso.browser import DESKTOP_VARIABLES
 import os
 
 import click
 
 from enso.cli.kit import call, json_option, report, report_rows
 
-_DESKTOP = ("DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_RUNTIME_DIR", "XDG_SESSION_TYPE")
 
 
 @click.group()
@@ -39,7 +39,7 @@ def open_profile(profile: str, url: str | None, headless: bool) -> None:
 
     Example: enso browser open personal https://example.com/login
     """
-    desktop = {name: os.environ[name] for name in _DESKTOP if name in os.environ}
+    desktop = {name: os.environ[name] for name in DESKTOP_VARIABLES if name in os.environ}
     opened = call("browser.open", profile=profile, url=url, headless=headless, desktop=desktop)
     how = " without a window" if opened["headless"] else ""
     why = " (signing in needs a screen, and none is here)" if how and not headless else ""

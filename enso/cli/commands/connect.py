@@ -6,13 +6,25 @@ from enso.cli import first_run
 from enso.cli.kit import TEXT, call, json_option, report
 from enso.core.errors import EnsoError
 
-PLATFORM = click.Choice(["telegram", "slack"], case_sensitive=False)
 _MILESTONES = {
     "home_prepared": "Home prepared",
     "chat_paired": "Chat paired",
     "config_valid": "Configuration valid",
     "provider_replied": "Provider replied in the chat",
 }
+
+
+class _PlatformName(click.Choice[str]):
+    """The names are looked up when they are needed, so that `enso --help` starts quickly."""
+
+    def __init__(self) -> None:
+        self.case_sensitive = False
+
+    @property
+    def choices(self) -> tuple[str, ...]:  # type: ignore[override]
+        from enso.transports.catalog import PLATFORMS
+
+        return tuple(PLATFORMS)
 
 
 @click.group()
@@ -24,10 +36,10 @@ def connect() -> None:
 
 
 @connect.command()
-@click.option("--transport", type=PLATFORM, help="By default, the one the bot token is for.")
+@click.option("--transport", type=_PlatformName(), help="By default, the one the bot token is for.")
 @click.option("--bot-token", type=TEXT, help="The token, or - for stdin.")
-@click.option("--app-token", type=TEXT, help="Slack's xapp- token, or - for stdin.")
-@click.option("--api-url", help="For a self-hosted Bot API server or GovSlack.")
+@click.option("--app-token", type=TEXT, help="A second token, where the platform has one; - for stdin.")
+@click.option("--api-url", help="For a self-hosted or government API server.")
 @json_option
 def start(transport: str | None, **keys: str | None) -> None:
     """Verify the tokens and wait ten minutes, in the background, for a one-time code.
@@ -74,8 +86,8 @@ def finish(workspace: str) -> None:
 def require_agent(*, interactive: bool) -> None:
     if not first_run.prepare(interactive=interactive):
         raise EnsoError(
-            "Slack and Telegram need a real agent.",
-            hint="Install and sign in to Claude Code, Codex, Grok, Antigravity or OpenCode first.",
+            "A chat platform needs a real agent.",
+            hint="Install an agent CLI and sign in to it first. See which: enso providers",
         )
 
 

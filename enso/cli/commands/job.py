@@ -1,3 +1,4 @@
+from enso.cli.commands.runs import describe_refusals
 from typing import Any
 
 import click
@@ -26,6 +27,13 @@ _settings = options(
     click.option("--notify", help="Where messages and alerts go; by default this chat."),
     click.option("--prerun-script", type=TEXT, help="Bash text, saved as prerun.sh."),
     click.option("--postrun-script", type=TEXT, help="Bash text, saved as postrun.sh."),
+    click.option(
+        "--allow",
+        multiple=True,
+        metavar="RULE",
+        callback=lambda _context, _option, rules: list(rules) or None,
+        help="A right that it needs: web, read:PATH, shell:PREFIX or tool:NAME. Repeat for more.",
+    ),
     click.option("--timeout", type=int, help="Seconds for all the agent's turns."),
     click.option("--prerun-timeout", type=int),
     click.option("--postrun-timeout", type=int),
@@ -105,7 +113,7 @@ def show(name: str) -> None:
     """
     found = call("jobs.show", name=name)
     header = (found["header"] or {}).items()
-    settings = [f"  {key}: {value}" for key, value in header if value is not None]
+    settings = [f"  {key}: {value}" for key, value in header if value not in (None, [])]
     recent = [f"  run {r['id']}  {r['started_at']}  {r['status']}" for r in found["recent"]]
     blocks = (_summary(found), "\n".join(settings), "\n".join(recent), found["prompt"])
     report(found, "\n\n".join(filter(None, blocks)))
@@ -131,9 +139,12 @@ def run(name: str, input: str | None) -> None:
 
     Example: enso job run inbox
     """
-    ran = call("service.work.run_job", name=name, input=input)
+    from enso.cli import terminal
+
+    with terminal.attending() as show:
+        ran = call("service.work.run_job", show, name=name, input=input, attended=bool(show))
     ending = f"Run {ran['run_id']}: {ran['status']}" if ran["run_id"] else ran["status"]
-    lines = (ran["output"], ending, ran["error"], ran["note"])
+    lines = (ran["output"], ending, ran["error"], ran["note"], *describe_refusals(ran))
     report(ran, "\n".join(filter(None, lines)), ok=ran["ok"])
 
 

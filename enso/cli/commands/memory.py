@@ -1,3 +1,4 @@
+from enso.cli.kit import INPUT_PATH, OUTPUT_PATH
 import json
 import os
 import sys
@@ -98,7 +99,7 @@ def forget(id: str) -> None:
 
 
 @memory.command("import")
-@click.argument("file")
+@click.argument("file", type=INPUT_PATH)
 @click.option("--workspace", help="For lines that name none.")
 @click.option("--summarize", is_flag=True, help="Have episodes written for them, using tokens.")
 @json_option
@@ -120,7 +121,7 @@ def import_messages(file: str, workspace: str | None, summarize: bool) -> None:
 
 
 @memory.command()
-@click.argument("file", default="-")
+@click.argument("file", type=OUTPUT_PATH, default="-")
 @options(*_FILTERS, json_option)
 def export(file: str, **filters: Any) -> None:
     """Write messages as JSON Lines, to FILE or stdout, in the form that import reads.
@@ -134,7 +135,7 @@ def export(file: str, **filters: Any) -> None:
     if file == "-":
         _export(sys.stdout.buffer.write, filters, bar=not sys.stdout.isatty())
         return None
-    with _private_file(PATH(file)) as write:
+    with _private_file(file) as write:
         done = _export(write, filters)
     return report(done, f"Exported {count(done['exported'], 'message')} to {file}.")
 
@@ -233,15 +234,17 @@ def _progress(wanted: bool = True) -> Iterator[Callable[[dict[str, Any]], None]]
 @contextmanager
 def _on_disk(file: str) -> Iterator[str]:
     """A path that the service can open and read twice, which a pipe is not."""
-    if file != "-" and os.path.isfile(path := os.path.realpath(PATH(file))):
-        yield path
+    if file != "-" and os.path.isfile(os.path.realpath(file)):
+        yield os.path.realpath(file)
         return
     import shutil
     import tempfile
 
     with ExitStack() as stack:
-        source = sys.stdin.buffer if file == "-" else stack.enter_context(open(PATH(file), "rb"))
-        copy = stack.enter_context(tempfile.NamedTemporaryFile())
+        source = sys.stdin.buffer if file == "-" else stack.enter_context(open(file, "rb"))
+        # An agent's copy must lie in its own folders, or the guard would ask about it.
+        folder = os.getcwd() if "ENSO_LINEAGE" in os.environ else None
+        copy = stack.enter_context(tempfile.NamedTemporaryFile(dir=folder))
         shutil.copyfileobj(source, copy)
         copy.flush()
         yield copy.name
@@ -254,8 +257,8 @@ def _private_file(path: str) -> Iterator[Callable[[bytes], object]]:
         with open(path, "wb") as file:
             yield file.write
         return
-    draft = f"{path}.partial"
-    with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+    draft = f"{path}.{os.urandom(4).hex()}.partial"  # A fixed name could be a link to elsewhere.
+    with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         try:
             yield file.write
             file.flush()

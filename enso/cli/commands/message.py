@@ -6,7 +6,7 @@ import click
 from enso.cli.kit import PATH, TEXT, call, json_option, report, report_rows
 
 to_option = click.option(
-    "--to", metavar="PLACE", help="slack:C01, slack:#general, telegram:123456 or terminal:default."
+    "--to", metavar="PLACE", help="PLATFORM:ID, as in the example, or terminal:default."
 )
 key_option = click.option(
     "--action-key", metavar="KEY", help="Send at most once under this key, whatever is retried."

@@ -56,11 +56,20 @@ def show(id: str) -> None:
         run["task"] and f"Task: {run['task']}",
         run["error"],
         run["note"] and f"warning: {run['note']}",
+        *describe_refusals(run),
         *map(_attempt, run["attempts"]),
     ]
     if all(run["output"] != attempt["output"] for attempt in run["attempts"]):
         lines.append(as_data(run["output"]))
     report(run, "\n".join(filter(None, lines)))
+
+
+def describe_refusals(run: dict[str, Any]) -> list[str]:
+    lines = []
+    for refusal in run["refused"]:
+        lines.append(f"refused ({refusal['reason']}): {refusal['tool']}: {refusal['call']}")
+        lines += (f"  To allow it: {command}" for command in refusal["allow_with"])
+    return lines
 
 
 def _trigger(row: dict[str, Any]) -> str:

@@ -1,3 +1,4 @@
+from enso.cli import first_run
 import time
 
 import click
@@ -8,27 +9,21 @@ from enso.cli.outside import call_outside
 from enso.core.errors import EnsoError
 from enso.home.paths import Home
 
-_STEPS = {
-    "telegram": "In Telegram, send /newbot to @BotFather. It answers with a token.",
-    "slack": (
-        "At api.slack.com/apps, create an app from the manifest in {manifest}\n"
-        "and install it to your workspace, which gives the bot token (xoxb-). Under Basic\n"
-        "Information, add an app-level token (xapp-) with the scope connections:write."
-    ),
-}
-
 
 @click.command()
-@click.option("--api-url", help="For a self-hosted Bot API server or GovSlack.")
+@click.option("--api-url", help="For a self-hosted or government API server.")
 def setup(api_url: str | None) -> None:
     """Choose an agent, connect Slack or Telegram, and get a first answer there.
 
     Example: enso setup
     """
+    from enso.transports.catalog import DEFAULT_PLATFORM, PLATFORMS
+
     call("service.settings.init")
     require_agent(interactive=True)
-    places = click.Choice([*_STEPS, "terminal"], case_sensitive=False)
-    where = click.prompt("Where will you talk to Enso?", type=places, default="telegram")
+    first_run.mention_other_agents()
+    places = click.Choice([*PLATFORMS, "terminal"], case_sensitive=False)
+    where = click.prompt("Where will you talk to Enso?", type=places, default=DEFAULT_PLATFORM.name)
     if where == "terminal":
         from enso.cli.terminal import ask_once
 
@@ -46,8 +41,10 @@ def setup(api_url: str | None) -> None:
 
 
 def _pair(platform: str, api_url: str | None) -> None:
-    click.echo(_STEPS[platform].format(manifest=Home.locate().root / "slack/manifest.json"))
-    names = ["bot_token", "app_token"] if platform == "slack" else ["bot_token"]
+    from enso.transports.catalog import PLATFORMS
+
+    click.echo(PLATFORMS[platform].pairing_steps.format(home=Home.locate().root))
+    names = PLATFORMS[platform].secrets
     while True:
         tokens = {n: click.prompt(n.replace("_", " ").capitalize(), hide_input=True) for n in names}
         try:

@@ -16,7 +16,7 @@ _STEPS = {
 
 
 def FEED(value: str) -> str:
-    return value if "://" in value else PATH(value)
+    return value if "://" in value else PATH.convert(value, None, None)
 
 
 @click.group()

@@ -1,3 +1,4 @@
+from enso.cli.kit import require_consent
 from typing import TYPE_CHECKING
 
 import click
@@ -30,6 +31,7 @@ def start(port: int | None, foreground: bool) -> None:
 
     home = Home.locate()
     process.check_ready(home)
+    require_consent("Start the viewer, which shows the whole home to any program on this machine")
     if foreground:
         from enso.web.server import serve
 
@@ -49,6 +51,7 @@ def stop() -> None:
     from enso.web import process
 
     home = Home.locate()
+    require_consent("Stop the viewer")
     stopped = process.find(home).running
     if stopped and call_outside("upkeep.units.status", unit="enso-web")["active"]:
         call_outside("upkeep.units.stop", unit="enso-web")  # Or the manager would start it again.

@@ -55,9 +55,6 @@ def add(
     return len(indexed)
 
 
-def received_at(db: apsw.Connection, turn_id: int) -> datetime:
-    at = scalar(db, "SELECT received_at FROM _enso_turns WHERE id = ?", (turn_id,))
-    return now() if at is None else from_ms(at)
 
 
 def get(db: apsw.Connection, ids: list[int], reader: Reader = OPERATOR) -> list[Message]:

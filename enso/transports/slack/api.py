@@ -9,7 +9,7 @@ from typing import Any
 import trio
 from attrs import Factory, frozen
 
-from enso.config.model import SlackSettings
+from enso.transports.slack.platform import SlackSettings
 from enso.core.redact import redact
 from enso.transports.base import Rejected, TryLater
 from enso.transports.http import Http, answer_of, retry_after

@@ -5,7 +5,7 @@ from functools import partial
 
 from attrs import evolve, frozen
 
-from enso.config.model import SlackSettings
+from enso.transports.slack.platform import SlackSettings
 from enso.core.errors import EnsoError
 from enso.core.text import as_data, one_line
 from enso.transports.base import Incoming, TryLater

@@ -2,7 +2,7 @@
 
 import re
 
-from enso.config.model import SlackSettings
+from enso.transports.slack.platform import SlackSettings
 from enso.core.place import DIRECT, Origin
 from enso.transports.slack.api import Json
 from enso.transports.slack.directory import Directory

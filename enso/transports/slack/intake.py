@@ -9,7 +9,7 @@ import trio
 from attrs import Factory, define
 
 from actors import ActorError
-from enso.config.model import SlackSettings
+from enso.transports.slack.platform import SlackSettings
 from enso.core.errors import EnsoError
 from enso.core.place import Origin
 from enso.transports.base import Inbox, Incoming, Press, Rejected, TryLater
@@ -62,6 +62,8 @@ class Intake:
     def on_envelope(self, envelope: Json, ack: Ack) -> None:
         match envelope.get("payload"):
             case {"event": {"type": "message" | "app_mention", "channel": str(channel)} as event}:
+                if channel in self._lanes:
+                    self.nursery.start_soon(_guarded, partial(self._preview, channel, event))
                 self._queue(channel, partial(self._on_message, channel, event, ack))
             case {"type": "block_actions"}:
                 self.nursery.start_soon(_guarded, partial(self._on_press, envelope["payload"], ack))
@@ -181,6 +183,20 @@ class Intake:
         for message in messages:
             await self._take(channel, message, read)
         current |= read
+
+    async def _preview(self, channel: str, event: Json) -> None:
+        """If the database is locked, the `stop` that would free it may be waiting in a lane."""
+        if event.get("subtype") or "edited" in event or "user" not in event:
+            return
+        reading = self.marks.places.get(channel)
+        joined = reading is not None and inbound.thread_of(event) in reading.threads
+        bot = self.marks.bot
+        if await inbound.is_request(
+            channel, event, bot, self.policy(), self.directory, joined=joined
+        ):
+            text = str(event.get("text", "")).replace(f"<@{bot}>", "")
+            origin = inbound.origin_of(channel, event, event["user"])
+            await self.inbox.preview(Incoming(origin, bot, event["ts"], text))
 
     async def _take(self, channel: str, message: Json, current: set[tuple[str, str]]) -> None:
         """Hand a message to the inbox if it is a request, then move the marks that are current.

@@ -1,5 +1,7 @@
 """What `enso slack` does. Its sends go through the outbox, and so are not here."""
 
+from enso.operations import ROUTINE
+from enso.operations import Change, needs_consent
 import json
 import re
 from collections.abc import AsyncIterator
@@ -10,7 +12,7 @@ from importlib.resources import files
 from attrs import frozen
 
 from enso.core.errors import EnsoError, check_size
-from enso.core.redact import redact
+from enso.core.redact import hide_secrets
 from enso.core.times import from_ms, parse_since
 from enso.operations import Env, Nothing, operation
 from enso.transports.hub import transports_of
@@ -93,22 +95,33 @@ class Counts:
     channels: int
 
 
-@operation("transports.slack.operations.manifest", needs_db=False)
+@operation("transports.slack.operations.manifest", effect=ROUTINE, needs_db=False)
 async def manifest(request: Nothing, env: Env) -> object:
     return json.loads((files("enso.home") / "bundled/slack/manifest.json").read_text())
 
 
-@operation("transports.slack.operations.resolve", needs_db=False)
+@operation("transports.slack.operations.resolve", effect=ROUTINE, needs_db=False)
 async def resolve(request: Name, env: Env) -> str:
     async with _slack(env) as slack:
         return await slack.directory.resolve(request.name)
 
 
-@operation("transports.slack.operations.edit", needs_db=False)
+async def _message_changes(request: Target, env: Env) -> list[Change]:
+    """Changing a message is as good as sending one, so it needs consent in the same places."""
+    async with _slack(env) as slack:
+        channel = await _channel(slack, request.channel)
+    origin = env.caller.origin
+    if f"slack:{channel}" in env.config.bindings or (origin and origin.channel == channel):
+        return []
+    action = f"Change a message in slack:{channel}, which is not a bound chat"
+    return await needs_consent(action)(request, env)
+
+
+@operation("transports.slack.operations.edit", effect=_message_changes, needs_db=False)
 async def edit(request: Edit, env: Env) -> Done:
     check_size("The message", len(request.text.encode(errors="replace")), 4000)
     async with _slack(env) as slack:
-        parts = slack.render(redact(well_formed(request.text)))
+        parts = slack.render(hide_secrets(well_formed(request.text)))
         if len(parts) != 1:
             raise EnsoError("The new text must fit one Slack message, and cannot be empty.")
         channel, ts = await _located(slack, request)
@@ -116,7 +129,7 @@ async def edit(request: Edit, env: Env) -> Done:
     return Done(channel, ts)
 
 
-@operation("transports.slack.operations.delete", needs_db=False)
+@operation("transports.slack.operations.delete", effect=_message_changes, needs_db=False)
 async def delete(request: Target, env: Env) -> Done:
     async with _slack(env) as slack:
         channel, ts = await _located(slack, request)
@@ -124,7 +137,7 @@ async def delete(request: Target, env: Env) -> Done:
     return Done(channel, ts)
 
 
-@operation("transports.slack.operations.react", needs_db=False)
+@operation("transports.slack.operations.react", effect=_message_changes, needs_db=False)
 async def react(request: React, env: Env) -> Done:
     method = "reactions.remove" if request.remove else "reactions.add"
     async with _slack(env) as slack:
@@ -139,7 +152,7 @@ async def react(request: React, env: Env) -> Done:
     return Done(channel, ts)
 
 
-@operation("transports.slack.operations.history", needs_db=False, watches=True)
+@operation("transports.slack.operations.history", effect=ROUTINE, needs_db=False, watches=True)
 async def history(request: History, env: Env) -> Transcript:
     oldest = request.since and f"{parse_since(request.since, env.config.zone).timestamp():.6f}"
     async with _slack(env) as slack:
@@ -148,7 +161,7 @@ async def history(request: History, env: Env) -> Transcript:
         return await _transcript(slack, channel, said)
 
 
-@operation("transports.slack.operations.thread", needs_db=False, watches=True)
+@operation("transports.slack.operations.thread", effect=ROUTINE, needs_db=False, watches=True)
 async def thread(request: Thread, env: Env) -> Transcript:
     async with _slack(env) as slack:
         channel, ts = await _located(slack, request)
@@ -156,24 +169,24 @@ async def thread(request: Thread, env: Env) -> Transcript:
         return await _transcript(slack, channel, said)
 
 
-@operation("transports.slack.operations.lookup_user", needs_db=False)
+@operation("transports.slack.operations.lookup_user", effect=ROUTINE, needs_db=False)
 async def lookup_user(request: Name, env: Env) -> Found:
     return await _lookup(request.name, env, people=True)
 
 
-@operation("transports.slack.operations.lookup_channel", needs_db=False)
+@operation("transports.slack.operations.lookup_channel", effect=ROUTINE, needs_db=False)
 async def lookup_channel(request: Name, env: Env) -> Found:
     return await _lookup(request.name, env, people=False)
 
 
-@operation("transports.slack.operations.open_dm", needs_db=False)
+@operation("transports.slack.operations.open_dm", effect=ROUTINE, needs_db=False)
 async def open_dm(request: Name, env: Env) -> Done:
     async with _slack(env) as slack:
         user = await slack.directory.resolve(request.name, person=True)
         return Done(await slack.directory.channel_for(user))
 
 
-@operation("transports.slack.operations.refresh", needs_db=False)
+@operation("transports.slack.operations.refresh", effect=ROUTINE, needs_db=False)
 async def refresh(request: Nothing, env: Env) -> Counts:
     async with _slack(env) as slack:
         cache = await slack.directory.refresh()

@@ -9,7 +9,7 @@ from pathlib import Path
 import trio
 from attrs import evolve
 
-from enso.config.model import SlackSettings
+from enso.transports.slack.platform import SlackSettings
 from enso.core.errors import EnsoError
 from enso.core.place import Origin, Place
 from enso.home.paths import Home
@@ -67,6 +67,11 @@ class Slack(Remote):
             me = await self.api.call("auth.test")
             self._bot = Bot(me["user_id"], me.get("user", ""), me.get("team", ""))
         return self._bot
+
+    async def resolve(self, place: Place) -> Place:
+        if place.channel.startswith(("#", "@")):
+            return evolve(place, channel=await self.directory.resolve(place.channel))
+        return place
 
     async def verify(self) -> Bot:
         bot = await self.bot()

@@ -7,7 +7,7 @@ from typing import Any
 
 from attrs import frozen
 
-from enso.config.model import TelegramSettings
+from enso.transports.telegram.platform import TelegramSettings
 from enso.core.redact import redact
 from enso.transports.attachments import save
 from enso.transports.base import Attachment, Rejected, TryLater

@@ -29,6 +29,7 @@ MENU = {
     "status": "Show the workspace, agent and queue",
     "model": "List or choose the agent",
     "usage": "Show tokens and cost",
+    "grants": "List or revoke what needs no asking",
     "retry": "Run an interrupted turn again",
     "restart": "Restart Enso",
     "help": "List the commands",
@@ -119,7 +120,7 @@ class Poller:
             if group.may_grow and not group.ids <= self._gathering:
                 held |= group.ids  # It has grown since the last poll, so more may be on the way.
             else:
-                await self._handle(group)
+                await self._handle_while_looking_ahead(group)
                 self._done |= group.ids
                 self._advance(updates)
         self._advance(updates)
@@ -174,6 +175,34 @@ class Poller:
 
     def _allows(self, user: object) -> bool:
         return not self.db or str(user) in self.api.settings().allowed_users
+
+    async def _handle_while_looking_ahead(self, group: Group) -> None:
+        """If the database is locked, the `stop` that would free it may be waiting behind this."""
+        looking = trio.CancelScope()
+        self.nursery.start_soon(self._look_ahead, looking, max(group.ids))
+        try:
+            await self._handle(group)
+        finally:
+            looking.cancel()
+
+    async def _look_ahead(self, scope: trio.CancelScope, seen: int) -> None:
+        with scope:
+            while True:
+                await trio.sleep(GATHER_SECONDS)
+                try:
+                    for update in await self._updates(0):
+                        if update["update_id"] > seen:
+                            seen = update["update_id"]
+                            await self._preview(update)
+                except Exception as error:
+                    log.debug("Looking ahead failed: %r", error)
+
+    async def _preview(self, update: Json) -> None:
+        piece = update.get("message", {})
+        if self._is_welcome(piece):
+            message = inbound.incoming([piece], self.bot, str(piece["message_id"]))
+            if message:
+                await self.inbox.preview(message)
 
     async def _handle(self, group: Group) -> None:
         """Raises only if the message cannot be stored for now, so that it is polled for again."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import trio
 
-from enso.config.model import TelegramSettings
+from enso.transports.telegram.platform import TelegramSettings
 from enso.core.place import Place
 from enso.store import Database
 from enso.transports.attachments import with_files

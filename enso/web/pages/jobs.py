@@ -6,7 +6,8 @@ from starlette.responses import Response
 
 from enso.jobs import overview, store
 from enso.jobs.files import job_names
-from enso.jobs.model import BrokenJob, Job, Run, Status
+from enso.runs.model import Run, Status
+from enso.jobs.model import BrokenJob, Job
 from enso.web.visit import Missing, Page, Visit, as_number
 
 

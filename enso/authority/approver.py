@@ -1,0 +1,173 @@
+"""The approver of every turn and run: grants first, then a person, and a record of each refusal."""
+
+from enso.outbox.store import add_reply
+import logging
+from collections.abc import Iterable, Mapping
+from typing import Literal
+
+import trio
+from attrs import Factory, define, frozen
+
+from enso.authority import store
+from enso.authority.model import Refusal, grant_command
+from enso.authority.questions import MAX_QUESTION, Answer, Question, Questions
+from enso.authority.rules import Rule, Surroundings, missing_rules
+from enso.core.errors import EnsoError
+from enso.core.redact import hide_secrets, redact
+from enso.core.text import duration, one_line
+from enso.operations import Env
+from enso.operations.callers import Change, ConsentRequest, own_folders
+from enso.outbox.buttons import Addressee
+from enso.providers.catalog import provider_for
+from enso.providers.model import Decision, ToolCall, Turn
+
+MAX_RECORDED = 50
+MAX_RECORDED_CALL = 500  # Characters.
+ALLOWED = Decision(True)
+log = logging.getLogger(__name__)
+
+Reason = Literal["denied", "unanswered", "unasked"]
+
+
+@frozen
+class Asker:
+    """On whose behalf questions are put, and to whom."""
+
+    to: Addressee
+    source: str  # As the outbox names it.
+    scopes: tuple[str, ...]  # Those whose grants apply. Always saves in the first.
+    title: str = ""  # How background work names itself. A chat turn has no need to.
+    allow: tuple[str, ...] = ()
+    turn_id: int | None = None
+
+
+@define
+class GrantsThenPerson:
+    """Anything but a grant, Allow or Always refuses. One question is open at a time."""
+
+    env: Env
+    asker: Asker
+    where: Surroundings
+    standing_rules: list[Rule]
+    has_grants: bool
+    refusals: list[Refusal] = Factory(list)
+    is_asking: bool = False
+    _seen: set[ToolCall] = Factory(set)
+    _one_at_a_time: trio.Lock = Factory(trio.Lock)
+
+    @property
+    def wants_requests(self) -> bool:
+        if self.has_grants or self.asker.allow:
+            return True
+        # Background work is run live even with nobody in reach, to learn what it was refused.
+        return self.env.config.agent.approvals and bool(self.asker.title or self._questions())
+
+    async def decide(self, call: ToolCall) -> Decision:
+        self._seen.add(call)
+        async with self._one_at_a_time:  # So that an Always also settles the calls behind it.
+            missing = missing_rules(call, await self._rules(), self.where)
+            if missing == []:
+                return ALLOWED
+            answer: Answer | Reason = "unasked"
+            if self.env.config.agent.approvals:
+                answer = await self._ask(f"Allow {one_line(call.tool, 80)}?", call.shown, missing)
+            if answer == "always" and missing:
+                await self.env.db.write_with_retry(store.add, self.asker.scopes[0], missing)
+            return self._conclude(answer, call.tool, call.shown, self._grant_commands(missing))
+
+    async def consent(self, request: ConsentRequest) -> Decision:
+        async with self._one_at_a_time:
+            rules = await self._rules()
+            changes = [each for each in request.changes if not self._is_covered(each, rules)]
+            if not changes:
+                return ALLOWED
+            shown = "\n\n".join(change.text.strip() for change in changes)
+            answer: Answer | Reason = "unasked"
+            if self.env.config.agent.approvals or not self.asker.title:
+                answer = await self._ask("Allow Enso to do this for the agent?", shown, None)
+            allow_with = [one_line(redact(request.command), MAX_RECORDED_CALL)]
+            if all(change.reads for change in changes):
+                allow_with = self._grant_commands(Rule("read", each.reads) for each in changes)
+            return self._conclude(answer, "enso", shown, allow_with)
+
+    def note_refusal(self, call: ToolCall) -> None:
+        if call not in self._seen:
+            missing = missing_rules(call, self.standing_rules, self.where)
+            self._conclude("unasked", call.tool, call.shown, self._grant_commands(missing))
+
+    async def _rules(self) -> list[Rule]:
+        """Read anew for each call, so that a grant counts, or stops counting, at once."""
+        return self.standing_rules + await self.env.db.read(store.rules_for, self.asker.scopes)
+
+    def _is_covered(self, change: Change, rules: list[Rule]) -> bool:
+        if change.reads:
+            reading = ToolCall("", "", "read", paths=(change.reads,))
+            return missing_rules(reading, rules, self.where) == []
+        return change.browses and Rule("web") in rules
+
+    def _questions(self) -> Questions | None:
+        questions = self.env.part(Questions)
+        return questions if questions and questions.can_reach(self.asker.to.place) else None
+
+    async def _ask(self, headline: str, shown: str, always: list[Rule] | None) -> Answer | Reason:
+        questions = self._questions()
+        if questions is None:
+            return "unasked"
+        asker = self.asker
+        if asker.title:
+            headline = f"{asker.title} asks: {headline}"
+        if len(shown) > MAX_QUESTION:
+            why = f"its {len(shown):,} characters are too many to show (the limit is {MAX_QUESTION:,})"
+            notice = f"{headline} It was not run, since {why}."
+            await self.env.db.write_with_retry(add_reply, asker.to.place, notice, asker.turn_id)
+            return "unasked"
+        text = f"{headline}\n\n{shown}"
+        saves = ", ".join(rule.label for rule in always or ())
+        if saves:
+            text += f"\n\nAlways saves {saves} for {asker.scopes[0].replace(':', ' ', 1)}."
+        question = Question(asker.to, text, asker.source, asker.turn_id, saves)
+        self.is_asking = True
+        try:
+            answer = await questions.ask(question, self.env.config.agent.approval_timeout)
+        except EnsoError as error:
+            log.warning("Nobody could be asked: %s", error)
+            return "unasked"
+        finally:
+            self.is_asking = False
+        return answer or "unanswered"
+
+    def _conclude(
+        self, answer: Answer | Reason, tool: str, shown: str, allow_with: list[str]
+    ) -> Decision:
+        if answer == "allow" or answer == "always":
+            return ALLOWED
+        reason: Reason = "denied" if answer == "deny" else answer
+        call = one_line(hide_secrets(shown), MAX_RECORDED_CALL)
+        refusal = Refusal(one_line(tool, 80), call, reason, allow_with)
+        if refusal not in self.refusals and len(self.refusals) < MAX_RECORDED:
+            self.refusals.append(refusal)
+        if reason == "denied":
+            return Decision(False, "The user denied this call.")
+        if reason == "unasked":
+            return Decision(False, "It needs the owner's approval, and nobody can be asked now.")
+        waited = duration(self.env.config.agent.approval_timeout)
+        silence = (
+            f"Nobody answered the question about {refusal.tool} within {waited}, so the call was "
+            "not made. The user has not said no. Say what is left undone."
+        )
+        return Decision(False, silence, unanswered=True)
+
+    def _grant_commands(self, rules: Iterable[Rule] | None) -> list[str]:
+        scope = self.asker.scopes[0]
+        commands = [grant_command(scope, str(rule), exact=rule.exact) for rule in rules or ()]
+        return list(map(hide_secrets, commands))
+
+
+def approver_for(env: Env, asker: Asker, turn: Turn, *, has_grants: bool) -> GrantsThenPerson:
+    config = env.config
+    variables = turn.variables | {"ENSO_HOME": str(env.home.root), "ENSO_WORKSPACE": turn.workspace}
+    where = Surroundings(own_folders(env.home, variables), variables, env.home.root)
+    standing = [*asker.allow, *provider_for(config, turn.agent.provider).everyday_rules]
+    if config.agent.guard:  # The guard asks about whatever in such a command needs asking.
+        standing.append("shell:enso")
+    return GrantsThenPerson(env, asker, where, list(map(Rule.parse, standing)), has_grants)

@@ -1,0 +1,105 @@
+"""Listing, adding and revoking grants, and asking for consent on a command's behalf."""
+
+import re
+
+from attrs import frozen
+
+from enso.authority import store
+from enso.authority.model import Grant
+from enso.authority.rules import Rule
+from enso.core.errors import EnsoError
+from enso.core.folders import resolved
+from enso.operations import ROUTINE, Change, Env, Nothing, operation, path_changes
+from enso.operations.effects import Access
+
+
+@frozen
+class AddGrant:
+    """It has at most one scope, by default the caller's workspace."""
+
+    rule: str
+    exact: bool = False
+    workspace: str | None = None
+    repo: str | None = None
+    job: str | None = None
+    beat: str | None = None
+
+
+@frozen
+class Revoke:
+    id: int
+
+
+@frozen
+class UsePath:
+    path: str
+    access: Access
+
+
+@frozen
+class RunCommand:
+    action: str
+
+
+@operation("authority.list", effect=ROUTINE, watches=True)
+async def list_grants(request: Nothing, env: Env) -> list[Grant]:
+    return await env.db.read(store.list_grants)
+
+
+async def _add_changes(request: AddGrant, env: Env) -> list[Change]:
+    rule = Rule.parse(request.rule, exact=request.exact)
+    return [Change(f"Let {_scope(request, env)} do this without asking, from now on: {rule.label}")]
+
+
+@operation("authority.add", effect=_add_changes)
+async def add(request: AddGrant, env: Env) -> Grant:
+    rule = Rule.parse(request.rule, exact=request.exact)
+    (grant,) = await env.db.write(store.add, _scope(request, env), [rule])
+    return grant
+
+
+async def _revoke_changes(request: Revoke, env: Env) -> list[Change]:
+    grants = [each for each in await env.db.read(store.list_grants) if each.id == request.id]
+    return [Change(f"Revoke {grant.label} for {grant.scope}") for grant in grants]
+
+
+@operation("authority.revoke", effect=_revoke_changes)
+async def revoke(request: Revoke, env: Env) -> Grant:
+    return await env.db.write(store.revoke, request.id)
+
+
+async def _path_changes(request: UsePath, env: Env) -> list[Change]:
+    return path_changes(request.path, request.access, env)
+
+
+@operation("authority.use_path", effect=_path_changes, needs_db=False, watches=True)
+async def use_path(request: UsePath, env: Env) -> None:
+    """Return if the caller may go on to read or write this path in its own process."""
+
+
+async def _command_changes(request: RunCommand, env: Env) -> list[Change]:
+    return [Change(request.action)]
+
+
+@operation("authority.run_command", effect=_command_changes, needs_db=False, watches=True)
+async def run_command(request: RunCommand, env: Env) -> None:
+    """Return if the caller may go on with a command that does its work in its own process."""
+
+
+def _scope(request: AddGrant, env: Env) -> str:
+    if len(list(filter(None, (request.workspace, request.repo, request.job, request.beat)))) > 1:
+        raise EnsoError("A grant has one scope: a workspace, a repository, a job or a beat.")
+    if request.repo:
+        if not (resolved(request.repo) / ".git").exists():
+            raise EnsoError(f"{request.repo} is not the root of a Git repository.")
+        return f"repository:{resolved(request.repo)}"
+    if request.job:
+        if request.job not in (path.name for path in env.home.jobs.glob("*/")):
+            raise EnsoError(f"There is no job named {request.job[:80]}.", hint="See: enso job list")
+        return f"job:{request.job}"
+    if request.beat:
+        number = re.fullmatch(r"(?i)(?:hb-?)?([0-9]{1,15})", request.beat.strip())
+        if number is None:
+            raise EnsoError(f"{request.beat[:80]!r} is not a beat.", hint="They look like HB-001.")
+        return f"beat:HB-{int(number[1]):03}"
+    return f"workspace:{env.home.workspace(request.workspace or env.caller.workspace).name}"

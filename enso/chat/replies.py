@@ -1,0 +1,51 @@
+"""What a person is told about how a turn ended."""
+
+from enso.authority.model import Refusal
+from enso.config.agents import Agent
+from enso.config.model import Config
+from enso.providers.catalog import effective, provider_for
+from enso.providers.model import Outcome
+
+_REASONS_TO_FALL_BACK = {"rate_limit": "hit a usage limit", "outage": "cannot reach its model"}
+_WHY_SESSION_LOST = {
+    "unknown_session": "was gone",
+    "unusable_session": "had grown too long or belonged to another sign-in",
+}
+
+
+def reply_for(outcome: Outcome, refusals: list[Refusal]) -> str:
+    """What the agent wrote before a failure is still delivered, with the failure after it."""
+    parts = []
+    if outcome.ended_background:
+        parts.append("(A command that the agent had left running was ended, to take this message.)")
+    if outcome.session_lost:
+        new = "this is a new one" if outcome.session else "the next message starts a new one"
+        parts.append(f"(The earlier session {_WHY_SESSION_LOST[outcome.session_lost]}, so {new}.)")
+    if outcome.text:
+        parts.append(outcome.text)
+    if outcome.status != "ok":
+        parts.append(outcome.error)
+    elif not outcome.text:
+        parts.append(f"The agent finished with no answer.{_refused(refusals)}")
+    return "\n\n".join(parts)
+
+
+def _refused(refusals: list[Refusal]) -> str:
+    said = ""
+    denied = sorted({each.tool for each in refusals if each.reason != "unanswered"})
+    if denied:
+        said += f" It was not permitted to use: {', '.join(denied)}."
+    unanswered = sorted({each.tool for each in refusals if each.reason == "unanswered"})
+    if unanswered:
+        said += f" Nobody answered its question about: {', '.join(unanswered)}."
+    return said
+
+
+def fallback_remark(config: Config, outcome: Outcome, spare: Agent) -> str | None:
+    """Why the turn goes to this other agent, or None if it must not: the first may have acted."""
+    reason = _REASONS_TO_FALL_BACK.get(outcome.failure or "")
+    if reason is None or outcome.status != "error" or outcome.tool_ran:
+        return None
+    title = provider_for(config, outcome.agent.provider).title
+    label = effective(config, spare).label
+    return f"({title} ({outcome.agent.model}) {reason}, so this went to {label}.)"

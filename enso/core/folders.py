@@ -1,0 +1,26 @@
+"""Telling whether a path lies inside some folders, wherever its symbolic links lead."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+
+def resolved(path: Path | str) -> Path:
+    """The path with its links followed, whether or not it exists."""
+    return Path(os.path.realpath(str(path).replace("\0", "")))
+
+
+def is_inside(path: Path | str, folders: Iterable[Path | str]) -> bool:
+    target = resolved(path)
+    return any(target.is_relative_to(resolved(folder)) for folder in folders)
+
+
+def is_ordinary_file_in(path: Path | str, folders: Iterable[Path]) -> bool:
+    """Inside one of the folders and not hidden, since Git and agent CLIs keep hooks out of sight."""
+    target = resolved(path)
+    for folder in map(resolved, folders):
+        if target.is_relative_to(folder):
+            parts = target.relative_to(folder).parts
+            if not any(part.startswith(".") for part in parts):
+                return True
+    return False

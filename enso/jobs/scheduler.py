@@ -1,0 +1,113 @@
+"""The scheduler, which finds the jobs that may have work and wakes their actors."""
+
+from enso.jobs import actor
+from enso.jobs.model import JobsChanged, StageMayHaveWork
+from enso.operations.wakeups import ConfigChanged, Tick
+from enso.operations.worker import Wake
+import logging
+from datetime import timedelta
+from typing import assert_never
+
+import trio
+from attrs import Factory, define, field, frozen
+
+from actors import Actor, Child, Context, Keyed, Node, Ref, Supervisor
+from enso.config.model import Config
+from enso.core.errors import EnsoError
+from enso.core.times import from_ms, now, to_ms
+from enso.jobs import running, store
+from enso.jobs.bundled import install_bundled_jobs
+from enso.jobs.files import Catalog, read_job
+from enso.runs.model import Trigger
+from enso.jobs.model import BrokenJob, Due, Job, due
+from enso.jobs.overview import LAST_TICK
+from enso.jobs.stages import Stages
+from enso.operations import Env
+from enso.store.marks import set_mark
+from enso.runs.budget import background_held
+
+# A cursor further ahead than this came from a wrong clock, and would silence its job until then.
+CLOCK_SLACK = timedelta(days=1)
+log = logging.getLogger(__name__)
+
+
+@define
+class Scheduler(Actor[Tick | StageMayHaveWork]):
+    """Reads jobs/ on each tick and wakes the jobs whose slot has passed or whose stage may work."""
+
+    env: Env
+    jobs: Keyed[actor.Message]
+    _catalog: Catalog = field(init=False)
+    _config: Config | None = None
+    _found: list[Job | BrokenJob] = Factory(list)
+    _next: dict[str, tuple[tuple[str, int], int]] = Factory(dict)  # Slots, by what led to them.
+
+    def __attrs_post_init__(self) -> None:
+        self._catalog = Catalog(self.env.home)
+
+    async def receive(self, message: Tick | StageMayHaveWork, ctx: Context[Tick | StageMayHaveWork]) -> None:
+        match message:
+            case Tick():
+                try:
+                    await self.tick()
+                except (EnsoError, OSError) as error:  # A full disk is no reason to stop Enso.
+                    log.error("The scheduler skipped a tick: %s", error)
+            case StageMayHaveWork(project):
+                self._wake_stages(project)
+            case _:
+                assert_never(message)
+
+    async def tick(self) -> None:
+        await running.recover(self.env)
+        await self._scan()
+        instant = now()
+        cursors = await self.env.db.read(store.cursors)
+        rhythms = {job.name: job.rhythm for job in self._found if isinstance(job, Job)}
+        horizon = to_ms(instant + CLOCK_SLACK)
+        fresh = {
+            name: rhythm
+            for name, rhythm in rhythms.items()
+            if name not in cursors or cursors[name][0] != rhythm or cursors[name][1] > horizon
+        }
+        gone = list(cursors.keys() - {job.name for job in self._found})
+        if fresh or gone:
+            await self.env.db.write(store.reset, fresh, gone, instant)
+            cursors |= {name: (rhythm, to_ms(instant)) for name, rhythm in fresh.items()}
+        for name in await trio.to_thread.run_sync(self._passed, cursors, to_ms(instant)):
+            self.jobs.wake(name, Wake())
+        self._wake_stages("")
+        await self.env.db.write(set_mark, LAST_TICK, instant.isoformat())
+
+    async def _scan(self) -> None:
+        config = self.env.config
+        if config is not self._config:
+            await trio.to_thread.run_sync(install_bundled_jobs, self.env.home, config)
+        known = [job for job in self._found if isinstance(job, BrokenJob)]
+        self._config = config
+        self._found = await trio.to_thread.run_sync(self._catalog.scan, config)
+        for job in self._found:
+            if isinstance(job, BrokenJob) and job not in known:
+                log.warning("The job %s cannot run: %s", job.name, "; ".join(job.problems))
+
+    def _passed(self, cursors: dict[str, tuple[str, int]], instant: int) -> list[str]:
+        known, self._next = self._next, {}
+        for job in self._found:
+            if isinstance(job, Job) and job.schedule and job.header.enabled:
+                entry, cursor = known.get(job.name), cursors[job.name]
+                if entry is None or entry[0] != cursor:
+                    entry = cursor, to_ms(job.schedule.after(from_ms(cursor[1])))
+                self._next[job.name] = entry
+        return [name for name, (_, slot) in self._next.items() if slot <= instant]
+
+    def _wake_stages(self, project: str) -> None:
+        for job in self._found:
+            if isinstance(job, Job) and job.header.stage and project in ("", job.header.project):
+                self.jobs.wake(job.name, Wake())
+
+
+def branch(env: Env, jobs: actor.JobActors) -> Node:
+    scheduler: Ref[Tick | StageMayHaveWork] = Ref("slots")
+    for kind in (Tick, JobsChanged, ConfigChanged):
+        env.wakeups.on(kind, lambda _: scheduler.wake(Tick()))
+    env.wakeups.on(StageMayHaveWork, scheduler.wake)
+    return Supervisor("scheduler", jobs.node, Child(scheduler, lambda: Scheduler(env, jobs.node)))

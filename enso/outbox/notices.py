@@ -1,0 +1,44 @@
+"""Telling the owner something once."""
+
+from datetime import timedelta
+
+import apsw
+
+from enso.core.place import Place
+from enso.core.times import from_ms, now
+from enso.outbox.store import add_background
+from enso.store import scalar
+
+
+def tell_once(
+    db: apsw.Connection,
+    subject: str,
+    occasion: str,
+    place: Place,
+    text: str,
+    *,
+    source: str = "enso",
+    repeat_after: timedelta | None = None,
+) -> None:
+    """Queue a notice, unless the last one on this subject was for the same occasion.
+
+    The record and the message are one transaction, so a crash neither loses nor doubles it.
+    """
+    if last_told(db, subject) == occasion:
+        told_at = scalar(db, "SELECT told_at FROM _enso_notices WHERE subject = ?", (subject,))
+        if repeat_after is None or abs(now() - from_ms(told_at)) < repeat_after:
+            return
+    db.execute("INSERT OR REPLACE INTO _enso_notices VALUES (?, ?, ?)", (subject, occasion, now()))
+    add_background(db, place, text, source)
+
+
+def last_told(db: apsw.Connection, subject: str) -> str | None:
+    """The occasion of the last notice on this subject, unless that has been settled since."""
+    sql = "SELECT occasion FROM _enso_notices WHERE subject = ?"
+    occasion: str | None = scalar(db, sql, (subject,))
+    return occasion
+
+
+def settle(db: apsw.Connection, subject: str) -> None:
+    """Forget a subject, so that the same occasion is news again."""
+    db.execute("DELETE FROM _enso_notices WHERE subject = ?", (subject,))

@@ -1,0 +1,142 @@
+"""Any agent that speaks ACP, and the well-known ones that setup and the doctor can offer."""
+
+import json
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from attrs import evolve
+
+from enso.core.errors import EnsoError
+from enso.core.files import read_text
+from enso.providers.base import Command, Launch, Provider
+from enso.providers.model import Failed, ToolCall, Usage
+from enso.providers.protocols.acp import Acp
+from enso.providers.protocols.base import Message
+
+
+class AcpAgent(Provider):
+    """Config gives its name and its command line, and the protocol does the rest."""
+
+    runs_once = False
+    session_id = re.compile(r"[!-~]{1,256}")
+    safe_means = "it may edit files in the workspace and run enso commands; the rest needs approval"
+    everyday_rules = ("shell:enso",)
+
+    def __init__(
+        self, name: str, title: str = "", command: str = "", sign_in: str = "", needs: str = ""
+    ) -> None:
+        self.name = name
+        self.title = title or name
+        self.program, *args = command.split() or [name]
+        self.safe_args = tuple(args)
+        self.sign_in = sign_in
+        self.needs = needs
+
+    def first_settings(self) -> dict[str, Any]:
+        return {"protocol": "acp", "path": self.program, "args": list(self.safe_args)}
+
+    def live(self, launch: Launch) -> Acp:
+        return Acp(self, launch, Command([launch.program, *launch.args]))
+
+
+class Copilot(AcpAgent):
+    def live(self, launch: Launch) -> Acp:
+        argv = [launch.program, *launch.args, *launch.model_flags("--model"), *launch.folder_flags]
+        if launch.tools:  # It silently drops the servers that `session/new` names.
+            program, *args = launch.tools
+            server = {"command": program, "args": args, "env": launch.tool_env, "tools": ["*"]}
+            if launch.tool_seconds:
+                server["timeout"] = launch.tool_seconds * 1000  # type: ignore[assignment]
+            argv += ["--additional-mcp-config", json.dumps({"mcpServers": {"enso": server}})]
+            argv.append("--allow-tool=enso")
+        return CopilotAcp(self, launch, Command(argv))
+
+
+class CopilotAcp(Acp):
+    """Copilot sends its own notices and errors as if the model had said them."""
+
+    _error: str | None = None
+    _counted = Usage()
+
+    def heard_text(self, text: str) -> None:
+        # The model's own words may begin like this too, but then more follows.
+        if self._error is not None:
+            super().heard_text(self._error)
+            self._error = None
+        if text.startswith("Error: "):
+            self._error = text
+        elif not text.startswith("Info: "):
+            super().heard_text(text)
+
+    async def prompt(self, text: str) -> None:
+        self._error = None
+        await super().prompt(text)
+        if self._error is not None:
+            self.listener.tell(Failed(self._error.removeprefix("Error: ")))
+
+    def usage_of(self, result: Message) -> Usage:
+        """Its counts run on for as long as the process lives."""
+        totals = super().usage_of(result)
+        usage = totals.since(self._counted)
+        self._counted += usage
+        return usage
+
+
+class Gemini(AcpAgent):
+    def live(self, launch: Launch) -> Acp:
+        argv = [launch.program, *launch.args, *launch.model_flags("-m")]
+        argv += [f"--include-directories={folder}" for folder in launch.extra_folders]
+        # In an untrusted folder it silently drops Enso's tools.
+        env = launch.env_defaults({"GEMINI_CLI_TRUST_WORKSPACE": "true"})
+        return GeminiAcp(self, launch, Command(argv, env=env))
+
+
+class GeminiAcp(Acp):
+    _is_instructed = False
+
+    def prompt_params(self, text: str) -> Message:
+        """It reads AGENTS.md only if its user's settings say so, so a new session is given them."""
+        params = super().prompt_params(text)
+        if not self.launch.resume and not self._is_instructed:
+            self._is_instructed = True
+            for folder in (Path(self.launch.env["ENSO_HOME"]), self.launch.cwd):
+                with suppress(EnsoError):
+                    path = folder / "AGENTS.md"
+                    block = f"\n\n[Standing instructions, from {path}]\n{read_text(path)}"
+                    params["prompt"].append({"type": "text", "text": block})
+        return params
+
+    def read_call(self, fields: Message) -> ToolCall:
+        """It sends no arguments. A shell call's title is its command."""
+        call = super().read_call(fields)
+        if call.kind == "shell" and not call.command:
+            return evolve(call, command=str(fields.get("title") or ""))
+        return call
+
+
+WELL_KNOWN = (
+    Copilot("copilot", "Copilot CLI", "copilot --acp", "run `copilot login`"),
+    Gemini("gemini", "Gemini CLI", "gemini --acp", "run `gemini` or set GEMINI_API_KEY"),
+    AcpAgent("cursor", "Cursor", "cursor-agent acp", "run `cursor-agent login`"),
+    AcpAgent("qwen", "Qwen Code", "qwen --acp", "run `qwen`"),
+    AcpAgent("goose", "Goose", "goose acp", "run `goose configure`"),
+    AcpAgent("kimi", "Kimi", "kimi acp", "run `kimi`"),
+    AcpAgent("kiro", "Kiro", "kiro-cli acp", "run `kiro-cli login`", "version 1.25 or later"),
+    AcpAgent("kilo", "Kilo", "kilo acp"),
+    AcpAgent("auggie", "Auggie", "auggie --acp"),
+    AcpAgent("qoder", "Qoder", "qodercli --acp"),
+    AcpAgent("devin", "Devin", "devin acp"),
+    AcpAgent("droid", "Factory Droid", "droid exec --output-format acp"),
+    AcpAgent("junie", "Junie", "junie --acp=true"),
+    AcpAgent("vibe", "Mistral Vibe", "vibe-acp"),
+)
+
+
+def acp_agent(name: str, path: str) -> AcpAgent:
+    """The agent that config.json calls `name`. A well-known one is recognised by its program."""
+    for known in WELL_KNOWN:
+        if known.program == Path(path or name).name:
+            return type(known)(name, known.title, sign_in=known.sign_in, needs=known.needs)
+    return AcpAgent(name)

@@ -1,0 +1,91 @@
+"""Reading ACP's tool calls and content, and answering its permission requests."""
+
+import re
+import shlex
+
+from attrs import evolve
+
+from enso.providers.calls import show_arguments, texts_at
+from enso.providers.model import CallKind, Decision, ToolCall
+from enso.providers.protocols.base import Message
+
+_KINDS: dict[object, CallKind] = {
+    "execute": "shell",
+    "read": "read",
+    "search": "read",
+    "edit": "write",
+    "delete": "write",
+    "move": "write",
+    "fetch": "web",
+}
+_PATH_KEYS = ("path", "file_path", "filePath", "filepath", "fileName", "parentDir")
+_FOLDER_KEYS = ("cwd", "workdir", "dir_path", "directory")
+# Each agent joins the server's name to the tool's in a way of its own.
+_ENSO_TOOL = re.compile(
+    r"(mcp_{1,2})?enso[-_/.]{1,2}[a-z]+_[a-z]+|[a-z]+_[a-z]+ \(enso MCP Server\)"
+)
+
+
+def read_call(fields: Message) -> ToolCall:
+    """The title may be the model's own description, so it is shown but never taken for a command."""
+    arguments = fields.get("rawInput")
+    kind = _KINDS.get(fields.get("kind"), "other")
+    title = str(fields.get("title") or "")
+    shown = _show(fields)
+    if kind == "other":
+        return ToolCall(fields.get("firstTitle") or title or "tool", shown)
+    call = ToolCall(str(fields["kind"]), shown, kind)
+    if kind == "shell":
+        folder = "".join(texts_at(arguments, *_FOLDER_KEYS)[:1])
+        return evolve(call, tool="shell", command=_command(arguments), cwd=folder)
+    paths = list(texts_at(arguments, *_PATH_KEYS))
+    for item in [*(fields.get("locations") or ()), *(fields.get("content") or ())]:
+        paths += texts_at(item, "path")
+    return evolve(call, paths=tuple(dict.fromkeys(paths)))
+
+
+def is_enso_tool(call: ToolCall) -> bool:
+    return call.kind == "other" and bool(_ENSO_TOOL.fullmatch(call.tool))
+
+
+def _command(arguments: object) -> str:
+    match arguments:
+        case {"command": str(command)} | {"CommandLine": str(command)}:
+            return command
+        case {"command": list(words)}:
+            return shlex.join(map(str, words))
+    return ""
+
+
+def _show(fields: Message) -> str:
+    if fields.get("rawInput"):
+        return show_arguments(fields["rawInput"])
+    parts = [str(fields.get("title") or "")]
+    for item in fields.get("content") or ():
+        if item.get("type") == "diff":
+            parts.append(show_arguments({key: item.get(key) for key in ("path", "newText")}))
+        elif item.get("type") == "content":
+            parts.append(text_of(item["content"]))
+    for location in fields.get("locations") or ():
+        parts += texts_at(location, "path")
+    return "\n\n".join(dict.fromkeys(filter(None, parts)))
+
+
+def text_of(content: Message) -> str:
+    """A content block as text. One that has none is named rather than dropped."""
+    match content:
+        case {"text": str(text)} | {"resource": {"text": str(text)}}:
+            return text
+        case {"uri": str(uri)} | {"resource": {"uri": str(uri)}}:
+            return f"`{uri}`"
+    return f"(The agent sent {content.get('type')} content, which Enso cannot pass on.)"
+
+
+def outcome_for(decision: Decision, options: list[Message]) -> Message:
+    """Prefer the option for this call alone, so that the agent saves no rule of its own."""
+    wanted = ("allow_once", "allow_always") if decision.allowed else ("reject_once",)
+    for kind in wanted:
+        for option in options:
+            if option.get("kind") == kind:
+                return {"outcome": "selected", "optionId": option.get("optionId")}
+    return {"outcome": "cancelled"}

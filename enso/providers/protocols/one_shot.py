@@ -1,0 +1,47 @@
+"""A CLI that is given one prompt on its command line or stdin, and then exits."""
+
+import trio
+
+from enso.core import processes
+from enso.providers.base import Launch, Provider
+from enso.providers.model import Finished, Said
+from enso.providers.protocols.base import Message, Protocol
+
+
+class OneShot(Protocol):
+    """The turn ends with the result line if there is one, and otherwise with the process."""
+
+    takes_more_turns = False
+    can_assign_session = True
+
+    def __init__(self, provider: Provider, launch: Launch) -> None:
+        super().__init__(provider, launch)
+        self.command = provider.command(launch)
+        self._read_line = provider.line_reader()
+        self._finished = trio.Event()
+
+    async def take_turn(self, prompt: str) -> None:
+        self.stdin.send_nowait(self.command.stdin)
+        self.stdin.close()
+        self.listener.underway.set()
+        await self._finished.wait()
+
+    def hear(self, message: Message) -> None:
+        for event in self._read_line(message):
+            self.listener.tell(event)
+            if isinstance(event, Finished):
+                self._finished.set()
+
+
+class Batch(OneShot):
+    """All that the CLI prints is its answer."""
+
+    def __init__(self, provider: Provider, launch: Launch) -> None:
+        super().__init__(provider, launch)
+        self.stdout = processes.Tail(processes.MAX_OUTPUT)
+
+    async def read(self, stdout: trio.abc.ReceiveStream) -> None:
+        try:
+            await self.stdout.fill(stdout)
+        finally:
+            self.listener.tell(Said(self.stdout.text))

@@ -1,0 +1,113 @@
+"""JSON-RPC, which both ACP and the app server protocol are built on."""
+
+import itertools
+import json
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import trio
+from attrs import Factory, define
+
+from enso.providers.base import Launch, Provider
+from enso.providers.model import Decision, Failed
+from enso.providers.protocols.base import Message, Protocol
+
+METHOD_NOT_FOUND = -32601
+Respond = Callable[[Message], None]
+
+
+class RpcError(Exception):
+    """The CLI answered a call with an error."""
+
+    def __init__(self, error: object) -> None:
+        self.code = error.get("code") if isinstance(error, dict) else None
+        match error:
+            case {"data": str(detail)}:
+                super().__init__(detail)
+            case {"message": message, "data": dict(data)} if data:
+                super().__init__(f"{message} {json.dumps(data, ensure_ascii=False)}")
+            case {"message": message} | message:
+                super().__init__(str(message))
+
+
+@define
+class PendingCall:
+    answered: trio.Event = Factory(trio.Event)
+    response: Message = Factory(dict)
+
+    async def result(self) -> Message:
+        await self.answered.wait()
+        if self.response.get("error") is not None:
+            raise RpcError(self.response["error"])
+        result = self.response.get("result")
+        return result if isinstance(result, dict) else {}
+
+
+class Rpc(Protocol):
+    def __init__(self, provider: Provider, launch: Launch) -> None:
+        super().__init__(provider, launch)
+        self._ids = itertools.count(1)
+        self._calls: dict[object, PendingCall] = {}
+        self._untold: list[str] = []
+
+    @abstractmethod
+    async def prompt(self, text: str) -> None:
+        """Send one prompt, and return when the agent has answered it."""
+
+    @abstractmethod
+    def notified(self, method: str, params: Message) -> None: ...
+
+    @abstractmethod
+    def asked(self, method: str, params: Message, respond: Respond) -> bool:
+        """Take on a request, to be answered now or later. False if it is not understood."""
+
+    def failure_of(self, error: RpcError) -> Failed:
+        return Failed(str(error))
+
+    async def take_turn(self, prompt: str) -> None:
+        self._untold = []
+        try:
+            await self.prompt(prompt)
+            if self._untold:
+                await self.prompt("[From Enso]\n" + "\n".join(dict.fromkeys(self._untold)))
+        except RpcError as error:
+            self.listener.tell(self.failure_of(error))
+
+    def pass_on_reason(self, decision: Decision) -> None:
+        """These protocols reject a call without a reason, so one that matters follows as a prompt."""
+        if decision.unanswered:
+            self._untold.append(decision.reason)
+
+    def send(self, method: str, /, **params: Any) -> PendingCall:
+        id = next(self._ids)
+        self._calls[id] = PendingCall()
+        self.write({"jsonrpc": "2.0", "id": id, "method": method, "params": params})
+        return self._calls[id]
+
+    async def call(self, method: str, /, **params: Any) -> Message:
+        return await self.send(method, **params).result()
+
+    def hear(self, message: Message) -> None:
+        match message:
+            case {"method": str(method), "id": id}:
+                self._answer(id, method, message.get("params") or {})
+            case {"method": str(method), "params": dict(params)}:
+                self.notified(method, params)
+            case {"id": int(id)} if id in self._calls:
+                call = self._calls.pop(id)
+                call.response = message
+                call.answered.set()
+
+    def _answer(self, id: object, method: str, params: Message) -> None:
+        def respond(result: Message) -> None:
+            self.write({"jsonrpc": "2.0", "id": id, "result": result})
+
+        understood = False
+        try:
+            understood = self.asked(method, params, respond)
+        finally:
+            # Also when it was misshapen: a request without an answer would hang the turn.
+            if not understood:
+                error = {"code": METHOD_NOT_FOUND, "message": "Method not found"}
+                self.write({"jsonrpc": "2.0", "id": id, "error": error})

@@ -1,0 +1,197 @@
+"""The stream-json protocol: its output lines, and the input that keeps a process live."""
+
+import math
+from collections.abc import Iterator
+
+import trio
+from attrs import evolve
+
+from enso.providers.base import Launch, Provider, gist
+from enso.providers.calls import show_arguments, texts_at
+from enso.providers.failures import kind_of_status
+from enso.providers.model import (
+    BackgroundCommands,
+    Decision,
+    Event,
+    Failed,
+    FailureKind,
+    FailureSignalled,
+    Finished,
+    Refused,
+    Retrying,
+    Said,
+    SessionSeen,
+    Spent,
+    SpentSoFar,
+    ToolCall,
+    ToolUsed,
+    Usage,
+    Working,
+)
+from enso.providers.protocols.base import Message, Protocol
+
+# How long after a result the CLI may still begin another pass, for a message it has not read yet.
+UNREAD_PATIENCE = 10.0
+_ERROR_KINDS: dict[object, FailureKind] = {
+    "authentication_failed": "signed_out",
+    "billing_error": "rate_limit",
+    "rate_limit": "rate_limit",
+    "server_error": "outage",
+    "overloaded": "outage",
+}
+
+
+def read_events(line: Message) -> Iterator[Event]:
+    match line:
+        case {"type": "system", "subtype": "init", "session_id": session}:
+            yield SessionSeen(str(session))
+        case {"type": "system", "subtype": "api_retry", "attempt": int(attempt)}:
+            kind = _ERROR_KINDS.get(line.get("error")) or kind_of_status(line.get("error_status"))
+            yield Retrying(kind or "outage", attempt)
+        case {"type": "system", "subtype": "background_tasks_changed", "tasks": list(tasks)}:
+            yield BackgroundCommands(len(tasks))
+        case {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected"}}:
+            yield FailureSignalled("rate_limit")
+        case {"type": "assistant"} if line.get("error") or line.get("is_api_error_message"):
+            # Its text is the CLI's complaint, which the result repeats.
+            if line.get("error") in _ERROR_KINDS:
+                yield FailureSignalled(_ERROR_KINDS[line["error"]])
+        case {"type": "assistant", "message": {"content": list(blocks)} as message}:
+            is_subagent = bool(line.get("parent_tool_use_id"))
+            for block in blocks:
+                yield _block_event(block, is_subagent)
+            if message.get("usage"):
+                yield SpentSoFar(str(message.get("id")), _usage(message["usage"]))
+        case {"type": "result"}:
+            yield from _result_events(line)
+            yield Finished()
+
+
+def _block_event(block: object, is_subagent: bool) -> Event:
+    match block:
+        case {"type": "tool_use", "name": str(name), **rest}:
+            return ToolUsed(name, gist(rest.get("input")))
+        case {"type": "text", "text": str(text)} if not is_subagent:
+            return Said(text)
+    return Working()
+
+
+def _usage(counts: Message) -> Usage:
+    fresh = (counts.get("input_tokens") or 0) + (counts.get("cache_creation_input_tokens") or 0)
+    return Usage(fresh, counts.get("cache_read_input_tokens"), counts.get("output_tokens"))
+
+
+def _result_events(line: Message) -> Iterator[Event]:
+    if line.get("usage"):
+        yield Spent(_usage(line["usage"]), Usage(cost_usd=line.get("total_cost_usd")))
+    for denial in line.get("permission_denials") or ():
+        yield Refused(tool_call(denial["tool_name"], denial.get("tool_input")))
+    if line.get("is_error"):
+        detail = line.get("result") or "; ".join(line.get("errors") or ())
+        yield Failed(detail, status=line.get("api_error_status"))
+        return
+    if line.get("session_id"):
+        yield SessionSeen(str(line["session_id"]))
+    yield Said(line.get("result") or "", summary=True)
+
+
+def tool_call(tool: str, arguments: object) -> ToolCall:
+    call = ToolCall(tool, show_arguments(arguments))
+    paths = texts_at(arguments, "file_path", "notebook_path", "path")
+    match tool, arguments:
+        case "Bash", {"command": str(command)}:
+            return evolve(call, kind="shell", command=command)
+        case "Read" | "Glob" | "Grep", _:
+            return evolve(call, kind="read", paths=paths)
+        case "Edit" | "MultiEdit" | "Write" | "NotebookEdit", _:
+            return evolve(call, kind="write", paths=paths)
+        case "WebFetch" | "WebSearch", _:
+            return evolve(call, kind="web")
+    return call
+
+
+class StreamJson(Protocol):
+    """The CLI works in passes, each from an `init` line to a `result`.
+
+    A turn is one pass, or two if a steer just missed the first. When a background command ends,
+    the CLI begins a pass by itself, between turns.
+    """
+
+    can_assign_session = True
+
+    def __init__(self, provider: Provider, launch: Launch) -> None:
+        super().__init__(provider, launch)
+        ours = ["--input-format", "stream-json", "--replay-user-messages"]
+        if launch.asks and not any("--permission-prompt-tool" in arg for arg in launch.args):
+            ours += ["--permission-prompt-tool", "stdio"]
+        self.command = provider.command(evolve(launch, args=[*ours, *launch.args]))
+        self._turn: trio.CancelScope | None = None  # The turn ends at its deadline.
+        self._unread: list[str] = []  # Messages that the CLI has not echoed yet.
+        self._in_pass = False
+
+    async def take_turn(self, prompt: str) -> None:
+        # The result of a pass that is underway already is not the answer to this prompt.
+        self._unread = [prompt] if self._in_pass else []
+        self._in_pass = True
+        self._say(prompt)
+        self.listener.underway.set()
+        with trio.CancelScope() as self._turn:
+            await trio.sleep_forever()
+
+    async def steer(self, text: str) -> bool:
+        if self._turn is None or self._turn.cancel_called:
+            return False
+        self._unread.append(text)
+        self._say(text)
+        self._plan_end()
+        return True
+
+    def hear(self, message: Message) -> None:
+        for event in self.provider.events(message):
+            self.listener.tell(event)
+        match message:
+            case {"type": "control_request", "request_id": id, "request": dict(request)}:
+                self._asked(id, request)
+            case {"type": "user", "message": {"content": str(text)}}:
+                self._unread = [sent for sent in self._unread if sent not in text]
+            case {"type": "system", "subtype": "init"}:
+                self._in_pass = True
+                self._plan_end()
+            case {"type": "result"}:
+                self._in_pass = False
+                if message.get("is_error"):
+                    self._unread = []
+                self._plan_end()
+
+    def _plan_end(self) -> None:
+        if self._turn is None:
+            return
+        if self._in_pass:
+            self._turn.deadline = math.inf
+        elif self._unread:
+            self._turn.deadline = trio.current_time() + UNREAD_PATIENCE
+        else:
+            self._turn.cancel()
+
+    def _say(self, text: str) -> None:
+        self.write({"type": "user", "message": {"role": "user", "content": text}})
+
+    def _asked(self, id: object, request: Message) -> None:
+        def respond(subtype: str, **body: object) -> None:
+            response = {"subtype": subtype, "request_id": id, **body}
+            self.write({"type": "control_response", "response": response})
+
+        def answer(decision: Decision) -> None:
+            if decision.allowed:
+                verdict = {"behavior": "allow", "updatedInput": request.get("input")}
+            else:
+                verdict = {"behavior": "deny", "message": decision.reason}
+            respond("success", response=verdict)
+
+        match request:
+            case {"subtype": "can_use_tool", "tool_name": "AskUserQuestion"}:
+                answer(Decision(False, "This chat has no forms. Ask the question in your reply."))
+            case {"subtype": "can_use_tool", "tool_name": str(tool)}:
+                self.listener.ask(tool_call(tool, request.get("input")), answer)
+            case _:
+                respond("error", error="Enso does not handle this request.")

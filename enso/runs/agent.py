@@ -1,0 +1,76 @@
+"""Running an agent with nobody watching: its slot, its questions, its usage and its refusals."""
+
+from contextlib import AsyncExitStack
+
+import apsw
+from attrs import evolve, frozen
+
+from enso.authority import store as grants
+from enso.authority.approver import Asker, approver_for
+from enso.authority.model import Refusal
+from enso.core.place import Place
+from enso.operations import Env
+from enso.outbox.buttons import Addressee
+from enso.providers.model import Outcome, Turn
+from enso.providers.runner import TurnControl, run_turn
+from enso.providers.store import record_usage
+from enso.runs import alerts, store
+from enso.runs.lifecycle import closed_if_cut_short
+
+
+@frozen
+class BackgroundWork:
+    """The run that a turn is part of."""
+
+    kind: str  # job or beat
+    name: str
+    run_id: int
+    title: str  # How it names itself in a question.
+    notify: Place
+    allow: tuple[str, ...] = ()
+    repository: str | None = None  # A stage's. The stages of one repository share their grants.
+
+    @property
+    def subject(self) -> str:
+        return f"{self.kind}:{self.name}"
+
+
+async def ask_agent(env: Env, turn: Turn, work: BackgroundWork) -> Outcome:
+    """Wait for a slot and run the turn. What it spent and was refused is kept even if cancelled.
+
+    Work started from inside a turn or run borrows that one's slot, or the two could deadlock.
+    """
+    if env.config.agent.daily_budget_usd is not None:
+        turn = evolve(turn, structured=True)  # A batch run does not say what it cost.
+    scopes = [work.subject, f"workspace:{turn.workspace}"]
+    if work.repository:
+        scopes.insert(0, f"repository:{work.repository}")
+    asker = Asker(Addressee(work.notify), work.subject, tuple(scopes), work.title, work.allow)
+    has_grants = bool(await env.db.read(grants.list_grants, scopes))
+    approver = approver_for(env, asker, turn, has_grants=has_grants)
+    control = TurnControl()
+
+    async def record(_: object = None) -> None:
+        if control.outcome is not None:
+            spent = (turn.workspace, control.outcome, approver.refusals)
+            await env.db.write_with_retry(_record, work, *spent)
+
+    async with closed_if_cut_short(record), AsyncExitStack() as stack:
+        if env.caller.is_operator:
+            await stack.enter_async_context(env.slots.hold(chat=False))
+        outcome = await run_turn(env, turn, None, approver, control)
+    await record()
+    return outcome
+
+
+def _record(
+    db: apsw.Connection,
+    work: BackgroundWork,
+    workspace: str,
+    outcome: Outcome,
+    refusals: list[Refusal],
+) -> None:
+    record_usage(db, work.kind, work.name, workspace, outcome)
+    table = store.BEAT_RUNS if work.kind == "beat" else store.JOB_RUNS
+    store.add_refusals(db, table, work.run_id, refusals)
+    alerts.tell_of_refusals(db, work.subject, work.title, work.notify, refusals)

@@ -1,0 +1,33 @@
+"""The daily budget. Every turn counts towards it, and only background work is held by it."""
+
+from enso.core.times import now
+from enso.operations import Env
+from enso.outbox import notices
+from enso.outbox.places import fallback_place
+from enso.usage import store
+from enso.usage.model import dollars
+from enso.usage.report import midnight
+
+
+async def background_held(env: Env) -> str | None:
+    """Why background work may not start a provider now, or None if it may.
+
+    The first refusal of a day also tells the user.
+    """
+    config = env.config
+    if (budget := config.agent.daily_budget_usd) is None:
+        return None
+    today = midnight(now(), config.zone)
+    spent = await env.db.read(store.cost_since, today)
+    if spent < budget:
+        return None
+    reason = f"Today's spend of {dollars(spent)} has reached the daily budget of {dollars(budget)}."
+    occasion = f"{today.date()} {budget}"
+    if await env.db.read(notices.last_told, "budget") != occasion:
+        text = (
+            f"{reason} Jobs, beats and tasks start no agent until midnight; chat goes on. To "
+            "raise the budget, run `enso config set agent.daily_budget_usd AMOUNT`."
+        )
+        place = fallback_place(env)
+        await env.db.write_with_retry(notices.tell_once, "budget", occasion, place, text)
+    return reason

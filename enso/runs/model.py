@@ -1,0 +1,66 @@
+"""A job's run, and the programs that it started."""
+
+from datetime import datetime
+from typing import Literal
+
+from attrs import Factory, frozen
+
+from enso.authority.model import Refusal
+from enso.config.agents import Agent
+
+Status = Literal["running", "ok", "no_work", "skipped", "prerun_error", "timeout", "error"]
+Trigger = Literal["schedule", "ready", "manual"]
+FAILURES = ("prerun_error", "timeout", "error")
+MAX_KEPT = 32_000  # Characters of each output that a run keeps.
+
+
+@frozen
+class Result:
+    """How a run, or a part of one, ended. `error` is a sentence fit for chat."""
+
+    status: Status
+    output: str = ""
+    error: str = ""
+    exit_code: int | None = None
+
+
+@frozen
+class Run:
+    """`note` is a remark that changes no status, such as a prerun's traceback."""
+
+    id: int
+    job: str
+    workspace: str
+    trigger: Trigger
+    status: Status
+    started_at: datetime
+    ended_at: datetime | None = None
+    duration_ms: int | None = None
+    slot: datetime | None = None
+    late: bool = False
+    agent: Agent | None = None
+    task: str | None = None
+    exit_code: int | None = None
+    output: str = ""
+    error: str = ""
+    note: str = ""
+    refused: list[Refusal] = Factory(list)
+
+
+@frozen
+class Attempt:
+    """One program that a run started: a hook, or a provider turn, which `number` counts."""
+
+    kind: Literal["prerun", "provider", "postrun"]
+    number: int
+    status: str
+    started_at: datetime
+    duration_ms: int
+    exit_code: int | None = None
+    output: str = ""
+    error: str = ""
+    session: str | None = None
+
+
+def tail(text: str) -> str:
+    return text if len(text) <= MAX_KEPT else f"…{text[1 - MAX_KEPT :]}"

@@ -1,0 +1,76 @@
+"""Running the user's scripts: a job's prerun and postrun, and a beat's gate."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from tempfile import NamedTemporaryFile
+from codecs import BOM_UTF8
+from collections.abc import Mapping
+from pathlib import Path
+
+from attrs import frozen
+
+from enso.core import processes
+from enso.core.errors import EnsoError
+from enso.core.files import read_text
+from enso.core.text import duration, one_line
+
+PREFIX = "ENSO_ERROR:"
+
+
+@frozen
+class ScriptResult:
+    """`exit_code` is None, and `trouble` says why, if the script gave no usable answer."""
+
+    exit_code: int | None
+    stdout: str = ""
+    stderr: str = ""
+    trouble: str = ""
+
+    @property
+    def crash(self) -> str | None:
+        """The last line of a traceback behind exit 1, which otherwise means nothing to do."""
+        if self.exit_code != 1 or "Traceback (most recent call last)" not in self.stderr:
+            return None
+        return one_line(self.stderr.strip().splitlines()[-1])
+
+    def complaint(self, what: str) -> str:
+        """A sentence fit for chat. Of stderr, which may hold secrets, only a marked line is."""
+        marked = [line for line in self.stderr.splitlines() if line.startswith(PREFIX)]
+        said = f": {one_line(marked[-1].removeprefix(PREFIX), 500)}" if marked else "."
+        return f"The {what} {self.trouble or f'exited with status {self.exit_code}'}{said}"
+
+
+async def run_script(
+    directory: Path, name: str, env: Mapping[str, str], timeout: int, stdin: str = ""
+) -> ScriptResult:
+    try:
+        with _as_bash_needs_it(directory / name) as script:
+            argv = ["bash", str(script)]
+            done = await processes.run(argv, cwd=directory, env=env, stdin=stdin, timeout=timeout)
+    except OSError as error:
+        return ScriptResult(None, trouble=f"cannot be read ({name}: {error.strerror})")
+    except EnsoError as error:
+        return ScriptResult(None, trouble=f"did not run ({error})")
+    if done.timed_out:
+        return ScriptResult(None, done.stdout, done.stderr, f"was stopped after {duration(timeout)}")
+    if done.cut:
+        too_much = f"printed more than the limit of {processes.MAX_OUTPUT:,} bytes"
+        return ScriptResult(None, done.stdout, done.stderr, too_much)
+    return ScriptResult(done.exit_code, done.stdout, done.stderr)
+
+
+@contextmanager
+def _as_bash_needs_it(script: Path) -> Iterator[Path]:
+    """bash cannot run a file with a BOM or Windows line ends, so such a one gets a clean copy.
+
+    The copy lies beside it, so that the script finds its neighbours through BASH_SOURCE or $0.
+    """
+    content = script.read_bytes()
+    clean = content.removeprefix(BOM_UTF8).replace(b"\r\n", b"\n")
+    if clean == content:
+        yield script
+        return
+    with NamedTemporaryFile(dir=script.parent, prefix=".", suffix=f".{script.name}") as copy:
+        copy.write(clean)
+        copy.flush()
+        yield Path(copy.name)

@@ -1,0 +1,139 @@
+"""The SQL of runs. A beat's are in a table of their own, with the same owner and refusals."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Literal
+
+import apsw
+from attrs import astuple, fields
+
+from enso.authority.model import Refusal
+from enso.config.agents import Agent
+from enso.config.model import RunSettings
+from enso.core import lineage
+from enso.core.place import Place
+from enso.core.times import now
+from enso.runs.model import Attempt, Result, Run, Trigger, tail
+from enso.store import fetch, fetch_one, scalar
+
+Table = Literal["_enso_runs", "_enso_beat_runs"]
+JOB_RUNS: Table = "_enso_runs"
+BEAT_RUNS: Table = "_enso_beat_runs"
+_WITHOUT_OUTPUT = ", ".join(field.name for field in fields(Run) if field.name != "output")
+
+
+def open_run(
+    db: apsw.Connection,
+    job: str,
+    workspace: str,
+    agent: Agent | None,
+    trigger: Trigger,
+    notify: Place | None,
+    slot: datetime | None,
+    late: bool,
+) -> Run:
+    sql = """
+        INSERT INTO _enso_runs
+            (job, workspace, trigger, status, owner, notify, started_at, slot, late, agent)
+        VALUES (?, ?, ?, 'running', ?, ?, ?, ?, ?, ?) RETURNING *
+    """
+    values = (job, workspace, trigger, lineage.myself(), notify, now(), slot, late, agent)
+    return fetch(db, Run, sql, values)[0]
+
+
+def add_refusals(db: apsw.Connection, table: Table, id: int, refusals: Sequence[Refusal]) -> None:
+    sql = f"UPDATE {table} SET refused = json_insert(refused, '$[#]', json(?)) WHERE id = ?"
+    db.executemany(sql, [(refusal, id) for refusal in refusals])
+
+
+def abandoned(db: apsw.Connection, table: Table) -> list[int]:
+    """The open runs whose process has died."""
+    rows = db.execute(f"SELECT id, owner FROM {table} WHERE ended_at IS NULL")
+    return [id for id, owner in rows if not lineage.is_alive(owner)]
+
+
+def set_task(db: apsw.Connection, id: int, ref: str) -> None:
+    db.execute("UPDATE _enso_runs SET task = ? WHERE id = ?", (ref, id))
+
+
+def add_attempt(db: apsw.Connection, id: int, attempt: Attempt) -> None:
+    db.execute(
+        """
+        INSERT INTO _enso_attempts (run_id, kind, number, status, started_at, duration_ms,
+                                    exit_code, output, error, session)
+        VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+        """,
+        (id, *astuple(attempt)),
+    )
+
+
+def close_run(db: apsw.Connection, id: int, result: Result, note: str) -> Run | None:
+    """None if it was closed already."""
+    return fetch_one(
+        db,
+        Run,
+        """
+        UPDATE _enso_runs SET status = ?2, exit_code = ?3, output = ?4, error = ?5, note = ?6,
+                              ended_at = ?7, duration_ms = max(0, ?7 - started_at)
+        WHERE id = ?1 AND ended_at IS NULL RETURNING *
+        """,
+        (id, result.status, result.exit_code, tail(result.output), result.error, note, now()),
+    )
+
+
+def alert_place(db: apsw.Connection, id: int) -> Place | None:
+    place = scalar(db, "SELECT notify FROM _enso_runs WHERE id = ?", (id,))
+    return Place.parse(place) if place else None
+
+
+def spare_alert(db: apsw.Connection, id: int, told: Place) -> None:
+    """A run owes no alert to a chat that has been told of its failure already."""
+    if (place := alert_place(db, id)) and place.chat == told.chat:
+        db.execute("UPDATE _enso_runs SET notify = NULL WHERE id = ?", (id,))
+
+
+def open_ids(db: apsw.Connection, job: str) -> list[int]:
+    rows = db.execute("SELECT id FROM _enso_runs WHERE ended_at IS NULL AND job = ?", (job,))
+    return [id for (id,) in rows]
+
+
+def is_running(db: apsw.Connection, id: int) -> bool:
+    """Whether the run is open and its process is alive."""
+    owner = scalar(db, "SELECT owner FROM _enso_runs WHERE id = ? AND ended_at IS NULL", (id,))
+    return bool(owner) and lineage.is_alive(owner)
+
+
+def prune(db: apsw.Connection, job: str, settings: RunSettings) -> None:
+    """Drop this job's runs beyond the newest `keep`, and any job's that are too old."""
+    db.execute(
+        """
+        DELETE FROM _enso_runs WHERE job = ?1 AND ended_at IS NOT NULL AND id <=
+            (SELECT id FROM _enso_runs WHERE job = ?1 ORDER BY id DESC LIMIT 1 OFFSET ?2)
+        """,
+        (job, settings.keep),
+    )
+    oldest = now() - timedelta(days=min(settings.max_age_days, 36_500))
+    db.execute("DELETE FROM _enso_runs WHERE ended_at < ?", (oldest,))
+
+
+def list_runs(
+    db: apsw.Connection,
+    job: str | None = None,
+    status: str | None = None,
+    before: int | None = None,
+    limit: int = 50,
+) -> list[Run]:
+    """Runs without their output, newest first. `before` is a run's id."""
+    filters = {"job = ?": job, "status = ?": status, "id < ?": before}
+    given = {test: value for test, value in filters.items() if value is not None}
+    where = " AND ".join(given) or "TRUE"
+    sql = f"SELECT {_WITHOUT_OUTPUT} FROM _enso_runs WHERE {where} ORDER BY id DESC LIMIT ?"
+    return fetch(db, Run, sql, (*given.values(), limit))
+
+
+def get_run(db: apsw.Connection, id: int) -> Run | None:
+    return fetch_one(db, Run, "SELECT * FROM _enso_runs WHERE id = ?", (id,))
+
+
+def attempts(db: apsw.Connection, id: int) -> list[Attempt]:
+    return fetch(db, Attempt, "SELECT * FROM _enso_attempts WHERE run_id = ? ORDER BY id", (id,))

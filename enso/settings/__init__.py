@@ -1,0 +1,1 @@
+"""config.json as the platforms and the providers extend it."""

@@ -1,0 +1,101 @@
+"""The board's branch of the tree. It hands each stage job's run to the actor of a ready task."""
+
+import logging
+
+import trio
+from attrs import define
+
+from actors import Actor, ActorError, Child, Context, Keyed, Node, Ref, Supervisor
+from enso.core import lineage
+from enso.core.errors import EnsoError
+from enso.jobs.stages import StageRun
+from enso.operations import Env
+from enso.operations.wakeups import Tick
+from enso.operations.worker import Wake
+from enso.runs.lifecycle import end_orphans
+from enso.runs.model import Result
+from enso.tasks import claims, hooks, store
+from enso.tasks.actor import Message, StageRequest, TaskActor
+from enso.tasks.ledger import transact
+from enso.tasks.model import Task, TaskMoved
+from enso.tasks.rules import ENSO, project_of
+
+MAX_TRIES = 10  # At claiming a task that other runs keep getting to first.
+log = logging.getLogger(__name__)
+
+
+@define
+class ClaimRecovery(Actor[Tick]):
+    """Finds what a crash, or another process, has left undone."""
+
+    env: Env
+
+    async def receive(self, message: Tick, ctx: Context[Tick]) -> None:
+        try:
+            await recover(self.env)
+            for ref in await self.env.db.read(store.owing_hooks_or_sweep):
+                self.env.wakeups.send(TaskMoved(ref))
+        except EnsoError as error:
+            log.error("The board skipped its round: %s", error)
+
+
+async def recover(env: Env) -> None:
+    """Free the tasks of dead processes, once nothing they started can still be writing."""
+    tasks = await env.db.read(store.claimed)
+    if not all(lineage.is_alive(task.claim.owner) for task in tasks if task.claim):
+        await end_orphans(env)
+        await transact(env, ENSO, claims.recover)
+
+
+class Board:
+    """The `Stages` that stage jobs run through."""
+
+    def __init__(self, env: Env) -> None:
+        self._env = env
+        self.tasks: Keyed[Message] = Keyed("tasks", lambda ref: TaskActor(ref, env), idle_after=5)
+
+    def branch(self) -> Node:
+        recovery: Ref[Tick] = Ref("recovery")
+        self._env.wakeups.on(TaskMoved, lambda moved: self.tasks.wake(moved.ref, Wake()))
+        self._env.wakeups.on(Tick, recovery.wake)
+        return Supervisor("board", self.tasks, Child(recovery, lambda: ClaimRecovery(self._env)))
+
+    async def catch_up(self) -> None:
+        """Do what the branch would have done by now, for a process that does not run it."""
+        await recover(self._env)
+        await hooks.run_all_owed(self._env)
+
+    async def ready(self, project: str, stage: str) -> bool:
+        return await self._next_ready(project, stage) is not None
+
+    async def work(self, run: StageRun) -> Result:
+        key = run.job.header.project or ""
+        stage = project_of(self._env.config, key).stage(run.job.header.stage or "")
+        for _ in range(MAX_TRIES):
+            task = await self._next_ready(key, stage.name) if stage else None
+            if task is None or stage is None:
+                break
+            request = StageRequest(run, stage)
+            await self._hand_over(task.ref, request)
+            if request.result is not None:
+                return request.result
+        return Result("no_work")
+
+    async def _hand_over(self, ref: str, request: StageRequest) -> None:
+        try:
+            await self.tasks.tell(ref, request)
+            await request.done.wait()
+        except ActorError:
+            raise EnsoError("Enso stopped in the middle of the run.") from None
+        finally:
+            # The run's row and locks must outlast whatever works on its behalf.
+            request.scope.cancel()
+            if request.has_begun:
+                with trio.CancelScope(shield=True):
+                    await request.done.wait()
+
+    async def _next_ready(self, project: str, stage: str) -> Task | None:
+        settings = self._env.config.projects.get(project)
+        if settings is None:
+            return None
+        return await self._env.db.read(store.next_ready, project, stage, settings.max_concurrency)

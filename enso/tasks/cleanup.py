@@ -1,0 +1,47 @@
+"""The untracked files that checks leave, which would pass for uncommitted work."""
+
+import shutil
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import trio
+
+from enso.core.times import now
+from enso.tasks.git import Git, some
+from enso.tasks.held_claim import HeldClaim
+from enso.tasks.model import Worktree
+
+_MARK = ("--git-path", "enso-checking")
+
+
+@asynccontextmanager
+async def cleared(git: Git) -> AsyncIterator[None]:
+    """Enter with a clean tree. Whatever is untracked at the end is then the checks' own."""
+    mark = await git.path(*_MARK)
+    mark.touch()
+    try:
+        yield
+    finally:
+        with trio.CancelScope(shield=True):
+            await git.run("clean", "--force", "-d")
+            mark.unlink(missing_ok=True)
+
+
+async def set_aside(held: HeldClaim, tree: Worktree) -> None:
+    """Tidy up if Enso died during a check. A person may have been here since, so delete nothing."""
+    git = Git(held.env, tree.path)
+    if not (mark := await git.path(*_MARK)).exists():
+        return
+    if names := (await git.status()).untracked:
+        name = f"{held.task.ref}-{now():%Y%m%d-%H%M%S}"
+        folder = await git.path("--git-common-dir") / "enso" / "set-aside" / name
+        await held.change(("tidied", f"Found {some(names)} after a crash; moved to {folder}."))
+        await trio.to_thread.run_sync(_move, names, tree.path, folder)
+    mark.unlink()
+
+
+def _move(names: list[str], source: Path, target: Path) -> None:
+    for name in names:
+        (target / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(source / name, target / name)

@@ -1,0 +1,60 @@
+"""What the rest of Enso knows about Slack."""
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from attrs import Factory, field, frozen
+
+from enso.config.model import PlatformSettings
+from enso.core.findings import Finding
+from enso.home.paths import Home
+from enso.transports.platform import Platform
+
+if TYPE_CHECKING:
+    from enso.operations import Env
+    from enso.transports.remote import Remote
+
+
+@frozen(kw_only=True)
+class SlackSettings(PlatformSettings):
+    bot_token: str = field(repr=False)
+    app_token: str = field(repr=False)
+    mention_required: bool = False
+    thread_mention_required: bool = False
+    allowed_users: list[str] | None = None
+    api_url: str = "https://slack.com/api"
+
+
+def _check(settings: SlackSettings) -> Iterator[Finding]:
+    if settings.allowed_users is None:
+        problem = (
+            "transports.slack.allowed_users is not set, so anyone in a bound channel can drive "
+            "this machine and answer a job's questions"
+        )
+        fix = """Run: enso config set transports.slack.allowed_users '["USER_ID"]'"""
+        yield Finding("warning", "config", problem, fix)
+
+
+def _build(settings: Callable[[], SlackSettings], home: Home, env: "Env | None") -> "Remote":
+    from enso.transports.slack.transport import Slack
+
+    return Slack(settings, home, env)
+
+
+SLACK = Platform(
+    name="slack",
+    title="Slack",
+    settings=SlackSettings,
+    bot_token=r"xox.*",
+    binding=r"(dm:)?[A-Z0-9]+",
+    binding_forms=("slack:CHANNEL_ID", "slack:dm:USER_ID"),
+    destination=r"[A-Z0-9]+(:\d+\.\d+)?",
+    destination_forms=("slack:C0123456789", "slack:#general", "slack:@name"),
+    pairing_steps=(
+        "At api.slack.com/apps, create an app from the manifest in {home}/slack/manifest.json\n"
+        "and install it to your workspace, which gives the bot token (xoxb-). Under Basic\n"
+        "Information, add an app-level token (xapp-) with the scope connections:write."
+    ),
+    check=_check,
+    build=_build,
+)

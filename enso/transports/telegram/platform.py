@@ -1,0 +1,50 @@
+"""What the rest of Enso knows about Telegram."""
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from attrs import Factory, field, frozen
+
+from enso.config.model import PlatformSettings
+from enso.core.findings import Finding
+from enso.home.paths import Home
+from enso.transports.platform import Platform
+
+if TYPE_CHECKING:
+    from enso.operations import Env
+    from enso.transports.remote import Remote
+
+
+@frozen(kw_only=True)
+class TelegramSettings(PlatformSettings):
+    bot_token: str = field(repr=False)
+    allowed_users: list[str] = Factory(list)
+    api_url: str = "https://api.telegram.org"
+
+
+def _check(settings: TelegramSettings) -> Iterator[Finding]:
+    if not settings.allowed_users:
+        problem = "transports.telegram.allowed_users is empty, so Telegram answers nobody"
+        yield Finding("warning", "config", problem, "Pair your account: enso connect start")
+
+
+def _build(settings: Callable[[], TelegramSettings], home: Home, env: "Env | None") -> "Remote":
+    from enso.transports.telegram.transport import Telegram
+
+    return Telegram(settings, env.db if env else None)
+
+
+TELEGRAM = Platform(
+    name="telegram",
+    title="Telegram",
+    settings=TelegramSettings,
+    bot_token=r"\d+:.*",
+    binding=r"-?\d+",
+    binding_forms=("telegram:CHAT_ID",),
+    destination=r"-?\d+|@\w+",
+    destination_forms=("telegram:123456",),
+    pairing_steps="In Telegram, send /newbot to @BotFather. It answers with a token.",
+    check=_check,
+    build=_build,
+    is_default=True,
+)
