@@ -108,7 +108,7 @@ class Screen:
         return None if text.strip().lower() in ("/exit", "/quit") else text
 
     def show(self, event: dict[str, Any]) -> None:
-        from rich.markdown import Markdown
+        from enso.cli.replies import print_reply
 
         if event["kind"] == "ready":
             if not self.ready.is_set():
@@ -121,8 +121,7 @@ class Screen:
         sys.stdout.write("\r\x1b[K" + ("\x1b[A\x1b[K" if self._status else ""))
         if event["kind"] == "message":
             self._status, self._busy = "", False
-            # Chat treats a single newline as a line break; Markdown needs two spaces before it.
-            self._console.print(Markdown(text.replace("\n", "  \n")), "")
+            print_reply(self._console, text)
         elif choices := _choices(event):
             self._status, self.choices, self._asking = "", choices, event["id"]
             self._questions.add(event["id"])

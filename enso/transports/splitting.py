@@ -1,21 +1,23 @@
 """Dividing blocks among messages.
 
 Cuts are made before anything is drawn, so each piece of a fence or of a bold run is drawn whole.
+Finding a cut looks at only one message's worth of text, so time is linear in a block's size.
 """
 
-import unicodedata
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from itertools import accumulate
 
 from attrs import evolve
 
-from enso.transports.markdown import Block
+from enso.transports.blocks import Block, Span
 
 # The share of one message that a block takes once drawn, by whichever limit it comes nearest.
 Cost = Callable[[Block], float]
+WHOLE_MESSAGE = 1.0
 WINDOW = 4096  # No message holds more characters than this.
-_JOINER = "\u200d"
+# \X alone would do, but at each flag in a row of them it counts back to the first.
+_CLUSTER = r"\p{Regional_Indicator}{2}(?=\p{Regional_Indicator})|\X"
 
 
 def split(blocks: list[Block], cost: Cost) -> list[list[Block]]:
@@ -23,89 +25,118 @@ def split(blocks: list[Block], cost: Cost) -> list[list[Block]]:
     messages: list[list[Block]] = []
     room = 0.0
     for block in blocks:
-        # What introduces a long block stays with its first piece, if there is fair room.
-        for piece in _pieces(block, cost, room if room > 0.5 else 1):
-            if (share := cost(piece)) > room:
+        for piece, share in _pieces(block, cost, room):
+            if share > room:
                 messages.append([])
-                room = 1
+                room = WHOLE_MESSAGE
             messages[-1].append(piece)
             room -= share
     return messages
 
 
-def _pieces(block: Block, cost: Cost, room: float) -> Iterator[Block]:
-    if len(block.text) <= WINDOW and cost(block) <= 1:
-        yield block
-        return
-    cutter, start = _Cutter(block, cost), 0
+def utf16(text: str) -> int:
+    """The length of the text in UTF-16 units, which is how Telegram counts."""
+    return len(text.encode("utf-16-le")) // 2
+
+
+def _pieces(block: Block, cost: Cost, room: float) -> Iterator[tuple[Block, float]]:
+    """The block in pieces that each fit a message, with the cost of each."""
+    if len(block.text) <= WINDOW:
+        share = cost(block)
+        if share <= WHOLE_MESSAGE:
+            yield block, share
+            return
+    # What introduces a long block stays with its first piece, if there is fair room.
+    if room <= WHOLE_MESSAGE / 2:
+        room = WHOLE_MESSAGE
+    cutter = _Cutter(block, cost)
+    start = 0
     while start < len(cutter.text):
         end = cutter.cut(start, room)
-        if (piece := cutter.piece(start, end)).text.strip() or piece.lead.strip():
-            yield piece
-        start, room = end + (cutter.text[end : end + 1] == "\n"), 1
+        piece = cutter.piece(start, end)
+        if (piece.lead + piece.text).strip():
+            yield piece, cost(piece)
+        start = end
+        if cutter.text.startswith("\n", start):
+            start += 1  # The end of the message stands for this line break.
+        room = WHOLE_MESSAGE
 
 
 class _Cutter:
+    """Cuts one block. Positions count the characters of its text."""
+
     def __init__(self, block: Block, cost: Cost) -> None:
-        self._block, self._cost = block, cost
         self.text = block.text
-        self._starts = [0, *accumulate(len(span.text) for span in block.spans)]
+        self._block = block
+        self._cost = cost
+        self._span_starts = [0, *accumulate(len(span.text) for span in block.spans)]
 
     def piece(self, start: int, end: int) -> Block:
-        first, last = self._span_at(start), self._span_at(end - 1)
+        first = self._span_at(start)
+        last = self._span_at(end - 1)
         spans = list(self._block.spans[first : last + 1])
-        spans[-1] = evolve(spans[-1], text=spans[-1].text[: end - self._starts[last]])
-        spans[0] = evolve(spans[0], text=spans[0].text[start - self._starts[first] :])
-        return evolve(self._block, spans=tuple(spans), lead="" if start else self._block.lead)
+        spans[0] = self._clipped(first, start, end)
+        spans[-1] = self._clipped(last, start, end)
+        piece = evolve(self._block, spans=tuple(spans))
+        if start:
+            return evolve(piece, lead="")
+        return piece
 
     def cut(self, start: int, room: float) -> int:
-        """Where to end the piece that begins at `start`: at a line, a word, or a character."""
-        ends = range(start + 1, min(start + WINDOW, len(self.text)) + 1)
-        fit = bisect_right(ends, room, key=lambda end: self._cost(self.piece(start, end)))
-        if start + fit == len(self.text):
-            return len(self.text)
-        # Drawing is not quite monotonic, as a cut can leave marks to close, so each is checked.
-        for end in self._candidates(start, start + fit):
-            if self._is_seam(end) and self._cost(self.piece(start, end)) <= room:
+        """Where to end the piece that begins at `start`, so that it costs no more than `room`."""
+        limit = min(start + WINDOW, len(self.text))
+        while True:
+            end = self._best_end(start, limit)
+            share = self._cost(self.piece(start, end))
+            if share <= room or end == start + 1 or self._is_one_link(start, end):
                 return end
+            # Cost is nearly proportional to length, so few guesses are needed. Each is shorter
+            # by at least a hundredth, which bounds their number where it is not.
+            scale = min(room / share, 0.99)
+            limit = start + max(int((end - start) * scale), 1)
+
+    def _best_end(self, start: int, limit: int) -> int:
+        """The best place up to `limit` to end at: a line, a word, or a whole character."""
+        if limit == len(self.text):
+            return limit
+        earliest_line_end = start + 1
+        if self._block.language is None:  # Prose is not worth a message that is half empty.
+            earliest_line_end += (limit - start) // 2
+        line_end = self.text.rfind("\n", earliest_line_end, limit + 1)
+        if line_end >= 0:
+            return line_end  # No link holds a line break.
+        ends = [end for end in self._character_ends(start, limit) if not self._is_in_link(end)]
+        for end in reversed(ends):
+            if self.text[end - 1].isspace():
+                return end
+        if ends:
+            return ends[-1]
         first = self._span_at(start)
-        return self._starts[first + 1] if self._block.spans[first].target else start + max(fit, 1)
+        if self._block.spans[first].target:
+            return self._span_starts[first + 1]
+        return limit  # One character has more combining marks than a message holds.
 
-    def _candidates(self, start: int, limit: int) -> Iterator[int]:
-        back = range(limit, start, -1)
-        near = back if self._block.language is not None else back[: len(back) // 2]
-        yield from (end for end in near if self.text[end] == "\n")
-        yield from (end for end in back if self.text[end - 1].isspace())
-        yield from back
+    def _character_ends(self, start: int, limit: int) -> list[int]:
+        """Where each grapheme cluster ends: a flag, a family emoji or a letter with its marks."""
+        import regex  # Imported here, as few replies have a line that is longer than a message.
 
-    def _is_seam(self, at: int) -> bool:
-        index = self._span_at(at)
-        in_link = self._block.spans[index].target and at > self._starts[index]
-        return not in_link and not _joined(self.text, at)
+        # The code point after the limit shows whether the last cluster goes on.
+        clusters = regex.findall(_CLUSTER, self.text[start : limit + 1])
+        return [start + length for length in accumulate(map(len, clusters[:-1]))]
 
-    def _span_at(self, at: int) -> int:
-        return bisect_right(self._starts, at) - 1
+    def _is_in_link(self, position: int) -> bool:
+        index = self._span_at(position)
+        return bool(self._block.spans[index].target) and position > self._span_starts[index]
 
+    def _is_one_link(self, start: int, end: int) -> bool:
+        index = self._span_at(start)
+        return bool(self._block.spans[index].target) and end == self._span_starts[index + 1]
 
-def _joined(text: str, at: int) -> bool:
-    """Whether `text[at]` is drawn as one character with what precedes it."""
-    after = text[at]
-    if _is_flag_letter(after):
-        first = at
-        while first and _is_flag_letter(text[first - 1]):
-            first -= 1
-        return (at - first) % 2 == 1
-    return (
-        _JOINER in (text[at - 1], after)
-        or unicodedata.category(after).startswith("M")
-        or "\U0001f3fb" <= after <= "\U0001f3ff"  # Skin tones.
-        or "\U000e0020" <= after <= "\U000e007f"  # The tags of a regional flag.
-    )
+    def _clipped(self, index: int, start: int, end: int) -> Span:
+        """As much of a span as lies between two positions."""
+        start = max(start, self._span_starts[index])
+        end = min(end, self._span_starts[index + 1])
+        return evolve(self._block.spans[index], text=self.text[start:end])
 
-
-def _is_flag_letter(character: str) -> bool:
-    return "\U0001f1e6" <= character <= "\U0001f1ff"
-
-
-def utf16(text: str) -> int:
-    return len(text.encode("utf-16-le")) // 2
+    def _span_at(self, position: int) -> int:
+        return bisect_right(self._span_starts, position) - 1

@@ -39,7 +39,7 @@ def marked(part):
         ("(https://x.org/__init__.py).", "(<https://x.org/__init__.py>)."),
         ("[1]: https://x.org", "[1]: <https://x.org>"),
         ("<!channel> <!subteam^S1> <@U01>", "&lt;!channel&gt; &lt;!subteam^S1&gt; <@U01>"),
-        ("[all](!channel) &lt;!here&gt;", "`!channel` &lt;!here&gt;"),
+        ("[all](!channel) &lt;!here&gt;", "`!channel` &amp;lt;!here&amp;gt;"),
         ("```\n*plain*\n```", "```\n*plain*\n```"),
         ("```привет\nx\n```", "привет\n\n```\nx\n```"),
         ("```nosuchlanguage\nx\n```", "```\nx\n```"),
@@ -86,14 +86,32 @@ def test_each_piece_of_a_long_fence_is_a_fence_in_its_language():
     assert {entity["language"] for part in parts for entity in part.entities} == {"python"}
 
 
-@pytest.mark.parametrize(
-    "character", ["😀", "👨‍👩‍👧", "👍🏽", "🇩🇪", "e\u0301", "1\ufe0f\u20e3", "&"]
-)
+CHARACTERS = [
+    *("😀", "👨‍👩‍👧", "👍🏽", "🇩🇪", "e\u0301", "1\ufe0f\u20e3", "&"),
+    "🏴\U000e0067\U000e0062\U000e0073\U000e0063\U000e0074\U000e007f",  # Scotland's flag.
+    "\u1112\u1161\u11ab",  # A Korean syllable, as macOS spells it in a file's name.
+    "क्षि",
+    "น้ำ",
+    "ｶﾞ",
+    " \u0301",
+]
+
+
+@pytest.mark.parametrize("character", CHARACTERS)
 @pytest.mark.parametrize("render", [for_slack, for_telegram])
 def test_no_character_is_cut(render, character):
     texts = [html.unescape(part.text) for part in render("x" + character * 4100)]
     assert "".join(texts) == "x" + character * 4100
     assert {text.replace(character, "") for text in texts} == {"x", ""}
+
+
+@pytest.mark.parametrize("wrapper", ["{}", "**{}**", "`{}`", "```\n{}\n```", "> {}", "- {}"])
+@pytest.mark.parametrize("render", [for_slack, for_telegram])
+def test_no_flag_is_cut_wherever_the_row_of_them_begins(render, wrapper):
+    for shift in range(4):
+        parts = render(wrapper.format("x" * shift + "🇩🇪🇫🇷" * 700))
+        flags = [flag for part in parts for flag in re.findall("[🇦-🇿]{1,2}", part.text)]
+        assert flags == ["🇩🇪", "🇫🇷"] * 700
 
 
 def test_a_text_of_exactly_the_limit_is_one_message():

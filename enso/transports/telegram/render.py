@@ -6,85 +6,109 @@ from urllib.parse import quote
 
 from attrs import Factory, define, frozen
 
-from enso.transports.markdown import Block, Span, parse
+from enso.transports.blocks import Block, Span
+from enso.transports.markdown import parse
 from enso.transports.splitting import split, utf16
 
 MAX_TEXT = 4096  # UTF-16 units.
 MAX_CAPTION = 1024
 MAX_ENTITIES = 100  # Telegram silently ignores the rest.
 TABLE_WIDTH = 60
+_GAP = len("\n\n")
 _ENTITY = {"bold": "bold", "italic": "italic", "strike": "strikethrough"}
 # Telegram refuses the whole message over a link whose host has no dot.
 _LINKABLE = re.compile(r"https?://([\w-]+\.)+[\w-]+(:[1-9]\d{0,3})?([/?#]|$)", re.IGNORECASE)
 
 
-@define
-class Text:
-    text: str = ""
-    entities: list[dict[str, Any]] = Factory(list)
-    plain: str = ""  # With its links spelled out, for when the entities are refused.
-    _units: int = 0
-
-    def add(self, text: str, aside: str = "") -> None:
-        self.text += text
-        self.plain += text + aside
-        self._units += utf16(text)
-
-    def mark(self, kind: str, start: int, **details: str) -> None:
-        if length := self._units - start:
-            self.entities.append({"type": kind, "offset": start, "length": length, **details})
-
-    def draw(self, block: Block) -> None:
-        start = self._units
-        self.add(block.lead)
-        if block.language is None:
-            for span in block.spans:
-                self._draw_span(span, span.styles | {"bold"} if block.heading else span.styles)
-        else:
-            self.add(block.text)
-            self.mark("pre", start, **({"language": block.language} if block.language else {}))
-        if block.quoted:
-            self.mark("blockquote", start)
-
-    def _draw_span(self, span: Span, styles: frozenset[str]) -> None:
-        start, target = self._units, span.target
-        linked = _LINKABLE.match(target) and span.text != target
-        url = quote(target, safe="%/:=&?~#+!$,;'@()*[]") if linked else ""
-        self.add(span.text, f" ({url})" if linked else "")
-        if "code" in styles:  # Code takes no other style.
-            self.mark("code", start)
-        elif span.text.strip():
-            for style in sorted(styles):
-                self.mark(_ENTITY[style], start)
-        if linked:
-            self.mark("text_link", start, url=url)
-        elif (shown := target.removeprefix("mailto:")) not in ("", span.text):
-            self.add(" (")
-            self._draw_span(Span(shown), frozenset({"code"} if shown == target else ()))
-            self.add(")")
-
-
 @frozen
 class Part:
+    """One message. `plain` has its links spelled out, for when the entities are refused."""
+
     text: str
     entities: list[dict[str, Any]]
     plain: str
 
 
 def render(markdown: str) -> list[Part]:
-    return [_drawn(blocks) for blocks in split(parse(markdown, TABLE_WIDTH), _cost)]
+    blocks = parse(markdown, TABLE_WIDTH)
+    return [_drawn(message) for message in split(blocks, _cost)]
 
 
 def _drawn(blocks: list[Block]) -> Part:
-    drawing = Text()
+    drawing = _Drawing()
     for index, block in enumerate(blocks):
-        drawing.add(block.gap if index else "")
+        if index:
+            drawing.add(block.gap)
         drawing.draw(block)
-    entities = sorted(drawing.entities, key=lambda entity: (entity["offset"], -entity["length"]))
-    return Part(drawing.text, entities, drawing.plain)
+    return drawing.finish()
 
 
 def _cost(block: Block) -> float:
-    # Counting the spelled-out links also keeps the entities under their limit in bytes.
     part = _drawn([block])
-    return max((utf16(part.plain) + 2) / (MAX_TEXT + 2), len(part.entities) / MAX_ENTITIES)
+    # Counting the spelled-out links also keeps the entities under their limit in bytes.
+    share_of_text = (utf16(part.plain) + _GAP) / (MAX_TEXT + _GAP)
+    return max(share_of_text, len(part.entities) / MAX_ENTITIES)
+
+
+@define
+class _Drawing:
+    """A part while it is being drawn."""
+
+    _text: list[str] = Factory(list)
+    _plain: list[str] = Factory(list)
+    _entities: list[dict[str, Any]] = Factory(list)
+    _units: int = 0
+
+    def add(self, text: str) -> None:
+        self._text.append(text)
+        self._plain.append(text)
+        self._units += utf16(text)
+
+    def draw(self, block: Block) -> None:
+        start = self._units
+        if block.language is None:
+            self.add(block.lead)
+            for span in block.spans_with_bold_heading:
+                self._draw_span(span)
+        elif block.language:
+            self.add(block.text)
+            self._mark("pre", start, language=block.language)
+        else:
+            self.add(block.text)
+            self._mark("pre", start)
+        if block.quoted:
+            self._mark("blockquote", start)
+
+    def finish(self) -> Part:
+        outermost_first = sorted(self._entities, key=lambda each: (each["offset"], -each["length"]))
+        return Part("".join(self._text), outermost_first, "".join(self._plain))
+
+    def _draw_span(self, span: Span) -> None:
+        start = self._units
+        self.add(span.text)
+        if "code" in span.styles:  # Code takes no other style.
+            self._mark("code", start)
+        elif span.text.strip():
+            for style in sorted(span.styles):
+                self._mark(_ENTITY[style], start)
+        if span.spelled_out != span.text:
+            self._draw_target(span.target, start)
+
+    def _draw_target(self, target: str, label_start: int) -> None:
+        """Make the label a link if Telegram would take it, and otherwise show the target."""
+        if _LINKABLE.match(target):
+            url = quote(target, safe="%/:=&?~#+!$,;'@()*[]")
+            self._mark("text_link", label_start, url=url)
+            self._plain.append(f" ({url})")
+        elif target.startswith("mailto:"):  # Telegram links a bare address by itself.
+            self.add(f" ({target.removeprefix('mailto:')})")
+        else:
+            self.add(" (")
+            self._draw_span(Span(target).with_style("code"))
+            self.add(")")
+
+    def _mark(self, kind: str, start: int, **details: str) -> None:
+        """Cover what has been added since `start` with an entity."""
+        length = self._units - start
+        if length:
+            self._entities.append({"type": kind, "offset": start, "length": length, **details})
