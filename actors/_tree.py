@@ -81,7 +81,8 @@ class _Restarting(Node):
 
     async def _run(self, task_status: trio.TaskStatus[None]) -> None:
         self._starting = None if task_status is trio.TASK_STATUS_IGNORED else task_status
-        while not self._stop_asked.is_set():
+        # The first life is lived even if a stop came before it, so that its mailbox is handled.
+        while not (self.restarts and self._stop_asked.is_set()):
             try:
                 return await self._live()
             except Exception as group:

@@ -1,8 +1,7 @@
 """The approver of every turn and run: grants first, then a person, and a record of each refusal."""
 
-from enso.outbox.store import add_reply
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Literal
 
 import trio
@@ -18,6 +17,7 @@ from enso.core.text import duration, one_line
 from enso.operations import Env
 from enso.operations.callers import Change, ConsentRequest, own_folders
 from enso.outbox.buttons import Addressee
+from enso.outbox.store import add_reply
 from enso.providers.catalog import provider_for
 from enso.providers.model import Decision, ToolCall, Turn
 
@@ -117,7 +117,7 @@ class GrantsThenPerson:
         if asker.title:
             headline = f"{asker.title} asks: {headline}"
         if len(shown) > MAX_QUESTION:
-            why = f"its {len(shown):,} characters are too many to show (the limit is {MAX_QUESTION:,})"
+            why = f"its {len(shown):,} characters are too many to show (at most {MAX_QUESTION:,})"
             notice = f"{headline} It was not run, since {why}."
             await self.env.db.write_with_retry(add_reply, asker.to.place, notice, asker.turn_id)
             return "unasked"

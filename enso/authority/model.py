@@ -6,7 +6,12 @@ from typing import Literal
 
 from attrs import Factory, frozen
 
-_SCOPE_FLAGS = {"workspace": "--workspace", "repository": "--repo", "job": "--job", "beat": "--beat"}
+_SCOPE_FLAGS = {
+    "workspace": "--workspace",
+    "repository": "--repo",
+    "job": "--job",
+    "beat": "--beat",
+}
 
 
 @frozen

@@ -162,7 +162,8 @@ class _ButtonRemover(Worker[Outgoing, Never]):
 
     async def start(self, ctx: Context[Message[Never]]) -> None:
         await super().start(ctx)
-        if not self._still_open and await self._env.db.read(outbox.questions_with_buttons):
+        left_over = await self._env.db.read(outbox.questions_with_buttons)
+        if left_over and not self._still_open:
             verdict = "Not run: Enso was restarted."
             await self._env.db.write_with_retry(outbox.decide_question, "", verdict, answered=False)
 

@@ -60,7 +60,7 @@ class Rule:
                 return cls(known, value)
         raise EnsoError(
             f"{text[:80]!r} is not a rule.",
-            hint="Write web, read:PATH, write:PATH, tool:NAME, or shell: and one command's first words.",
+            hint="Write web, read:PATH, write:PATH, tool:NAME, or shell:WORDS for one command.",
         )
 
     def __str__(self) -> str:

@@ -105,7 +105,7 @@ class _Reader:
             self._command(node, has_input)
 
     def _command(self, node: "Node", has_input: bool) -> None:
-        arguments = []
+        arguments: list[Node] = []
         for child in self._children(node, _GAP):
             if child.type.endswith("_redirect"):
                 has_input |= self._redirect(child)

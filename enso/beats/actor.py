@@ -1,28 +1,25 @@
 """The heartbeat, which finds the beats that are nearly due, and the actor that each one gets."""
 
-from typing import Never
-from enso.beats.model import BeatChanged
-from enso.operations.wakeups import ConfigChanged, Tick
-from enso.operations.worker import Message, Wake, Worker
-from enso.runs.lifecycle import abandoned_runs, admitted
-from enso.runs.store import BEAT_RUNS
 import logging
 import shutil
-from datetime import datetime, timedelta
-from typing import assert_never
+from datetime import timedelta
+from typing import Never
 
 import trio
-from attrs import Factory, define, frozen
+from attrs import define
 
 from actors import Actor, Child, Context, Keyed, Node, Ref, Supervisor
 from enso.beats import store, verdicts
 from enso.beats.assessment import assess
-from enso.beats.model import Beat, earliest, has_come
+from enso.beats.model import Beat, BeatChanged, earliest, has_come
 from enso.core.errors import EnsoError
 from enso.core.times import now
-from enso.home.log import tagged
 from enso.operations import Env
+from enso.operations.wakeups import ConfigChanged, Tick
+from enso.operations.worker import Message, Wake, Worker
 from enso.runs.budget import background_held
+from enso.runs.lifecycle import abandoned_runs, admitted
+from enso.runs.store import BEAT_RUNS
 
 # Further than the next tick, so that a beat's own timer covers the seconds in between.
 LOOKAHEAD = timedelta(seconds=75)

@@ -1,24 +1,19 @@
 """One look at a beat: its gate and, if that gives cause, its agent."""
 
-from enso.core.text import one_line
-from enso.providers.model import Outcome
-from enso.runs.agent import BackgroundWork, ask_agent
-from enso.runs.lifecycle import closed_if_cut_short
 import logging
 from zoneinfo import ZoneInfo
 
-import trio
-
 from enso.beats import prompt, verdicts
-from enso.beats.model import Beat, RunStatus
+from enso.beats.model import Beat
 from enso.beats.verdicts import Answer, Briefing
+from enso.core.text import one_line
 from enso.core.times import now
-from enso.runs.model import MAX_KEPT, tail
-from enso.jobs.running import CLOSING_SECONDS
-from enso.runs.scripts import ScriptResult, run_script
 from enso.operations import Env
-from enso.providers.model import Turn
-from enso.providers.runner import run_background
+from enso.providers.model import Outcome, Turn
+from enso.runs.agent import BackgroundWork, ask_agent
+from enso.runs.lifecycle import closed_if_cut_short
+from enso.runs.model import MAX_KEPT, tail
+from enso.runs.scripts import ScriptResult, run_script
 
 log = logging.getLogger(__name__)
 

@@ -1,8 +1,5 @@
 """What a person or an agent says a beat should be, and what makes that valid."""
 
-from enso.providers.catalog import agent_problems
-from enso.transports.catalog import check_platform
-from enso.authority.rules import ALLOW_DESCRIPTION, rule_problems
 from collections.abc import Iterator
 from datetime import datetime, tzinfo
 from typing import Any
@@ -10,6 +7,7 @@ from zoneinfo import ZoneInfo
 
 from attrs import evolve, field, fields_dict, frozen
 
+from enso.authority.rules import ALLOW_DESCRIPTION, rule_problems
 from enso.beats.model import GATE, Beat
 from enso.config.agents import OFFLINE, Agent
 from enso.config.model import Config
@@ -22,6 +20,8 @@ from enso.core.text import one_line
 from enso.core.times import parse_instant
 from enso.home.paths import Home
 from enso.jobs.rules import MAX_SECONDS
+from enso.providers.catalog import agent_problems
+from enso.transports.catalog import check_platform
 
 WHAT = "The beat"
 _TEXTS = ("title", "instructions", "completion")

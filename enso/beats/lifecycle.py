@@ -1,6 +1,5 @@
 """What people and agents do to a beat. Each function is one transaction."""
 
-from enso.outbox import notices
 import re
 from collections.abc import Callable
 from datetime import datetime
@@ -15,9 +14,18 @@ from enso.beats.model import DEFAULT_WAIT, RETRY, Action, ActionStatus, Beat, St
 from enso.core.errors import EnsoError
 from enso.core.times import now
 from enso.operations import Caller
+from enso.outbox import notices
 
 _DEFINED = [key for key in fields_dict(Definition) if key in fields_dict(Beat)]
-_THE_USERS = ("instructions", "completion", "allowed_actions", "workspace", "notify", "expires_at", "allow")
+_THE_USERS = (
+    "instructions",
+    "completion",
+    "allowed_actions",
+    "workspace",
+    "notify",
+    "expires_at",
+    "allow",
+)
 
 
 def create(db: apsw.Connection, draft: Beat, caller: Caller) -> Beat:

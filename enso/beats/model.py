@@ -1,12 +1,12 @@
 """Beats, and the rules of their timing."""
 
-from enso.authority.model import Refusal
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 from zoneinfo import ZoneInfo
 
 from attrs import Factory, frozen
 
+from enso.authority.model import Refusal
 from enso.config.agents import Agent
 from enso.core.place import Place
 from enso.core.schedule import Schedule

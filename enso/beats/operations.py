@@ -1,22 +1,16 @@
 """Creating, reading and steering beats."""
 
-from enso.operations import ROUTINE
-from functools import partial
-from typing import ParamSpec
-from enso.store.database import StoreFunction
-from enso.beats import consent
-from enso.authority import store as grants
-from enso.operations import Change
-import re
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, ParamSpec
 from zoneinfo import ZoneInfo
 
 import apsw
 from attrs import Factory, asdict, evolve, frozen
 
-from enso.beats import lifecycle, store
+from enso.authority import store as grants
+from enso.beats import consent, lifecycle, store
 from enso.beats.assessment import answer_of, run_gate
 from enso.beats.definition import Definition, drafted, moment, patched
 from enso.beats.model import GATE, Action, Beat, BeatRun, Check, Event, has_come
@@ -25,8 +19,9 @@ from enso.core.errors import EnsoError, check_size
 from enso.core.files import write_atomic
 from enso.core.schedule import Schedule
 from enso.core.times import now
-from enso.operations import Env, operation
+from enso.operations import ROUTINE, Change, Env, operation
 from enso.outbox.places import callers_place
+from enso.store.database import StoreFunction
 
 P = ParamSpec("P")
 MAX_CHECKPOINT = 16 * 1024
@@ -200,7 +195,9 @@ async def wait(request: Wait, env: Env) -> BeatDetail:
     followup = moment(request.followup_at, zone) if request.followup_at else None
     if has_come(followup, now() - LATE):
         raise EnsoError(f"The follow-up time {request.followup_at} has passed.")
-    return await _change(env, lifecycle.wait, beat.ref, env.caller, _why(request), followup, request.checkpoint)
+    return await _change(
+        env, lifecycle.wait, beat.ref, env.caller, _why(request), followup, request.checkpoint
+    )
 
 
 @operation("beats.note", effect=ROUTINE)

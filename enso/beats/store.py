@@ -1,19 +1,19 @@
 """The SQL of beats, their history, runs and actions."""
 
-from enso.authority import store as grants
-from enso.outbox import notices
 import re
 from datetime import datetime
 
 import apsw
 from attrs import fields
 
+from enso.authority import store as grants
 from enso.beats.model import Action, ActionStatus, Beat, BeatChanged, BeatRun, Event, RunStatus
 from enso.core import lineage
 from enso.core.errors import EnsoError
 from enso.core.redact import hide_secrets
 from enso.core.times import now
-from enso.store import after_commit, scalar, fetch, fetch_one
+from enso.outbox import notices
+from enso.store import after_commit, fetch, fetch_one, scalar
 
 _COLUMNS = [field.name for field in fields(Beat) if field.name not in ("id", "ref")]
 _NAMES, _MARKS = ", ".join(_COLUMNS), ", ".join("?" * len(_COLUMNS))
@@ -144,7 +144,9 @@ def runs(db: apsw.Connection, id: int, limit: int = 50) -> list[BeatRun]:
 
 
 def ref_of_run(db: apsw.Connection, run_id: int) -> str:
-    sql = "SELECT ref FROM _enso_beats WHERE id = (SELECT beat_id FROM _enso_beat_runs WHERE id = ?)"
+    sql = (
+        "SELECT ref FROM _enso_beats WHERE id = (SELECT beat_id FROM _enso_beat_runs WHERE id = ?)"
+    )
     return str(scalar(db, sql, (run_id,)))
 
 

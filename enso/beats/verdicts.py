@@ -1,6 +1,5 @@
 """What Enso itself does to a beat. Each function is one transaction, with any notice in it."""
 
-from enso.core import times
 from datetime import datetime
 
 import apsw
@@ -21,6 +20,7 @@ from enso.beats.model import (
     earliest,
     has_come,
 )
+from enso.core import times
 from enso.outbox.notices import tell_once
 
 RECENT_EVENTS = 20

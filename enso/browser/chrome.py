@@ -1,6 +1,5 @@
 """Starting and ending the Chrome that a person sees."""
 
-from enso.browser import DESKTOP_VARIABLES
 import os
 import shutil
 import signal
@@ -12,6 +11,7 @@ from urllib.parse import quote
 import psutil
 import trio
 
+from enso.browser import DESKTOP_VARIABLES
 from enso.browser.profile import Profile
 from enso.core import processes
 from enso.core.errors import EnsoError

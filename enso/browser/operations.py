@@ -1,7 +1,5 @@
 """Listing, opening and closing profiles, and handing one to Playwright."""
 
-from enso.operations import ROUTINE
-from enso.operations import Change
 import os
 import re
 from pathlib import Path
@@ -13,7 +11,7 @@ from enso.browser import chrome, playwright
 from enso.browser.profile import Profile, command_line, find_profiles
 from enso.core.errors import EnsoError, check_size
 from enso.core.locks import locked
-from enso.operations import Env, Nothing, operation
+from enso.operations import ROUTINE, Change, Env, Nothing, operation
 
 MAX_URL = 8192
 

@@ -4,26 +4,24 @@ So a command is recorded, carried out and answered together or not at all, and a
 the platform delivers again does nothing.
 """
 
-from enso.store import after_commit
-from enso.outbox import store as outbox
-from enso.operations.wakeups import RestartRequested
-from enso.authority import store as grant_store
-from enso.authority.rules import Rule
 import re
 from collections.abc import Callable
 
 import apsw
-from attrs import frozen
 
+from enso.authority import store as grant_store
+from enso.authority.rules import Rule
 from enso.chat import store
 from enso.chat.model import ChatTurn, TurnStopped, agent_for
 from enso.config.agents import LADDER, Agent
 from enso.config.model import Config
-from enso.providers.catalog import agent_problems, effective
 from enso.core.errors import EnsoError
 from enso.core.text import as_code, count, one_line
 from enso.core.times import parse_since
-
+from enso.operations.wakeups import RestartRequested
+from enso.outbox import store as outbox
+from enso.providers.catalog import agent_problems, effective
+from enso.store import after_commit
 
 Run = Callable[[apsw.Connection, ChatTurn, Config], str]  # Returns the reply.
 
@@ -129,7 +127,9 @@ def grants(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
     match turn.message.text.split(maxsplit=2)[1:]:
         case []:
             found = grant_store.list_grants(db)
-            lines = [f"- {each.id}: {as_code(each.label)} for {as_code(each.scope)}" for each in found]
+            lines = [
+                f"- {each.id}: {as_code(each.label)} for {as_code(each.scope)}" for each in found
+            ]
             return "\n".join([*(lines or ["There are no grants."]), "", how])
         case [verb, id] if verb.lower() == "revoke" and re.fullmatch(r"[0-9]{1,18}", id.strip()):
             return f"Revoked {as_code(grant_store.revoke(db, int(id)).label)}."

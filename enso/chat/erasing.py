@@ -20,7 +20,10 @@ def erase_copies(db: apsw.Connection, turn_id: int, role: str, text: str) -> Non
 
     sql = "SELECT id FROM _enso_turns WHERE conversation = ?"
     senders = [id for (id,) in db.execute(sql, (conversation,))]
-    sql = "SELECT id, started_at, ended_at FROM _enso_turns WHERE id IN (SELECT value FROM json_each(?))"
+    sql = """
+        SELECT id, started_at, ended_at FROM _enso_turns
+        WHERE id IN (SELECT value FROM json_each(?))
+    """
     outbox.blank_quotes(db, text, FORGOTTEN, senders, list(db.execute(sql, (involved,))))
 
     # Someone may have answered by quoting it.
@@ -53,5 +56,3 @@ def _blank_request(
     commands = [int(name[6:]) for _, name, _ in tries if name.startswith("retry:")]
     unanswered = [id for id, _, state in tries if state != "done"]
     return [id for id, _, _ in tries] + commands, unanswered + commands
-
-

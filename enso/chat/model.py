@@ -4,8 +4,8 @@ from attrs import frozen
 
 from enso.config.agents import Agent
 from enso.config.model import Config
-from enso.providers.catalog import agent_problems
 from enso.outbox.model import Outgoing
+from enso.providers.catalog import agent_problems
 from enso.providers.model import Session
 from enso.transports.base import Incoming
 

@@ -1,8 +1,5 @@
 """The terminal's side of a conversation."""
 
-from enso.operations import ROUTINE
-from enso.outbox.model import MessageQueued
-from enso.operations import Change, needs_consent
 import getpass
 import os
 from contextlib import nullcontext
@@ -17,8 +14,9 @@ from enso.chat.model import agent_for
 from enso.chat.router import Chat
 from enso.core.errors import EnsoError, check_size
 from enso.core.place import DIRECT, TERMINAL, Origin, Place
-from enso.operations import Env, operation
+from enso.operations import ROUTINE, Change, Env, needs_consent, operation
 from enso.outbox import store as outbox
+from enso.outbox.model import MessageQueued
 from enso.transports.base import Incoming, NobodyThere, Press
 from enso.transports.hub import Transports
 

@@ -1,9 +1,9 @@
 """Assembling a chat turn's prompt."""
 
 import re
-from pathlib import Path
 from collections.abc import Sequence
 from datetime import datetime, tzinfo
+from pathlib import Path
 
 from enso.chat.model import Exchange
 from enso.core.place import Origin
@@ -49,7 +49,7 @@ def assemble(
 
 
 def defused(text: str) -> str:
-    """Other people's text, with round brackets on whatever would pass for one of Enso's headings."""
+    """Other people's text, with round brackets on whatever would pass for Enso's headings."""
     return _HEADING.sub(lambda found: f"({found[1] or found[2]})", text)
 
 

@@ -1,6 +1,5 @@
 """The router, which commits each incoming message, and the chat branch of the tree."""
 
-from enso.core.errors import EnsoError
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +14,7 @@ from enso.chat import actor, commands, inbox, store
 from enso.chat.model import SteerQueued, TurnQueued, TurnStopped
 from enso.chat.turn import ChatServices
 from enso.config.model import Config
+from enso.core.errors import EnsoError
 from enso.core.place import TERMINAL, Origin, Place
 from enso.operations import Env
 from enso.operations.wakeups import Tick
@@ -50,7 +50,7 @@ class Router(Actor[Message]):
     async def start(self, ctx: Context[Message]) -> None:
         root = str(self.env.home.root)
         if await self.env.db.read(get_mark, store.HOME_MARK) != root:
-            travelling = [each.name for each in (*PROVIDERS, Offline) if each.session_travels]
+            travelling = [each.name for each in (*PROVIDERS, Offline()) if each.session_travels]
             await self.env.db.write_with_retry(store.move_home, root, travelling)
 
     async def receive(self, message: Message, ctx: Context[Message]) -> None:
@@ -73,7 +73,7 @@ class Router(Actor[Message]):
                 self.env.wakeups.send(TurnQueued(conversation))
 
     async def _store(self, message: Incoming) -> None:
-        """Only the disk can make this raise. Any other fault is answered, and the message passed."""
+        """Only the disk can make this raise. Any other fault is answered and passed over."""
         config = self.env.config
         workspace = workspace_of(message.origin, config)
         try:
@@ -87,7 +87,9 @@ class Router(Actor[Message]):
         except StorageError:
             raise
         except Exception as error:
-            log.warning("A message was refused: %r", error, exc_info=not isinstance(error, EnsoError))
+            log.warning(
+                "A message was refused: %r", error, exc_info=not isinstance(error, EnsoError)
+            )
             await self.env.db.write(inbox.refuse, message, workspace or "", error)
 
     async def _take_as_answer(self, message: Incoming, workspace: str) -> bool:

@@ -1,10 +1,8 @@
 """The live status message of a turn."""
 
-from collections.abc import Callable
-from enso.providers.transcript import MAX_NARRATION
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import trio
 
@@ -13,6 +11,7 @@ from enso.core.place import Place
 from enso.core.redact import hide_secrets
 from enso.core.text import duration, one_line
 from enso.providers.model import Event, Retrying, Said, ToolUsed, Working
+from enso.providers.transcript import MAX_NARRATION
 from enso.transports.base import Button, Transport
 
 APPEARS_AFTER = 1.0

@@ -1,23 +1,20 @@
 """The inbox and the sessions."""
 
-from typing import cast
 import logging
-from enso.authority import store as grants
-from enso.outbox.model import Outgoing
-from enso.core.times import from_ms
-from enso.core.place import Place
-from collections.abc import Iterable
-from itertools import takewhile
+from typing import cast
 
 import apsw
 from attrs import frozen
 
+from enso.authority import store as grants
 from enso.chat.model import ChatTurn, Choice, Claim, Exchange, TurnQueued
 from enso.config.agents import Agent
+from enso.core.place import Place
 from enso.core.text import one_line
-from enso.core.times import now
+from enso.core.times import from_ms, now
 from enso.memory.capture import capture
 from enso.outbox import store as outbox
+from enso.outbox.model import Outgoing
 from enso.providers.model import Outcome, Session, Usage
 from enso.providers.store import record_usage
 from enso.store import after_commit, fetch, fetch_one, scalar
@@ -106,7 +103,9 @@ def _remember(db: apsw.Connection, turn: ChatTurn, reply: str, *, is_late: bool 
 
 
 def bug_notice(error: Exception) -> str:
-    return f"Enso hit a bug on that message ({type(error).__name__}). The details are in `enso logs`."
+    return (
+        f"Enso hit a bug on that message ({type(error).__name__}). The details are in `enso logs`."
+    )
 
 
 def _next_turns(db: apsw.Connection, conversation: str) -> list[ChatTurn]:
@@ -116,7 +115,8 @@ def _next_turns(db: apsw.Connection, conversation: str) -> list[ChatTurn]:
         WHERE conversation = ? AND ended_at IS NULL ORDER BY id LIMIT 2
     """
     turns = []
-    for (id,) in db.execute(sql, (conversation,)).fetchall():
+    ids = [id for (id,) in db.execute(sql, (conversation,))]
+    for id in ids:
         try:
             turns += fetch(db, ChatTurn, "SELECT * FROM _enso_turns WHERE id = ?", (id,))
         except (ValueError, TypeError, LookupError, AttributeError) as error:

@@ -223,5 +223,7 @@ class RunningTurn:
     async def _stop_pressed(self) -> str:
         """The button is the `stop` command, stored and answered like any other."""
         message = self._turn.message
-        await self.services.accept(Incoming(message.origin, message.bot, f"stop-{self.id}", "!stop"))
+        await self.services.accept(
+            Incoming(message.origin, message.bot, f"stop-{self.id}", "!stop")
+        )
         return "Stopping."

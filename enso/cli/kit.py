@@ -17,7 +17,23 @@ from enso.core.files import decode, read_text
 from enso.core.text import one_line
 from enso.service.door import call
 
-__all__ = ["FILE_TEXT", "INPUT_PATH", "OUTPUT_PATH", "PATH", "TEXT", "call", "fail", "json_option", "options", "read_stdin", "report", "report_findings", "report_rows", "require_consent", "wants_json"]
+__all__ = [
+    "FILE_TEXT",
+    "INPUT_PATH",
+    "OUTPUT_PATH",
+    "PATH",
+    "TEXT",
+    "call",
+    "fail",
+    "json_option",
+    "options",
+    "read_stdin",
+    "report",
+    "report_findings",
+    "report_rows",
+    "require_consent",
+    "wants_json",
+]
 
 Command = Callable[..., None]
 
@@ -65,7 +81,7 @@ def TEXT(value: str) -> str:
     return read_stdin().removesuffix("\n") if value == "-" else value
 
 
-class PathType(click.ParamType):
+class PathType(click.ParamType):  # type: ignore[type-arg]
     """The one type of every path argument, so that no command can forget the guard.
 
     `access` is what the command does with the path in its own process, and an agent needs consent

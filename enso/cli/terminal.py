@@ -20,24 +20,28 @@ if TYPE_CHECKING:
     from enso.operations.env import Mode
 
 PROMPT = "> "
-QUESTION = "Allow? [y/n] "
-_ANSWERS = {"y": "Allow", "yes": "Allow", "n": "Deny", "no": "Deny"}
+_ANSWERS = {
+    "y": "Allow",
+    "yes": "Allow",
+    "n": "Deny",
+    "no": "Deny",
+    "a": "Always",
+    "always": "Always",
+}
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # A reply must not drive the terminal.
 
 
 def ask_once(workspace: str, text: str) -> None:
     home, replies, as_json = Home.locate(), [], wants_json()
-    attended = sys.stdin.isatty() and sys.stderr.isatty()
+    attended = _is_attended()
 
     def show(event: dict[str, Any]) -> None:
         if event["kind"] == "message":
             replies.append(event["text"])
             if not as_json:
                 click.echo(_CONTROLS.sub("", event["text"]))
-        elif attended and (choices := _choices(event)):
-            click.echo(_CONTROLS.sub("", event["text"]), err=True)
-            data = choices["Allow" if click.confirm("Allow?", err=True) else "Deny"]
-            click.echo(_send(home, "chat.press", None, workspace=workspace, data=data), err=True)
+        elif attended:
+            _put_question(home, workspace, event)
 
     if home.maintenance.exists():
         from enso.service import gate
@@ -73,10 +77,50 @@ def converse(workspace: str) -> None:
                 click.echo(f"Not sent: {error}", err=True)
 
 
+@contextmanager
+def attending() -> Iterator[client.OnEvent | None]:
+    """Yields what puts a run's questions to the person at this terminal, if there is one."""
+    home = Home.locate()
+    if not _is_attended() or not home.config.exists() or home.maintenance.exists():
+        yield None
+        return
+
+    def show(event: dict[str, Any]) -> None:
+        if event["kind"] == "message":
+            click.echo(_CONTROLS.sub("", event["text"]), err=True)
+        else:
+            _put_question(home, event["workspace"], event)
+
+    with _service(home, "reply"):  # The answer goes back through a service's socket.
+        yield show
+
+
+def _is_attended() -> bool:
+    return sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def _put_question(home: Home, workspace: str, event: dict[str, Any]) -> None:
+    choices = _choices(event)
+    if not choices:
+        return
+    click.echo(_CONTROLS.sub("", event["text"]), err=True)
+    data = None
+    while data is None:
+        typed = click.prompt(
+            _question(choices), "n", show_default=False, prompt_suffix="", err=True
+        )
+        data = choices.get(_ANSWERS.get(typed.strip().lower(), ""))
+    click.echo(_send(home, "chat.press", None, workspace=workspace, data=data), err=True)
+
+
 def _choices(event: dict[str, Any]) -> dict[str, str]:
-    """An approval's buttons, by label. Other events have none."""
-    buttons = {button["label"]: button["data"] for button in event.get("buttons", ())}
+    """A question's buttons, by the first word of their label. Other events have none."""
+    buttons = {each["label"].partition(":")[0]: each["data"] for each in event.get("buttons", ())}
     return buttons if "Allow" in buttons else {}
+
+
+def _question(choices: dict[str, str]) -> str:
+    return "Allow? [y/n/always] " if "Always" in choices else "Allow? [y/n] "
 
 
 class Screen:
@@ -136,7 +180,7 @@ class Screen:
                 self._busy = True
                 self._print_dim(self._status)
         typed = self._typed()
-        prompt = QUESTION if self.choices else PROMPT
+        prompt = _question(self.choices) if self.choices else PROMPT
         sys.stdout.write(prompt + ("" if typed.endswith("\n") else typed))
         sys.stdout.flush()
 

@@ -1,12 +1,12 @@
 """Reading and writing config.json."""
 
-from attrs import frozen
 import json
 import logging
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import trio
+from attrs import frozen
 
 from enso.config.agents import OFFLINE
 from enso.config.model import Config
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 @frozen
 class ConfigFormat:
-    """What the platforms and providers add to config.json. It is passed down from `enso.settings`."""
+    """What the platforms and providers add to config.json. `enso.settings` passes it down."""
 
     shape: type[Config]
     more_problems: Callable[[Config], Iterable[str]]
@@ -91,7 +91,7 @@ class ConfigSource:
             await self._changed.wait()
 
     async def replace(self, document: object, expected_hash: str | None = None) -> Config:
-        """Write a whole new file, unless it is invalid or the present one is not the one expected."""
+        """Write a whole new file, unless it is invalid or the present one has another hash."""
         async with waiting_for(self._home.config_lock):
             if expected_hash is not None and expected_hash != config_hash(self._home):
                 raise EnsoError(
@@ -101,7 +101,7 @@ class ConfigSource:
             return await self._write(document)
 
     async def edit(self, change: Callable[[dict[str, Any]], object]) -> Config:
-        """Let `change` alter the document in place, under the writers' lock, and save it if valid."""
+        """Let `change` alter the document under the writers' lock, and save it if it is valid."""
         async with waiting_for(self._home.config_lock):
             document = parse_json(config_text(self._home), "config.json")
             if not isinstance(document, dict):

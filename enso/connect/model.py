@@ -1,6 +1,5 @@
 """A pairing in progress, and how far a home has come."""
 
-from enso.transports.catalog import PLATFORMS
 import re
 import secrets
 from datetime import datetime, timedelta
@@ -10,10 +9,10 @@ from attrs import field, frozen
 
 from enso.config.model import PlatformSettings
 from enso.core.place import Origin
+from enso.transports.catalog import PLATFORMS
 
 LIFETIME = timedelta(minutes=10)
 _ALPHABET = "ABCDEFGHJKMNPQRSTUVWXYZ23456789"  # Nothing that reads as something else.
-
 
 
 @frozen

@@ -1,11 +1,5 @@
 """The pairing lifecycle: start, status, cancel, finish."""
 
-from enso.operations import ROUTINE
-from enso.operations import needs_consent
-from enso.operations.wakeups import ConfigChanged
-from enso.providers.store import record_usage
-from enso.outbox import operations as outbox
-from enso.transports.catalog import DEFAULT_PLATFORM, PLATFORMS
 import re
 import sys
 from typing import Any
@@ -13,8 +7,6 @@ from typing import Any
 import trio
 from attrs import field, frozen
 
-from enso.settings.check import check_config
-from enso.config.file import edit_config
 from enso.connect import store
 from enso.connect.model import (
     LIFETIME,
@@ -32,9 +24,14 @@ from enso.core.place import Origin, Place
 from enso.core.redact import keep_secret
 from enso.core.times import now
 from enso.home.layout import prepare_home
-from enso.operations import Env, Nothing, operation, perform
+from enso.operations import ROUTINE, Env, Nothing, needs_consent, operation
+from enso.operations.wakeups import ConfigChanged
+from enso.outbox import operations as outbox
 from enso.providers.model import Turn
 from enso.providers.runner import run_turn
+from enso.providers.store import record_usage
+from enso.settings.check import check_config
+from enso.transports.catalog import DEFAULT_PLATFORM, PLATFORMS
 from enso.transports.hub import unpaired
 
 GREETING = (
@@ -58,7 +55,9 @@ class Finish:
     workspace: str = "default"
 
 
-@operation("connect.start", effect=needs_consent("Begin to pair a chat account with Enso"), needs_db=False)
+@operation(
+    "connect.start", effect=needs_consent("Begin to pair a chat account with Enso"), needs_db=False
+)
 async def start(request: Start, env: Env) -> Progress:
     home = env.home
     platform = _platform(request, env)

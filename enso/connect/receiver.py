@@ -1,12 +1,10 @@
 """The process that waits for the pairing code. It ends when paired, expired or cancelled."""
 
-from enso.settings.format import config_source
 from contextlib import suppress
 
 import trio
 from attrs import Factory, define, evolve
 
-from enso.config.file import ConfigSource
 from enso.connect import store
 from enso.connect.model import Pairing
 from enso.core.errors import EnsoError
@@ -15,6 +13,7 @@ from enso.core.place import Place
 from enso.core.times import now
 from enso.home.log import start_logging
 from enso.home.paths import Home
+from enso.settings.format import config_source
 from enso.transports.base import Incoming, Press, Transport
 from enso.transports.hub import unpaired
 

@@ -3,11 +3,11 @@
 A call is one JSON line each way, with any number of `{"event": …}` lines before the answer.
 """
 
-import shlex
-import sys
 import json
 import os
+import shlex
 import socket
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path

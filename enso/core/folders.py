@@ -16,7 +16,7 @@ def is_inside(path: Path | str, folders: Iterable[Path | str]) -> bool:
 
 
 def is_ordinary_file_in(path: Path | str, folders: Iterable[Path]) -> bool:
-    """Inside one of the folders and not hidden, since Git and agent CLIs keep hooks out of sight."""
+    """Inside one of the folders and not hidden, as the hooks of Git and the agent CLIs are."""
     target = resolved(path)
     for folder in map(resolved, folders):
         if target.is_relative_to(folder):

@@ -36,7 +36,7 @@ class CannotStart(EnsoError):
 
 @frozen
 class Finished:
-    """How a program ended. The outputs are tails, with secrets hidden; `cut` says stdout lost its start."""
+    """How a program ended. The outputs are tails, and `cut` says that stdout lost its start."""
 
     exit_code: int
     stdout: str

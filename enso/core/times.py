@@ -1,9 +1,9 @@
 """Instants: aware datetimes in code, Unix milliseconds in SQLite, ISO 8601 in JSON."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-import re
 from datetime import UTC, datetime, timedelta, tzinfo
 
 from enso.core.errors import EnsoError
@@ -40,7 +40,7 @@ _clock: ContextVar[Clock] = ContextVar("clock", default=SYSTEM_CLOCK)
 
 
 def now() -> datetime:
-    """The time by the clock of the `Env` in use. Store functions, which have no `Env`, rely on it."""
+    """The time by the clock of the `Env` in use, also in store functions, which have no `Env`."""
     return _clock.get().now()
 
 

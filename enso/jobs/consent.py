@@ -50,7 +50,7 @@ def _beyond_a_prompt(
     if header.stage:
         yield f"It works on the tasks of {header.project}, with their repository's grants."
     for hook, name in (("prerun", header.prerun), ("postrun", header.postrun)):
-        if name in scripts:
+        if name and name in scripts:
             yield f"Enso runs this {hook}, outside any sandbox:\n{scripts[name]}"
         elif name:
             yield f"Enso runs {job.directory / name} as its {hook}, outside any sandbox."

@@ -1,30 +1,29 @@
 """The inside of a run: prerun, group lock, provider turns and postrun."""
 
+import math
 from collections.abc import Mapping
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
-import trio
 from attrs import evolve
 
 from enso.core.errors import EnsoError
+from enso.core.folders import resolved
 from enso.core.locks import locked
 from enso.core.text import count, duration
 from enso.core.times import now, spoken
-from enso.runs import store
-from enso.runs.model import Attempt, Result, Run, Status, tail
 from enso.jobs.model import Job, filled
-from enso.runs.scripts import ScriptResult, run_script
 from enso.jobs.stages import Stages
-from enso.operations import Caller, Env
-from enso.providers.model import Session, Turn
-from enso.runs.agent import BackgroundWork, ask_agent
+from enso.operations import Env
 from enso.outbox.places import fallback_place
-from enso.core.folders import resolved
-import math
+from enso.providers.model import Session, Turn
+from enso.runs import store
+from enso.runs.agent import BackgroundWork, ask_agent
 from enso.runs.budget import background_held
+from enso.runs.model import Attempt, Result, Run, Status, tail
+from enso.runs.scripts import ScriptResult, run_script
 
 FOLLOW_UP = 10  # The exit code with which a postrun asks for another turn.
 _STATUSES: dict[str, Status] = {"ok": "ok", "timeout": "timeout"}
@@ -147,7 +146,9 @@ class Execution:
             self.notes.append(f"The provider lost its session, so turn {self._turns} began anew.")
         status = _STATUSES.get(outcome.status, "error")
         error = spent if status == "timeout" else outcome.error
-        await self._record("provider", status, started, ScriptResult(outcome.exit_code, outcome.text, error))
+        await self._record(
+            "provider", status, started, ScriptResult(outcome.exit_code, outcome.text, error)
+        )
         return Result(status, outcome.text, error, outcome.exit_code)
 
     def _as_background_work(self) -> BackgroundWork:
@@ -211,7 +212,11 @@ class Execution:
         return ran
 
     async def _record(
-        self, kind: Literal["prerun", "provider", "postrun"], status: str, at: datetime, ran: ScriptResult
+        self,
+        kind: Literal["prerun", "provider", "postrun"],
+        status: str,
+        at: datetime,
+        ran: ScriptResult,
     ) -> None:
         session = self._session.id if self._session and kind == "provider" else None
         texts = tail(ran.stdout), tail(ran.stderr)

@@ -3,7 +3,6 @@
 import re
 from datetime import datetime, timedelta, tzinfo
 from pathlib import Path
-from typing import Literal
 
 from attrs import Factory, frozen
 
@@ -118,5 +117,3 @@ def filled(prompt: str, prerun_output: str, input: str) -> str:
     """The prompt with its placeholders replaced, in one pass, so that data is never expanded."""
     values = {"prerun_output": prerun_output, "input": input}
     return re.sub(r"\{\{ *(prerun_output|input) *\}\}", lambda found: values[found[1]], prompt)
-
-

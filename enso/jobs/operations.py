@@ -1,30 +1,26 @@
 """Listing, creating, changing and previewing jobs. Running one is in `enso.service.work`."""
 
-from enso.operations import ROUTINE
-from functools import partial
-from enso.authority import store as grants
-from enso.authority.rules import ALLOW_DESCRIPTION
-from enso.jobs import consent
-from enso.jobs.model import JobsChanged
-from enso.operations import Change
 import re
 import shutil
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 import trio
 from attrs import Factory, asdict, evolve, field, fields_dict, frozen
 
+from enso.authority import store as grants
+from enso.authority.rules import ALLOW_DESCRIPTION
 from enso.core.documents import about
 from enso.core.errors import EnsoError, Invalid
 from enso.core.place import Place
 from enso.core.times import now, parse_instant
-from enso.jobs import files, rules
+from enso.jobs import consent, files, rules
 from enso.jobs.bundled import install_bundled_jobs
-from enso.jobs.model import BrokenJob, Header, Job
+from enso.jobs.model import BrokenJob, Header, Job, JobsChanged
 from enso.jobs.overview import JobDetail, JobView, overview, view
 from enso.jobs.running import job_lock
-from enso.operations import Env, Nothing, operation
+from enso.operations import ROUTINE, Change, Env, Nothing, operation
 
 MAX_PREVIEW = 1000
 

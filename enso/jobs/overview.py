@@ -1,6 +1,5 @@
 """Jobs as listings, the doctor and the viewer show them. A read-only connection is enough."""
 
-from enso.runs import store as run_store
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -15,8 +14,9 @@ from enso.core.times import now
 from enso.home.paths import Home
 from enso.jobs import store
 from enso.jobs.files import FILE, load_jobs
-from enso.runs.model import FAILURES, Run
 from enso.jobs.model import BrokenJob, Header, Job
+from enso.runs import store as run_store
+from enso.runs.model import FAILURES, Run
 from enso.store.marks import get_mark
 
 LAST_TICK = "jobs.last_tick"

@@ -1,20 +1,20 @@
 """What makes a JOB.md valid. Each problem starts with the key it is about."""
 
-from enso.providers.catalog import agent_problems
-from enso.transports.catalog import check_platform
-from enso.authority.rules import rule_problems
 import re
 from collections.abc import Iterator
 from zoneinfo import ZoneInfo
 
 import attrs
 
+from enso.authority.rules import rule_problems
 from enso.config.model import Config
 from enso.config.rules import zone_problem
 from enso.core.errors import EnsoError
 from enso.core.schedule import Schedule
 from enso.home.paths import Home
 from enso.jobs.model import Header
+from enso.providers.catalog import agent_problems
+from enso.transports.catalog import check_platform
 
 MAX_SECONDS = 7 * 86_400
 _RANGES = {

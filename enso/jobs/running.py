@@ -78,7 +78,9 @@ def _open(
     slot = due.slot if due else None
     late = due is not None and due.late
     header = job.header
-    return runs.open_run(db, job.name, header.workspace, header.agent, trigger, alert_place, slot, late)
+    return runs.open_run(
+        db, job.name, header.workspace, header.agent, trigger, alert_place, slot, late
+    )
 
 
 async def _abandon(env: Env, job: Job, error: BaseException) -> None:

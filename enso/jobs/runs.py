@@ -1,14 +1,12 @@
 """Reading the history of runs."""
 
-from enso.operations import ROUTINE
-from enso.runs import store as run_store
 from attrs import Factory, asdict, frozen
 
 from enso.core.errors import EnsoError
-from enso.jobs import store
-from enso.runs.model import Attempt, Run, Status
 from enso.jobs.running import recover
-from enso.operations import Env, operation
+from enso.operations import ROUTINE, Env, operation
+from enso.runs import store as run_store
+from enso.runs.model import Attempt, Run, Status
 
 
 @frozen

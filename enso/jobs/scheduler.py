@@ -1,30 +1,25 @@
 """The scheduler, which finds the jobs that may have work and wakes their actors."""
 
-from enso.jobs import actor
-from enso.jobs.model import JobsChanged, StageMayHaveWork
-from enso.operations.wakeups import ConfigChanged, Tick
-from enso.operations.worker import Wake
 import logging
 from datetime import timedelta
 from typing import assert_never
 
 import trio
-from attrs import Factory, define, field, frozen
+from attrs import Factory, define, field
 
 from actors import Actor, Child, Context, Keyed, Node, Ref, Supervisor
 from enso.config.model import Config
 from enso.core.errors import EnsoError
 from enso.core.times import from_ms, now, to_ms
-from enso.jobs import running, store
+from enso.jobs import actor, running, store
 from enso.jobs.bundled import install_bundled_jobs
-from enso.jobs.files import Catalog, read_job
-from enso.runs.model import Trigger
-from enso.jobs.model import BrokenJob, Due, Job, due
+from enso.jobs.files import Catalog
+from enso.jobs.model import BrokenJob, Job, JobsChanged, StageMayHaveWork
 from enso.jobs.overview import LAST_TICK
-from enso.jobs.stages import Stages
 from enso.operations import Env
+from enso.operations.wakeups import ConfigChanged, Tick
+from enso.operations.worker import Wake
 from enso.store.marks import set_mark
-from enso.runs.budget import background_held
 
 # A cursor further ahead than this came from a wrong clock, and would silence its job until then.
 CLOCK_SLACK = timedelta(days=1)
@@ -45,7 +40,9 @@ class Scheduler(Actor[Tick | StageMayHaveWork]):
     def __attrs_post_init__(self) -> None:
         self._catalog = Catalog(self.env.home)
 
-    async def receive(self, message: Tick | StageMayHaveWork, ctx: Context[Tick | StageMayHaveWork]) -> None:
+    async def receive(
+        self, message: Tick | StageMayHaveWork, ctx: Context[Tick | StageMayHaveWork]
+    ) -> None:
         match message:
             case Tick():
                 try:

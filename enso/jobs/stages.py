@@ -1,11 +1,10 @@
 """What a stage job needs from the task board, which sits above this package."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Protocol
 
-from enso.runs.model import Result
 from enso.jobs.model import Job
+from enso.runs.model import Result
 
 
 class StageRun(Protocol):

@@ -1,19 +1,12 @@
 """The SQL of what Enso remembers of each job."""
 
 from collections.abc import Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 
 import apsw
-from attrs import astuple, fields
 
-from enso.config.model import RunSettings
-from enso.core import lineage
-from enso.core.place import Place
-from enso.core.times import now
-from enso.runs.model import Attempt, Result, Run, Trigger, tail
-from enso.jobs.model import Due, Job, JobState
-from enso.store import fetch, fetch_one, scalar
-
+from enso.jobs.model import Due, JobState
+from enso.store import fetch_one, scalar
 
 
 def cursors(db: apsw.Connection) -> dict[str, tuple[str, int]]:
@@ -49,5 +42,3 @@ def pass_slot(db: apsw.Connection, name: str, due: Due, reason: str) -> bool:
         sql = "UPDATE _enso_jobs SET missed_slot = ?, missed_reason = ? WHERE name = ?"
         db.execute(sql, (due.missed, reason, name))
     return True
-
-

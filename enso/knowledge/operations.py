@@ -3,8 +3,6 @@
 Each call looks at the files afresh, so the service keeps no note in memory.
 """
 
-from enso.operations import ROUTINE
-from enso.operations import Change, path_changes
 from collections.abc import Callable
 from contextlib import nullcontext
 from datetime import datetime
@@ -26,7 +24,7 @@ from enso.knowledge.model import File
 from enso.knowledge.move import Moved, move_file, move_folder
 from enso.knowledge.roots import SHARED, clean_path, root_name
 from enso.knowledge.search import search
-from enso.operations import Env, operation
+from enso.operations import ROUTINE, Change, Env, operation, path_changes
 
 T = TypeVar("T")
 

@@ -1,6 +1,7 @@
 """Remembering chat as it happens."""
 
 from datetime import datetime
+
 import apsw
 from attrs import evolve
 
@@ -12,7 +13,14 @@ from enso.transports.base import Incoming
 
 
 def capture(
-    db: apsw.Connection, turn_id: int, workspace: str, message: Incoming, received_at: datetime, reply: str, *, is_late: bool = False
+    db: apsw.Connection,
+    turn_id: int,
+    workspace: str,
+    message: Incoming,
+    received_at: datetime,
+    reply: str,
+    *,
+    is_late: bool = False,
 ) -> None:
     """Remember an exchange, in the transaction that ends its turn. `reply` is empty on failure.
 

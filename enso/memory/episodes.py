@@ -1,6 +1,5 @@
 """Turning new exchanges into episodes: what the bundled job reads, and what it writes."""
 
-from enso.operations import ROUTINE
 import apsw
 from attrs import Factory, evolve, frozen
 
@@ -9,7 +8,7 @@ from enso.memory import fields
 from enso.memory.access import as_caller
 from enso.memory.model import Message
 from enso.memory.store import messages, summaries
-from enso.operations import Env, operation
+from enso.operations import ROUTINE, Env, operation
 from enso.store.marks import get_mark, set_mark
 
 JOB = "enso-memory"

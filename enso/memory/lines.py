@@ -12,10 +12,11 @@ from attrs import asdict, fields_dict, frozen
 from enso.core.documents import structure
 from enso.core.errors import MAX_INPUT, EnsoError, Invalid, check_size
 from enso.core.files import decode, sha256
-from enso.core.place import TRANSPORTS, Place
+from enso.core.place import TERMINAL, Place
 from enso.core.times import from_ms, parse_instant, to_ms
 from enso.home.paths import check_workspace_name
 from enso.memory.model import Message, Role, Said
+from enso.transports.catalog import PLATFORMS
 
 MAX_LINE = 8 * MAX_INPUT  # Room for a 1 MiB text however JSON escapes it.
 MAX_LABEL = 512
@@ -106,4 +107,6 @@ def _instant(text: str, zone: tzinfo) -> datetime:
 
 def _place(conversation: str) -> Place:
     transport, _, rest = conversation.partition(":")
-    return Place.parse(conversation) if transport in TRANSPORTS and rest else Place("", "")
+    return (
+        Place.parse(conversation) if transport in (*PLATFORMS, TERMINAL) and rest else Place("", "")
+    )

@@ -1,6 +1,5 @@
 """The memory_save, memory_read and memory_forget tools."""
 
-from enso.operations import ROUTINE
 import apsw
 from attrs import frozen
 
@@ -12,7 +11,7 @@ from enso.memory.forgetting import sweep
 from enso.memory.model import Reader, Summary
 from enso.memory.recall import for_tool
 from enso.memory.store import index, messages, summaries
-from enso.operations import Env, operation
+from enso.operations import ROUTINE, Env, operation
 
 MAX_SOURCES = 32
 

@@ -1,7 +1,5 @@
 """`enso memory`: looking, correcting and forgetting. Inside a turn or run, as its workspace."""
 
-from enso.operations import ROUTINE
-from enso.operations.env import Hooks
 import re
 
 import apsw
@@ -16,7 +14,8 @@ from enso.memory.model import Kind, Message, Page, Reader, Scope
 from enso.memory.recall import describe, look
 from enso.memory.search import Item
 from enso.memory.store import erasing, index, matching, messages, summaries
-from enso.operations import Env, operation
+from enso.operations import ROUTINE, Env, operation
+from enso.operations.env import Hooks
 
 MAX_PAGE = 500
 

@@ -1,6 +1,5 @@
 """The memory_search tool."""
 
-from enso.operations import ROUTINE
 from datetime import UTC, date, datetime, time
 
 from attrs import asdict, field, frozen
@@ -14,7 +13,7 @@ from enso.memory.model import Kind, Message, Page, Scope
 from enso.memory.query import DAY
 from enso.memory.search import POSITIONS, Item, find
 from enso.memory.store import paging
-from enso.operations import Env, operation
+from enso.operations import ROUTINE, Env, operation
 
 
 @frozen

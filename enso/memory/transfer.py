@@ -1,7 +1,5 @@
 """Importing and exporting messages, in batches small enough that chat goes on meanwhile."""
 
-from enso.operations import ROUTINE
-from enso.operations import Change, path_changes
 import os
 from collections.abc import AsyncIterator, Iterator
 from datetime import tzinfo
@@ -16,7 +14,7 @@ from enso.memory.access import as_caller
 from enso.memory.model import Reader, Said
 from enso.memory.operations import Filters
 from enso.memory.store import messages
-from enso.operations import Env, operation
+from enso.operations import ROUTINE, Change, Env, operation, path_changes
 
 BATCH_LINES, BATCH_BYTES = 500, 256 * 1024
 MAX_PROBLEMS = 10

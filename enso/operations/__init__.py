@@ -5,4 +5,16 @@ from enso.operations.effects import ROUTINE, needs_consent, path_changes
 from enso.operations.env import Env
 from enso.operations.registry import Nothing, answer, find, operation, perform
 
-__all__ = ["ROUTINE", "Caller", "Change", "Env", "Nothing", "answer", "find", "needs_consent", "operation", "path_changes", "perform"]
+__all__ = [
+    "ROUTINE",
+    "Caller",
+    "Change",
+    "Env",
+    "Nothing",
+    "answer",
+    "find",
+    "needs_consent",
+    "operation",
+    "path_changes",
+    "perform",
+]

@@ -166,5 +166,3 @@ class Caller:
         if self.agent is not None:
             return False
         return self.name == "operator" and not self.get("RUN_ID") and not self.turn_id
-
-

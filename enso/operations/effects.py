@@ -22,7 +22,7 @@ def needs_consent(action: str) -> Effect:
     """The effect of an operation that always needs consent. Its arguments are shown with it."""
 
     async def effect(request: Any, env: Env) -> list[Change]:
-        given = asdict(request, recurse=False, filter=lambda field, value: field.repr)
+        given = asdict(request, recurse=False, filter=lambda field, value: bool(field.repr))
         lines = [f"{name}: {value}" for name, value in given.items() if value not in (None, [])]
         return [Change("\n".join([action, *lines]))]
 

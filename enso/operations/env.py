@@ -1,23 +1,21 @@
 """What operations and actors work with."""
 
-import apsw
-from typing import Protocol
-from enso.core.times import Clock
-from enso.store.wakeups import Wakeups
-from enso.operations.callers import Caller, RunningAgents
 import os
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
 
+import apsw
 from attrs import Factory, frozen
 
 from enso.config.file import ConfigSource
 from enso.config.model import Config
-from enso.core.place import Origin
+from enso.core.times import Clock
 from enso.home.paths import Home
 from enso.operations.admission import Admission
+from enso.operations.callers import Caller, RunningAgents
 from enso.operations.slots import Slots
 from enso.store import Database
+from enso.store.wakeups import Wakeups
 
 T = TypeVar("T")
 

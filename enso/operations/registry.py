@@ -11,13 +11,13 @@ from collections.abc import Awaitable, Callable
 from datetime import UTC
 from typing import Any, TypeVar, get_type_hints
 
+import trio
 from attrs import evolve, frozen
 
 from enso.core.client import PROTOCOL
 from enso.core.documents import structure, to_json
 from enso.core.errors import EnsoError
 from enso.core.redact import redact
-import trio
 from enso.operations.callers import Caller, CallingAgent, Change, ConsentRequest
 from enso.operations.effects import Effect
 from enso.operations.env import Env
@@ -84,7 +84,7 @@ def find(name: str) -> Operation:
 async def perform(name: str, args: dict[str, Any], env: Env) -> Any:
     """Check the arguments, get consent if need be, and return the handler's result as it is."""
     found = find(name)
-    request = structure(args, found.request, "The request")
+    request: object = structure(args, found.request, "The request")
     if env.caller.agent is not None:
         await _get_consent(env.caller.agent, await found.effect(request, env), env.caller.command)
     return await found.handler(request, env)

@@ -1,7 +1,7 @@
 """The machine behind every actor that works through rows, one piece of work at a time."""
 
 from abc import abstractmethod
-from typing import Generic, TypeVar
+from typing import Generic, TypeAlias, TypeVar
 
 import trio
 from attrs import frozen
@@ -22,7 +22,10 @@ class _Finished:
     """The work in hand has ended."""
 
 
-class Worker(Actor[Wake | _Finished | Extra], Generic[Work, Extra]):
+Message: TypeAlias = Wake | _Finished | Extra
+
+
+class Worker(Actor[Message[Extra]], Generic[Work, Extra]):
     """When woken, looks for the next piece of work and does it in a child task.
 
     The mailbox stays open meanwhile. A wake that comes during the work is remembered, so the
@@ -32,7 +35,7 @@ class Worker(Actor[Wake | _Finished | Extra], Generic[Work, Extra]):
     A subclass supplies `next_work` and `perform`. `Extra` is the type of its own messages.
     """
 
-    context: Context["Message[Extra]"]
+    context: Context[Message[Extra]]
     _in_hand: Work | None = None
     _woken = False
     _stopping = False
@@ -72,7 +75,7 @@ class Worker(Actor[Wake | _Finished | Extra], Generic[Work, Extra]):
         self._in_hand = work
         self._scope = trio.CancelScope()
         self._ended = trio.Event()
-        self.context.spawn(self._run, work, self._scope, self._ended)
+        self.context.spawn(self._perform_and_report, work, self._scope, self._ended)
 
     def cancel_work(self) -> None:
         """Cancel the work in hand, if any. The worker stays busy until it has cleaned up."""
@@ -84,12 +87,12 @@ class Worker(Actor[Wake | _Finished | Extra], Generic[Work, Extra]):
         self._timer = trio.CancelScope()
         self.context.spawn(self._ring, self._timer, seconds)
 
-    async def start(self, ctx: Context["Message[Extra]"]) -> None:
+    async def start(self, ctx: Context[Message[Extra]]) -> None:
         # The wake that an earlier life was handling when it crashed is gone.
         self.context = ctx
         ctx.ref.wake(Wake())
 
-    async def receive(self, message: "Message[Extra]", ctx: Context["Message[Extra]"]) -> None:
+    async def receive(self, message: Message[Extra], ctx: Context[Message[Extra]]) -> None:
         if isinstance(message, Wake):
             self._woken = True
             if self._in_hand is not None:
@@ -101,7 +104,7 @@ class Worker(Actor[Wake | _Finished | Extra], Generic[Work, Extra]):
         if self._woken and not self.is_busy:
             await self._look()
 
-    async def stop(self, ctx: Context["Message[Extra]"]) -> None:
+    async def stop(self, ctx: Context[Message[Extra]]) -> None:
         """Wait for the work in hand to wind down. At the stop deadline it is cancelled."""
         self._stopping = True
         if self._ended is not None:
@@ -116,7 +119,9 @@ class Worker(Actor[Wake | _Finished | Extra], Generic[Work, Extra]):
         if work is not None:
             self.begin(work)
 
-    async def _run(self, work: Work, scope: trio.CancelScope, ended: trio.Event) -> None:
+    async def _perform_and_report(
+        self, work: Work, scope: trio.CancelScope, ended: trio.Event
+    ) -> None:
         with scope:
             await self.perform(work)
         ended.set()
@@ -126,6 +131,3 @@ class Worker(Actor[Wake | _Finished | Extra], Generic[Work, Extra]):
         with timer:
             await trio.sleep(max(0, seconds))
             self.context.ref.wake(Wake())
-
-
-Message = Wake | _Finished | Extra

@@ -1,19 +1,18 @@
 """Couriers: one per destination, so that order is kept and a slow chat holds up no other."""
 
-from typing import Never
-from enso.operations.worker import Message, Wake, Worker
-from enso.operations.wakeups import Tick
-from enso.outbox.model import MessageQueued
 from contextlib import suppress
+from typing import Never
 
-import trio
-from attrs import define, field, frozen
+from attrs import define
 
 from actors import Actor, Child, Context, Keyed, Node, Policy, Ref, Supervisor
 from enso.core.times import now
 from enso.operations import Env
+from enso.operations.wakeups import Tick
+from enso.operations.worker import Message, Wake, Worker
 from enso.outbox import store
 from enso.outbox.delivery import Delivery, UnconfirmedSends, sole_sender
+from enso.outbox.model import MessageQueued
 from enso.store.database import StorageError
 from enso.transports.base import NobodyThere, TryLater
 from enso.transports.hub import Transports

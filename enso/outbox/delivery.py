@@ -1,6 +1,5 @@
 """Sending one chat's queued messages, part by part, with a receipt recorded for each."""
 
-from enso.outbox.parts import Note, parts_of
 import logging
 from contextlib import AbstractAsyncContextManager
 from datetime import datetime
@@ -17,6 +16,7 @@ from enso.home.paths import Home
 from enso.operations import Env
 from enso.outbox import files, store
 from enso.outbox.model import Outgoing
+from enso.outbox.parts import Note, parts_of
 from enso.transports.base import NobodyThere, Rejected, Transport, TryLater
 from enso.transports.hub import Transports
 
@@ -151,4 +151,6 @@ class Delivery:
     async def _record(
         self, row: Outgoing, receipts: list[str], state: str, error: str | None = None
     ) -> Outgoing | None:
-        return await self.env.db.write_with_retry(store.record_progress, row, receipts, state, error)
+        return await self.env.db.write_with_retry(
+            store.record_progress, row, receipts, state, error
+        )

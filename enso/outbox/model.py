@@ -1,11 +1,11 @@
 """A message from Enso."""
 
-from enso.transports.base import Button
 from datetime import datetime
 
 from attrs import frozen
 
 from enso.core.place import Place
+from enso.transports.base import Button
 
 
 @frozen

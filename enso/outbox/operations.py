@@ -1,24 +1,22 @@
 """Sending outside a reply, and seeing what became of it."""
 
-from enso.operations import ROUTINE
-import apsw
-from enso.transports.catalog import check_destination, check_platform
-import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
+import apsw
 import trio
 from attrs import evolve, frozen
 
 from enso.core.errors import EnsoError, check_size
 from enso.core.place import TERMINAL, Place
-from enso.operations import Change, Env, operation, path_changes
+from enso.operations import ROUTINE, Change, Env, operation, path_changes
 from enso.outbox import files, store
 from enso.outbox.delivery import Delivery, UnconfirmedSends, sole_sender
 from enso.outbox.model import Outgoing
 from enso.outbox.places import callers_place, destination_changes
 from enso.transports.base import NobodyThere, TryLater
+from enso.transports.catalog import check_destination, check_platform
 from enso.transports.hub import Transports, transports_of
 
 WATCH_SECONDS = 10.0  # How long a sender waits to hear of delivery by the service.

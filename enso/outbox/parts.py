@@ -42,10 +42,10 @@ def parts_of(row: Outgoing, transport: Transport, home: Home) -> list[Any]:
 
 
 def question_pieces(text: str, transport: Transport) -> list[str]:
-    return [text] if transport.name == "terminal" else list(_pieces(text))
+    return [text] if transport.name == "terminal" else list(note_pieces(text))
 
 
-def _pieces(text: str) -> Iterator[str]:
+def note_pieces(text: str) -> Iterator[str]:
     """The text in notes that fit, however a platform escapes and counts it."""
     start = 0
     size = 0

@@ -1,7 +1,5 @@
 """The outbox's SQL. Queuing a row wakes its chat's courier once the transaction commits."""
 
-from enso.transports.base import Button
-from datetime import datetime
 from pathlib import Path
 
 import apsw
@@ -13,6 +11,7 @@ from enso.core.redact import hide_secrets
 from enso.core.times import now
 from enso.outbox.model import MessageQueued, Outgoing, QuestionChanged
 from enso.store import after_commit, fetch, fetch_one, scalar
+from enso.transports.base import Button
 
 
 def add_reply(db: apsw.Connection, place: Place, text: str, turn_id: int | None) -> int:

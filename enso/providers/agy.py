@@ -47,7 +47,9 @@ class Antigravity(Provider):
     def warnings(self, args: list[str]) -> list[tuple[str, str]]:
         if _BYPASS in args:
             return []
-        problem = "agy refuses every command in print mode, enso included, unless its settings allow it"
+        problem = (
+            "agy refuses every command in print mode, enso included, unless its settings allow it"
+        )
         settings = json.dumps(self.first_settings())
         return [(problem, f"With version 1.5 or later: enso config set providers.agy '{settings}'")]
 

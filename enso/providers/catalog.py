@@ -61,7 +61,7 @@ def config_problems(config: Config) -> Iterator[str]:
     """What is wrong with the providers and agents in config.json, each with its path."""
     for name, settings in config.providers.items():
         if settings.protocol and (not KEBAB.fullmatch(name) or name == OFFLINE.provider):
-            yield f"providers.{name}: name it with lowercase letters, digits and hyphens, like pilot"
+            yield f"providers.{name}: use lowercase letters, digits and hyphens, like pilot"
     known = _known_names(config)
     for path, name in _providers_named(config):
         if name not in known:

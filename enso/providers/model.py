@@ -1,13 +1,12 @@
 """A provider turn: what goes in, the events it streams, what it asks, and how it ends."""
 
-from enso.operations.callers import ConsentRequest
 from collections.abc import Awaitable, Callable
-from pathlib import Path
 from typing import Literal, Protocol
 
 from attrs import Factory, astuple, frozen
 
 from enso.config.agents import Agent
+from enso.operations.callers import ConsentRequest
 
 FailureKind = Literal[
     "missing",
@@ -60,7 +59,7 @@ class Session:
 
 @frozen
 class Continuity:
-    """Lets a turn's process outlive it, for the conversation's next turn or a background command."""
+    """Lets a turn's process outlive it, for the next turn or for a background command."""
 
     key: str
     warm_seconds: float
@@ -69,7 +68,7 @@ class Continuity:
 
 @frozen
 class Turn:
-    """One prompt for one agent. Unless `structured`, it may be a batch run: no session, no usage."""
+    """One prompt for one agent. Unless `structured`, it may be a batch run, with no session."""
 
     agent: Agent
     workspace: str

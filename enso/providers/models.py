@@ -1,8 +1,5 @@
 """Which models there are to choose from, according to the models.dev catalog."""
 
-from enso.operations import ROUTINE
-from enso.providers.catalog import PROVIDERS
-from enso.providers.base import Provider
 import json
 import math
 import os
@@ -20,7 +17,9 @@ from enso.core.download import download
 from enso.core.errors import EnsoError
 from enso.core.files import decode, read_text, write_atomic
 from enso.core.times import now
-from enso.operations import Env, operation
+from enso.operations import ROUTINE, Env, operation
+from enso.providers.base import Provider
+from enso.providers.catalog import PROVIDERS
 
 URL = "https://models.dev/api.json"
 FRESH = timedelta(hours=24)

@@ -9,9 +9,8 @@ from typing import Any
 
 from attrs import evolve
 
-from enso.config.agents import DEFAULT_MODEL
 from enso.providers.base import Command, Launch, LineReader, Provider, gist, user_folder
-from enso.providers.calls import show_arguments, stays_in_own_folders
+from enso.providers.calls import show_arguments
 from enso.providers.model import (
     Event,
     Failed,

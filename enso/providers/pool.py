@@ -1,7 +1,6 @@
 """The processes that outlive their turn: warm ones, and those with a command in the background."""
 
 import logging
-from functools import partial
 
 import trio
 from attrs import define, evolve

@@ -175,7 +175,9 @@ class _TurnRun:
         settings = config.provider(self.provider.name)
         agent = effective(config, turn.agent)
         if agent != turn.agent:
-            log.info("Effort %s is clamped to %s for %s", turn.agent.effort, agent.effort, agent.model)
+            log.info(
+                "Effort %s is clamped to %s for %s", turn.agent.effort, agent.effort, agent.model
+            )
         variables = env.child_env(turn.workspace, turn.variables)
         cwd = env.home.workspace(turn.workspace)
         asks = self.approver is not None and self.approver.wants_requests
@@ -191,7 +193,9 @@ class _TurnRun:
             extra_folders=[path for path in own_folders(env.home, variables) if path != cwd],
             asks=asks,
             guarded=config.agent.guard,
-            tool_seconds=config.agent.approval_timeout + CONSENT_MARGIN if config.agent.guard else 0,
+            tool_seconds=config.agent.approval_timeout + CONSENT_MARGIN
+            if config.agent.guard
+            else 0,
         )
         if turn.session:
             return evolve(launch, resume=turn.session.id)
@@ -297,7 +301,9 @@ class _TurnRun:
             transcript.add(Failed("it exited in the middle of the turn", "other"))
         last_words = process.stderr.text
         if process.exit_code:
-            log.warning("%s exited %d: %s", self.provider.name, process.exit_code, last_words[-2000:])
+            log.warning(
+                "%s exited %d: %s", self.provider.name, process.exit_code, last_words[-2000:]
+            )
         if isinstance(protocol, Batch):
             last_words = last_words or protocol.stdout.text
         return transcript.outcome(process.exit_code, last_words)

@@ -1,4 +1,4 @@
-"""Telling the owner that background work fails, works again or was refused, without repeating it."""
+"""Telling the owner that background work fails, works again or was refused, but only once."""
 
 import re
 from datetime import timedelta
@@ -32,7 +32,9 @@ def tell_of_outcome(db: apsw.Connection, run: Run, prerun_works: bool) -> None:
     subject = f"job:{run.job}"
     told = notices.last_told(db, subject) or ""
     if prerun_works and told.startswith("prerun_error"):
-        add_background(db, place, f"Job `{run.job}` has recovered: its prerun works again.", subject)
+        add_background(
+            db, place, f"Job `{run.job}` has recovered: its prerun works again.", subject
+        )
         notices.settle(db, subject)
     elif told and run.status == "ok":
         notices.settle(db, subject)
@@ -40,7 +42,9 @@ def tell_of_outcome(db: apsw.Connection, run: Run, prerun_works: bool) -> None:
         # Without digits, as a time or a counter in the message makes no new failure.
         failure = f"{run.status} {run.task or ''} {re.sub(r'[0-9]+', '', run.error)}"
         text = f"Job `{run.job}` failed. {run.error}\nSee: `enso runs show {run.id}`"
-        notices.tell_once(db, subject, failure, place, text, source=subject, repeat_after=REPEAT_AFTER)
+        notices.tell_once(
+            db, subject, failure, place, text, source=subject, repeat_after=REPEAT_AFTER
+        )
 
 
 def tell_of_refusals(

@@ -1,17 +1,15 @@
 """Running the user's scripts: a job's prerun and postrun, and a beat's gate."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from tempfile import NamedTemporaryFile
 from codecs import BOM_UTF8
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 from attrs import frozen
 
 from enso.core import processes
 from enso.core.errors import EnsoError
-from enso.core.files import read_text
 from enso.core.text import duration, one_line
 
 PREFIX = "ENSO_ERROR:"
@@ -52,7 +50,9 @@ async def run_script(
     except EnsoError as error:
         return ScriptResult(None, trouble=f"did not run ({error})")
     if done.timed_out:
-        return ScriptResult(None, done.stdout, done.stderr, f"was stopped after {duration(timeout)}")
+        return ScriptResult(
+            None, done.stdout, done.stderr, f"was stopped after {duration(timeout)}"
+        )
     if done.cut:
         too_much = f"printed more than the limit of {processes.MAX_OUTPUT:,} bytes"
         return ScriptResult(None, done.stdout, done.stderr, too_much)

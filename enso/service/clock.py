@@ -1,7 +1,5 @@
 """Ticks on the wall clock's minute, and states the service's readiness in daemon.json."""
 
-from enso.core.times import now
-from enso.operations.wakeups import ConfigChanged, RestartRequested, Tick
 import logging
 import os
 from contextlib import suppress
@@ -10,8 +8,10 @@ import trio
 
 from enso.core import lineage
 from enso.core.documents import to_json
+from enso.core.times import now
 from enso.home.version import version
 from enso.operations import Env
+from enso.operations.wakeups import ConfigChanged, RestartRequested, Tick
 from enso.upkeep.model import Daemon
 
 JUMP = 5.0  # Seconds by which the wall clock may stray from the monotonic one unremarked.

@@ -1,8 +1,8 @@
 """The control socket, through which the CLI, the tools and the terminal reach the service."""
 
+import json
 import socket
 import sys
-import json
 from contextlib import aclosing, nullcontext, suppress
 from typing import Any, Never
 
@@ -19,7 +19,13 @@ from enso.operations import Env, answer, find
 MAX_REQUEST = 16 * 1024 * 1024  # Room for a 1 MiB text however JSON escapes it.
 _SOL_LOCAL = 0
 _LOCAL_PEERPID = 2
-_BAD_CONNECTION = (trio.BrokenResourceError, EnsoError, ValueError, RecursionError, StopAsyncIteration)
+_BAD_CONNECTION = (
+    trio.BrokenResourceError,
+    EnsoError,
+    ValueError,
+    RecursionError,
+    StopAsyncIteration,
+)
 
 
 @define

@@ -1,8 +1,7 @@
 """Carrying out one operation in the calling process, when no service is running."""
 
-from enso.wiring import open_env
-import os
 import json
+import os
 import signal
 import threading
 from contextlib import AsyncExitStack, suppress
@@ -21,6 +20,7 @@ from enso.home.paths import Home
 from enso.home.secrets import export_secrets
 from enso.operations import Env, answer, find
 from enso.service import gate
+from enso.wiring import open_env
 
 # What watches over an update, or gets out of one, must work in the middle of it.
 _UNGATED = ("upkeep.updates.", "upkeep.units.", "upkeep.doctor.")

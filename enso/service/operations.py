@@ -1,6 +1,5 @@
 """What the service says of itself."""
 
-from enso.operations import ROUTINE
 import os
 from datetime import datetime
 
@@ -10,7 +9,7 @@ from actors import Snapshot, Supervisor
 from enso.chat import store as chat
 from enso.home.version import version
 from enso.jobs.overview import last_tick
-from enso.operations import Env, Nothing, operation
+from enso.operations import ROUTINE, Env, Nothing, operation
 from enso.outbox import store as outbox
 from enso.transports.base import Health
 from enso.transports.catalog import PLATFORMS

@@ -1,8 +1,5 @@
 """Running the service: as `enso serve`, or inside `enso chat`."""
 
-from enso.wiring import open_env
-from enso.operations.wakeups import RestartRequested
-from enso.runs.lifecycle import end_orphans
 import logging
 import signal
 import threading
@@ -15,9 +12,7 @@ import trio
 
 from actors import GaveUp, running
 from enso.chat.router import Chat
-from enso.settings.check import remarks
 from enso.config.file import config_text
-from enso.core import lineage, processes
 from enso.core.errors import EnsoError
 from enso.core.locks import locked
 from enso.home.layout import prepare_home, write_launcher
@@ -27,8 +22,12 @@ from enso.home.secrets import export_secrets
 from enso.jobs.bundled import install_bundled_jobs
 from enso.operations.admission import Admission
 from enso.operations.env import Env, Mode
+from enso.operations.wakeups import RestartRequested
+from enso.runs.lifecycle import end_orphans
 from enso.service import gate, tree
+from enso.settings.check import remarks
 from enso.upkeep.runtime import Runtime
+from enso.wiring import open_env
 
 LOCK_PATIENCE = 30.0
 log = logging.getLogger(__name__)

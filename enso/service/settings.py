@@ -1,19 +1,14 @@
 """Preparing a home, and reading and changing its config.json."""
 
-from enso.operations import ROUTINE
 import json
-import trio
-from enso.settings.format import FORMAT
-from enso.operations import Change, needs_consent
-from enso.operations.wakeups import ConfigChanged
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import trio
 from attrs import evolve, frozen
 
 from enso.config.agents import Agent
-from enso.settings.check import check_config, remarks
 from enso.config.file import config_hash, config_text
 from enso.config.model import Config
 from enso.core.documents import parse_json, schema_of
@@ -21,8 +16,11 @@ from enso.core.errors import EnsoError
 from enso.core.findings import Finding, Report
 from enso.home.layout import prepare_home
 from enso.jobs.bundled import install_bundled_jobs
-from enso.operations import Env, Nothing, operation
+from enso.operations import ROUTINE, Change, Env, Nothing, needs_consent, operation
+from enso.operations.wakeups import ConfigChanged
 from enso.providers.operations import first_config
+from enso.settings.check import check_config, remarks
+from enso.settings.format import FORMAT
 
 HIDDEN = "[redacted]"
 
@@ -74,7 +72,9 @@ async def init(request: Nothing, env: Env) -> Prepared:
     return Prepared(True, env.home.root, created, env.home.config.exists())
 
 
-@operation("service.settings.begin", effect=needs_consent("Write the first config.json"), needs_db=False)
+@operation(
+    "service.settings.begin", effect=needs_consent("Write the first config.json"), needs_db=False
+)
 async def begin(request: Agent, env: Env) -> Saved:
     """Write a home's first config.json."""
     return await _saved(env, await env.source.replace(first_config(request), expected_hash=""))
@@ -146,7 +146,9 @@ async def set_value(request: Set, env: Env) -> Saved:
     return await _saved(env, await env.source.edit(change))
 
 
-@operation("service.settings.unset", effect=needs_consent("Remove a key from config.json"), needs_db=False)
+@operation(
+    "service.settings.unset", effect=needs_consent("Remove a key from config.json"), needs_db=False
+)
 async def unset_value(request: Unset, env: Env) -> Saved:
     def change(document: dict[str, Any]) -> None:
         parent, key = _descend(document, request.path, create=False)

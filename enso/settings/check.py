@@ -1,8 +1,5 @@
 """Everything worth saying about config.json, including what does not stop it from loading."""
 
-from enso.settings.format import FORMAT
-from enso.providers.catalog import provider_for
-from enso.transports.catalog import PLATFORMS
 import os
 import shutil
 from collections.abc import Iterator
@@ -15,6 +12,9 @@ from enso.core.errors import EnsoError, Invalid
 from enso.core.findings import Finding
 from enso.home.paths import Home
 from enso.home.secrets import read_secrets
+from enso.providers.catalog import provider_for
+from enso.settings.format import FORMAT
+from enso.transports.catalog import PLATFORMS
 
 
 def check_config(home: Home) -> list[Finding]:

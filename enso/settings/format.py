@@ -14,12 +14,14 @@ from enso.transports import catalog as platforms
 def _shape() -> type[Config]:
     """`Config`, with a field under `transports` for each platform."""
     sections = {
-        name: attrs.field(type=platform.settings | None, default=None)  # type: ignore[call-overload]
+        name: attrs.field(type=platform.settings | None, default=None)  # type: ignore[arg-type]
         for name, platform in platforms.PLATFORMS.items()
     }
-    transports = attrs.make_class("Transports", sections, (TransportSettings,), frozen=True)
+    transports = attrs.make_class(
+        "Transports", sections, (TransportSettings,), frozen=True, slots=True
+    )
     section = attrs.field(type=transports, default=transports())
-    return attrs.make_class("Config", {"transports": section}, (Config,), frozen=True)
+    return attrs.make_class("Config", {"transports": section}, (Config,), frozen=True, slots=True)
 
 
 def _problems(config: Config) -> Iterator[str]:

@@ -1,7 +1,5 @@
 """Listing, showing and installing skills."""
 
-from enso.operations import ROUTINE
-from enso.operations import needs_consent
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -13,7 +11,7 @@ from attrs import asdict, frozen
 from enso.core.documents import parse_json
 from enso.core.errors import EnsoError
 from enso.core.files import read_text
-from enso.operations import Env, Nothing, operation
+from enso.operations import ROUTINE, Env, Nothing, needs_consent, operation
 from enso.skills import catalog
 from enso.skills.model import RECEIPT, Receipt, Skill
 from enso.skills.scopes import find_skills, home_skills, instructions

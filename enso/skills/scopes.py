@@ -1,6 +1,5 @@
 """Finding the skills an agent can see: its workspace's, the home's and the user's own."""
 
-from enso.providers.catalog import PROVIDERS
 import os
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,6 +10,7 @@ from enso.core.errors import EnsoError, Invalid
 from enso.core.files import read_text
 from enso.home.bundles import BUNDLED
 from enso.home.paths import Home
+from enso.providers.catalog import PROVIDERS
 from enso.skills.model import INSTRUCTIONS, RECEIPT, Origin, Scope, Skill
 
 MAX_DESCRIPTION = 1024  # The Agent Skills format's limit.

@@ -1,7 +1,5 @@
 """The persistence actor, and the handle through which everyone else uses it."""
 
-from enso.core.times import Clock, SYSTEM_CLOCK
-from enso.store.wakeups import Wakeups, collecting
 import logging
 from collections.abc import Callable
 from pathlib import Path
@@ -13,7 +11,9 @@ from attrs import define, field, frozen
 
 from actors import Actor, Child, Context, Ref, Reply
 from enso.core.errors import EnsoError
+from enso.core.times import SYSTEM_CLOCK, Clock
 from enso.store.schema import open_reader, open_writer
+from enso.store.wakeups import Wakeups, collecting
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -77,7 +77,9 @@ class Database:
         """
         return await self.maintain(lambda db: _transact(db, lambda db: fn(db, *args, **kwargs)))
 
-    async def write_with_retry(self, fn: StoreFunction[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
+    async def write_with_retry(
+        self, fn: StoreFunction[P, R], *args: P.args, **kwargs: P.kwargs
+    ) -> R:
         """Like `write`, but tried until the disk takes it, for results that exist nowhere else."""
         while True:
             try:

@@ -1,6 +1,5 @@
 """Finding, reading and changing the owner's tables."""
 
-from enso.operations import ROUTINE
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
@@ -10,7 +9,7 @@ import trio
 from attrs import frozen
 
 from enso.core.errors import EnsoError, check_size
-from enso.operations import Env, operation
+from enso.operations import ROUTINE, Env, operation
 from enso.store.schema import open_reader
 from enso.tables import store
 from enso.tables.model import Executed, Rows, Schema, Table

@@ -4,13 +4,12 @@ import math
 from contextlib import suppress
 from pathlib import Path
 
-import trio
 from attrs import define
 
 from enso.core.errors import EnsoError
 from enso.core.files import read_text
-from enso.runs.model import Result
 from enso.jobs.stages import StageRun
+from enso.runs.model import Result
 from enso.tasks import claims, prompt, store, worktrees
 from enso.tasks.checks import Verdict, judge
 from enso.tasks.held_claim import HeldClaim
@@ -27,7 +26,7 @@ class Attempt:
     _said: str = ""
 
     async def perform(self) -> Result:
-        held = self.hold
+        held = self.held
         try:
             try:
                 return await self._perform()
@@ -41,7 +40,7 @@ class Attempt:
             return Result("error", self._said, str(error))
 
     async def _perform(self) -> Result:
-        held = self.hold
+        held = self.held
         tree = await worktrees.prepare(held) if held.in_worktree else None
         if tree and held.stage.integrate:
             verdict = await land(held, tree)
@@ -50,7 +49,7 @@ class Attempt:
         return await (self._command() if held.stage.command else self._agent())
 
     async def _agent(self) -> Result:
-        held = self.hold
+        held = self.held
         while True:
             # A submission that is there already was made before a restart or an approval.
             ended = None if held.task.submission else await self._turn()
@@ -65,7 +64,7 @@ class Attempt:
                 return self._result(task)
 
     async def _turn(self) -> Result:
-        held, spent = self.hold, self.hold.task.spent
+        held, spent = self.held, self.held.task.spent
         text, variables = await self._prompt(), {"ENSO_TASK_DIR": str(held.directory)}
         limit = math.inf
         if spent.repairs:
@@ -83,7 +82,7 @@ class Attempt:
 
     async def _prompt(self) -> str:
         """The whole of it for a repair too, as the provider may have lost the session."""
-        held, ref = self.hold, self.hold.task.ref
+        held, ref = self.held, self.held.task.ref
         moves = await held.env.db.read(store.timeline, ref, kind="moved")
         notes = await held.env.db.read(store.timeline, ref, limit=prompt.MAX_NOTES, kind="note")
         parts = [prompt.task_block(held, moves, notes), self._instructions(), self.run.prompt]
@@ -94,14 +93,14 @@ class Attempt:
 
         They come from the main checkout, so that a candidate cannot instruct its own reviewer.
         """
-        repo = self.hold.project.repo
+        repo = self.held.project.repo
         for name in ("AGENTS.md", "CLAUDE.md") if repo else ():
             with suppress(EnsoError):
                 return prompt.instructions(read_text(Path(repo or "").expanduser() / name), name)
         return ""
 
     async def _command(self) -> Result:
-        held, command = self.hold, self.hold.stage.command or ""
+        held, command = self.held, self.held.stage.command or ""
         if held.task.submission is None:
             ran = await held.shell(command, self.run.job.header.timeout)
             self._said = ran.output
@@ -120,7 +119,7 @@ class Attempt:
 
     async def _conclude(self, verdict: Verdict, message: str) -> Result:
         """Act on a verdict that nobody in this stage can repair."""
-        held, stage = self.hold, self.hold.stage
+        held, stage = self.held, self.held.stage
         if verdict.result == "passed":
             return self._result(await held.step(claims.accept, stage, message, verdict.candidate))
         if verdict.result == "unapproved":
@@ -131,7 +130,7 @@ class Attempt:
         return self._result(await held.step(claims.halt, Block(stage.name, verdict.reason)))
 
     async def _turn_back(self, submission: Submission) -> Result:
-        held = self.hold
+        held = self.held
         if submission.verb == "return":
             return self._result(await held.step(claims.send_back, held.stage, submission.message))
         block = Block(held.stage.name, submission.message or "The agent gave no reason.")
@@ -139,13 +138,13 @@ class Attempt:
 
     async def _no_handoff(self, ended: Result) -> Result:
         why = ended.error or "The agent stopped without handing the task on."
-        await self.hold.step(claims.give_up, why)
+        await self.held.step(claims.give_up, why)
         status = "error" if ended.status == "ok" else ended.status
-        return Result(status, ended.output, f"{self.hold.task.ref}: {why}", ended.exit_code)
+        return Result(status, ended.output, f"{self.held.task.ref}: {why}", ended.exit_code)
 
     def _result(self, task: Task, *, expected: bool = False) -> Result:
         """A block fails the run, unless it is one that the workflow provides for."""
-        output = f"{self._said}\n\n{task.ref}: {self.hold.stage.name} → {task.stage}".strip()
+        output = f"{self._said}\n\n{task.ref}: {self.held.stage.name} → {task.stage}".strip()
         if task.block and not expected:
             reason = task.block.reason.partition("\n")[0]
             return Result("error", output, f"{task.ref} is blocked. {reason}")

@@ -37,7 +37,9 @@ class CommandResult:
         return f"{what} {self.verdict}.\n{cut}{self.output[-MAX_QUOTED:]}".strip()
 
 
-async def shell(command: str, cwd: Path, environ: Mapping[str, str], timeout: float) -> CommandResult:
+async def shell(
+    command: str, cwd: Path, environ: Mapping[str, str], timeout: float
+) -> CommandResult:
     argv = ["bash", "-c", f"exec 2>&1\n{command}"]
     try:
         done = await processes.run(

@@ -1,25 +1,24 @@
 """One transaction on the board. A move, its event, its hooks and its notice commit together."""
 
-from enso.store import after_commit
-from enso.jobs.model import StageMayHaveWork
-from enso.tasks.model import TaskMoved
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import apsw
-from attrs import Factory, define, evolve
+from attrs import define, evolve
 
 from enso.config.model import Config
 from enso.config.projects import BLOCKED, CANCELLED, DONE, Project
 from enso.core.place import Place
 from enso.core.text import one_line
 from enso.core.times import now
-from enso.runs import store as runs
+from enso.jobs.model import StageMayHaveWork
 from enso.operations import Env
 from enso.outbox import store as outbox
 from enso.outbox.places import fallback_place
+from enso.runs import store as runs
+from enso.store import after_commit
 from enso.tasks import store
-from enso.tasks.model import Block, Spent, Task
+from enso.tasks.model import Block, Spent, Task, TaskMoved
 from enso.tasks.rules import ENSO, Who, project_of, resume_target
 
 P = ParamSpec("P")

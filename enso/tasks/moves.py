@@ -58,7 +58,7 @@ def add(ledger: Ledger, new: Add, origin: Place | None) -> Task:
     task = evolve(task, after=_dependencies(ledger, task, new.after))
     store.insert(ledger.db, task)
     ledger.record(task, "created", task.title)
-    ledger.moved.add(ref)
+    ledger.announce_move(task)
     if not new.backlog and ledger.unfinished(task.after):
         return block(ledger, task, "", task.after)
     return ledger.save(task, attention=True) if first and first.human else task
@@ -137,7 +137,7 @@ def move(ledger: Ledger, request: Move) -> Task:
     if task.claim and task.held:
         ledger.record(task, "released", message or f"{task.claim.holder} was told to stop.")
         task = ledger.save(task, claim=evolve(task.claim, revoked=True), submission=None)
-        ledger.moved.add(task.ref)
+        ledger.announce_move(task)
     if request.force:
         ledger.record(task, "forced", f"{request.verb}, without waiting for evidence")
     return _apply(ledger, task, request, message)
@@ -201,7 +201,7 @@ def retry(ledger: Ledger, ref: str, message: str) -> Task:
         command = ledger.project(task).hooks.get(hook.name) or "true"
         store.update_hook(ledger.db, evolve(hook, command=command, state="pending", tries=0))
     ledger.record(task, "retried", message)
-    ledger.moved.add(task.ref)
+    ledger.announce_move(task)
     worktree = task.worktree and evolve(task.worktree, kept="")
     attention = task.attention and not task.closed
     task = ledger.save(task, spent=Spent(), worktree=worktree, attention=attention)

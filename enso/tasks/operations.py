@@ -1,6 +1,5 @@
 """Filing, reading and moving tasks."""
 
-from enso.operations import ROUTINE
 from collections.abc import Callable
 from typing import Any, Concatenate, ParamSpec
 
@@ -10,8 +9,8 @@ from attrs import asdict, frozen
 from enso.config.model import Config
 from enso.config.projects import BACKLOG, BLOCKED, BUILT_IN, CANCELLED, DONE
 from enso.core.errors import EnsoError
-from enso.operations import Env, operation
-from enso.tasks import claims, moves, rules, store, hooks, worktrees
+from enso.operations import ROUTINE, Env, operation
+from enso.tasks import claims, hooks, moves, rules, store, worktrees
 from enso.tasks.board import Board, recover
 from enso.tasks.checks import Verdict, judge
 from enso.tasks.held_claim import HeldClaim

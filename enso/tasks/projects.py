@@ -1,21 +1,17 @@
 """Declaring projects, and writing the jobs that serve their stages."""
 
-from enso.operations import ROUTINE
-from enso.jobs.model import JobsChanged
-import trio
-from enso.operations import needs_consent
 import os
 from typing import Any
 
+import trio
 from attrs import Factory, asdict, frozen
 
-from enso.config.file import edit_config
 from enso.config.model import Config
 from enso.config.projects import Stage
 from enso.core.errors import EnsoError
 from enso.jobs.files import FILE, load_jobs, write_job
-from enso.jobs.model import Header, Job
-from enso.operations import Env, Nothing, operation
+from enso.jobs.model import Header, Job, JobsChanged
+from enso.operations import ROUTINE, Env, Nothing, needs_consent, operation
 from enso.tasks import presets, store, worktrees
 from enso.tasks.audit import jobs_by_stage
 from enso.tasks.rules import Who, project_of, require_person

@@ -1,17 +1,14 @@
 """Setting a workflow up, and a person's say in how a task is judged."""
 
-from enso.operations import ROUTINE
-from enso.operations import needs_consent
 from typing import Any, Literal
 
 import apsw
 from attrs import frozen
 
-from enso.config.file import edit_config
 from enso.config.model import Config
 from enso.config.projects import BUILT_IN
 from enso.core.errors import EnsoError
-from enso.operations import Env, operation
+from enso.operations import ROUTINE, Env, needs_consent, operation
 from enso.tasks import moves, presets, projects, store, worktrees
 from enso.tasks.board import recover
 from enso.tasks.checks import unapproved
@@ -36,7 +33,10 @@ class Decision:
     message: str = ""
 
 
-@operation("tasks.workflow.init", effect=needs_consent("Change a project's stages and the checks that Enso runs"))
+@operation(
+    "tasks.workflow.init",
+    effect=needs_consent("Change a project's stages and the checks that Enso runs"),
+)
 async def init(request: Init, env: Env) -> View:
     who, before, key = Who.of(env.caller), env.config, request.key.strip().upper()
     require_person(who, "change a workflow")
@@ -116,7 +116,10 @@ async def retry(request: Decision, env: Env) -> View:
     return await act(env, moves.retry, request.ref, request.message)
 
 
-@operation("tasks.workflow.approve_rules", effect=needs_consent("Approve a task's change to the files that define its checks"))
+@operation(
+    "tasks.workflow.approve_rules",
+    effect=needs_consent("Approve a task's change to the files that define its checks"),
+)
 async def approve_rules(request: Decision, env: Env) -> View:
     require_person(Who.of(env.caller), "approve a change to the checks")
     task = await env.db.read(store.find, request.ref)

@@ -46,8 +46,8 @@ TOOLS = (
         "message_send",
         "outbox.send",
         "Send a Markdown message now, apart from your final reply. Without `to` (the platform and "
-        "the chat's id, as PLATFORM:ID) it goes where this turn, job or beat reports. A message with an "
-        "`action_key` is sent only once.",
+        "the chat's id, as PLATFORM:ID) it goes where this turn, job or beat reports. A message "
+        "with an `action_key` is sent only once.",
     ),
     Tool(
         "job_create",

@@ -1,14 +1,12 @@
 """Listing and calling tools, for `enso tool` and `enso mcp` alike."""
 
-from enso.operations import ROUTINE
 from typing import Any
 
 from attrs import Factory, evolve, frozen
 
 from enso.core.documents import schema_of
 from enso.core.errors import EnsoError
-from enso.operations import Env, Nothing, operation
-from enso.operations import Caller
+from enso.operations import ROUTINE, Caller, Env, Nothing, operation
 from enso.operations.registry import find, perform
 from enso.tools.catalog import TOOLS, Tool
 

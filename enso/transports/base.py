@@ -78,7 +78,7 @@ class Inbox(Protocol):
         """Return once the message is on disk, or known. If this raises, do not acknowledge it."""
 
     async def preview(self, message: Incoming) -> None:
-        """Hear of a message that waits behind another, in case it is a `stop`. Nothing is stored."""
+        """Hear of a message that waits behind another, in case it is a `stop`. Store nothing."""
 
     async def press(self, press: Press) -> str:
         """Handle a button, and return a few words for whoever pressed it."""

@@ -1,23 +1,22 @@
 """The transports of one service, each built when config.json first names it."""
 
-from enso.transports.catalog import PLATFORMS
-from enso.core.redact import keep_secret
-from functools import partial
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING
 
 import trio
 
 from enso.config.model import Config, PlatformSettings
+from enso.core.redact import keep_secret
 from enso.home.paths import Home
 from enso.operations import Env
 from enso.transports.base import Health, Inbox, NobodyThere, Transport
+from enso.transports.catalog import PLATFORMS
 from enso.transports.terminal import Terminal
 
 if TYPE_CHECKING:
     from enso.transports.remote import Remote
-
 
 
 class Transports:

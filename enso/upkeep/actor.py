@@ -1,20 +1,18 @@
 """Says in chat what would otherwise be only in a log."""
 
-from enso.outbox import notices
-from enso.chat.store import last_private_chat
-from enso.operations.wakeups import ConfigChanged, Tick
 import logging
 
 from attrs import define, frozen
 
 from actors import Actor, Child, Context, Node, Ref
+from enso.chat.store import last_private_chat
 from enso.core.errors import EnsoError
 from enso.core.files import sha256
 from enso.core.place import Place
 from enso.operations import Env
+from enso.operations.wakeups import ConfigChanged, Tick
+from enso.outbox import notices
 from enso.outbox.places import fallback_place
-from enso.store.marks import get_mark, set_mark
-from enso.upkeep import store
 from enso.upkeep.detached import send_recovery
 from enso.upkeep.runtime import Runtime
 

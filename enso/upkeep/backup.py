@@ -1,6 +1,5 @@
 """Backing up a home while it runs, and restoring it into an empty one."""
 
-from enso.operations import needs_consent
 import json
 import os
 import re
@@ -21,7 +20,7 @@ from enso.core.files import read_text, write_atomic
 from enso.core.times import now
 from enso.home.paths import Home
 from enso.home.version import version
-from enso.operations import Env, operation
+from enso.operations import Env, needs_consent, operation
 from enso.store.schema import migrations
 from enso.upkeep import archive, store
 from enso.upkeep.archive import Contents
@@ -60,7 +59,11 @@ class Archived:
     notes: list[str]
 
 
-@operation("upkeep.backup.create", effect=needs_consent("Back up the whole home, secrets included"), needs_db=False)
+@operation(
+    "upkeep.backup.create",
+    effect=needs_consent("Back up the whole home, secrets included"),
+    needs_db=False,
+)
 async def create(request: Create, env: Env) -> Archived:
     file = Path(request.file)
     env.home.require()

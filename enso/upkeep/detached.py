@@ -1,6 +1,5 @@
 """Work that stops or replaces the service, and so is done by a process that outlives it."""
 
-from enso.wiring import open_env
 import logging
 import os
 import shutil
@@ -12,6 +11,7 @@ from enso.core.errors import EnsoError
 from enso.core.text import one_line
 from enso.home.paths import Home
 from enso.operations import Env
+from enso.wiring import open_env
 
 _OWN_SCOPE = ("systemd-run", "--user", "--scope", "--quiet", "--collect")
 log = logging.getLogger(__name__)

@@ -1,10 +1,6 @@
 """`enso doctor`: everything that is wrong with a home, each with its fix. It changes nothing."""
 
-from enso.settings.format import config_source
-from enso.operations import ROUTINE
 import json
-from enso.providers.catalog import provider_for
-from enso.providers.operations import survey_providers
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator
@@ -18,20 +14,21 @@ from attrs import frozen
 
 from enso.beats.audit import audit as audit_beats
 from enso.config.agents import OFFLINE
-from enso.settings.check import check_config
-from enso.config.file import ConfigSource
 from enso.config.model import Config
 from enso.core.errors import EnsoError
 from enso.core.findings import Finding, Report
 from enso.core.text import count, one_line
 from enso.home.version import version
 from enso.jobs.overview import audit as audit_jobs
-from enso.operations import Env, operation
+from enso.operations import ROUTINE, Env, operation
 from enso.outbox import store as outbox
+from enso.providers.catalog import provider_for
+from enso.providers.operations import survey_providers
+from enso.settings.check import check_config
+from enso.settings.format import config_source
 from enso.store.schema import migrations, open_reader
 from enso.tasks.audit import audit as audit_tasks
 from enso.transports.base import Health
-from enso.transports.catalog import PLATFORMS
 from enso.transports.hub import Transports
 from enso.upkeep import store
 from enso.upkeep.managers import manager_for

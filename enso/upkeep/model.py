@@ -1,11 +1,10 @@
 """The records that releases and updates leave on disk."""
 
-from contextlib import suppress
-from typing import TYPE_CHECKING
 import re
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from attrs import Factory, frozen
 

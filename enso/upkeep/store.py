@@ -2,10 +2,7 @@
 
 import apsw
 
-from enso.core.place import Place
-from enso.outbox import store as outbox
 from enso.store import scalar
-from enso.store.marks import set_mark
 from enso.store.rows import bind
 from enso.store.schema import migrations
 

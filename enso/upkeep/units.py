@@ -1,8 +1,5 @@
 """Installing and controlling the user units of the service and of the viewer."""
 
-from enso.operations import ROUTINE
-from enso.operations import needs_consent
-from enso.providers.catalog import PROVIDERS
 import itertools
 import os
 import shutil
@@ -16,7 +13,8 @@ from attrs import frozen
 from enso.config.file import config_text
 from enso.core.errors import EnsoError
 from enso.home.paths import Home
-from enso.operations import Env, operation
+from enso.operations import ROUTINE, Env, needs_consent, operation
+from enso.providers.catalog import PROVIDERS
 from enso.upkeep.detached import is_inside, send_helper
 from enso.upkeep.managers import Manager, manager_for
 from enso.upkeep.runtime import Runtime

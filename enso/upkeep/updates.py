@@ -1,8 +1,5 @@
 """The operations behind `enso update`. None of them does the updating: a helper does."""
 
-from enso.operations import ROUTINE
-from enso.upkeep.actor import Look
-from enso.operations import Change, needs_consent
 import os
 from pathlib import Path
 
@@ -17,9 +14,9 @@ from enso.core.files import write_atomic
 from enso.core.locks import locked
 from enso.core.times import now
 from enso.home.version import version
-from enso.operations import Env, Nothing, operation
+from enso.operations import ROUTINE, Change, Env, Nothing, needs_consent, operation
 from enso.upkeep import feed, updater
-from enso.upkeep.actor import tell_owner
+from enso.upkeep.actor import Look, tell_owner
 from enso.upkeep.detached import is_inside, send_helper
 from enso.upkeep.managers import manager_for
 from enso.upkeep.model import Install, Update, precedence
@@ -78,7 +75,9 @@ class Standing:
     summary: str
 
 
-@operation("upkeep.updates.install", effect=needs_consent("Install a release of Enso"), needs_db=False)
+@operation(
+    "upkeep.updates.install", effect=needs_consent("Install a release of Enso"), needs_db=False
+)
 async def install(request: InstallRelease, env: Env) -> Installed:
     runtime, source = Runtime(env.home), feed.locate(request.feed)
     manifest = await feed.read_manifest(source)
@@ -125,7 +124,9 @@ async def announce(request: Check, env: Env) -> Available:
     return found
 
 
-@operation("upkeep.updates.apply", effect=needs_consent("Update Enso"), needs_db=False, watches=True)
+@operation(
+    "upkeep.updates.apply", effect=needs_consent("Update Enso"), needs_db=False, watches=True
+)
 async def apply(request: Apply, env: Env) -> Standing:
     """Hand the update to a helper. Only a caller that it will not wait for sees it through."""
     runtime = Runtime(env.home)
@@ -161,7 +162,12 @@ async def status(request: Nothing, env: Env) -> Standing:
     return _standing(env)
 
 
-@operation("upkeep.updates.recover", effect=needs_consent("Recover from an interrupted update"), needs_db=False, watches=True)
+@operation(
+    "upkeep.updates.recover",
+    effect=needs_consent("Recover from an interrupted update"),
+    needs_db=False,
+    watches=True,
+)
 async def recover(request: Nothing, env: Env) -> Standing:
     runtime = Runtime(env.home)
     if not runtime.unfinished():

@@ -1,10 +1,9 @@
 """Reporting what was spent."""
 
-from enso.operations import ROUTINE
 from attrs import frozen
 
 from enso.core.times import parse_since
-from enso.operations import Env, operation
+from enso.operations import ROUTINE, Env, operation
 from enso.usage.model import Report
 from enso.usage.report import report
 

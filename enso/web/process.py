@@ -4,7 +4,6 @@ These are not operations: the service would then be the viewer's parent, and tak
 its unit stops.
 """
 
-from enso.settings.format import config_source
 import os
 import sys
 import time
@@ -16,13 +15,13 @@ from pathlib import Path
 import psutil
 from attrs import frozen
 
-from enso.config.file import ConfigSource
 from enso.config.model import WebSettings
 from enso.core.errors import EnsoError
 from enso.core.files import write_atomic
 from enso.core.locks import locked
 from enso.core.processes import detach, has_ended
 from enso.home.paths import Home
+from enso.settings.format import config_source
 
 START_SECONDS = 60
 STOP_SECONDS = 5

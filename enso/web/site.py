@@ -1,7 +1,5 @@
 """What outlives a request: the configuration last seen, known secrets and the doctor's report."""
 
-from enso.settings.format import config_source
-from enso.wiring import open_env
 import json
 import logging
 from datetime import datetime, timedelta
@@ -9,7 +7,7 @@ from typing import Any
 
 import trio
 
-from enso.config.file import UNCONFIGURED, ConfigSource
+from enso.config.file import UNCONFIGURED
 from enso.config.model import Config
 from enso.core import client
 from enso.core.errors import EnsoError
@@ -19,8 +17,9 @@ from enso.core.times import now
 from enso.home.paths import Home
 from enso.home.secrets import export_secrets
 from enso.knowledge.library import Index
-from enso.operations import Env
+from enso.settings.format import config_source
 from enso.upkeep.doctor import examine
+from enso.wiring import open_env
 
 SERVICE_SECONDS = 2.0
 CHECKUP_KEEPS = timedelta(seconds=10)

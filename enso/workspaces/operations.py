@@ -1,6 +1,5 @@
 """Listing, creating and auditing workspaces."""
 
-from enso.operations import ROUTINE
 from pathlib import Path
 
 from attrs import frozen
@@ -10,7 +9,7 @@ from enso.core.errors import EnsoError
 from enso.core.findings import Report
 from enso.home.layout import prepare_home, workspace_faults
 from enso.home.paths import check_workspace_name
-from enso.operations import Env, Nothing, operation
+from enso.operations import ROUTINE, Env, Nothing, operation
 from enso.workspaces.audit import audit
 
 

@@ -6,6 +6,7 @@ import pytest
 from enso.core.client import PROTOCOL
 from enso.core.times import now, to_ms
 from enso.jobs import bundled
+from enso.operations.wakeups import Tick
 from tests.support.harness import eventually
 
 REF = "HB-001"
@@ -51,7 +52,7 @@ class Beats:
         """Make it due, and return it once it has been assessed."""
         due = to_ms(now())
         self.enso.sql("UPDATE _enso_beats SET next_at = ?, last_check_at = NULL", due)
-        self.enso.env.changed("tick")
+        self.enso.env.wakeups.send(Tick())
         return await self.assessed()
 
     async def assessed(self):

@@ -1,6 +1,7 @@
 import json
 
 from enso.beats.model import MAX_GATE_FAILURES, MAX_RUN_FAILURES
+from enso.operations.wakeups import Tick
 from tests.support.harness import eventually, is_running, until
 
 
@@ -154,7 +155,7 @@ async def test_a_spent_budget_holds_a_beat_until_there_is_more(enso, beats):
         await eventually(beats.said)
         assert enso.calls() == []
         enso.configure(agent={"daily_budget_usd": 5})
-        env.changed("tick")
+        env.wakeups.send(Tick())
         assert (await beats.assessed())["state"] == "fulfilled"
 
 
@@ -163,7 +164,7 @@ async def test_closed_beats_are_pruned_and_their_refs_never_return(enso, beats):
         await beats.create(gate_script="exit 1")
         await beats.do("cancel", message="Old")
         enso.sql("UPDATE _enso_beats SET closed_at = closed_at - 31 * 86400000")
-        env.changed("tick")
+        env.wakeups.send(Tick())
         await eventually(lambda: not enso.sql("SELECT 1 FROM _enso_beats"))
         assert enso.sql("SELECT 1 FROM _enso_beat_events") == []
         assert (await beats.create())["ref"] == "HB-002"

@@ -1,4 +1,3 @@
-from enso.wiring import open_env
 import json
 import os
 import subprocess
@@ -7,7 +6,7 @@ import pytest
 
 from enso.browser.playwright import VERSION
 from enso.core.errors import EnsoError
-from enso.operations import Env
+from enso.wiring import open_env
 from tests.support.harness import ROOT
 
 

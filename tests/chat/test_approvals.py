@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from enso.chat.approvals import NOTE_SIZE, pieces, visible
-from enso.providers.grok import AllowRules
+from enso.authority.questions import visible
+from enso.outbox.parts import NOTE_SIZE, note_pieces
 from enso.transports.hub import Transports
 from tests.support import slack_api
 from tests.support.bot_api import BotApi
@@ -74,7 +74,7 @@ async def test_only_the_sender_can_allow_deny_or_stop(enso, chat):
     async with enso.running() as env:
         await eventually(lambda: getattr(chat, "sockets", None) is None or connected(env))
         await asked(chat, "touch made-1; echo '*done*'")
-        assert "Allow Bash?\n\ntouch made-1; echo '*done*'" in chat.notes()
+        assert "Allow Bash?\n\ntouch made-1; echo '*done*'\n\nAlways saves" in "".join(chat.notes())
         assert NOT_YOURS in str(await chat.stranger_presses("Allow"))
         assert made(enso) == []
         chat.press("Allow")
@@ -92,7 +92,7 @@ async def test_only_the_sender_can_allow_deny_or_stop(enso, chat):
         await eventually(lambda: "Stopped." in chat.replies() and not chat.buttons())
     assert made(enso) == ["made-1"]
     verdicts = [note.rpartition("\n")[2] for note in chat.notes() if note.startswith("Allow Bash?")]
-    assert verdicts == ["Allowed.", "Denied.", "Denied: the turn ended."]
+    assert verdicts == ["Allowed.", "Denied.", "Not run: the turn ended first."]
     assert not any(is_running(call["pid"]) for call in enso.calls())
 
 
@@ -112,7 +112,8 @@ async def test_a_restart_and_silence_both_deny(enso, chat):
         chat.say("ASK: touch made-2")
         await eventually(lambda: "denied" in chat.replies() and not chat.buttons())
     assert made(enso) == []
-    assert "Allow Bash?\n\ntouch made-2\n\nDenied: no answer in 2s." in chat.notes()
+    verdicts = [note.rpartition("\n")[2] for note in chat.notes() if note.startswith("Allow Bash?")]
+    assert verdicts == ["Not run: the turn ended first.", "Not run: no answer in 2s."]
 
 
 @on_telegram
@@ -165,29 +166,10 @@ def read_until(terminal, wanted):
 
 @given(st.text("a&😀\n", max_size=12), st.integers(0, 1500))
 def test_pieces_keep_every_character_and_each_fits(unit, times):
-    parts = list(pieces(unit * times))
+    parts = list(note_pieces(unit * times))
     assert "".join(parts) == unit * times
     assert all(len(p.replace("&", "&amp;").encode("utf-16-le")) <= 2 * NOTE_SIZE for p in parts)
 
 
 def test_characters_that_could_hide_part_of_a_call_are_spelled_out():
     assert visible("é\t\x1b[2K\r\u202e\n") == "é\t\\x1b[2K\\r\\u202e\n"
-
-
-@pytest.mark.parametrize(
-    ("command", "allowed"),
-    [
-        ("enso status", True),
-        ("""enso message send 'a; $(b)' "c & d" """, True),
-        ("rm x", False),
-        ("enso status; rm x", False),
-        ("enso status && rm x", False),
-        ("enso status\nrm x", False),
-        ("enso status > x", False),
-        ('enso message send "$(rm x)"', False),
-        ("enso `rm x`", False),
-        ("enso \\' ; rm x ; \\'", False),
-    ],
-)
-def test_a_grok_rule_covers_one_simple_command_and_no_more(command, allowed):
-    assert AllowRules(["Bash(enso*)"]).allow("execute", {"command": command}) == allowed

@@ -4,7 +4,7 @@ import uuid
 import pytest
 import trio
 
-from enso.chat.turn import Answering
+from enso.chat.turn import RunningTurn
 from tests.memory.support import on_disk
 from tests.support.harness import eventually, is_running
 
@@ -79,14 +79,14 @@ async def test_a_restart_reports_the_running_turn_runs_the_queue_and_retry_runs_
 
 
 async def test_a_crash_in_one_conversation_leaves_the_others_running(enso, monkeypatch):
-    run = Answering.run
+    run = RunningTurn.run
 
     async def faulty(self):
         if self.claim.turn.message.text == "boom":
             raise RuntimeError("injected")
         await run(self)
 
-    monkeypatch.setattr(Answering, "run", faulty)
+    monkeypatch.setattr(RunningTurn, "run", faulty)
     async with enso.running():
         await enso.call("workspaces.create", name="other")
         await say(enso, "RUN: while [ ! -e go ]; do sleep 0.02; done; echo survived", "other")

@@ -1,4 +1,3 @@
-from enso.settings.format import config_source
 import json
 import os
 from contextlib import suppress
@@ -7,10 +6,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from enso.config.agents import Agent, normalized
-from enso.config.file import ConfigSource, validate
+from enso.config.agents import Agent
 from enso.core.errors import EnsoError, Invalid
 from enso.home.secrets import export_secrets, read_secrets
+from enso.providers.catalog import effective
+from enso.settings.format import FORMAT, config_source
 from tests.support.bot_api import TOKEN
 
 AGENT = {"provider": "claude", "model": "opus", "effort": "high"}
@@ -19,7 +19,7 @@ MINIMAL = {"version": 1, "defaults": AGENT, "providers": {"claude": {}}}
 
 def problems(**changes):
     with pytest.raises(Invalid) as caught:
-        validate(MINIMAL | changes)
+        FORMAT.validate(MINIMAL | changes)
     return caught.value.problems
 
 
@@ -60,14 +60,14 @@ def test_a_broken_rule_is_named(changes, expected):
 def test_values_are_read_as_people_type_them():
     typed = {"provider": " Claude ", "model": "opus ", "effort": "high"}
     budget = {"daily_budget_usd": "2.5", "timeout": "60"}
-    config = validate(MINIMAL | {"version": 1.0, "defaults": typed, "agent": budget})
+    config = FORMAT.validate(MINIMAL | {"version": 1.0, "defaults": typed, "agent": budget})
     assert config.defaults == Agent(**AGENT)
     assert (config.agent.daily_budget_usd, config.agent.timeout) == (2.5, 60)
 
 
 def test_ids_may_be_numbers():
     telegram = {"bot_token": TOKEN, "allowed_users": [123], "notify": 123}
-    config = validate(MINIMAL | {"transports": {"telegram": telegram}})
+    config = FORMAT.validate(MINIMAL | {"transports": {"telegram": telegram}})
     assert config.transports.telegram.allowed_users == ["123"]
     assert str(config.notify) == "telegram:123"
 
@@ -88,7 +88,7 @@ async def test_a_platform_with_a_blank_token_is_off_and_status_says_so(enso, bot
 def test_a_provider_may_be_set_up_in_a_workspace_alone():
     codex = {"provider": "codex", "model": "m", "effort": "high"}
     meteor = {"agent": codex, "providers": {"codex": {"args": []}}}
-    config = validate(MINIMAL | {"workspaces": {"meteor": meteor}})
+    config = FORMAT.validate(MINIMAL | {"workspaces": {"meteor": meteor}})
     assert config.provider_names == ["claude", "codex"]
 
 
@@ -102,7 +102,7 @@ VALUES = st.recursive(
 @given(st.dictionaries(KEYS, VALUES))
 def test_any_json_is_either_a_config_or_a_list_of_problems(changes):
     with suppress(Invalid):
-        assert validate(MINIMAL | changes).version == 1
+        assert FORMAT.validate(MINIMAL | changes).version == 1
 
 
 def test_a_file_saved_on_windows_reads_the_same(enso):
@@ -173,7 +173,7 @@ async def test_a_key_that_changes_billing_is_named_and_can_be_withheld(enso, mon
     ],
 )
 def test_effort_is_what_the_provider_will_use(triple, effort):
-    assert normalized(Agent(*triple.split())).effort == effort
+    assert effective(FORMAT.validate(MINIMAL), Agent(*triple.split())).effort == effort
 
 
 @pytest.mark.parametrize(

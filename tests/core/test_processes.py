@@ -41,9 +41,11 @@ async def test_a_hook_that_forks_and_leaves_does_not_hold_up_its_caller(sh):
     assert not is_running(int(done.stdout))
 
 
-async def test_an_endless_line_is_refused_and_its_writer_ended(sh):
+async def test_an_endless_line_is_refused_and_its_writer_ended(tmp_path):
     with pytest.raises(EnsoError, match="over the limit"):
-        await sh("cat /dev/zero", on_line=print)
+        async with processes.started(["/bin/cat", "/dev/zero"], tmp_path, {}) as child:
+            await anext(processes.lines(child.stdout))
+    assert not is_running(child.process.pid)
 
 
 async def test_output_never_holds_a_known_secret(sh):

@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from unittest.mock import patch
 
+from enso.operations.wakeups import Tick
 from tests.support.bot_api import OWNER, BotApi
 from tests.support.harness import Enso, eventually
 
@@ -66,7 +67,7 @@ class Stage:
         if cue := self.routines[name](datetime.now(UTC) - slot):
             self.cue(**cue)
         Clock.behind = datetime.now(UTC) - slot
-        self.enso.env.changed("tick")
+        self.enso.env.wakeups.send(Tick())
         sql = "SELECT 1 FROM _enso_runs WHERE job = ? AND slot = ? AND ended_at IS NOT NULL"
         await eventually(lambda: self.enso.sql(sql, name, int(slot.timestamp() * 1000)))
 

@@ -8,6 +8,7 @@ import trio
 
 from enso.core.errors import EnsoError
 from enso.core.times import now
+from enso.operations.wakeups import Tick
 from tests.support.harness import eventually
 
 DAYS = 14
@@ -126,7 +127,7 @@ async def first_week(stage):
     )
     await _beat(stage, "Book the boiler service", "It is booked.", at=_in(seconds=2))
     await trio.sleep(2)
-    stage.enso.env.changed("tick")
+    stage.enso.env.wakeups.send(Tick())
     await stage.played()
 
 

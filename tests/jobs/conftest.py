@@ -5,6 +5,7 @@ import pytest
 
 from enso.core.times import now, to_ms
 from enso.jobs import bundled
+from enso.operations.wakeups import Tick
 from tests.support.harness import eventually
 
 HEADER = {
@@ -46,7 +47,7 @@ class Jobs:
         last = "SELECT 1 FROM _enso_marks WHERE name = 'jobs.last_tick' AND value >= ?"
         for _ in range(2):  # The first to end may have been half done already.
             started = now().isoformat()
-            self.enso.env.changed("tick")
+            self.enso.env.wakeups.send(Tick())
             await eventually(partial(self.enso.sql, last, started))
 
     async def rewind(self, hours=1):

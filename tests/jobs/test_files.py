@@ -1,11 +1,10 @@
-from enso.wiring import open_env
 import pytest
 
 from enso.core.errors import EnsoError
 from enso.jobs import bundled
 from enso.jobs.files import Catalog, load_job
 from enso.jobs.overview import audit
-from enso.operations import Env
+from enso.wiring import open_env
 
 ORIGIN = {
     "ENSO_ORIGIN_TRANSPORT": "slack",

@@ -8,8 +8,8 @@ from actors import running
 from enso.core.schedule import Schedule
 from enso.core.times import now, to_ms
 from enso.jobs import actor, store
+from enso.jobs.model import Header, Job, StageMayHaveWork, due
 from enso.runs.model import Result
-from enso.jobs.model import Header, Job, due
 from enso.store.schema import open_writer
 from tests.support.harness import eventually, is_running, until
 
@@ -213,7 +213,7 @@ async def test_a_stage_job_fires_while_work_is_ready_and_leaves_no_row_otherwise
         await jobs.tick()
         assert jobs.statuses() == []
         board.tasks += ["EN-001", "EN-002"]
-        env.changed("stage", "EN")
+        env.wakeups.send(StageMayHaveWork("EN"))
         await eventually(lambda: jobs.statuses() == ["ok", "ok"])
     assert [call["env"]["ENSO_TASK"] for call in enso.calls()] == ["EN-001", "EN-001", "EN-002"]
     assert len({call["session"] for call in enso.calls()}) == 2

@@ -1,10 +1,9 @@
-from enso.wiring import open_env
 import pytest
 import trio
 
 from enso.core.errors import EnsoError
 from enso.knowledge.library import Index
-from enso.operations import Env
+from enso.wiring import open_env
 
 
 @pytest.fixture

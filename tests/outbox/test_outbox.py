@@ -18,7 +18,6 @@ THREE_PARTS = "\n\n".join(letter * 3000 for letter in "abc")
 
 async def notify(env, place, text, source):
     await env.db.write(add_background, place, text, source)
-    env.changed("outbox", place.chat)
 
 
 async def test_the_place_is_to_then_the_beats_then_the_origin_then_notify(enso, bot):

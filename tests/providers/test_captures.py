@@ -2,27 +2,31 @@
 
 import json
 import shlex
+from pathlib import Path
 
 import pytest
+import trio.testing
 from hypothesis import given
 from hypothesis import strategies as st
 
 from enso.config.agents import Agent
-from enso.providers.catalog import CATALOG
-from enso.providers.model import Session, Turn, Usage
-from enso.providers.runner import parse_line, run_turn
+from enso.providers.base import Launch
+from enso.providers.catalog import BUILT_IN
+from enso.providers.model import Refused, Session, Turn, Usage
+from enso.providers.protocols.one_shot import OneShot
+from enso.providers.runner import run_turn
 from tests.support.harness import FIXTURES
 
 
 @pytest.fixture
 def replay(enso):
-    async def run(provider, name, session=None):
+    async def run(provider, name, session=None, on_event=None):
         folder = FIXTURES / "captures" / provider
         case = json.loads((folder / "cases.json").read_text())["cases"][name]
         out = (
             (folder / case["stdout_file"]).read_text() if "stdout_file" in case else case["stdout"]
         )
-        if CATALOG[provider].assigns_session and out.startswith("{") and session is None:
+        if BUILT_IN[provider].assigns_session and out.startswith("{") and session is None:
             session = Session(json.loads(out.splitlines()[0])["session_id"])
         body = f"printf %s {shlex.quote(out)}; printf %s {shlex.quote(case['stderr'])} >&2"
         script = enso.script(provider, f"{body}; exit {case['exit_code']}")
@@ -30,7 +34,7 @@ def replay(enso):
         agent = Agent(provider, "scripted", "high")
         turn = Turn(agent, "default", "hi", 60, session=session, structured=name != "plain")
         async with enso.offline(inline=True) as env:
-            return await run_turn(env, turn)
+            return await run_turn(env, turn, on_event)
 
     return run
 
@@ -40,7 +44,7 @@ async def test_a_tool_turn_gives_the_last_text_a_session_and_usage(replay, provi
     outcome = await replay(provider, "tool")
     assert (outcome.status, outcome.tool_ran) == ("ok", True)
     assert outcome.text.startswith("RESULT: ") and outcome.text.endswith("oops")
-    assert CATALOG[provider].session_id.fullmatch(outcome.session.id)
+    assert BUILT_IN[provider].session_id.fullmatch(outcome.session.id)
     usage = outcome.usage
     assert (usage.input_tokens, usage.cached_tokens, usage.output_tokens) == (160, 40, 20)
 
@@ -56,7 +60,7 @@ async def test_batch_mode_takes_stdout_as_the_answer(replay, provider):
 async def test_running_totals_become_per_turn_figures(replay, provider):
     first = await replay(provider, "new")
     second = await replay(provider, "resume", first.session)
-    assert (second.session.id, second.session_lost) == (first.session.id, False)
+    assert (second.session.id, second.session_lost) == (first.session.id, None)
     assert second.usage.input_tokens == 80
     assert second.usage.cost_usd == (
         None if provider == "codex" else pytest.approx(first.usage.cost_usd)
@@ -64,7 +68,7 @@ async def test_running_totals_become_per_turn_figures(replay, provider):
 
 
 @pytest.mark.parametrize(
-    ("case", "trouble"),
+    ("case", "kind"),
     [
         *((f"{p} auth_failure", "signed_out") for p in ("claude", "codex", "grok", "opencode")),
         *((f"{p} rate_limit", "rate_limit") for p in ("claude", "codex", "grok", "opencode")),
@@ -78,21 +82,17 @@ async def test_running_totals_become_per_turn_figures(replay, provider):
         ("grok bad_effort", "other"),
     ],
 )
-async def test_a_failure_is_recognised_and_said_in_one_line(replay, case, trouble):
+async def test_a_failure_is_recognised_and_said_in_one_line(replay, case, kind):
     outcome = await replay(*case.split())
-    assert (outcome.status, outcome.trouble) == ("error", trouble)
+    assert (outcome.status, outcome.failure) == ("error", kind)
     assert "\n" not in outcome.error and "\x1b" not in outcome.error
 
 
-async def test_a_second_result_after_a_background_command_is_kept_too(replay):
-    lines = (FIXTURES / "captures/claude/background_task.jsonl").read_text().splitlines()
-    results = [line["result"] for line in map(json.loads, lines) if line["type"] == "result"]
-    assert (await replay("claude", "background_task")).text == "\n\n".join(results)
-
-
 async def test_a_silent_refusal_is_noticed(replay):
-    outcome = await replay("opencode", "permission_rejected")
-    assert (outcome.status, outcome.text, outcome.refused) == ("ok", "", ("bash",))
+    events = []
+    outcome = await replay("opencode", "permission_rejected", on_event=events.append)
+    assert (outcome.status, outcome.text) == ("ok", "")
+    assert [event.call.tool for event in events if isinstance(event, Refused)] == ["bash"]
 
 
 async def test_antigravity_starting_a_new_conversation_unasked_is_noticed(enso):
@@ -107,7 +107,11 @@ async def test_antigravity_starting_a_new_conversation_unasked_is_noticed(enso):
     agent, session = Agent("agy", "gemini-high", "low"), Session(old, Usage(5, None, 1))
     async with enso.offline(inline=True) as env:
         outcome = await run_turn(env, Turn(agent, "default", "hello", 60, session=session))
-    assert (outcome.text, outcome.session.id, outcome.session_lost) == ("hi", new, True)
+    assert (outcome.text, outcome.session.id, outcome.session_lost) == (
+        "hi",
+        new,
+        "unknown_session",
+    )
     assert (outcome.usage, outcome.agent.effort) == (Usage(7, None, 3), "high")
     argv = (enso.home.workspace("default") / "argv").read_text()
     assert f"--conversation {old} --prompt=hello" in argv and "--effort" not in argv
@@ -119,6 +123,12 @@ JSON = st.recursive(
 )
 
 
-@given(st.sampled_from(sorted(CATALOG)), JSON.map(json.dumps).map(str.encode) | st.binary())
+@given(st.sampled_from(sorted(BUILT_IN)), JSON.map(json.dumps).map(str.encode) | st.binary())
 def test_no_line_makes_a_parser_raise(provider, line):
-    assert isinstance(parse_line(CATALOG[provider], line), list)
+    launch = Launch(Agent(provider, "m", "high"), provider, [], "", Path("/w"), {}, True)
+    protocol = OneShot(BUILT_IN[provider], launch)
+    stdout = trio.testing.MemoryReceiveStream()
+    stdout.put_data(line + b"\n")
+    stdout.put_eof()
+    trio.run(protocol.read, stdout)
+    assert protocol.lines_heard == line.count(b"\n") + 1

@@ -1,11 +1,10 @@
-from enso.wiring import open_env
 import json
 import os
 import time
 
 import pytest
 
-from enso.operations import Env
+from enso.wiring import open_env
 from tests.support.loopback import Loopback
 
 EFFORTS = [{"type": "toggle"}, {"type": "effort", "values": ["low", "high"]}]

@@ -7,7 +7,7 @@ import socket
 
 import pytest
 
-from enso.providers.catalog import CATALOG
+from enso.providers.catalog import BUILT_IN
 from tests.real.model import Model
 from tests.support.harness import ROOT, Enso
 
@@ -35,7 +35,7 @@ class Real(Enso):
     def use(self, *, bypass):
         """Write config.json, with the CLI's safe mode or with its permission checks off."""
         self.cli("init")
-        args = BYPASS[self.provider] if bypass else list(CATALOG[self.provider].safe_args)
+        args = BYPASS[self.provider] if bypass else list(BUILT_IN[self.provider].safe_args)
         agent = {"provider": self.provider, "model": MODELS[self.provider], "effort": "high"}
         config = {"version": 1, "defaults": agent, "providers": {self.provider: {"args": args}}}
         self.home.config.write_text(json.dumps(config))
@@ -59,7 +59,7 @@ class Real(Enso):
     def point_grok(self, url):
         settings = f'model = "scripted"\nbase_url = "{url}/v1"\nenv_key = "DUMMY_KEY"\n'
         settings += 'supports_reasoning_effort = true\napi_backend = "chat_completions"\n'
-        names = ("scripted", CATALOG["grok"].suggested_model)
+        names = ("scripted", BUILT_IN["grok"].suggested_model)
         self.write(".grok/config.toml", "".join(f'[model."{n}"]\n{settings}' for n in names))
         quiet = {"GROK_DISABLE_AUTOUPDATER": "1", "GROK_TELEMETRY_ENABLED": "0"}
         return quiet | {"GROK_OAUTH2_ISSUER": url, "GROK_OAUTH2_CLIENT_ID": "dummy"}

@@ -1,12 +1,11 @@
-from enso.wiring import open_env
 import json
 
 import pytest
 
 from enso.core.errors import EnsoError
 from enso.core.files import sha256
-from enso.operations import Env
 from enso.skills.audit import audit_skills
+from enso.wiring import open_env
 from tests.support.loopback import Loopback
 
 REPOSITORY = "geekforbrains/enso-skills"

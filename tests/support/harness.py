@@ -1,7 +1,5 @@
 """A scratch Enso, driven as a user would or from inside the test's own event loop."""
 
-from enso.settings.format import config_source
-from enso.wiring import open_env
 import json
 import shutil
 import signal
@@ -17,13 +15,14 @@ import trio
 from attrs import evolve
 
 from actors import running
-from enso.config.file import ConfigSource
 from enso.core import client, lineage
 from enso.home.layout import prepare_home, write_launcher
 from enso.home.paths import Home
 from enso.jobs.bundled import install_bundled_jobs
-from enso.operations import Env, answer
+from enso.operations import answer
 from enso.service.run import service
+from enso.settings.format import config_source
+from enso.wiring import open_env
 
 ROOT = Path(__file__).parents[2]
 FIXTURES = ROOT / "fixtures"

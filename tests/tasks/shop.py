@@ -1,10 +1,9 @@
 """A project on a real Git repository, whose agents are shell scripts."""
 
-from enso.settings.format import config_source
 import subprocess
 
-from enso.config.file import ConfigSource
 from enso.jobs.files import save_job
+from enso.settings.format import config_source
 from tests.support.harness import eventually
 
 ADVANCE = 'enso task advance "$ENSO_TASK" --commit --message'

@@ -5,8 +5,8 @@ import json
 import apsw
 import pytest
 
-from enso.config.file import validate
 from enso.core.errors import EnsoError
+from enso.settings.format import FORMAT
 from enso.tasks.audit import audit
 from enso.tasks.checks import is_protected
 from enso.tasks.presets import scripts
@@ -116,7 +116,7 @@ async def test_a_new_workflow_keeps_edited_jobs_and_strands_no_task(enso, shop):
 def test_a_project_that_cannot_work_is_named_by_its_path(enso, change, problem):
     project = {"name": "Shop", "workspace": "default", "stages": ["work"]} | change
     with pytest.raises(EnsoError, match=rf"projects\.EN\..*{problem}"):
-        validate(json.loads(enso.home.config.read_text()) | {"projects": {"EN": project}})
+        FORMAT.validate(json.loads(enso.home.config.read_text()) | {"projects": {"EN": project}})
 
 
 def test_protected_globs_and_the_scripts_that_a_check_runs():

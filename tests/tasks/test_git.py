@@ -4,7 +4,7 @@ import pytest
 import trio
 
 from enso.core.errors import EnsoError
-from enso.tasks import hooks
+from enso.tasks import hooks as task_hooks
 from tests.support.harness import eventually
 from tests.tasks.shop import CHAT
 
@@ -156,7 +156,7 @@ async def test_the_sweep_keeps_blocked_dirty_and_unmerged_work_and_says_why(enso
 async def test_hooks_run_in_order_three_times_and_a_failure_keeps_the_worktree(
     enso, shop, monkeypatch
 ):
-    monkeypatch.setattr(hooks, "RETRY_PAUSE", 0)
+    monkeypatch.setattr(task_hooks, "RETRY_PAUSE", 0)
     hooks = {
         "after_transition": f"echo $ENSO_FROM_STAGE-$ENSO_TO_STAGE-$(cat new.txt) >> {shop.log}",
         "after:done": f"echo try >> {shop.log}; false",

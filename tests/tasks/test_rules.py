@@ -6,9 +6,9 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from enso.config.file import validate
 from enso.core.errors import EnsoError
 from enso.core.place import Place
+from enso.settings.format import FORMAT
 from enso.store.rows import bind
 from enso.store.schema import migrations
 from enso.tasks import claims, moves, rules, store
@@ -21,7 +21,7 @@ STAGES = [
     {"name": "review", "max_returns": 1, "checks": [{"name": "test", "command": "true"}]},
     "approve:human",
 ]
-CONFIG = validate(
+CONFIG = FORMAT.validate(
     {
         "version": 1,
         "defaults": {"provider": "claude", "model": "opus", "effort": "high"},

@@ -5,7 +5,6 @@ from contextlib import asynccontextmanager
 import pytest
 import trio
 
-from enso.transports.slack.platform import SlackSettings, TelegramSettings
 from enso.core.documents import structure
 from enso.core.errors import EnsoError
 from enso.core.place import Place
@@ -17,6 +16,8 @@ from enso.transports.hub import Transports, unpaired
 from enso.transports.pace import Pace
 from enso.transports.remote import NOT_ALLOWED
 from enso.transports.slack.files import may_fetch
+from enso.transports.slack.platform import SlackSettings
+from enso.transports.telegram.platform import TelegramSettings
 from tests.support.harness import eventually
 
 BUTTONS = [Button("Allow", "yes:1"), Button("Deny", "no:1")]
@@ -210,7 +211,8 @@ async def test_pairing_hears_a_stranger_and_leaves_nothing_to_be_delivered_again
             lambda: slack.sockets.unacknowledged,
         ),
     ):
-        async with unpaired(settings, enso.home) as transport:
+        name = "slack" if isinstance(settings, SlackSettings) else "telegram"
+        async with unpaired(name, settings, enso.home) as transport:
             assert (await transport.verify()).name.startswith("enso")
             async with receiving(transport) as inbox:
                 say()
@@ -224,10 +226,11 @@ async def test_pairing_hears_a_stranger_and_leaves_nothing_to_be_delivered_again
 )
 async def test_a_bad_token_is_named_but_not_shown(enso, bot, slack, token):
     for settings in (
-        TelegramSettings(token, api_url=bot.url),
-        SlackSettings(token, token, api_url=f"{slack.url}/api"),
+        TelegramSettings(bot_token=token, api_url=bot.url),
+        SlackSettings(bot_token=token, app_token=token, api_url=f"{slack.url}/api"),
     ):
-        async with unpaired(settings, enso.home) as transport:
+        name = "slack" if isinstance(settings, SlackSettings) else "telegram"
+        async with unpaired(name, settings, enso.home) as transport:
             with pytest.raises(EnsoError, match="token") as raised:
                 await transport.verify()
         assert token[8:] not in str(raised.value)

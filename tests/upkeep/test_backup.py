@@ -1,4 +1,3 @@
-from enso.wiring import open_env
 import io
 import json
 import os
@@ -12,11 +11,12 @@ import trio
 from enso.core.errors import EnsoError
 from enso.core.place import Place
 from enso.home.paths import Home
-from enso.operations import Env, perform
+from enso.operations import perform
 from enso.outbox import files
 from enso.outbox import store as outbox
 from enso.upkeep import archive
 from enso.upkeep.doctor import examine
+from enso.wiring import open_env
 
 
 async def restore(file, root):

@@ -1,11 +1,11 @@
-from enso.wiring import open_env
 import pytest
 
 from enso.core.files import write_atomic
 from enso.core.place import Place
-from enso.operations import Env
+from enso.operations.wakeups import Tick
 from enso.outbox import store as outbox
 from enso.upkeep.doctor import examine
+from enso.wiring import open_env
 from tests.support.bot_api import BotApi
 from tests.support.harness import eventually
 
@@ -98,10 +98,10 @@ async def test_an_invalid_edit_is_reported_once_where_the_owner_talks(enso):
                 bot.say(f"SAY: still here {times}")
                 await eventually(lambda: f"still here {times}" in bot.replies())  # noqa: B023
                 for _ in range(3):
-                    env.changed("tick")
+                    env.wakeups.send(Tick())
                     await eventually(lambda: len(notices()) == times)  # noqa: B023
                 write_atomic(enso.home.config, valid)
-                env.changed("tick")
+                env.wakeups.send(Tick())
                 await eventually(lambda: enso.sql(MARK) == [("",)])
     assert [place for place, _ in notices()] == ["telegram:42"] * 2
     assert "line 1" in notices()[0][1]

@@ -1,4 +1,3 @@
-from enso.wiring import open_env
 import json
 import shutil
 import ssl
@@ -10,9 +9,10 @@ from hypothesis import strategies as st
 
 from enso.core.errors import EnsoError
 from enso.core.files import sha256
-from enso.operations import Env, perform
+from enso.operations import perform
 from enso.upkeep import feed
 from enso.upkeep.model import Artifact, precedence
+from enso.wiring import open_env
 from tests.support.loopback import Loopback
 
 WHEEL = {"file": "enso.whl", "sha256": sha256(b"wheel"), "size": 5}

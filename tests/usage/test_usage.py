@@ -3,9 +3,10 @@ from datetime import timedelta
 import pytest
 
 from enso.core.errors import EnsoError
+from enso.core.place import Place
 from enso.core.times import now, parse_instant, to_ms
 from enso.providers.model import Turn
-from enso.providers.runner import run_background
+from enso.runs.agent import BackgroundWork, ask_agent
 from enso.runs.budget import background_held
 
 
@@ -46,7 +47,9 @@ async def test_the_budget_holds_background_work_with_one_notice_and_chat_goes_on
         await enso.ask("hello")
         assert await background_held(env) is None
         batch = Turn(env.config.defaults, "default", "hello", 60, structured=False)
-        await run_background(env, batch, "job", "digest")
+        await ask_agent(
+            env, batch, BackgroundWork("job", "digest", 0, "Job", Place("terminal", "default"))
+        )
         for _ in range(3):
             assert "daily budget of $0.02" in await background_held(env)
         assert await enso.ask("SAY: still here") == "still here"

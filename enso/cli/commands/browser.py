@@ -1,10 +1,9 @@
-from enso.browser import DESKTOP_VARIABLES
 import os
 
 import click
 
+from enso.browser import DESKTOP_VARIABLES
 from enso.cli.kit import call, json_option, report, report_rows
-
 
 
 @click.group()

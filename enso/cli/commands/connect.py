@@ -38,7 +38,9 @@ def connect() -> None:
 @connect.command()
 @click.option("--transport", type=_PlatformName(), help="By default, the one the bot token is for.")
 @click.option("--bot-token", type=TEXT, help="The token, or - for stdin.")
-@click.option("--app-token", type=TEXT, help="A second token, where the platform has one; - for stdin.")
+@click.option(
+    "--app-token", type=TEXT, help="A second token, where the platform has one; - for stdin."
+)
 @click.option("--api-url", help="For a self-hosted or government API server.")
 @json_option
 def start(transport: str | None, **keys: str | None) -> None:

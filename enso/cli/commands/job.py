@@ -1,8 +1,8 @@
-from enso.cli.commands.runs import describe_refusals
 from typing import Any
 
 import click
 
+from enso.cli.commands.runs import describe_refusals
 from enso.cli.kit import (
     FILE_TEXT,
     TEXT,

@@ -1,4 +1,3 @@
-from enso.cli.kit import INPUT_PATH, OUTPUT_PATH
 import json
 import os
 import sys
@@ -8,7 +7,16 @@ from typing import Any
 
 import click
 
-from enso.cli.kit import PATH, TEXT, call, json_option, options, report, wants_json
+from enso.cli.kit import (
+    INPUT_PATH,
+    OUTPUT_PATH,
+    TEXT,
+    call,
+    json_option,
+    options,
+    report,
+    wants_json,
+)
 from enso.core.errors import EnsoError
 from enso.core.text import as_data, count, one_line
 

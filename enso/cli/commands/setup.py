@@ -1,8 +1,8 @@
-from enso.cli import first_run
 import time
 
 import click
 
+from enso.cli import first_run
 from enso.cli.commands.connect import require_agent, show
 from enso.cli.kit import call
 from enso.cli.outside import call_outside

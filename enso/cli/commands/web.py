@@ -1,9 +1,8 @@
-from enso.cli.kit import require_consent
 from typing import TYPE_CHECKING
 
 import click
 
-from enso.cli.kit import json_option, report
+from enso.cli.kit import json_option, report, require_consent
 from enso.home.paths import Home
 
 if TYPE_CHECKING:

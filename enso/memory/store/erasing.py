@@ -1,15 +1,13 @@
 """Taking a message's text out of every row that holds it, and then out of the log."""
 
-from enso.operations.env import Hooks
-from enso.store.marks import get_mark, remove_mark, set_mark
-from typing import Any
-
 import apsw
 
 from enso.memory import words
 from enso.memory.model import Message, Summary
 from enso.memory.store import index, summaries
+from enso.operations.env import Hooks
 from enso.store import scalar
+from enso.store.marks import get_mark, remove_mark, set_mark
 from enso.store.schema import BUSY_MS
 
 _UNSWEPT = "memory:unswept"

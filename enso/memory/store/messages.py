@@ -1,11 +1,8 @@
 """Storing and reading messages."""
 
-from datetime import datetime
-
 import apsw
 from attrs import frozen
 
-from enso.core.times import from_ms, now
 from enso.memory import english, words
 from enso.memory.model import OPERATOR, Conversation, Message, Reader, Said, Scope
 from enso.memory.store import index, visible
@@ -53,8 +50,6 @@ def add(
             indexed.append((db.last_insert_rowid(), each.tokens))
     index.add(db, index.MESSAGES, indexed)
     return len(indexed)
-
-
 
 
 def get(db: apsw.Connection, ids: list[int], reader: Reader = OPERATOR) -> list[Message]:

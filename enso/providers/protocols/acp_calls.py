@@ -27,7 +27,7 @@ _ENSO_TOOL = re.compile(
 
 
 def read_call(fields: Message) -> ToolCall:
-    """The title may be the model's own description, so it is shown but never taken for a command."""
+    """The title may be the model's own description, so it is never taken for a command."""
     arguments = fields.get("rawInput")
     kind = _KINDS.get(fields.get("kind"), "other")
     title = str(fields.get("title") or "")

@@ -3,6 +3,7 @@
 import re
 import shlex
 from contextlib import suppress
+
 import trio
 from attrs import evolve
 

@@ -75,7 +75,7 @@ class Rpc(Protocol):
             self.listener.tell(self.failure_of(error))
 
     def pass_on_reason(self, decision: Decision) -> None:
-        """These protocols reject a call without a reason, so one that matters follows as a prompt."""
+        """A rejection carries no reason here, so one that matters follows as a prompt."""
         if decision.unanswered:
             self._untold.append(decision.reason)
 

@@ -9,10 +9,10 @@ from typing import Any
 import trio
 from attrs import Factory, frozen
 
-from enso.transports.slack.platform import SlackSettings
 from enso.core.redact import redact
 from enso.transports.base import Rejected, TryLater
 from enso.transports.http import Http, answer_of, retry_after
+from enso.transports.slack.platform import SlackSettings
 
 Json = dict[str, Any]
 

@@ -5,7 +5,6 @@ from functools import partial
 
 from attrs import evolve, frozen
 
-from enso.transports.slack.platform import SlackSettings
 from enso.core.errors import EnsoError
 from enso.core.text import as_data, one_line
 from enso.transports.base import Incoming, TryLater
@@ -15,6 +14,7 @@ from enso.transports.remote import well_formed
 from enso.transports.slack import inbound
 from enso.transports.slack.api import Api, Json, order
 from enso.transports.slack.directory import Directory
+from enso.transports.slack.platform import SlackSettings
 from enso.transports.slack.reader import read_with_names
 
 NOTE = "enso_note"

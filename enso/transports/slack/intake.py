@@ -9,7 +9,6 @@ import trio
 from attrs import Factory, define
 
 from actors import ActorError
-from enso.transports.slack.platform import SlackSettings
 from enso.core.errors import EnsoError
 from enso.core.place import Origin
 from enso.transports.base import Inbox, Incoming, Press, Rejected, TryLater
@@ -20,6 +19,7 @@ from enso.transports.slack import inbound
 from enso.transports.slack.api import Api, Json, is_message
 from enso.transports.slack.directory import Directory
 from enso.transports.slack.marks import Marks, Reading, missed
+from enso.transports.slack.platform import SlackSettings
 from enso.transports.slack.reader import read_with_names
 from enso.transports.slack.render import escape
 from enso.transports.slack.socket import Ack

@@ -1,7 +1,5 @@
 """What `enso slack` does. Its sends go through the outbox, and so are not here."""
 
-from enso.operations import ROUTINE
-from enso.operations import Change, needs_consent
 import json
 import re
 from collections.abc import AsyncIterator
@@ -14,7 +12,7 @@ from attrs import frozen
 from enso.core.errors import EnsoError, check_size
 from enso.core.redact import hide_secrets
 from enso.core.times import from_ms, parse_since
-from enso.operations import Env, Nothing, operation
+from enso.operations import ROUTINE, Change, Env, Nothing, needs_consent, operation
 from enso.transports.hub import transports_of
 from enso.transports.remote import well_formed
 from enso.transports.slack import context, inbound

@@ -9,7 +9,6 @@ from pathlib import Path
 import trio
 from attrs import evolve
 
-from enso.transports.slack.platform import SlackSettings
 from enso.core.errors import EnsoError
 from enso.core.place import Origin, Place
 from enso.home.paths import Home
@@ -22,6 +21,7 @@ from enso.transports.remote import Bot, Remote, courtesy
 from enso.transports.slack import context, files
 from enso.transports.slack.api import Api, BadToken, Json, Refused
 from enso.transports.slack.directory import Directory
+from enso.transports.slack.platform import SlackSettings
 from enso.transports.slack.render import MAX_TEXT, Part, escape, render
 
 CONTRACT = """\

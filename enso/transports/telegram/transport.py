@@ -7,7 +7,6 @@ from typing import Any
 
 import trio
 
-from enso.transports.telegram.platform import TelegramSettings
 from enso.core.place import Place
 from enso.store import Database
 from enso.transports.attachments import with_files
@@ -16,6 +15,7 @@ from enso.transports.pace import Pace
 from enso.transports.remote import Bot, Remote, is_question
 from enso.transports.splitting import utf16
 from enso.transports.telegram.api import MAX_DOWNLOAD, Api
+from enso.transports.telegram.platform import TelegramSettings
 from enso.transports.telegram.poller import Poller
 from enso.transports.telegram.render import MAX_CAPTION, MAX_TEXT, Part, render
 

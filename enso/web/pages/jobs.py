@@ -4,10 +4,11 @@ from typing import get_args
 
 from starlette.responses import Response
 
-from enso.jobs import overview, store
+from enso.jobs import overview
 from enso.jobs.files import job_names
-from enso.runs.model import Run, Status
 from enso.jobs.model import BrokenJob, Job
+from enso.runs import store
+from enso.runs.model import Run, Status
 from enso.web.visit import Missing, Page, Visit, as_number
 
 

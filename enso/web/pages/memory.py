@@ -6,12 +6,13 @@ from typing import get_args
 from starlette.responses import Response
 
 from enso.core.errors import EnsoError
-from enso.core.place import TRANSPORTS
+from enso.core.place import TERMINAL
 from enso.core.times import parse_since, to_ms
 from enso.memory.fields import MAX_QUERY
 from enso.memory.model import Kind, Scope
 from enso.memory.search import Item, find
 from enso.memory.store import matching, messages, summaries
+from enso.transports.catalog import PLATFORMS
 from enso.web.visit import PAGE_SIZE, Missing, Mistyped, Page, Visit, as_number
 
 _KINDS: dict[str, Kind] = {kind: kind for kind in get_args(Kind)}
@@ -35,7 +36,7 @@ def search(visit: Visit) -> Response:
     if len(text := visit.query("q")) > MAX_QUERY:
         raise Mistyped(f"The query is {len(text):,} characters, over the limit of {MAX_QUERY}.")
     found = _find(visit, kind, _scope(visit), text)
-    return visit.render("memory.html", kind=kind, found=found, transports=TRANSPORTS)
+    return visit.render("memory.html", kind=kind, found=found, transports=[*PLATFORMS, TERMINAL])
 
 
 def message(visit: Visit, number: str) -> Response:

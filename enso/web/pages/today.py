@@ -11,7 +11,7 @@ from starlette.responses import Response
 from enso.beats.model import Beat
 from enso.beats.store import list_beats
 from enso.jobs.model import BrokenJob, Job
-from enso.jobs.store import get_run
+from enso.runs.store import get_run
 from enso.usage.model import Line
 from enso.usage.report import daily, midnight
 from enso.web import store
