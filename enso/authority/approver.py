@@ -57,7 +57,7 @@ class GrantsThenPerson:
 
     @property
     def wants_requests(self) -> bool:
-        if self.has_grants or self.asker.allow:
+        if self.has_grants:
             return True
         # Background work is run live even with nobody in reach, to learn what it was refused.
         return self.env.config.agent.approvals and bool(self.asker.title or self._questions())

@@ -66,7 +66,8 @@ class RunningTurn:
 
         `stored` is given for a `stop` that is not in the database yet.
         """
-        self._stop_stored = self._stop_stored or stored
+        if stored is not None:
+            self._stop_stored = stored
         self._preparing.cancel()
         self._control.stop()
 

@@ -63,7 +63,7 @@ class JobActor(Worker[RunRequest, RunRequest]):
     async def woken_while_busy(self, work: RunRequest) -> None:
         job = self._runnable_job()
         slot = await self._slot(job) if job else None
-        if job and slot and slot != work.slot:
+        if job and slot:
             reason = running.STILL_RUNNING if slot.fires else running.NOT_RUNNING
             await running.miss(self._env, job, slot, reason)
 

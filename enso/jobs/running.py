@@ -47,7 +47,7 @@ async def run_job(
             return None
         alert_place = None if trigger == "manual" else job.header.notify or fallback_place(env)
         async with closed_if_cut_short(partial(_abandon, env, job)):
-            run = await env.db.write(_open, job, trigger, alert_place, due)
+            run = await env.db.write(open_for_slot, job, trigger, alert_place, due)
             if run is None:
                 return None
             log.info("Run %d has started", run.id)
@@ -69,7 +69,7 @@ async def recover(env: Env) -> None:
         await _close(env, id, INTERRUPTED)
 
 
-def _open(
+def open_for_slot(
     db: apsw.Connection, job: Job, trigger: Trigger, alert_place: Place | None, due: Due | None
 ) -> Run | None:
     """Record the slot and the run together. None if the slot has been had already."""
@@ -87,7 +87,7 @@ async def _abandon(env: Env, job: Job, error: BaseException) -> None:
     result = INTERRUPTED
     if isinstance(error, Exception):
         result = Result("error", error=redact(f"Enso hit a bug ({error!r})."))
-    # Asked of the writer, since a cancelled `_open` may still be waiting there.
+    # Asked of the writer, since a cancelled `open_for_slot` may still be waiting there.
     for id in await env.db.write_with_retry(runs.open_ids, job.name):
         await _close(env, id, result)
 

@@ -43,10 +43,12 @@ async def ask_agent(env: Env, turn: Turn, work: BackgroundWork) -> Outcome:
     if env.config.agent.daily_budget_usd is not None:
         turn = evolve(turn, structured=True)  # A batch run does not say what it cost.
     scopes = [work.subject, f"workspace:{turn.workspace}"]
+    allow = list(work.allow)
     if work.repository:
         scopes.insert(0, f"repository:{work.repository}")
-    asker = Asker(Addressee(work.notify), work.subject, tuple(scopes), work.title, work.allow)
-    has_grants = bool(await env.db.read(grants.list_grants, scopes))
+        allow.append(f"read:{work.repository}")  # A plan is made from the main checkout.
+    asker = Asker(Addressee(work.notify), work.subject, tuple(scopes), work.title, tuple(allow))
+    has_grants = bool(work.allow or await env.db.read(grants.list_grants, scopes))
     approver = approver_for(env, asker, turn, has_grants=has_grants)
     control = TurnControl()
 

@@ -1,10 +1,11 @@
 """Running the user's scripts: a job's prerun and postrun, and a beat's gate."""
 
+import shlex
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import NamedTemporaryFile
+from tempfile import TemporaryDirectory
 
 from attrs import frozen
 
@@ -61,16 +62,23 @@ async def run_script(
 
 @contextmanager
 def _as_bash_needs_it(script: Path) -> Iterator[Path]:
-    """bash cannot run a file with a BOM or Windows line ends, so such a one gets a clean copy.
+    """bash cannot run a file with a BOM or Windows line ends, so it is given a clean copy.
 
-    The copy lies beside it, so that the script finds its neighbours through BASH_SOURCE or $0.
+    Scripts find their neighbours through BASH_SOURCE and $0, so the path that bash opens must
+    end up meaning the real file. It is `detour/../../name`, where `detour` is first a link that
+    leads to the copy. The copy's first line turns the link into an ordinary folder.
     """
     content = script.read_bytes()
     clean = content.removeprefix(BOM_UTF8).replace(b"\r\n", b"\n")
     if clean == content:
         yield script
         return
-    with NamedTemporaryFile(dir=script.parent, prefix=".", suffix=f".{script.name}") as copy:
-        copy.write(clean)
-        copy.flush()
-        yield Path(copy.name)
+    with TemporaryDirectory(dir=script.parent, prefix=".clean-") as scratch:
+        detour = Path(scratch, "detour")
+        copy = Path(scratch, "copy", script.name)
+        target = copy.parent / "one" / "two"
+        target.mkdir(parents=True)
+        detour.symlink_to(target)
+        quoted = shlex.quote(str(detour))
+        copy.write_bytes(f"rm {quoted} && mkdir {quoted}; ".encode() + clean)
+        yield detour / ".." / ".." / script.name

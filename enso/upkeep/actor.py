@@ -40,7 +40,7 @@ class Notifier(Actor[Look]):
         if problem := self.env.source.problem:
             text = (
                 f"{problem}\n\nI am still using the last valid configuration, but could not start "
-                "again like this. Mend the file, then run `enso.settings.check`."
+                "again like this. Mend the file, then run `enso config check`."
             )
             await tell_owner(self.env, "config", sha256(str(problem)), text)
         elif await self.env.db.read(notices.last_told, "config"):

@@ -146,7 +146,7 @@ async def test_config_is_reread_each_turn_and_the_last_valid_one_stays(enso, cap
         enso.home.config.write_text("{,}")
         await enso.ask("hello")
         # The notice about the file must not be the last word in the next exchange.
-        await eventually(lambda: enso.sql("SELECT 1 FROM _enso_marks WHERE name = 'told:config'"))
+        await eventually(lambda: enso.sql("SELECT 1 FROM _enso_notices WHERE subject = 'config'"))
         assert "Agent: claude · sonnet · max" in await enso.ask("/status")
     for call in enso.calls():
         assert call["argv"][-5:] == ["--model", "sonnet", "--effort", "max", "--mine"]

@@ -57,6 +57,26 @@ async def test_a_script_saved_on_windows_runs_like_a_clean_one(enso, jobs, start
         assert (await jobs.run(input="this"))["output"] == "<prerun.sh got this>"
 
 
+@pytest.mark.parametrize(("start", "end"), [("", "\n"), ("", "\r\n"), ("\ufeff", "\n")])
+async def test_such_a_script_finds_itself_and_its_neighbours(enso, jobs, start, end):
+    lines = [
+        "#!/bin/bash",
+        "set -eu; cd /",
+        'here="$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)"',
+        'source "$(dirname "${BASH_SOURCE[0]}")/library.sh"',
+        '[[ "${BASH_SOURCE[0]}" == "$0" ]] && echo "$here $(realpath "$0") $word $LINENO"',
+    ]
+    directory = jobs.write(prompt="SAY: {{prerun_output}}", prerun=start + end.join(lines))
+    (directory / "library.sh").write_text('word=$(basename "${BASH_SOURCE[0]}")\n')
+    async with enso.offline():
+        assert (await jobs.run())["output"] == f"{directory} {directory}/prerun.sh library.sh 5"
+    assert sorted(path.name for path in directory.iterdir()) == [
+        "JOB.md",
+        "library.sh",
+        "prerun.sh",
+    ]
+
+
 async def test_a_crashing_python_prerun_is_no_work_but_flagged(enso, jobs):
     jobs.write(prerun=f"{sys.executable} -IS -c 'import imap_client'")
     async with enso.offline():

@@ -3,13 +3,18 @@ from functools import cache
 from zoneinfo import ZoneInfo
 
 import pytest
+from attrs import evolve
 
 from actors import running
 from enso.core.schedule import Schedule
 from enso.core.times import now, to_ms
-from enso.jobs import actor, store
+from enso.jobs import store
+from enso.jobs.actor import JobActors
 from enso.jobs.model import Header, Job, StageMayHaveWork, due
+from enso.jobs.running import open_for_slot
+from enso.jobs.scheduler import branch
 from enso.runs.model import Result
+from enso.runs.store import list_runs
 from enso.store.schema import open_writer
 from tests.support.harness import eventually, is_running, until
 
@@ -53,10 +58,10 @@ def test_a_year_fires_every_slot_exactly_once(tmp_path, name, cron, matches):
         for tick, _ in clock(zone):
             if tick >= upcoming:
                 slot = due(job, store.state(db, "a").cursor, tick)
-                assert store.open_run(db, job, "schedule", None, slot)
-                assert not store.open_run(db, job, "schedule", None, slot)  # As after a restart.
+                assert open_for_slot(db, job, "schedule", None, slot)
+                assert not open_for_slot(db, job, "schedule", None, slot)  # As after a restart.
                 upcoming = job.schedule.after(store.state(db, "a").cursor)
-    runs = store.list_runs(db, limit=10_000)[::-1]
+    runs = list_runs(db, limit=10_000)[::-1]
     assert [run.slot for run in runs] == list(expected(zone, matches, cron.split()[1] == "*"))
     assert len(runs) >= 52
     assert not any(run.late for run in runs)
@@ -144,7 +149,7 @@ async def test_a_failing_prerun_alerts_once_a_day_and_its_recovery_once(enso, jo
     async with enso.running():
         assert [await jobs.fire() for _ in range(2)] == ["prerun_error"] * 2
         (alert,) = jobs.said()
-        enso.sql("UPDATE _enso_jobs SET alerted_at = alerted_at - 86400000")
+        enso.sql("UPDATE _enso_notices SET told_at = told_at - 86400000")
         await jobs.fire()
         (directory / "prerun.sh").write_text("exit 1")
         assert [await jobs.fire() for _ in range(2)] == ["no_work"] * 2
@@ -209,11 +214,16 @@ async def test_a_stage_job_fires_while_work_is_ready_and_leaves_no_row_otherwise
     enso.configure(projects={"EN": {"name": "Enso", "workspace": "default", "stages": ["work"]}})
     jobs.write(schedule=None, project="EN", stage="work")
     board = Queue()
-    async with enso.offline() as env, running(actor.branch(env, board)):
+    async with (
+        enso.offline() as env,
+        running(branch(env, JobActors(evolve(env, mode="serve"), board))),
+    ):
         await jobs.tick()
         assert jobs.statuses() == []
         board.tasks += ["EN-001", "EN-002"]
         env.wakeups.send(StageMayHaveWork("EN"))
+        await eventually(jobs.statuses)
+        env.wakeups.send(StageMayHaveWork("EN"))  # As the real board does when a task moves.
         await eventually(lambda: jobs.statuses() == ["ok", "ok"])
     assert [call["env"]["ENSO_TASK"] for call in enso.calls()] == ["EN-001", "EN-001", "EN-002"]
     assert len({call["session"] for call in enso.calls()}) == 2

@@ -13,6 +13,7 @@ from enso.chat import store as inbox
 from enso.chat.router import workspace_of
 from enso.core.errors import EnsoError
 from enso.core.place import Origin
+from enso.core.times import now
 from enso.memory.capture import capture
 from enso.transports.base import Incoming
 from tests.memory.support import inside
@@ -50,7 +51,7 @@ class World:
         origin = Origin("telegram", chat, "Dana", chat, "dm")
         message = Incoming(origin, "bot", str(self.said), f"shared word{self.said}")
         turn = await env.db.write(inbox.add_turn, message, workspace_of(origin, env.config), "done")
-        await env.db.write(capture, turn.id, turn.workspace, message, "")
+        await env.db.write(capture, turn.id, turn.workspace, message, now(), "")
         self.messages[self.said] = self.bound[chat]
         self.pending.add(self.said)
 

@@ -40,6 +40,13 @@ class Real(Enso):
         config = {"version": 1, "defaults": agent, "providers": {self.provider: {"args": args}}}
         self.home.config.write_text(json.dumps(config))
 
+    def start_anew(self):
+        """A new home's defaults, as the first run writes them, with the scripted model's name."""
+        self.cli("chat", "/help")
+        if self.provider in ("codex", "gemini"):
+            self.configure(defaults={"model": "scripted"})
+        self.disable_bundled_jobs()
+
     def write(self, name, text):
         (self.user_home / name).parent.mkdir(parents=True, exist_ok=True)
         (self.user_home / name).write_text(text)
@@ -56,6 +63,14 @@ class Real(Enso):
         )
         return {}
 
+    def point_copilot(self, url):
+        provider = {"COPILOT_PROVIDER_BASE_URL": f"{url}/v1", "COPILOT_PROVIDER_API_KEY": "dummy"}
+        quiet = {"COPILOT_OFFLINE": "true", "COPILOT_AUTO_UPDATE": "false"}
+        return provider | quiet | {"COPILOT_MODEL": "scripted"}
+
+    def point_gemini(self, url):
+        return {"GEMINI_API_KEY": "dummy", "GOOGLE_GEMINI_BASE_URL": url}
+
     def point_grok(self, url):
         settings = f'model = "scripted"\nbase_url = "{url}/v1"\nenv_key = "DUMMY_KEY"\n'
         settings += 'supports_reasoning_effort = true\napi_backend = "chat_completions"\n'
@@ -67,7 +82,7 @@ class Real(Enso):
     def point_opencode(self, url):
         options = {"baseURL": f"{url}/v1", "apiKey": "dummy"}
         local = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"scripted": {}}}
-        config = {"provider": {"local": local, "anthropic": {"options": options}}}
+        config = {"provider": {"local": local}, "model": MODELS["opencode"]}
         self.write(".config/opencode/opencode.json", json.dumps(config))
         return {"OPENCODE_DISABLE_MODELS_FETCH": "1", "OPENCODE_DISABLE_AUTOUPDATE": "1"}
 

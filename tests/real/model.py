@@ -1,22 +1,25 @@
-"""A scripted model behind the three APIs that the real CLIs call.
+"""A scripted model behind the four APIs that the real CLIs call.
 
 It obeys the last order in the conversation that it has not answered yet:
 
     SAY: text           answer with this
     RUN: command        call the shell tool, then answer "RESULT: " and its output
     TOOL: name {json}   call the tool whose name ends like that, and answer likewise
-    FAIL: status        refuse with this HTTP status
+    FAIL: status words  refuse with this HTTP status, and these words if there are any
+    STEPS: [json]       obey each of these orders in turn; a pair is some text and then an order
 """
 
 import itertools
 import json
 import re
+import threading
+from collections import namedtuple
 
 from tests.support.loopback import Loopback
 
-ORDER = re.compile(r"^(SAY|RUN|TOOL|FAIL): (.*)$", re.MULTILINE)
+ORDER = re.compile(r"^(SAY|RUN|TOOL|FAIL|STEPS): (.*)$", re.MULTILINE)
 SHELLS = {"Bash": "command", "bash": "command", "run_terminal_command": "command"}
-SHELLS["exec_command"] = "cmd"
+SHELLS |= {"exec_command": "cmd", "run_shell_command": "command"}
 
 
 def text_of(content):
@@ -42,43 +45,80 @@ def tool_names(tools):
             yield tool.get("function", tool).get("name", ""), None
 
 
+def as_messages(asked):
+    """A request to Gemini's API, in the shape of the others."""
+    declared = [each for tool in asked.get("tools", ()) for each in tool["functionDeclarations"]]
+    messages = []
+    for item in asked["contents"]:
+        for part in item["parts"]:
+            if "functionResponse" in part:
+                messages.append({"role": "tool", "content": part["functionResponse"]["response"]})
+            else:
+                messages.append({"role": item["role"], "content": part.get("text")})
+    return asked | {"tools": declared, "messages": messages}
+
+
+Failure = namedtuple("Failure", "status words")
+
+
 class Model(Loopback):
     def __init__(self):
         self.requests = []  # Those that offered tools, so not titles or summaries.
         self._ids = itertools.count(1)
+        self._local = threading.local()  # A CLI may ask for a title at the same time.
+
+    @property
+    def preamble(self):
+        """What the model says before its call, in the answer that is being written."""
+        return self._local.preamble
+
+    @preamble.setter
+    def preamble(self, text):
+        self._local.preamble = text
 
     def handle(self, request, body):
-        route = request.path.partition("?")[0].rpartition("/v1/")[2]
-        apis = {"messages": self.anthropic, "responses": self.responses}
-        if not (api := (apis | {"chat/completions": self.completions}).get(route)):
+        route = request.path.partition("?")[0].rpartition("/v1/")[2].rpartition(":")[2]
+        apis = {
+            "messages": self.anthropic,
+            "responses": self.responses,
+            "chat/completions": self.completions,
+            "streamGenerateContent": self.gemini,
+        }
+        if route not in apis:
             return request.reply(404, {})
         asked = json.loads(body)
-        action = self.decide(asked)
-        if isinstance(action, int):
-            return request.reply(action, {"error": {"type": "error", "message": f"HTTP {action}"}})
+        self.preamble = ""
+        action = self.decide(as_messages(asked) if "contents" in asked else asked)
+        if isinstance(action, Failure):
+            error = {"type": "error", "code": action.status, "message": action.words}
+            return request.reply(action.status, {"error": error})
         frames = [
             (f"event: {event['type']}\n" if "type" in event else "") + f"data: {json.dumps(event)}"
-            for event in api(action, f"call_{next(self._ids)}")
+            for event in apis[route](action, f"call_{next(self._ids)}")
         ]
         frames += ["data: [DONE]"] if route == "chat/completions" else []
         return request.reply(200, ("\n\n".join(frames) + "\n\n").encode(), "text/event-stream")
 
     def decide(self, asked):
-        """Text to say, a status to fail with, or a (name, namespace, arguments) call."""
+        """Text to say, a Failure, or a (name, namespace, arguments) call."""
         tools = dict(tool_names(asked.get("tools") or []))
         if len(tools) < 2 and "input" not in asked:
             return "A title"
         self.requests.append(asked)
-        result = None
+        results = []
         for item in reversed(asked.get("messages") or asked["input"]):
             orders = ORDER.findall(text_of(item)) if item.get("role") == "user" else []
             if is_result(item) and not orders:
-                result = text_of(item) if result is None else result
+                results.append(text_of(item))
             elif orders:
                 verb, rest = orders[-1]
-                if result is not None and verb != "SAY":
-                    return f"RESULT: {result}"
-                return self.obey(verb, rest, tools)
+                steps = json.loads(rest) if verb == "STEPS" else [f"{verb}: {rest}"]
+                if len(results) >= len(steps) and verb != "SAY":
+                    return f"RESULT: {results[0]}"
+                step = steps[min(len(results), len(steps) - 1)]
+                if isinstance(step, list):
+                    self.preamble, step = step
+                return self.obey(*step.split(": ", 1), tools)
         return "ok"
 
     def obey(self, verb, rest, tools):
@@ -90,7 +130,10 @@ class Model(Loopback):
             wanted, _, arguments = rest.partition(" ")
             name = next((name for name in tools if name.endswith(wanted)), None)
             return (name, tools[name], json.loads(arguments)) if name else f"NO TOOL {wanted}"
-        return int(rest) if verb == "FAIL" else rest
+        if verb == "FAIL":
+            status, _, words = rest.partition(" ")
+            return Failure(int(status), words or f"HTTP {status}")
+        return rest
 
     def anthropic(self, action, id):
         if isinstance(action, str):
@@ -102,9 +145,11 @@ class Model(Loopback):
         usage = {"input_tokens": 80, "cache_read_input_tokens": 20, "output_tokens": 10}
         message = {"id": id, "type": "message", "role": "assistant", "content": [], "usage": usage}
         yield {"type": "message_start", "message": message | {"model": "claude-opus-4-5"}}
-        yield {"type": "content_block_start", "index": 0, "content_block": block}
-        yield {"type": "content_block_delta", "index": 0, "delta": delta}
-        yield {"type": "content_block_stop", "index": 0}
+        opening = ({"type": "text", "text": ""}, {"type": "text_delta", "text": self.preamble})
+        for index, pair in enumerate([opening, (block, delta)][not self.preamble :]):
+            yield {"type": "content_block_start", "index": index, "content_block": pair[0]}
+            yield {"type": "content_block_delta", "index": index, "delta": pair[1]}
+            yield {"type": "content_block_stop", "index": index}
         yield {"type": "message_delta", "delta": {"stop_reason": stop}, "usage": usage}
         yield {"type": "message_stop"}
 
@@ -117,6 +162,13 @@ class Model(Loopback):
             item |= {"namespace": action[1], "arguments": json.dumps(action[2])}
         usage = {"input_tokens": 100, "output_tokens": 10, "total_tokens": 110}
         usage["input_tokens_details"] = {"cached_tokens": 20}
+        if self.preamble:
+            said = {
+                "role": "assistant",
+                "content": [{"type": "output_text", "text": self.preamble}],
+            }
+            opening = {"type": "message", "id": f"{id}_opening", **said}
+            yield {"type": "response.output_item.done", "item": opening}
         yield {"type": "response.output_item.done", "item": item}
         yield {"type": "response.completed", "response": {"id": id, "usage": usage}}
 
@@ -130,8 +182,19 @@ class Model(Loopback):
         chunk = {"id": id, "object": "chat.completion.chunk", "created": 1, "model": "scripted"}
         usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
         usage["prompt_tokens_details"] = {"cached_tokens": 20}
-        yield chunk | {"choices": [{"index": 0, "delta": {"role": "assistant"} | delta}]}
+        for each in [{"content": self.preamble}, delta][not self.preamble :]:
+            yield chunk | {"choices": [{"index": 0, "delta": {"role": "assistant"} | each}]}
         yield chunk | {
             "choices": [{"index": 0, "delta": {}, "finish_reason": stop}],
             "usage": usage,
         }
+
+    def gemini(self, action, id):
+        parts = [{"text": self.preamble}] if self.preamble else []
+        if isinstance(action, str):
+            parts.append({"text": action})
+        else:
+            parts.append({"functionCall": {"name": action[0], "args": action[2]}})
+        candidate = {"content": {"role": "model", "parts": parts}, "finishReason": "STOP"}
+        usage = {"promptTokenCount": 100, "candidatesTokenCount": 10, "totalTokenCount": 110}
+        yield {"candidates": [candidate], "usageMetadata": usage}

@@ -1,72 +1,14 @@
 """Approvals, warm processes and steering, through each real CLI's live protocol."""
 
 import json
-import queue
-import threading
-from contextlib import suppress
 
 import psutil
 import pytest
 
-from enso.core import client
-from enso.core.errors import EnsoError
-from tests.support.harness import PATIENCE, is_running, until
+from tests.real.person import Person, needing_approval
+from tests.support.harness import is_running, until
 
 pytestmark = pytest.mark.real
-
-
-class Person:
-    """Someone at the terminal of a running service."""
-
-    def __init__(self, real):
-        self.real, self.replies, self.questions = real, queue.Queue(), queue.Queue()
-        self.service = real.serve()
-        threading.Thread(target=self.listen, daemon=True).start()
-        assert self.reply() == "ready"
-
-    def send(self, operation, on_event=None, **args):
-        request = client.request_for(operation, {"workspace": "default", **args}) | {"caller": {}}
-        return client.send(self.real.home.socket, request, on_event)
-
-    def listen(self):
-        with suppress(EnsoError):
-            self.send("chat.listen", self.hear)
-
-    def hear(self, event):
-        if event["kind"] != "note":
-            self.replies.put(event.get("text", "ready"))
-        elif len(event["buttons"]) == 2:
-            self.questions.put(event)
-
-    def say(self, text):
-        self.send("chat.say", text=text)
-
-    def reply(self):
-        return self.replies.get(timeout=PATIENCE * 2)
-
-    def ask(self, text):
-        self.say(text)
-        return self.reply()
-
-    def answer(self, label):
-        until(lambda: self.questions.qsize() or self.replies.qsize())
-        assert self.questions.qsize(), f"nothing was asked: {self.reply()}"
-        question = self.questions.get()
-        data = next(button["data"] for button in question["buttons"] if button["label"] == label)
-        self.send("chat.press", data=data)
-        return question["text"]
-
-    def provider(self):
-        (process,) = psutil.Process(self.service.pid).children()
-        return process.pid
-
-
-def guarded(real, command):
-    """An order to run a command that the CLI's safe mode does not allow by itself."""
-    if real.provider != "codex":
-        return f"RUN: {command}"
-    call = {"cmd": command, "sandbox_permissions": "require_escalated", "justification": "A test"}
-    return f"TOOL: exec_command {json.dumps(call)}"
 
 
 def make_opencode_ask(real):
@@ -82,13 +24,13 @@ def test_one_process_takes_an_allowed_call_a_denied_one_and_those_that_need_no_l
     make_opencode_ask(real)
     person, workspace = Person(real), real.home.workspace("default")
 
-    person.say("The first word is otter.\n" + guarded(real, "perl -e 'mkdir q(yes)'"))
+    person.say("The first word is otter.\n" + needing_approval(real, "perl -e 'mkdir q(yes)'"))
     assert "mkdir q(yes)" in person.answer("Allow")
     assert person.reply().startswith("RESULT:")
     assert (workspace / "yes").exists()
     warm = person.provider()
 
-    person.say(guarded(real, "perl -e 'mkdir q(no)'"))
+    person.say(needing_approval(real, "perl -e 'mkdir q(no)'"))
     assert "mkdir q(no)" in person.answer("Deny")
     assert person.reply()
     assert not (workspace / "no").exists()
@@ -139,14 +81,24 @@ def test_a_lost_session_is_replaced_and_being_signed_out_is_explained(real):
 
 
 @pytest.mark.parametrize("real", ["claude"], indirect=True)
-def test_a_background_commands_second_result_belongs_to_its_turn(real):
+@pytest.mark.parametrize("agent", [{}, {"approvals": True}], ids=["once", "live"])
+def test_a_background_command_holds_nothing_up_and_its_result_follows(real, agent):
     real.use(bypass=True)
-    real.configure(agent={"live_seconds": 300})
-    person = Person(real)
-    call = json.dumps({"command": "sleep 3; touch late", "run_in_background": True})
-    assert person.ask(f"TOOL: Bash {call}").count("RESULT:") == 2
-    assert (real.home.workspace("default") / "late").exists()
-    assert person.ask("SAY: next") == "next"
+    real.configure(agent=agent)
+    person, workspace = Person(real), real.home.workspace("default")
+
+    def in_background(command):
+        return f"TOOL: Bash {json.dumps({'command': command, 'run_in_background': True})}"
+
+    assert "in background" in person.ask(in_background("until [ -e go ]; do sleep 0.1; done"))
+    (workspace / "go").touch()
+    assert person.reply().startswith("RESULT:")
+    assert "in background" in person.ask(in_background("echo $$ > pid; sleep 600"))
+    assert person.ask("SAY: next").endswith("next")
+    pid = int(until((workspace / "pid").read_text))
+    assert is_running(pid) == bool(agent)  # A live process takes the next turn beside it.
+    person.ask("/stop")
+    until(lambda: not is_running(pid))
 
 
 @pytest.mark.parametrize("real", ["codex"], indirect=True)

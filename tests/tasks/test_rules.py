@@ -85,7 +85,9 @@ class Board(RuleBasedStateMachine):
         ready = [task for task in self.tasks if task.stage == stage and not task.claim]
         best = max(ready, key=lambda task: task.priority, default=None)
         self.last_run += 1
-        taken = self.do(Who("job:x", "enso", self.last_run), claims.take, "EN", stage)
+        who = Who("job:x", "enso", self.last_run)
+        tries = (self.do(who, claims.take, task.ref, stage) for task in self.tasks)
+        taken = next(filter(None, tries), None)
         assert (taken and taken.ref) == (best.ref if best and len(self.runs) < 2 else None)
         if taken:
             self.runs[self.last_run] = taken.ref, PROJECT.stage(stage)

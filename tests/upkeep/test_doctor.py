@@ -9,7 +9,7 @@ from enso.wiring import open_env
 from tests.support.bot_api import BotApi
 from tests.support.harness import eventually
 
-MARK = "SELECT value FROM _enso_marks WHERE name = 'told:config'"
+MARK = "SELECT 1 FROM _enso_notices WHERE subject = 'config'"
 
 
 async def problems(enso, level="error", **options):
@@ -102,7 +102,7 @@ async def test_an_invalid_edit_is_reported_once_where_the_owner_talks(enso):
                     await eventually(lambda: len(notices()) == times)  # noqa: B023
                 write_atomic(enso.home.config, valid)
                 env.wakeups.send(Tick())
-                await eventually(lambda: enso.sql(MARK) == [("",)])
+                await eventually(lambda: not enso.sql(MARK))
     assert [place for place, _ in notices()] == ["telegram:42"] * 2
     assert "line 1" in notices()[0][1]
 

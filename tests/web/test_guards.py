@@ -52,7 +52,7 @@ async def test_a_broken_config_is_shown_on_pages_that_still_work(enso, viewer):
     async with viewer() as get:
         for path in LISTS:
             page = (await get(path)).text
-            assert "enso.settings.check" in page and TOKEN not in page
+            assert "enso config check" in page and TOKEN not in page
         assert "Still here" in (await get("/tasks")).text
         assert "Nothing needs you" in (await get("/")).text
         for path in ("/jobs", "/jobs/enso-memory"):

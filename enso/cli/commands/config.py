@@ -30,7 +30,7 @@ def show() -> None:
 def check() -> None:
     """Name every problem in the file, by path.
 
-    Example: enso.settings.check
+    Example: enso config check
     """
     report_findings(call("service.settings.check"), "config.json is valid.")
 
