@@ -36,7 +36,8 @@ async def download(
     redirects: bool = False,
 ) -> bytes:
     """GET over HTTPS, or over HTTP from this machine. No redirect may give up HTTPS."""
-    import httpx  # Slow to import, and a cache often answers first.
+    # httpx is slow to import, and a cache often answers first.
+    from enso.core.network import Unreachable, cause_of, httpx, new_client
 
     async def stay_secure(request: httpx.Request) -> None:
         if secure and request.url.scheme != "https":
@@ -46,10 +47,9 @@ async def download(
     if not secure and not is_loopback(url):
         raise EnsoError(f"{url} is neither an HTTPS address nor on this machine.")
     keep_secret(urlsplit(url).password or "")
-    name, data = shown(url), bytearray()
-    client = httpx.AsyncClient(
-        verify=secure,
-        trust_env=secure,
+    name = shown(url)
+    data = bytearray()
+    client = new_client(
         timeout=httpx.Timeout(SILENCE_SECONDS, connect=CONNECT_SECONDS),
         follow_redirects=redirects and secure,
         event_hooks={"request": [stay_secure]},
@@ -64,12 +64,8 @@ async def download(
                     check_size(name, len(data), limit)
     except trio.TooSlowError:
         raise EnsoError(f"Cannot fetch {name} (it took over {seconds:g} seconds).") from None
+    except Unreachable as error:
+        raise EnsoError(f"Cannot fetch {name}. {error.message}", hint=error.hint) from None
     except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise EnsoError(f"Cannot fetch {name} ({_cause(error)}).") from None
+        raise EnsoError(f"Cannot fetch {name} ({cause_of(error)}).") from None
     return bytes(data)
-
-
-def _cause(error: BaseException) -> str:
-    """httpx leaves a TLS failure's own message several exceptions down."""
-    deeper = error.__cause__ or error.__context__
-    return str(error) or (_cause(deeper) if deeper else type(error).__name__)

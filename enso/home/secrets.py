@@ -9,6 +9,7 @@ from dotenv.parser import parse_stream
 
 from enso.core.errors import EnsoError
 from enso.core.files import read_text
+from enso.core.proxies import PROXY_VARIABLES, secrets_in
 from enso.core.redact import keep_secret
 from enso.home.paths import Home
 
@@ -37,10 +38,16 @@ def read_secrets(home: Home) -> tuple[dict[str, str], list[str]]:
 def export_secrets(home: Home) -> None:
     """Put the secrets in this process's environment. A variable already set wins."""
     values, problems = read_secrets(home)
+    # A proxy's variable has two spellings, and the one that is already set must win over both.
+    proxies_set = {name.lower() for name in os.environ}.intersection(PROXY_VARIABLES)
     for name, value in values.items():
-        os.environ.setdefault(name, value)
+        if name.lower() not in proxies_set:
+            os.environ.setdefault(name, value)
     for name, value in (*values.items(), *os.environ.items()):
-        if _SENSITIVE.search(name) and not os.path.isabs(value):
+        if name.lower() in PROXY_VARIABLES:
+            for secret in secrets_in(value):
+                keep_secret(secret)
+        elif _SENSITIVE.search(name) and not os.path.isabs(value):
             keep_secret(value)
     for problem in problems:
         log.warning("%s", problem)

@@ -1,21 +1,16 @@
 """A platform's HTTP client: one pool, few requests at a time, and no token in any error."""
 
 import ssl
-import sys
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, nullcontext
-from functools import cache, lru_cache
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
+from functools import lru_cache
 from typing import Any
 
 import trio
 
+from enso.core.network import Unreachable, httpx, new_client
 from enso.core.redact import redact
 from enso.transports.base import Rejected, TryLater
-
-# httpx would load its own command line, and rich with it: a third of the service's start-up.
-sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-
-import httpx  # noqa: E402
 
 Response = httpx.Response
 URL = httpx.URL
@@ -28,22 +23,21 @@ CALL_SECONDS = 30.0
 TRANSFER_SECONDS = 120.0  # Of silence, not in all.
 
 
-@cache
-def tls() -> ssl.SSLContext:
-    return httpx.create_ssl_context()
-
-
 class Http:
+    """Makes one platform's requests. A failure of the network is raised as TryLater."""
+
     def __init__(self, platform: str) -> None:
-        self._platform = platform
-        self._clients: dict[bool, httpx.AsyncClient] = {}
+        self.platform = platform
+        self._open_client: httpx.AsyncClient | None = None
         self._calls = trio.Semaphore(CALLS)
         self._transfers = trio.Semaphore(TRANSFERS)
 
     async def post(self, url: str, *, held: float = 0, **request: Any) -> Response:
-        """A call. One that the server may hold for `held` seconds takes no other's turn."""
-        async with nullcontext() if held else self._calls:
+        """Make a call. One that the server may hold for `held` seconds is not counted in CALLS."""
+        if held:
             return await self._post(url, CALL_SECONDS + held, request)
+        async with self._calls:
+            return await self._post(url, CALL_SECONDS, request)
 
     async def upload(self, url: str, **request: Any) -> Response:
         async with self._transfers:
@@ -51,48 +45,55 @@ class Http:
 
     @asynccontextmanager
     async def download(self, url: str, headers: dict[str, str]) -> AsyncIterator[Response]:
-        """Open a GET. Redirects are the caller's to judge."""
-        async with self._transfers:
-            with self._translated():
-                async with self._client(url).stream(
-                    "GET", url, headers=headers, timeout=_timeout(CALL_SECONDS)
-                ) as response:
-                    yield response
+        """Open a GET for a file. A redirect is not followed, as the caller must judge it."""
+        async with self._transfers, self._get(url, headers) as response:
+            yield response
+
+    def upgrade(self, url: str, headers: dict[str, str]) -> AbstractAsyncContextManager[Response]:
+        """Open a GET that asks for another protocol. It counts as neither a call nor a transfer."""
+        return self._get(url, headers)
 
     async def aclose(self) -> None:
-        while self._clients:
-            await self._clients.popitem()[1].aclose()
+        """Close every connection. A later request opens a new one."""
+        client = self._open_client
+        self._open_client = None
+        if client is not None:
+            await client.aclose()
+
+    @asynccontextmanager
+    async def _get(self, url: str, headers: dict[str, str]) -> AsyncIterator[Response]:
+        timeout = _timeout(CALL_SECONDS)
+        with self._translated():
+            request = self._client().stream("GET", url, headers=headers, timeout=timeout)
+            async with request as response:
+                yield response
 
     async def _post(self, url: str, seconds: float, request: dict[str, Any]) -> Response:
         with self._translated():
-            return await self._client(url).post(_parsed(url), timeout=_timeout(seconds), **request)
+            return await self._client().post(_parsed(url), timeout=_timeout(seconds), **request)
 
-    def _client(self, url: str) -> httpx.AsyncClient:
-        # A plain-HTTP server is a local one, which needs neither a proxy nor the CA bundle.
-        secure = not url.startswith("http://")
-        if secure not in self._clients:
-            self._clients[secure] = httpx.AsyncClient(
-                verify=tls() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
-                trust_env=secure,
-                limits=httpx.Limits(max_keepalive_connections=8, keepalive_expiry=30),
-            )
-        return self._clients[secure]
+    def _client(self) -> httpx.AsyncClient:
+        if self._open_client is None:
+            self._open_client = new_client()
+        return self._open_client
 
     @contextmanager
     def _translated(self) -> Iterator[None]:
         try:
             yield
+        except Unreachable as error:
+            raise TryLater(f"{self.platform} cannot be reached. {error}") from None
         except (httpx.InvalidURL, UnicodeError, httpx.LocalProtocolError):
             # Their text would quote the URL or the header, and so the token.
-            raise TryLater(f"{self._platform}'s token or api_url is malformed.") from None
+            raise TryLater(f"{self.platform}'s token or api_url is malformed.") from None
         except (httpx.HTTPError, ssl.SSLError) as error:
             cause = redact(f"{type(error).__name__}: {error}".removesuffix(": "))
-            raise TryLater(f"{self._platform} cannot be reached ({cause}).") from None
+            raise TryLater(f"{self.platform} cannot be reached ({cause}).") from None
 
 
 @lru_cache(maxsize=32)
 def _parsed(url: str) -> httpx.URL:
-    """The same few are called all day, and parsing one is a tenth of a call's work."""
+    """The same few addresses are called all day, and parsing one is a tenth of a call's work."""
     return httpx.URL(url)
 
 
@@ -106,16 +107,21 @@ def answer_of(response: Response) -> dict[str, Any]:
         answer = response.json()
     except ValueError:
         return {}
-    return answer if isinstance(answer, dict) else {}
+    if not isinstance(answer, dict):
+        return {}
+    return answer
 
 
 def retry_after(response: Response) -> float | None:
+    """The seconds that the server asks Enso to wait, if it names a number."""
     text = response.headers.get("retry-after", "")
-    return float(text) if text.replace(".", "", 1).isdecimal() else None
+    if not text.replace(".", "", 1).isdecimal():
+        return None
+    return float(text)
 
 
 def check_status(response: Response) -> None:
-    """For file transfers, which have no answer but their status."""
+    """Raise TryLater or Rejected for a failed file transfer, whose only answer is its status."""
     reason = f"The server answered with HTTP {response.status_code}."
     if response.status_code == 429 or response.is_server_error:
         raise TryLater(reason, retry_after(response))

@@ -5,22 +5,18 @@ import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
+from typing import cast
 
 import trio
-from attrs import define
-from trio_websocket import (
-    ConnectionClosed,
-    HandshakeError,
-    WebSocketConnection,
-    connect_websocket_url,
-)
+from attrs import Factory, define
+from trio_websocket import ConnectionClosed, WebSocketConnection
 
 from enso.core.errors import EnsoError
 from enso.transports.base import TryLater
-from enso.transports.http import tls
 from enso.transports.pace import Backoff
 from enso.transports.remote import Remote
 from enso.transports.slack.api import Api, BadToken, Json
+from enso.transports.websocket import open_websocket
 
 Ack = Callable[[], Awaitable[None]]
 
@@ -36,16 +32,18 @@ log = logging.getLogger(__name__)
 
 @define
 class Link:
-    """One socket."""
+    """The state of one socket."""
 
-    replace: trio.Event
-    scope: trio.CancelScope
-    ready: bool = False
+    replace: trio.Event = Factory(trio.Event)  # Set when the next socket should be opened.
+    scope: trio.CancelScope = Factory(trio.CancelScope)  # Cancelling it closes this socket.
+    ready: bool = False  # Slack has said hello.
     failure: EnsoError | None = None
 
 
 @define
 class Sockets:
+    """Keeps a socket to Slack open, and hands each envelope to `on_envelope`."""
+
     transport: Remote
     api: Api
     on_envelope: Callable[[Json, Ack], None]
@@ -53,60 +51,49 @@ class Sockets:
     _open: int = 0
 
     async def run(self) -> None:
+        """Open one socket after another until cancelled, which closes those that are open."""
         backoff = Backoff()
         async with trio.open_nursery() as nursery:
             while True:
-                link, began = Link(trio.Event(), trio.CancelScope()), trio.current_time()
+                link = Link()
+                began = trio.current_time()
                 nursery.start_soon(self._hold, link)
                 await link.replace.wait()
                 if link.ready and trio.current_time() - began > STEADY_SECONDS:
                     backoff.reset()
                 elif isinstance(link.failure, BadToken):
                     await trio.sleep(BAD_TOKEN_SECONDS)
-                else:
-                    pause = backoff.after(link.failure or TryLater("It closed at once."))
-                    # A socket that Slack is retiring has only seconds left.
-                    await trio.sleep(pause if link.failure else pause / 8)
+                elif link.failure:
+                    await trio.sleep(backoff.after(link.failure))
+                else:  # A socket that Slack is retiring has only seconds left.
+                    await trio.sleep(backoff.after(TryLater("It closed at once.")) / 8)
 
     async def _hold(self, link: Link) -> None:
-        link.failure = None
-        async with trio.open_nursery() as nursery:
-            try:
-                await self._converse(link, nursery)
-            except EnsoError as error:
-                link.failure = error
-            except (
-                HandshakeError,
-                ConnectionClosed,
-                OSError,
-                ValueError,
-                trio.BrokenResourceError,
-            ) as error:
-                # Only the kind: the text of some would quote the URL and its ticket.
-                link.failure = TryLater(f"Slack's socket failed ({type(error).__name__}).")
-            nursery.cancel_scope.cancel()
-        self._open -= link.ready
+        """Run one socket from its opening to its end, and record why it ended."""
+        try:
+            async with trio.open_nursery() as nursery:
+                await self._listen(link, nursery)
+                nursery.cancel_scope.cancel()
+        except* EnsoError as errors:
+            link.failure = cast(EnsoError, errors.exceptions[0])
+        except* (ConnectionClosed, OSError, ValueError) as errors:
+            # Only the kind is given, as the text of some would quote the URL and its ticket.
+            kind = type(errors.exceptions[0]).__name__
+            link.failure = TryLater(f"Slack's socket failed ({kind}).")
+        if link.ready:
+            self._open -= 1
         if not self._open:
             self.transport.lost(link.failure or TryLater("Slack's socket went silent."))
         link.replace.set()
 
-    async def _converse(self, link: Link, nursery: trio.Nursery) -> None:
+    async def _listen(self, link: Link, nursery: trio.Nursery) -> None:
         url = (await self.api.call("apps.connections.open"))["url"]
-        socket = None
         link.scope.relative_deadline = OPEN_SECONDS
-        try:
-            with link.scope:
-                context = tls() if url.startswith("wss:") else None
-                socket = await connect_websocket_url(
-                    nursery, url, context, max_message_size=MAX_ENVELOPE
-                )
+        with link.scope:
+            async with open_websocket(nursery, self.api.http, url, MAX_ENVELOPE) as socket:
                 nursery.start_soon(self._ping, socket, link)
                 while True:
                     self._read(await socket.get_message(), socket, link)
-        finally:
-            if socket:  # Bounded, as Slack leaves the connection open after the closing handshake.
-                with trio.move_on_after(0.5, shield=True):
-                    await socket.aclose()
 
     def _read(self, frame: str | bytes, socket: WebSocketConnection, link: Link) -> None:
         try:
@@ -118,7 +105,8 @@ class Sockets:
                 if not self._open:
                     self.on_gap()
                 self._open += 1
-                link.ready, link.scope.deadline = True, float("inf")
+                link.ready = True
+                link.scope.deadline = float("inf")
             case {"type": "disconnect"}:
                 log.info("Slack is replacing its socket (%s)", envelope.get("reason"))
                 link.scope.deadline = trio.current_time() + LINGER_SECONDS
@@ -135,7 +123,8 @@ class Sockets:
                 with trio.move_on_after(PONG_SECONDS) as waiting:
                     await socket.ping()
                 if waiting.cancelled_caught:
-                    return link.scope.cancel()
+                    link.scope.cancel()
+                    return
                 self.transport.heard("connected")
 
 
