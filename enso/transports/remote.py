@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import trio
@@ -16,6 +17,7 @@ from enso.core.times import now
 from enso.transports.base import Button, Health, Rejected, Transport, TryLater
 from enso.transports.http import Http
 from enso.transports.pace import Pace
+from enso.transports.pace_file import load_recovery, save_recovery
 
 CHAT_RATE = 1.0  # Messages a second in one chat, on both platforms.
 CHAT_BURST = 5
@@ -33,12 +35,15 @@ class Bot:
 
 
 class Remote(Transport):
+    """A chat platform that is reached over the network and limits how fast Enso may write."""
+
     def __init__(self, note_pace: Pace) -> None:
         super().__init__()
         self.http = Http(self.name.title())
         self.paces: defaultdict[str, Pace] = defaultdict(lambda: Pace(CHAT_RATE, CHAT_BURST))
         self._note_pace = note_pace
-        self._litter: defaultdict[Place, list[str]] = defaultdict(list)
+        self._pace_file: Path | None = None
+        self._undeleted_notes: defaultdict[Place, list[str]] = defaultdict(list)
 
     @abstractmethod
     async def verify(self) -> Bot:
@@ -47,21 +52,31 @@ class Remote(Transport):
     async def aclose(self) -> None:
         await self.http.aclose()
 
+    def keep_paces_in(self, path: Path) -> None:
+        """Go on from the paces in this file and save them there, as they outlast a process."""
+        self._pace_file = path
+        for channel, seconds in load_recovery(path).items():
+            self.paces[channel].resume(seconds)
+
     def heard(self, detail: str) -> None:
+        """Record that the receiver has just heard from the platform."""
         if not self.health.receiving:
             log.info("%s is receiving", self.name.title())
         self.health = Health(True, detail, now())
 
     def lost(self, error: Exception) -> None:
+        """Record why the receiver is cut off. The same reason is logged only once."""
         if str(error) != self.health.detail:
             log.warning("%s is not receiving: %s", self.name.title(), error)
         self.health = Health(False, str(error), self.health.last_heard)
 
     def reserve(self, place: Place) -> float:
-        return self.paces[place.channel].reserve()
+        wait = self.paces[place.channel].reserve()
+        self._save_paces(place)
+        return wait
 
     async def send(self, place: Place, part: Any, key: str = "") -> str:
-        for note in self._litter.pop(place, ()):
+        for note in self._undeleted_notes.pop(place, ()):
             with trio.move_on_after(3), suppress(EnsoError):
                 await self._delete(place, note)
         with self._heeding(place):
@@ -74,10 +89,13 @@ class Remote(Transport):
         pace = self.paces[place.channel]
         if not is_question(buttons):
             pace.give_way()
+            self._save_paces(place)
         elif pace.held:
             raise TryLater(f"{self.name.title()} asked for a pause.", pace.held)
         else:  # A question stands in line, rather than starve behind replies.
-            await trio.sleep(pace.reserve(spend_owed=False))
+            wait = pace.reserve(spend_owed=False)
+            self._save_paces(place)
+            await trio.sleep(wait)
         with self._heeding(place):
             return await self._post(place, text, buttons)
 
@@ -86,18 +104,29 @@ class Remote(Transport):
     ) -> None:
         self.paces[place.channel].give_way()
         self._note_pace.give_way()
+        self._save_paces(place)
         await self._edit(place, note, text, buttons)
 
     async def delete_note(self, place: Place, note: str) -> None:
         """A note that cannot be deleted now goes just before the next message there."""
         if not self.paces[place.channel].held:
             with suppress(TryLater):
-                return await self._delete(place, note)
-        self._litter[place].append(note)
-        return None
+                await self._delete(place, note)
+                return
+        self._undeleted_notes[place].append(note)
+
+    def _save_paces(self, place: Place) -> None:
+        """Save the paces after a call to this place is booked, and before it is made."""
+        # One message alone stops counting in about the time that a restart takes. So an ordinary
+        # reply writes nothing.
+        one_message = 1 / CHAT_RATE
+        if self._pace_file and self.paces[place.channel].recovery_seconds > one_message:
+            recovery = {channel: pace.recovery_seconds for channel, pace in self.paces.items()}
+            save_recovery(self._pace_file, recovery)
 
     @contextmanager
     def _heeding(self, place: Place) -> Iterator[None]:
+        """If the platform answers a call in the block by asking for a pause, hold the chat."""
         try:
             yield
         except TryLater as error:
@@ -120,7 +149,7 @@ class Remote(Transport):
 
 
 def is_question(buttons: Sequence[Button]) -> bool:
-    """A note that offers a choice. One button alone is only a status note's Stop."""
+    """Whether a note offers a choice. One button alone is only a status note's Stop."""
     return len(buttons) > 1
 
 

@@ -175,7 +175,9 @@ def check(enso, storm, kills):
     faults = {name: times for name, times in storm.faults.items() if not isinstance(name, tuple)}
     print(f"\n{sum(map(len, storm.said.values()))} messages, {kills} kills, {faults}")
     print(f"{len(interrupted)} reported as interrupted, {repeats} Telegram parts repeated")
-    print(f"{storm.bot.throttled + storm.slack.throttled} sends were over a chat's rate")
+    over_rate = storm.bot.throttled + storm.slack.throttled
+    print(f"{over_rate} sends were over a chat's rate")
+    assert over_rate == 0
 
 
 def gist(text):
@@ -199,6 +201,8 @@ def test_no_message_is_lost_in_a_small_storm(enso):
 
 @pytest.mark.soak
 def test_no_message_is_lost_in_a_long_storm(enso):
-    """ENSO_SOAK_MESSAGES and ENSO_SOAK_SEED vary it; ENSO_SOAK_LIVE=1 keeps providers alive."""
+    """The ENSO_SOAK_ variables that vary it are described in docs/delivery.md."""
+    seed = int(OPTIONS.get("ENSO_SOAK_SEED", 1))
     messages = int(OPTIONS.get("ENSO_SOAK_MESSAGES", 2000))
-    run_storm(enso, int(OPTIONS.get("ENSO_SOAK_SEED", 1)), messages, messages // 20, people=6)
+    people = int(OPTIONS.get("ENSO_SOAK_PEOPLE", 6))
+    run_storm(enso, seed, messages, kills=messages // 20, people=people)
