@@ -11,6 +11,7 @@ from attrs import frozen
 
 # What follows the asterisks of a file pattern (**/*.py, **/build/**) or a mask (***-**-1234).
 _PATTERN_OR_MASK = re.compile(r"/\*(?!\*)|/[^\s*]*/\*|[-.:_]+\*")
+_AFTER_A_NAME = re.compile(r"(?<=\w_)")  # As in __len__*2.
 _FILE_EXTENSION = re.compile(r"\.[A-Za-z0-9]")
 _ENDS_A_PHRASE = ",;)]}，。、；：！？）」』】"
 _STARTS_A_PHRASE = "([{\"'*_~"
@@ -41,6 +42,8 @@ class Marks:
         if not self._can_be_emphasis() or self.after.isspace() or self.after in _ENDS_A_PHRASE:
             return False
         if _PATTERN_OR_MASK.match(self.source, self.end):
+            return False
+        if _AFTER_A_NAME.match(self.source, self.start):
             return False
         if self._is_often_text():
             return _is_word_boundary(self.before) and self.after not in "./"

@@ -25,8 +25,9 @@ def split(blocks: list[Block], cost: Cost) -> list[list[Block]]:
     messages: list[list[Block]] = []
     room = 0.0
     for block in blocks:
-        for piece, share in _pieces(block, cost, room):
-            if share > room:
+        for index, (piece, share) in enumerate(_pieces(block, cost, room)):
+            # Two pieces of one block in one message would be drawn with a gap between them.
+            if index > 0 or share > room:
                 messages.append([])
                 room = WHOLE_MESSAGE
             messages[-1].append(piece)
@@ -84,16 +85,24 @@ class _Cutter:
 
     def cut(self, start: int, room: float) -> int:
         """Where to end the piece that begins at `start`, so that it costs no more than `room`."""
-        limit = min(start + WINDOW, len(self.text))
+        limit = self._first_guess(start, room)
         while True:
             end = self._best_end(start, limit)
             share = self._cost(self.piece(start, end))
             if share <= room or end == start + 1 or self._is_one_link(start, end):
                 return end
-            # Cost is nearly proportional to length, so few guesses are needed. Each is shorter
-            # by at least a hundredth, which bounds their number where it is not.
-            scale = min(room / share, 0.99)
+            # Cost is usually proportional to length, so few guesses are needed. Where it is not,
+            # the bounds keep the guesses few and the message at least half full.
+            scale = min(max(room / share, 0.5), 0.99)
             limit = start + max(int((end - start) * scale), 1)
+
+    def _first_guess(self, start: int, room: float) -> int:
+        """A position that the piece cannot pass, found without drawing far beyond it."""
+        for length in (WINDOW // 16, WINDOW // 4):
+            limit = min(start + length, len(self.text))
+            if self._cost(self.piece(start, limit)) > room:
+                return limit
+        return min(start + WINDOW, len(self.text))
 
     def _best_end(self, start: int, limit: int) -> int:
         """The best place up to `limit` to end at: a line, a word, or a whole character."""

@@ -7,6 +7,7 @@ two times: 4 is linear, and 16 is quadratic.
 """
 
 import argparse
+import gc
 import time
 import tracemalloc
 
@@ -14,6 +15,7 @@ from tests.support.reply_shapes import RENDERERS, SHAPES
 
 
 def cpu_seconds(render, markdown):
+    gc.collect()  # Or one run would pay for the garbage of the run before it.
     began = time.process_time()
     messages = render(markdown)
     return time.process_time() - began, messages

@@ -26,6 +26,7 @@ NOT_MARKUP = [
     "(a+b)*(c+d)*(e+f)",
     "(a+b)**2 - (a-b)**2",
     "长*宽*高",
+    "__len__*5**x",
     "~5 min or ~10 min",
     # Names and code.
     "pkg/__init__.py",
@@ -158,6 +159,7 @@ def test_markup_goes_and_nothing_else_does(markdown, shown, styles):
         ("用`ls`看", "用ls看", "用`ls`看"),
         ("``a`b``", "a`b", "`` a`b ``"),
         (">= 5", "&gt;= 5", "&gt;= 5"),
+        ("7. 2*3*4\n1. b\n1. c", "7. 2*3*4\n1. b\n1. c", "7. 2\\*3\\*4\n\n1\\. b\n\n1. c"),
         ("````\n```\n````", "```\n``\u200b`\n```", "````\n```\n````"),
         ("a_b_c, ~5 or ~10 and *one*", "a_b_c, ~5 or ~10 and _one_", ""),
     ],

@@ -114,6 +114,13 @@ def test_no_flag_is_cut_wherever_the_row_of_them_begins(render, wrapper):
         assert flags == ["🇩🇪", "🇫🇷"] * 700
 
 
+def test_a_paragraph_that_is_dense_only_in_places_gains_no_line_breaks():
+    markdown = ("word " * 400 + "*a* " * 1000) * 2
+    texts = [part.text for part in for_telegram(markdown)]
+    assert "".join(texts) == markdown.replace("*", "").strip()
+    assert len(texts[0]) > 1000
+
+
 def test_a_text_of_exactly_the_limit_is_one_message():
     assert [len(for_telegram("x" * size)) for size in (4096, 4097)] == [1, 2]
 

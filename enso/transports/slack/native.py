@@ -17,23 +17,26 @@ _MARKS = (("bold", "**"), ("italic", "*"), ("strike", "~~"))
 _EDGE = r"[^\s:.,!?()\"\u2018-\u201f\u3000-\u303f\uff01-\uff20]"
 _INSIDE_PUNCTUATION = re.compile(rf"{_EDGE}(.*{_EDGE})?")
 _SYNTAX = re.compile(r"[\\`*\[\]~|]|(?<![^\W_])_|_(?![^\W_])|!\Z|#\Z")
-_LINE_SYNTAX = re.compile(r"^([ \t]*+)([#+=:-])|^([ \t]*+\d++)([.)])(?!\S)", re.MULTILINE)
+_LINE_SYNTAX = re.compile(r"^([^\S\n]*+)([#+=:-])|^([^\S\n]*+\d++)([.)])(?!\S)", re.MULTILINE)
 _EVERYONE = re.compile(r"(?<![^\W_])@(?=(channel|here|everyone)(?![^\W_]))")
 
 
 def draw_message(blocks: Sequence[Block]) -> str:
     drawn = []
     lists = _OpenLists()
-    previous = None
+    was_quoted = False
     for block in blocks:
-        if previous and previous.quoted != block.quoted:
+        if block.quoted != was_quoted:
             lists.close()
-            drawn.append("\n\n")  # Markdown would carry a quote on into the next line.
-        elif previous:
+        was_in_list = lists.is_open
+        lead = lists.lead_for(block)
+        if was_in_list and lists.is_open:
             drawn.append(block.gap)
-        drawn.append(_draw(block, lists.lead_for(block)))
-        previous = block
-    return "".join(drawn)
+        else:
+            drawn.append("\n\n")  # Markdown would carry a paragraph on into the next line.
+        drawn.append(_draw(block, lead))
+        was_quoted = block.quoted
+    return "".join(drawn).lstrip("\n")
 
 
 def longest_size(block: Block) -> int:
@@ -49,6 +52,10 @@ class _OpenLists:
 
     def __init__(self) -> None:
         self._markers: list[str] = []  # The latest of each list, from the outermost.
+
+    @property
+    def is_open(self) -> bool:
+        return bool(self._markers)
 
     def close(self) -> None:
         self._markers.clear()
