@@ -91,7 +91,8 @@ class _Restarting(Node):
                     raise error from None  # Whoever awaits the start learns why it failed.
                 log.error("%s crashed", self.name, exc_info=group)
                 self.last_error = f"{type(error).__name__}: {error}"
-                if (pause := self._budget.spend()) is None:
+                pause = self._budget.spend()
+                if pause is None:
                     raise GaveUp(f"{self.name} keeps crashing ({self.last_error})") from error
             self.state = "restarting"
             self.restarts += 1
@@ -112,7 +113,9 @@ class _Restarting(Node):
 
 
 def _first(error: Exception) -> Exception:
-    return _first(error.exceptions[0]) if isinstance(error, ExceptionGroup) else error
+    if isinstance(error, ExceptionGroup):
+        return _first(error.exceptions[0])
+    return error
 
 
 class Child(_Restarting, Generic[M]):
@@ -148,7 +151,8 @@ class Child(_Restarting, Generic[M]):
     async def _live(self) -> None:
         try:
             async with AsyncExitStack() as resources, trio.open_nursery() as nursery:
-                actor, ctx = self._factory(), Context(self.ref, nursery, resources)
+                actor = self._factory()
+                ctx = Context(self.ref, nursery, resources)
                 self._ctx = ctx
                 await actor.start(ctx)
                 self._ready()

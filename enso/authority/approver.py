@@ -107,7 +107,9 @@ class GrantsThenPerson:
 
     def _questions(self) -> Questions | None:
         questions = self.env.part(Questions)
-        return questions if questions and questions.can_reach(self.asker.to.place) else None
+        if questions and questions.can_reach(self.asker.to.place):
+            return questions
+        return None
 
     async def _ask(self, headline: str, shown: str, always: list[Rule] | None) -> Answer | Reason:
         questions = self._questions()

@@ -26,7 +26,9 @@ class Grant:
 
     @property
     def label(self) -> str:
-        return f"{self.rule} (exactly)" if self.exact else self.rule
+        if self.exact:
+            return f"{self.rule} (exactly)"
+        return self.rule
 
 
 @frozen

@@ -69,7 +69,9 @@ class OpenQuestion:
     def verdict(self) -> str:
         if self.answer == "always":
             return "Allowed, now and from now on."
-        return "Allowed." if self.answer == "allow" else "Denied."
+        if self.answer == "allow":
+            return "Allowed."
+        return "Denied."
 
 
 class Questions:

@@ -64,11 +64,15 @@ class Rule:
         )
 
     def __str__(self) -> str:
-        return f"{self.kind}:{self.value}" if self.value else self.kind
+        if self.value:
+            return f"{self.kind}:{self.value}"
+        return self.kind
 
     @property
     def label(self) -> str:
-        return f"{self} (exactly)" if self.exact else str(self)
+        if self.exact:
+            return f"{self} (exactly)"
+        return str(self)
 
 
 def _is_one_command(text: str) -> bool:
@@ -116,7 +120,9 @@ def missing_rules(call: ToolCall, rules: Sequence[Rule], where: Surroundings) ->
         case "read" | "write" if call.paths:
             return _missing_for_paths(call.kind, call.paths, rules, where)
         case "web":
-            return [] if Rule("web") in rules else [Rule("web")]
+            if Rule("web") in rules:
+                return []
+            return [Rule("web")]
         case "other":
             return [Rule("tool", call.tool)]
     return None
@@ -172,7 +178,9 @@ def _directories(script: Script, start: Path, where: Surroundings) -> list[Path]
         for before in list(directories):
             written = before / change.words[1]
             directories += [written, Path(os.path.normpath(written))]
-    return directories if all(is_inside(each, where.folders) for each in directories) else None
+    if all(is_inside(each, where.folders) for each in directories):
+        return directories
+    return None
 
 
 def _redirects_stay_inside(script: Script, directories: list[Path], where: Surroundings) -> bool:

@@ -60,7 +60,9 @@ def parse(command: str, variables: Mapping[str, str]) -> Script | None:
         reader.read_program(root)
     except (_NotUnderstood, RecursionError, ValueError):
         return None
-    return reader.script if reader.script.commands else None
+    if reader.script.commands:
+        return reader.script
+    return None
 
 
 @cache
@@ -202,7 +204,9 @@ def _is_plain_heredoc(text: str) -> bool:
     found = re.fullmatch(r"""<< ?(['"]?)(\w+)\1 *\n(.*\n)?\2""", text, re.DOTALL)
     if not found:
         return False
-    quote, delimiter, body = found[1], found[2], found[3] or ""
+    quote = found[1]
+    delimiter = found[2]
+    body = found[3] or ""
     if delimiter in body.split("\n"):
         return False
     return bool(quote) or not re.search(r"[$`\\]", body)

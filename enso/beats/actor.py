@@ -45,7 +45,9 @@ class BeatActor(Worker[Beat, Never]):
             await env.db.write(verdicts.expire, beat.ref, instant)
             return None
         if has_come(beat.due_at, instant):
-            return None if await background_held(env) else beat
+            if await background_held(env):
+                return None
+            return beat
         next_look = earliest(beat.due_at, beat.expires_at)
         if next_look and next_look - instant <= LOOKAHEAD:
             self.wake_after((next_look - instant).total_seconds())

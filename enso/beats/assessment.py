@@ -1,11 +1,10 @@
 """One look at a beat: its gate and, if that gives cause, its agent."""
 
 import logging
-from zoneinfo import ZoneInfo
 
 from enso.beats import prompt, verdicts
 from enso.beats.model import Beat
-from enso.beats.verdicts import Answer, Briefing
+from enso.beats.verdicts import Briefing, GateAnswer
 from enso.core.text import one_line
 from enso.core.times import now
 from enso.operations import Env
@@ -37,20 +36,25 @@ async def run_gate(env: Env, beat: Beat) -> ScriptResult:
     return await run_script(env.home.heartbeat / beat.ref, beat.gate, environ, beat.gate_timeout)
 
 
-def answer_of(gate: ScriptResult) -> Answer:
+def answer_of(gate: ScriptResult) -> GateAnswer:
     if gate.exit_code == 1:
-        crash = f"The gate exited 1 with a Python traceback: {gate.crash}" if gate.crash else ""
-        return Answer("quiet", crash=crash)
+        if gate.crash:
+            crash = f"The gate exited 1 with a Python traceback: {gate.crash}"
+        else:
+            crash = ""
+        return GateAnswer("quiet", crash=crash)
     if gate.exit_code != 0:
-        return Answer("failed", gate.complaint("gate"))
+        return GateAnswer("failed", gate.complaint("gate"))
     if len(gate.stdout) > MAX_KEPT:  # Cutting it would let a checkpoint pass over unseen news.
-        return Answer("failed", f"The gate printed more than the limit of {MAX_KEPT:,} characters.")
-    return Answer("ready", gate.stdout.strip())
+        return GateAnswer(
+            "failed", f"The gate printed more than the limit of {MAX_KEPT:,} characters."
+        )
+    return GateAnswer("ready", gate.stdout.strip())
 
 
 async def _consult(env: Env, briefing: Briefing) -> Outcome:
     beat = briefing.beat
-    zone = ZoneInfo(beat.timezone) if beat.timezone else env.config.zone
+    zone = env.config.zone_for(beat.timezone)
     variables = _variables(beat) | {"ENSO_BEAT_RUN_ID": str(briefing.run.id)}
     text = prompt.assemble(briefing, now(), zone)
     turn = Turn(beat.agent, beat.workspace, text, beat.timeout, variables)

@@ -33,5 +33,8 @@ def beat_changes(
         reasons.append("Its gate is switched on." if after.gate else "Its gate is taken away.")
     if not reasons:
         return []
-    head = f"Change {before.ref}: {after.title}" if before else f"Create a beat: {after.title}"
+    if before:
+        head = f"Change {before.ref}: {after.title}"
+    else:
+        head = f"Create a beat: {after.title}"
     return [Change("\n".join([head, *reasons, f"Its instructions:\n{after.instructions}"]))]

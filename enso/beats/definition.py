@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from datetime import datetime, tzinfo
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from attrs import evolve, field, fields_dict, frozen
 
@@ -68,15 +67,20 @@ converter.register_structure_hook(
 
 
 def drafted(given: Definition, home: Home, config: Config, now: datetime) -> Beat:
-    """The beat, yet to be stored, of a definition whose workspace and destination are filled in."""
+    """Check a definition and return its beat, which is not stored yet.
+
+    The definition's workspace and destination must be filled in.
+    """
     assert given.workspace and given.notify
     check_size("The beat's text", sum(len(str(getattr(given, key)).encode()) for key in _TEXTS))
     agent = given.agent or config.agent_for(given.workspace)
-    if found := [*_problems(given, home, config), *saved_agent_problems(agent, config)]:
+    found = [*_problems(given, home, config), *saved_agent_problems(agent, config)]
+    if found:
         raise Invalid(WHAT, found)
-    zone = ZoneInfo(given.timezone) if given.timezone else config.zone
+    zone = config.zone_for(given.timezone)
     instants = _instants(given, zone)
-    allowed, gated = given.allowed_actions, bool(given.gate or given.gate_script)
+    allowed = given.allowed_actions
+    gated = bool(given.gate or given.gate_script)
     beat = Beat(
         id=0,
         ref="",
@@ -120,7 +124,9 @@ def patched(beat: Beat, changes: dict[str, Any]) -> Definition:
 def _plain(value: object) -> object:
     if isinstance(value, datetime):
         return value.isoformat()
-    return str(value) if isinstance(value, Place) else converter.unstructure(value)
+    if isinstance(value, Place):
+        return str(value)
+    return converter.unstructure(value)
 
 
 def saved_agent_problems(agent: Agent, config: Config) -> Iterator[str]:
@@ -160,10 +166,12 @@ def _problems(given: Definition, home: Home, config: Config) -> Iterator[str]:
 
 
 def _instants(given: Definition, zone: tzinfo) -> dict[str, Any]:
-    instants, found = {}, []
+    instants = {}
+    found = []
     for key in _INSTANTS:
         try:
-            if text := getattr(given, key):
+            text = getattr(given, key)
+            if text:
                 instants[key] = moment(text, zone)
         except EnsoError as error:
             found.append(f"{key}: {error}")

@@ -41,7 +41,7 @@ def update(
     redraft: Callable[[], Beat],
     if_revision: int | None,
 ) -> Beat:
-    beat = _steered(db, ref, caller, "changed")
+    beat = _open_for_change(db, ref, caller, "changed")
     if if_revision not in (None, beat.revision):
         raise EnsoError(
             f"{beat.ref} is at revision {beat.revision}, not {if_revision}.",
@@ -60,7 +60,7 @@ def update(
 
 
 def pause(db: apsw.Connection, ref: str, caller: Caller, message: str) -> Beat:
-    beat = _steered(db, ref, caller, "paused")
+    beat = _open_for_change(db, ref, caller, "paused")
     if beat.state != "paused":
         store.add_event(db, beat.id, "paused", caller.name, message)
     return store.save(db, evolve(beat, state="paused"))
@@ -83,7 +83,7 @@ def resume(db: apsw.Connection, ref: str, caller: Caller, message: str, root: Pa
 
 
 def close(db: apsw.Connection, ref: str, caller: Caller, state: State, message: str) -> Beat:
-    beat = _steered(db, ref, caller, state)
+    beat = _open_for_change(db, ref, caller, state)
     store.settle(db, beat.id)
     return end(db, evolve(beat, problem=""), state, caller.name, message)
 
@@ -103,7 +103,7 @@ def wait(
     checkpoint: str | None,
 ) -> Beat:
     """Settle the pending evidence, and carry on."""
-    beat = _steered(db, ref, caller, "kept waiting")
+    beat = _open_for_change(db, ref, caller, "kept waiting")
     store.settle(db, beat.id)
     store.add_event(db, beat.id, "waiting", caller.name, message)
     beat = evolve(
@@ -133,7 +133,8 @@ def begin_action(db: apsw.Connection, ref: str, caller: Caller, key: str, messag
     if not re.fullmatch(r"\S(.{0,198}\S)?", key):
         raise EnsoError("An action's key is one line of up to 200 characters, like email-shop.")
     beat = _own(db, ref, caller)
-    if (earlier := store.action(db, beat.id, key)) and earlier.status == "succeeded":
+    earlier = store.action(db, beat.id, key)
+    if earlier and earlier.status == "succeeded":
         raise EnsoError(f"The action {key} of {beat.ref} already succeeded.", hint="Do not repeat.")
     if earlier and earlier.status != "failed":
         raise EnsoError(
@@ -152,7 +153,8 @@ def end_action(
 ) -> Action:
     beat = store.find(db, ref)  # What happened is worth recording, even from a superseded run.
     _check_beat(beat, caller)
-    if (earlier := store.action(db, beat.id, key)) is None:
+    earlier = store.action(db, beat.id, key)
+    if earlier is None:
         raise EnsoError(
             f"{beat.ref} has no action {key}.",
             hint=f"Record one before trying it: enso heartbeat action {beat.ref} {key}",
@@ -170,8 +172,8 @@ def record_sent(db: apsw.Connection, ref: str, caller: Caller, key: str) -> None
     end_action(db, ref, caller, key, "succeeded", "")
 
 
-def doubt_actions(db: apsw.Connection, beat: Beat) -> None:
-    """An action whose run ended without its result may or may not have happened."""
+def mark_actions_uncertain(db: apsw.Connection, beat: Beat) -> None:
+    """Mark pending actions as uncertain, since their run has ended without their result."""
     for action in store.actions(db, beat.id):
         if action.status == "pending":
             _record(db, beat, "enso", action.key, "uncertain", "Its run ended without a result.")
@@ -184,8 +186,8 @@ def _record(
     return store.set_action(db, beat.id, key, status, message)
 
 
-def _steered(db: apsw.Connection, ref: str, caller: Caller, verb: str) -> Beat:
-    """An open beat about to be changed. If that is from outside, its run is now out of date."""
+def _open_for_change(db: apsw.Connection, ref: str, caller: Caller, verb: str) -> Beat:
+    """Return an open beat that is about to change. A change from outside supersedes its run."""
     beat = _open(db, ref, caller, verb)
     if not caller.get("BEAT_RUN_ID"):
         store.supersede(db, beat.id)
@@ -205,7 +207,8 @@ def _open(db: apsw.Connection, ref: str, caller: Caller, verb: str) -> Beat:
 def _own(db: apsw.Connection, ref: str, caller: Caller) -> Beat:
     beat = store.find(db, ref)
     _check_beat(beat, caller)
-    if run_id := caller.get("BEAT_RUN_ID"):
+    run_id = caller.get("BEAT_RUN_ID")
+    if run_id:
         run = store.current_run(db, beat.id)
         if run is None or str(run.id) != run_id or run.superseded:
             raise EnsoError(f"This run no longer speaks for {beat.ref}.", hint="Stop here.")
@@ -213,5 +216,6 @@ def _own(db: apsw.Connection, ref: str, caller: Caller) -> Beat:
 
 
 def _check_beat(beat: Beat, caller: Caller) -> None:
-    if (own := caller.get("BEAT")) and own != beat.ref:
+    own = caller.get("BEAT")
+    if own and own != beat.ref:
         raise EnsoError(f"This is a run of {own}, so it cannot act on {beat.ref}.")

@@ -66,14 +66,18 @@ class Beat:
     @property
     def due_at(self) -> datetime | None:
         """When it is next assessed."""
-        return earliest(self.next_at, self.followup_at) if self.state == "active" else None
+        if self.state == "active":
+            return earliest(self.next_at, self.followup_at)
+        return None
 
     def has_expired(self, now: datetime) -> bool:
         return not self.closed_at and has_come(self.expires_at, now)
 
     def slot_after(self, instant: datetime) -> datetime | None:
         zone = ZoneInfo(self.timezone) if self.timezone else UTC
-        return Schedule.parse(self.schedule, zone).after(instant) if self.schedule else None
+        if self.schedule:
+            return Schedule.parse(self.schedule, zone).after(instant)
+        return None
 
 
 @frozen

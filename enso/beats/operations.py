@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, ParamSpec
-from zoneinfo import ZoneInfo
 
 import apsw
 from attrs import Factory, asdict, evolve, frozen
@@ -39,7 +38,7 @@ class BeatDetail(Beat):
 
 
 @frozen
-class Tried:
+class GateTrial:
     ok: bool
     check: Check
     exit_code: int | None
@@ -83,12 +82,12 @@ class Wait(Named):
 
 
 @frozen(kw_only=True)
-class Keyed(Named):
+class ActionKey(Named):
     key: str
 
 
 @frozen(kw_only=True)
-class ActionResult(Keyed):
+class ActionResult(ActionKey):
     status: Literal["succeeded", "failed", "uncertain"]
 
 
@@ -155,15 +154,17 @@ async def history(request: History, env: Env) -> list[Event]:
 
 
 @operation("beats.check", effect=ROUTINE)
-async def check(request: Named, env: Env) -> Tried:
+async def check(request: Named, env: Env) -> GateTrial:
     """Try the gate, recording nothing and starting no agent."""
     beat = await env.db.read(store.find, request.ref)
     if not beat.gate:
         raise EnsoError(f"{beat.ref} has no gate.")
     gate = await run_gate(env, beat)
     answer = answer_of(gate)
-    error = answer.text if answer.check == "failed" else answer.crash or None
-    return Tried(not error, answer.check, gate.exit_code, gate.stdout, gate.stderr, error)
+    error = answer.crash or None
+    if answer.check == "failed":
+        error = answer.text
+    return GateTrial(not error, answer.check, gate.exit_code, gate.stdout, gate.stderr, error)
 
 
 @operation("beats.pause", effect=ROUTINE)
@@ -173,7 +174,8 @@ async def pause(request: Named, env: Env) -> BeatDetail:
 
 @operation("beats.resume", effect=ROUTINE)
 async def resume(request: Named, env: Env) -> BeatDetail:
-    ref, root = request.ref, env.home.heartbeat
+    ref = request.ref
+    root = env.home.heartbeat
     return await _change(env, lifecycle.resume, ref, env.caller, request.message, root)
 
 
@@ -191,7 +193,7 @@ async def complete(request: Named, env: Env) -> BeatDetail:
 async def wait(request: Wait, env: Env) -> BeatDetail:
     check_size("The checkpoint", len((request.checkpoint or "").encode()), MAX_CHECKPOINT)
     beat = await env.db.read(store.find, request.ref)
-    zone = ZoneInfo(beat.timezone) if beat.timezone else env.config.zone
+    zone = env.config.zone_for(beat.timezone)
     followup = moment(request.followup_at, zone) if request.followup_at else None
     if has_come(followup, now() - LATE):
         raise EnsoError(f"The follow-up time {request.followup_at} has passed.")
@@ -206,7 +208,7 @@ async def note(request: Named, env: Env) -> Beat:
 
 
 @operation("beats.action", effect=ROUTINE)
-async def action(request: Keyed, env: Env) -> Action:
+async def action(request: ActionKey, env: Env) -> Action:
     return await env.db.write(
         lifecycle.begin_action, request.ref, env.caller, request.key, request.message
     )

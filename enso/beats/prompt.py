@@ -22,8 +22,12 @@ Always end with one of these:
 
 
 def assemble(briefing: Briefing, now: datetime, zone: tzinfo) -> str:
-    beat, previous = briefing.beat, briefing.previous
-    unsettled = previous.output[-2000:] if previous and not previous.settled else ""
+    beat = briefing.beat
+    previous = briefing.previous
+    if previous and not previous.settled:
+        unsettled = previous.output[-2000:]
+    else:
+        unsettled = ""
     data = {
         "Finished when": beat.completion,
         "Allowed actions — do nothing else outside the workspace": beat.allowed_actions or "None.",
@@ -40,12 +44,14 @@ def assemble(briefing: Briefing, now: datetime, zone: tzinfo) -> str:
         ),
     }
     blocks = (f"[{heading}]\n{as_data(text)}" for heading, text in data.items() if text)
-    rules, instructions = _RULES.format(ref=beat.ref), f"[Instructions]\n{beat.instructions}"
+    rules = _RULES.format(ref=beat.ref)
+    instructions = f"[Instructions]\n{beat.instructions}"
     return "\n\n".join((_preface(briefing, now, zone), *blocks, rules, instructions))
 
 
 def _preface(briefing: Briefing, now: datetime, zone: tzinfo) -> str:
-    beat, lateness = briefing.beat, now - briefing.due_at
+    beat = briefing.beat
+    lateness = now - briefing.due_at
     lines = [
         f"[Beat {beat.ref} — started by Enso; nobody is waiting in a chat]",
         f"Title: {beat.title}",

@@ -37,11 +37,14 @@ def save(db: apsw.Connection, beat: Beat) -> Beat:
 def get(db: apsw.Connection, ref: str) -> Beat | None:
     number = re.fullmatch(r"(?i)(?:hb-?)?([0-9]{1,15})", ref.strip())
     sql = "SELECT * FROM _enso_beats WHERE id = ?"
-    return fetch_one(db, Beat, sql, (int(number[1]),)) if number else None
+    if number:
+        return fetch_one(db, Beat, sql, (int(number[1]),))
+    return None
 
 
 def find(db: apsw.Connection, ref: str) -> Beat:
-    if (beat := get(db, ref)) is None:
+    beat = get(db, ref)
+    if beat is None:
         raise EnsoError(f"There is no beat {ref[:40]}.", hint="See them: enso heartbeat list --all")
     return beat
 

@@ -28,7 +28,7 @@ UNSETTLED = "The agent ended without `wait` or `complete`."
 
 
 @frozen
-class Answer:
+class GateAnswer:
     """A gate's answer. `text` is the evidence, or the failure."""
 
     check: Check
@@ -51,7 +51,7 @@ class Briefing:
 
 
 def assess(
-    db: apsw.Connection, seen: Beat, answer: Answer | None, now: datetime
+    db: apsw.Connection, seen: Beat, answer: GateAnswer | None, now: datetime
 ) -> Briefing | None:
     """Record a check, with the gate's answer if there is one, and open a run if one is needed.
 
@@ -60,7 +60,8 @@ def assess(
     beat = store.get(db, seen.ref)
     if beat is None or beat.revision != seen.revision or beat.has_expired(now):
         return None
-    if (due_at := beat.due_at) is None or due_at > now or store.current_run(db, beat.id):
+    due_at = beat.due_at
+    if due_at is None or due_at > now or store.current_run(db, beat.id):
         return None
     followup = has_come(beat.followup_at, now)
     if has_come(beat.next_at, now):
@@ -78,7 +79,8 @@ def assess(
     beat = store.save(db, evolve(beat, followup_at=None) if followup else beat)
     previous = next(iter(store.runs(db, beat.id, 1)), None)
     history = [e for e in store.history(db, beat.id, limit=RECENT_EVENTS) if not e.pending]
-    actions, run = store.actions(db, beat.id), store.add_run(db, beat)
+    actions = store.actions(db, beat.id)
+    run = store.add_run(db, beat)
     return Briefing(beat, run, due_at, followup, evidence, history[::-1], actions, previous)
 
 
@@ -93,11 +95,13 @@ def _gate_failed(db: apsw.Connection, beat: Beat, problem: str, now: datetime) -
         followup_at=now + RETRY if has_come(beat.followup_at, now) else beat.followup_at,
     )
     if beat.gate_failures >= MAX_GATE_FAILURES:
-        beat = _halt(db, beat, f"Its gate failed {beat.gate_failures} times in a row. {problem}")
+        beat = _pause_and_tell(
+            db, beat, f"Its gate failed {beat.gate_failures} times in a row. {problem}"
+        )
     store.save(db, beat)
 
 
-def _gate_answered(db: apsw.Connection, beat: Beat, answer: Answer) -> Beat:
+def _gate_answered(db: apsw.Connection, beat: Beat, answer: GateAnswer) -> Beat:
     if beat.gate_failures:
         store.add_event(db, beat.id, "gate_recovered", "enso")
     evidence = answer.text or "(The gate opened, and printed nothing.)"
@@ -111,14 +115,15 @@ def end_run(
     db: apsw.Connection, ref: str, status: RunStatus, output: str, error: str, now: datetime
 ) -> Beat:
     beat = store.find(db, ref)
-    if (run := store.close_run(db, beat.id, status, output, error)) is None:
+    run = store.close_run(db, beat.id, status, output, error)
+    if run is None:
         return beat
-    lifecycle.doubt_actions(db, beat)
+    lifecycle.mark_actions_uncertain(db, beat)
     if beat.state != "active":
         return beat
     if run.settled:
         if beat.waits >= MAX_WAITS and not beat.expires_at:
-            beat = _halt(
+            beat = _pause_and_tell(
                 db, beat, f"Its agent has looked {beat.waits} times, and it is unresolved."
             )
     elif run.superseded:
@@ -139,27 +144,38 @@ def cut_short(db: apsw.Connection, ref: str) -> None:
 
 def _unsettled(db: apsw.Connection, beat: Beat, run: BeatRun, now: datetime) -> Beat:
     interrupted = run.status == "interrupted"
-    problem = "Enso stopped during its run." if interrupted else run.error or UNSETTLED
+    if interrupted:
+        problem = "Enso stopped during its run."
+    else:
+        problem = run.error or UNSETTLED
     store.add_event(db, beat.id, "run_failed", "enso", problem)
     beat = evolve(beat, problem=problem, run_failures=beat.run_failures + 1)
     if beat.run_failures >= MAX_RUN_FAILURES:
-        return _halt(db, beat, f"{beat.run_failures} runs in a row settled nothing. {problem}")
+        return _pause_and_tell(
+            db, beat, f"{beat.run_failures} runs in a row settled nothing. {problem}"
+        )
     if not interrupted:
         retry = now + RETRY * beat.run_failures
         return evolve(beat, followup_at=earliest(beat.followup_at, retry))
     # An interrupted run may have acted, so only a check that was coming anyway follows it.
-    return beat if beat.due_at else _halt(db, beat, f"{problem} It may already have acted.")
+    if beat.due_at:
+        return beat
+    return _pause_and_tell(db, beat, f"{problem} It may already have acted.")
 
 
 def expire(db: apsw.Connection, ref: str, now: datetime) -> None:
-    if (beat := store.get(db, ref)) and beat.has_expired(now):
+    beat = store.get(db, ref)
+    if beat and beat.has_expired(now):
         lifecycle.end(db, beat, "expired", "enso", "Its time ran out.")
         never = beat.at and not store.runs(db, beat.id, 1)
-        how = "before it could run" if never else "without being resolved"
+        if never:
+            how = "before it could run"
+        else:
+            how = "without being resolved"
         _tell(db, beat, f"expired {how}.\nSee: `enso heartbeat history {beat.ref}`")
 
 
-def _halt(db: apsw.Connection, beat: Beat, why: str) -> Beat:
+def _pause_and_tell(db: apsw.Connection, beat: Beat, why: str) -> Beat:
     store.add_event(db, beat.id, "paused", "enso", why)
     _tell(db, beat, f"is paused. {why}\nTo carry on: `enso heartbeat resume {beat.ref}`")
     return evolve(beat, state="paused", problem=why)

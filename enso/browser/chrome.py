@@ -47,7 +47,8 @@ _PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 
 def find_chrome(setting: str | None) -> str:
     for program in [os.path.expanduser(setting)] if setting else _PROGRAMS:
-        if found := shutil.which(program):
+        found = shutil.which(program)
+        if found:
             return found
     raise EnsoError(
         f"Cannot find {setting or 'Chrome or Chromium'}.",

@@ -68,14 +68,16 @@ async def _mcp_changes(request: Named, env: Env) -> list[Change]:
 
 @operation("browser.open", effect=_open_changes, needs_db=False)
 async def open_profile(request: Open, env: Env) -> Status:
-    profile, url = Profile(env.home, request.profile), request.url and _address(request.url)
+    profile = Profile(env.home, request.profile)
+    url = request.url and _address(request.url)
     program = chrome.find_chrome(_setting(env, "CHROME"))
     headless = request.headless or not chrome.has_screen(request.desktop)
     profile.prepare()
     with locked(profile.lock) as ours:
         if not ours:
             raise EnsoError(f"{profile.name} is being opened already.", hint="Try again shortly.")
-        if (now := _status(profile)).state == "closed":
+        now = _status(profile)
+        if now.state == "closed":
             page = url or "about:blank"
             await chrome.start(profile, program, page, request.desktop, headless=headless)
         elif not (endpoint := profile.endpoint()) or (now.headless and not headless):
@@ -93,7 +95,8 @@ async def close(request: Named, env: Env) -> Status:
     profile = Profile(env.home, request.profile)
     if not profile.path.is_dir():
         raise EnsoError(f"There is no profile named {profile.name}.", hint="See: enso browser list")
-    if process := profile.chrome():
+    process = profile.chrome()
+    if process:
         await chrome.stop(process)
     return _status(profile)
 
@@ -112,7 +115,8 @@ async def mcp(request: Named, env: Env) -> Server:
 
 
 def _status(profile: Profile) -> Status:
-    if not (process := profile.chrome()):
+    process = profile.chrome()
+    if not process:
         return Status(profile.name, "closed", profile.path)
     headless = " --headless" in command_line(process)
     state: Literal["open", "agent"] = "open" if profile.endpoint() else "agent"

@@ -19,10 +19,14 @@ _SCRIPT = "node_modules/@playwright/mcp/cli.js"
 
 async def server(env: Env, setting: str | None) -> list[str]:
     """The command that starts it. `setting` names a copy to use instead of Enso's own."""
-    if not (node := shutil.which("node")):
+    node = shutil.which("node")
+    if not node:
         raise EnsoError("Playwright needs Node.js, which is not on PATH.", hint="Install Node.js.")
     folder = browser_root(env.home) / "tooling" / VERSION
-    script = Path(os.path.expanduser(setting)) if setting else folder / _SCRIPT
+    if setting:
+        script = Path(os.path.expanduser(setting))
+    else:
+        script = folder / _SCRIPT
     if not setting and not script.exists():
         await _install(env, folder)
     if not script.is_file():
@@ -33,7 +37,8 @@ async def server(env: Env, setting: str | None) -> list[str]:
 def arguments(profile: Profile, chrome: str) -> list[str]:
     """Join the open Chrome, or else start one unseen when a tool first needs it."""
     output = ["--output-dir", str(profile.output), "--file-paths", "absolute"]
-    if endpoint := profile.endpoint():
+    endpoint = profile.endpoint()
+    if endpoint:
         return [*output, "--cdp-endpoint", endpoint]
     sandbox = "--sandbox" if can_sandbox() else "--no-sandbox"
     own = ["--user-data-dir", str(profile.path), "--executable-path", chrome]
@@ -53,7 +58,10 @@ async def _install(env: Env, folder: Path) -> None:
             timeout=INSTALL_SECONDS,
         )
         if not done.ok:
-            said = "it took too long" if done.timed_out else one_line(done.stderr, 300)
+            if done.timed_out:
+                said = "it took too long"
+            else:
+                said = one_line(done.stderr, 300)
             raise EnsoError(f"npm could not install Playwright's MCP server: {said}")
         if not (folder / _SCRIPT).exists():  # Another call may have been quicker.
             shutil.rmtree(folder, ignore_errors=True)

@@ -71,7 +71,8 @@ def restart(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
 
 
 def retry(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
-    if again := store.requeue_last(db, turn):
+    again = store.requeue_last(db, turn)
+    if again:
         return f"Running “{one_line(again.message.text, 80)}” again."
     return "There is no interrupted, failed or stopped turn to run again."
 
@@ -92,7 +93,8 @@ def model(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
             store.choose(db, turn.conversation, None)
         case [provider, model, effort]:
             agent = Agent(provider.lower(), model, effort)
-            if problems := list(agent_problems(config, agent)):
+            problems = list(agent_problems(config, agent))
+            if problems:
                 return f"Not changed: {one_line('; '.join(problems), 600)}."
             store.choose(db, turn.conversation, agent)
         case _:
@@ -175,7 +177,8 @@ def parse(text: str, prefixes: str) -> tuple[Run | None, str]:
     """
     found = re.fullmatch(r"(\W)([A-Za-z]+)(?:\s+(.*))?", text.strip(), re.DOTALL)
     if found and found[1] in prefixes:
-        name, words = _ALIASES.get(found[2].lower(), found[2].lower()), found[3] or ""
+        name = _ALIASES.get(found[2].lower(), found[2].lower())
+        words = found[3] or ""
         if name in COMMANDS and (not words or name in _TAKE_WORDS):
             return COMMANDS[name][0], words
     return None, ""

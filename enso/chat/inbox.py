@@ -39,7 +39,10 @@ def refuse(db: apsw.Connection, message: Incoming, workspace: str, error: Except
     bare = Incoming(message.origin, message.bot, message.message_id, "")
     turn = store.add_turn(db, bare, workspace, "handled")
     if turn:
-        reply = str(error) if isinstance(error, EnsoError) else store.bug_notice(error)
+        if isinstance(error, EnsoError):
+            reply = str(error)
+        else:
+            reply = store.bug_notice(error)
         outbox.add_reply(db, message.origin.place, reply, turn.id)
 
 

@@ -2,7 +2,7 @@
 
 import getpass
 import os
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 
 import apsw
@@ -77,12 +77,18 @@ async def say(request: Say, env: Env) -> str:
 async def ask(request: Say, env: Env) -> Answered:
     """Say something, and emit what Enso says until the reply to it has been delivered."""
     chat, transports = _parts(env, request.workspace)
-    person = chat.questions.attending(request.workspace) if request.attended else nullcontext()
+    person: AbstractContextManager[object] = nullcontext()
+    if request.attended:
+        person = chat.questions.attending(request.workspace)
     message = _message(request)
-    identity, place = message.identity, message.origin.place
+    identity = message.identity
+    place = message.origin.place
 
     async def show(event: dict[str, object]) -> None:
-        others = chat.awaited - {identity} if event["kind"] == "message" else set()
+        if event["kind"] == "message":
+            others = chat.awaited - {identity}
+        else:
+            others = set()
         if len(others) > 0 and await env.db.read(_answers_one_of, place, others):
             raise NobodyThere("Another terminal is waiting for this reply.")
         await env.emit(event)
@@ -134,7 +140,8 @@ def _settled(db: apsw.Connection, identity: str) -> str | None:
 
 def _parts(env: Env, workspace: str) -> tuple[Chat, Transports]:
     env.home.workspace(workspace)
-    chat, transports = env.part(Chat), env.part(Transports)
+    chat = env.part(Chat)
+    transports = env.part(Transports)
     if chat is None or transports is None:
         raise EnsoError("Enso is not running.", hint="Start it: enso chat")
     return chat, transports

@@ -54,7 +54,10 @@ def defused(text: str) -> str:
 
 
 def origin_block(origin: Origin) -> str:
-    where = "direct message" if origin.is_direct else _quoted(origin.channel_name)
+    if origin.is_direct:
+        where = "direct message"
+    else:
+        where = _quoted(origin.channel_name)
     lines = [
         ORIGIN_HEADER,
         f"Platform: {origin.transport}",
@@ -79,18 +82,24 @@ def _background(rows: list[Outgoing], zone: tzinfo) -> str:
     if not rows:
         return ""
     lines = ["[Background messages]"]
-    if skipped := len(rows[:-MAX_BACKGROUND]):
+    skipped = len(rows[:-MAX_BACKGROUND])
+    if skipped:
         lines.append(f"{skipped} earlier ones are left out; `enso message list` has them.")
     for row in rows[-MAX_BACKGROUND:]:
         lines.append(f"{row.created_at.astimezone(zone):%Y-%m-%d %H:%M}, {one_line(row.source)}:")
-        file = f"(File: {Path(row.file).name}) " if row.file else ""
+        if row.file:
+            file = f"(File: {Path(row.file).name}) "
+        else:
+            file = ""
         lines.append(_excerpt(file + row.text))
     return "\n".join(lines)
 
 
 def _exchanges(missed: Sequence[Exchange]) -> str:
     turns = [f"User:\n{_excerpt(it.said)}\nAgent:\n{_excerpt(it.reply)}" for it in missed]
-    return "\n".join(["[Recent exchanges — another agent answered these]", *turns]) if turns else ""
+    if turns:
+        return "\n".join(["[Recent exchanges — another agent answered these]", *turns])
+    return ""
 
 
 def _excerpt(text: str) -> str:
@@ -104,4 +113,6 @@ def _attachments(prepared: Prepared) -> str:
     if prepared.failures and not prepared.files:
         lines.append("The message had attachments, but all of them failed to download.")
     lines += (f"Failed: {defused(one_line(failure, 400))}" for failure in prepared.failures)
-    return "\n".join(["[Attachments]", *lines]) if lines else ""
+    if lines:
+        return "\n".join(["[Attachments]", *lines])
+    return ""

@@ -19,7 +19,10 @@ def reply_for(outcome: Outcome, refusals: list[Refusal]) -> str:
     if outcome.ended_background:
         parts.append("(A command that the agent had left running was ended, to take this message.)")
     if outcome.session_lost:
-        new = "this is a new one" if outcome.session else "the next message starts a new one"
+        if outcome.session:
+            new = "this is a new one"
+        else:
+            new = "the next message starts a new one"
         parts.append(f"(The earlier session {_WHY_SESSION_LOST[outcome.session_lost]}, so {new}.)")
     if outcome.text:
         parts.append(outcome.text)

@@ -56,15 +56,18 @@ class Status:
 
     async def show(self) -> None:
         """Keep the message current until `end`, then remove it."""
-        began, note = trio.current_time(), None
-        shown, shown_at = None, began
+        began = trio.current_time()
+        note = None
+        shown = None
+        shown_at = began
         try:
             while await self._lasts(EDIT_EVERY if shown else APPEARS_AFTER):
                 at = trio.current_time()
                 activity = self._describe()
                 if note and shown == activity and at - shown_at < IDLE_EDIT_EVERY:
                     continue
-                shown, shown_at = activity, at
+                shown = activity
+                shown_at = at
                 text = f"{self.header} · {duration(at - began)}\n{shown}"
                 try:
                     if note is None:
@@ -79,7 +82,10 @@ class Status:
                     await self._transport.delete_note(self._place, note)
 
     def _describe(self) -> str:
-        activity = "Waiting for your approval" if self._is_asking() else self.activity
+        if self._is_asking():
+            activity = "Waiting for your approval"
+        else:
+            activity = self.activity
         return f"{self._narration}\n{activity}".strip()
 
     async def _lasts(self, seconds: float) -> bool:

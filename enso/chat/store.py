@@ -30,7 +30,8 @@ def add_turn(
     db: apsw.Connection, message: Incoming, workspace: str, state: str, identity: str = ""
 ) -> ChatTurn | None:
     """Store a message as `queued` or `handled`. Returns None if it was stored before."""
-    at, conversation = now(), message.origin.conversation
+    at = now()
+    conversation = message.origin.conversation
     id = scalar(
         db,
         """
@@ -252,7 +253,9 @@ def last_private_chat(db: apsw.Connection) -> Place | None:
         ORDER BY id DESC LIMIT 1
         """,
     )
-    return Place.parse(conversation) if conversation else None
+    if conversation:
+        return Place.parse(conversation)
+    return None
 
 
 def choice(db: apsw.Connection, conversation: str) -> Choice | None:

@@ -218,7 +218,10 @@ class RunningTurn:
 
     async def _store_late_reply(self, outcome: Outcome) -> None:
         if outcome.text or outcome.error or outcome.usage.output_tokens:
-            reply = reply_for(outcome, []) if outcome.text or outcome.error else ""
+            if outcome.text or outcome.error:
+                reply = reply_for(outcome, [])
+            else:
+                reply = ""
             await self.services.env.db.write_with_retry(store.add_late, self._turn, outcome, reply)
 
     async def _stop_pressed(self) -> str:

@@ -78,7 +78,9 @@ def read_stdin() -> str:
 
 def TEXT(value: str) -> str:
     """A text argument: itself, or stdin for `-`."""
-    return read_stdin().removesuffix("\n") if value == "-" else value
+    if value == "-":
+        return read_stdin().removesuffix("\n")
+    return value
 
 
 class PathType(click.ParamType):  # type: ignore[type-arg]
@@ -110,7 +112,9 @@ class _FileText(PathType):
 
     def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
         path = super().convert(value, param, ctx)
-        return read_stdin() if path == "-" else read_text(Path(path))
+        if path == "-":
+            return read_stdin()
+        return read_text(Path(path))
 
 
 PATH = PathType()
@@ -167,7 +171,9 @@ def describe_findings(findings: Sequence[Mapping[str, str]]) -> str:
 def report_findings(result: Mapping[str, Any], clean: str) -> None:
     """Print a `Report`, and exit 1 if it holds an error."""
     errors = [each["message"] for each in result["findings"] if each["level"] == "error"]
-    whole = {**result, "error": "; ".join(errors)} if errors else result
+    whole = dict(result)
+    if errors:
+        whole["error"] = "; ".join(errors)
     lines = [describe_findings(result["findings"]), "" if errors else clean]
     report(whole, "\n".join(filter(None, lines)), ok=not errors)
 

@@ -32,7 +32,9 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # A reply must not dri
 
 
 def ask_once(workspace: str, text: str) -> None:
-    home, replies, as_json = Home.locate(), [], wants_json()
+    home = Home.locate()
+    replies = []
+    as_json = wants_json()
     attended = _is_attended()
 
     def show(event: dict[str, Any]) -> None:
@@ -55,7 +57,10 @@ def ask_once(workspace: str, text: str) -> None:
             if replies[-1:] != ["Restarting."]:
                 raise
             result = {"ok": True, "state": "handled"}
-    unanswered = "" if result["ok"] or replies else f"The turn was {result['state']}."
+    if result["ok"] or replies:
+        unanswered = ""
+    else:
+        unanswered = f"The turn was {result['state']}."
     failure = {} if result["ok"] else {"error": unanswered or replies[-1]}
     report({**result, **failure, "replies": replies}, unanswered, ok=result["ok"])
 
@@ -69,7 +74,8 @@ def converse(workspace: str) -> None:
         screen.ready.wait(10)
         while (text := screen.read()) is not None:
             try:
-                if data := screen.choices.get(_ANSWERS.get(text.strip().lower(), "")):
+                data = screen.choices.get(_ANSWERS.get(text.strip().lower(), ""))
+                if data:
                     _send(home, "chat.press", None, workspace=workspace, data=data)
                 elif text.strip():
                     _send(home, "chat.say", None, workspace=workspace, text=text)
@@ -116,11 +122,15 @@ def _put_question(home: Home, workspace: str, event: dict[str, Any]) -> None:
 def _choices(event: dict[str, Any]) -> dict[str, str]:
     """A question's buttons, by the first word of their label. Other events have none."""
     buttons = {each["label"].partition(":")[0]: each["data"] for each in event.get("buttons", ())}
-    return buttons if "Allow" in buttons else {}
+    if "Allow" in buttons:
+        return buttons
+    return {}
 
 
 def _question(choices: dict[str, str]) -> str:
-    return "Allow? [y/n/always] " if "Always" in choices else "Allow? [y/n] "
+    if "Always" in choices:
+        return "Allow? [y/n/always] "
+    return "Allow? [y/n] "
 
 
 class Screen:
@@ -147,9 +157,15 @@ class Screen:
             text = input(PROMPT)
         except (EOFError, KeyboardInterrupt) as key:
             click.echo()
-            text = "/stop" if self._busy and isinstance(key, KeyboardInterrupt) else "/exit"
-        self._status, self._busy = "", bool(text.strip())
-        return None if text.strip().lower() in ("/exit", "/quit") else text
+            if self._busy and isinstance(key, KeyboardInterrupt):
+                text = "/stop"
+            else:
+                text = "/exit"
+        self._status = ""
+        self._busy = bool(text.strip())
+        if text.strip().lower() in ("/exit", "/quit"):
+            return None
+        return text
 
     def show(self, event: dict[str, Any]) -> None:
         from enso.cli.replies import print_reply
@@ -159,20 +175,26 @@ class Screen:
                 title = f"Enso · {self._workspace} · {event['agent']}"
                 self._print_dim(f"{title}\n/help lists commands; Ctrl-D leaves.")
             self.ready.set()
-            self._questions, self.choices = set(), {}  # A restart has denied them.
+            # A restart has denied them.
+            self._questions = set()
+            self.choices = {}
             return
         text = _CONTROLS.sub("", event["text"])
         sys.stdout.write("\r\x1b[K" + ("\x1b[A\x1b[K" if self._status else ""))
         if event["kind"] == "message":
-            self._status, self._busy = "", False
+            self._status = ""
+            self._busy = False
             print_reply(self._console, text)
         elif choices := _choices(event):
-            self._status, self.choices, self._asking = "", choices, event["id"]
+            self._status = ""
+            self.choices = choices
+            self._asking = event["id"]
             self._questions.add(event["id"])
             click.echo(text)
         elif event["id"] in self._questions:
             self._questions.remove(event["id"])
-            self._status, self.choices = "", {} if event["id"] == self._asking else self.choices
+            self._status = ""
+            self.choices = {} if event["id"] == self._asking else self.choices
             self._print_dim(text.rpartition("\n")[2])
         else:
             self._status = text.replace("\n", " · ")

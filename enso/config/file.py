@@ -47,7 +47,9 @@ def config_text(home: Home) -> str:
 
 
 def config_hash(home: Home) -> str:
-    return sha256(home.config.read_bytes()) if home.config.exists() else ""
+    if home.config.exists():
+        return sha256(home.config.read_bytes())
+    return ""
 
 
 class ConfigSource:
@@ -69,7 +71,8 @@ class ConfigSource:
         if self._valid is None and not self._home.config.exists():
             return UNCONFIGURED
         try:
-            previous, self._text = self._text, None
+            previous = self._text
+            self._text = None
             self._text = config_text(self._home)
             if self._text != previous:
                 self._valid = self.format.validate(parse_json(self._text, "config.json"))

@@ -124,7 +124,15 @@ class Config:
 
     @property
     def zone(self) -> tzinfo:
-        return ZoneInfo(self.timezone) if self.timezone else _machine_zone()
+        if self.timezone:
+            return ZoneInfo(self.timezone)
+        return _machine_zone()
+
+    def zone_for(self, timezone: str | None) -> tzinfo:
+        """Return the zone of a job or beat, which is the home's unless it names its own."""
+        if timezone:
+            return ZoneInfo(timezone)
+        return self.zone
 
     @property
     def notify(self) -> Place | None:

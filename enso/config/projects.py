@@ -45,7 +45,9 @@ class Stage:
             return "human"
         if self.integrate:
             return "integration"
-        return "agent" if self.command is None else "command"
+        if self.command is None:
+            return "agent"
+        return "command"
 
 
 @frozen

@@ -100,7 +100,8 @@ async def finish(request: Finish, env: Env) -> Progress:
     config = await env.source.edit(lambda doc: _bind(doc, pairing, owner, request.workspace))
     env.wakeups.send(ConfigChanged())
 
-    agent, to = config.agent_for(request.workspace), Place(owner.transport, owner.channel)
+    agent = config.agent_for(request.workspace)
+    to = Place(owner.transport, owner.channel)
     turn = Turn(agent, request.workspace, GREETING, 300, owner.variables())
     outcome = await run_turn(env, turn)
     await env.db.write(record_usage, "chat", owner.conversation, request.workspace, outcome)
@@ -125,7 +126,9 @@ def _platform(request: Start, env: Env) -> str:
     likely = list(env.config.transports.enabled())
     if token:
         likely = [name for name, each in PLATFORMS.items() if re.fullmatch(each.bot_token, token)]
-    return likely[0] if likely else DEFAULT_PLATFORM.name
+    if likely:
+        return likely[0]
+    return DEFAULT_PLATFORM.name
 
 
 def _keys(platform: str, request: Start, env: Env) -> dict[str, str]:
@@ -139,7 +142,8 @@ def _keys(platform: str, request: Start, env: Env) -> dict[str, str]:
                 f"Pairing with {platform} needs the {name.replace('_', ' ')}.",
                 hint=f"Pass --{name.replace('_', '-')}, or be guided: enso setup",
             )
-    if api_url := request.api_url or getattr(known, "api_url", None):
+    api_url = request.api_url or getattr(known, "api_url", None)
+    if api_url:
         keys["api_url"] = api_url
     return keys
 
@@ -162,7 +166,8 @@ async def _receiver_gone(env: Env) -> None:
 
 def _progress(env: Env) -> Progress:
     home = env.home
-    pairing, receipt = store.load(home, Pairing), store.load(home, Receipt)
+    pairing = store.load(home, Pairing)
+    receipt = store.load(home, Receipt)
     reached = Milestones(
         home_prepared=bool(home.workspace_names()),
         chat_paired=bool(pairing.owner if pairing else receipt),

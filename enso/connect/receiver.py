@@ -74,7 +74,8 @@ def main() -> None:
     home = Home.locate()
     start_logging(home, "INFO", 0, 0, echo=False)
     with locked(store.receive_lock(home), wait=True):
-        if (pairing := store.load(home, Pairing)) and pairing.owner is None:
+        pairing = store.load(home, Pairing)
+        if pairing and pairing.owner is None:
             trio.run(wait_for_code, home, pairing)
 
 

@@ -51,9 +51,11 @@ def parse_json(text: str, what: str) -> Any:
 
 
 def _syntax_problem(error: json.JSONDecodeError) -> str:
-    before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :]
+    before = error.doc[: error.pos].rstrip()
+    after = error.doc[error.pos :]
     if before.endswith(",") and after.startswith(("}", "]")):
-        line, column = before.count("\n") + 1, len(before.rpartition("\n")[2])
+        line = before.count("\n") + 1
+        column = len(before.rpartition("\n")[2])
         return f"line {line}, column {column}: remove this comma"
     if after.startswith(("//", "/*", "#", "```")):
         return f"line {error.lineno}: JSON cannot hold comments or Markdown fences"
@@ -86,14 +88,17 @@ def about(text: str, **schema: object) -> dict[str, object]:
 
 def schema_of(kind: Any) -> dict[str, Any]:
     """The JSON Schema of a type that `structure` accepts."""
-    origin, args = get_origin(kind), get_args(kind)
+    origin = get_origin(kind)
+    args = get_args(kind)
     if kind in _JSON_TYPES:
         return {"type": _JSON_TYPES[kind]}
     if origin is Literal:
         return {"enum": list(args)}
     if origin in (Union, types.UnionType):
         choices = [schema_of(arg) for arg in args if arg is not types.NoneType]
-        return choices[0] if len(choices) == 1 else {"anyOf": choices}
+        if len(choices) == 1:
+            return choices[0]
+        return {"anyOf": choices}
     if origin in (list, tuple):
         return {"type": "array", "items": schema_of(args[0])}
     if origin is dict:
@@ -129,7 +134,10 @@ def _problems(error: BaseException, path: str) -> Iterator[str]:
     elif isinstance(error, cattrs.IterableValidationError):
         indexed, _ = error.group_exceptions()
         for cause, item in indexed:
-            step = f"[{item.index}]" if isinstance(item.index, int) else f".{item.index}"
+            if isinstance(item.index, int):
+                step = f"[{item.index}]"
+            else:
+                step = f".{item.index}"
             yield from _problems(cause, path + step)
     elif isinstance(error, cattrs.ForbiddenExtraKeysError):
         known = [field.name for field in attrs.fields(error.cl)]
@@ -138,7 +146,10 @@ def _problems(error: BaseException, path: str) -> Iterator[str]:
             advice = f'; did you mean "{nearest[0]}"?' if nearest else ""
             yield f"{path}.{key}: unknown key{advice}".lstrip(".")
     else:
-        reason = "is required" if isinstance(error, KeyError) else str(error)
+        if isinstance(error, KeyError):
+            reason = "is required"
+        else:
+            reason = str(error)
         yield f"{path.lstrip('.')}: {reason}" if path else reason
 
 
@@ -167,7 +178,8 @@ def _whole(value: object, _: object) -> int:
 
 def _number(value: object, _: object) -> float:
     with suppress(ValueError):
-        if abs(number := float(str(value))) < 1e18:  # Which NaN and infinity are not.
+        number = float(str(value))
+        if abs(number) < 1e18:  # Which NaN and infinity are not.
             return number
     raise _expected("a number", value)
 

@@ -32,13 +32,16 @@ class Document:
 def split(text: str) -> tuple[str | None, str]:
     """The unparsed header, if there is one, and the body."""
     found = _HEADER.match(text)
-    return (found[2], text[found.end() :]) if found else (None, text)
+    if found:
+        return (found[2], text[found.end() :])
+    return (None, text)
 
 
 def parse(text: str, what: str) -> Document:
     """Read a document that must have a header. Problems raise `Invalid`, each with its line."""
     text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
-    if not (found := _HEADER.match(text)):
+    found = _HEADER.match(text)
+    if not found:
         raise Invalid(what, ["line 1: start with a header between two --- lines"])
     first = found[1].count("\n") + 1
     trimmed = "\n".join(row.rstrip(" \t") for row in found[2].split("\n"))
@@ -58,11 +61,13 @@ def parse(text: str, what: str) -> Document:
         if row.rstrip(" ").endswith("\t")
     ]
     for key, node in root.value:
-        name, line = str(key.value).lower(), first + key.start_mark.line
+        name = str(key.value).lower()
+        line = first + key.start_mark.line
         if name in lines:
             raise Invalid(what, [f"line {line}: {name} is already set on line {lines[name]}"])
         lines[name] = line
-        if (value := _plain(node, what, line, set())) != "":
+        value = _plain(node, what, line, set())
+        if value != "":
             fields[name] = value
         if isinstance(node, yaml.ScalarNode) and node.style in ("'", '"'):
             quoted.add(name)
@@ -85,7 +90,10 @@ def edited(text: str, changes: Mapping[str, object], body: str | None = None) ->
     header, old_body = split(text)
     header = header or ""
     for key, value in changes.items():
-        line = "" if value is None else f"{key}: {_scalar(value)}\n"
+        if value is None:
+            line = ""
+        else:
+            line = f"{key}: {_scalar(value)}\n"
         entry = re.compile(rf"(?im)^{re.escape(key)} *:.*\n(?:\n*(?:[ \t]+[^\s#]|- ).*\n)*")
         before, *after = entry.split(header)
         header = before + line + "".join(after)

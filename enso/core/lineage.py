@@ -30,7 +30,9 @@ def identity(pid: int) -> str:
 def _boot() -> str:
     """A service started at boot can get the same pid at the same second each time."""
     path = Path("/proc/sys/kernel/random/boot_id")
-    return path.read_text()[:8] if path.exists() else ""
+    if path.exists():
+        return path.read_text()[:8]
+    return ""
 
 
 @cache
@@ -51,7 +53,9 @@ def is_alive(owner: str) -> bool:
 
 def new_mark(*, is_agent: bool = False) -> str:
     mark = f"{myself()}/{next(_serial)}"
-    return mark + _AGENT if is_agent else mark
+    if is_agent:
+        return mark + _AGENT
+    return mark
 
 
 def ancestry(pid: int) -> list[psutil.Process]:
@@ -66,7 +70,9 @@ def ancestry(pid: int) -> list[psutil.Process]:
 def agent_environment(process: psutil.Process) -> dict[str, str] | None:
     """The environment that a process was started with, if it has an agent's mark."""
     env = _environment(process)
-    return env if any(mark.endswith(_AGENT) for mark in _marks(env)) else None
+    if any(mark.endswith(_AGENT) for mark in _marks(env)):
+        return env
+    return None
 
 
 def marked_by(env: dict[str, str]) -> str:

@@ -36,7 +36,9 @@ class Place:
         return f"{self.transport}:{self.channel}"
 
     def __str__(self) -> str:
-        return f"{self.chat}:{self.thread}" if self.thread else self.chat
+        if self.thread:
+            return f"{self.chat}:{self.thread}"
+        return self.chat
 
 
 @frozen
@@ -73,7 +75,9 @@ class Origin:
 
     @property
     def conversation(self) -> str:
-        return self.place.chat if self.is_direct else str(self.place)
+        if self.is_direct:
+            return self.place.chat
+        return str(self.place)
 
     def is_in_chat_of(self, place: Place) -> bool:
         return place.chat == self.place.chat or Place(place.transport, place.channel) == self.person
@@ -84,7 +88,9 @@ class Origin:
     @classmethod
     def from_variables(cls, variables: dict[str, str]) -> "Origin | None":
         origin = cls(*(variables.get(f"ENSO_ORIGIN_{name.upper()}", "") for name in _FIELDS))
-        return origin if origin.transport and origin.channel else None
+        if origin.transport and origin.channel:
+            return origin
+        return None
 
 
 _FIELDS = ("transport", "user_id", "user_name", "channel", "channel_name", "thread_ts")

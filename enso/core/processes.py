@@ -73,16 +73,20 @@ async def lines(
     stream: trio.abc.ReceiveStream, limit: int = MAX_LINE
 ) -> AsyncGenerator[bytes, None]:
     """The lines of a stream. One longer than `limit`, or a flood of them, raises EnsoError."""
-    pending, count, size = bytearray(), 0, 0
+    pending = bytearray()
+    count = 0
+    size = 0
     while chunk := await stream.receive_some(_CHUNK):
         *ends, rest = bytes(chunk).split(b"\n")
         for end in ends:
             yield bytes(pending + end)
             pending.clear()
-            if (count := count + 1) % 500 == 0:  # One chunk can hold a great many.
+            count = count + 1
+            if count % 500 == 0:  # One chunk can hold a great many.
                 await trio.lowlevel.checkpoint()
         pending += rest
-        if (size := size + len(chunk)) > MAX_STREAM or count > MAX_LINES:
+        size = size + len(chunk)
+        if size > MAX_STREAM or count > MAX_LINES:
             raise EnsoError(
                 f"The output is over the limit of {MAX_LINES:,} lines or {MAX_STREAM:,} bytes."
             )
@@ -98,7 +102,9 @@ class Running:
     def __init__(self, process: trio.Process, mark: str) -> None:
         assert process.stdin and process.stdout and process.stderr
         self.process = process
-        self.stdin, self.stdout, self.stderr = process.stdin, process.stdout, process.stderr
+        self.stdin = process.stdin
+        self.stdout = process.stdout
+        self.stderr = process.stderr
         self._mark = mark
         self.tidy = False  # Set once it has exited and closed its pipes by itself.
 
@@ -129,8 +135,11 @@ async def started(
             start_new_session=True,
         )
     except (OSError, ValueError) as error:
-        reason = f"{error.strerror}: {error.filename}" if isinstance(error, OSError) else error
-        raise CannotStart(argv[0], str(reason)) from None
+        if isinstance(error, OSError):
+            reason = f"{error.strerror}: {error.filename}"
+        else:
+            reason = str(error)
+        raise CannotStart(argv[0], reason) from None
     child = Running(process, mark)
     try:
         yield child
@@ -155,7 +164,8 @@ async def run(
     max_output: int = MAX_OUTPUT,
 ) -> Finished:
     """Run a program to its end. Cancelling ends it and all that it started."""
-    out, err = Tail(max_output), Tail(max_output)
+    out = Tail(max_output)
+    err = Tail(max_output)
 
     async def feed() -> None:
         with suppress(trio.BrokenResourceError):

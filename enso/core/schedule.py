@@ -68,12 +68,18 @@ class Schedule:
 
     def latest(self, since: datetime, until: datetime) -> datetime | None:
         """The last slot later than `since` and no later than `until`."""
-        slot, bound = None, until
+        slot = None
+        bound = until
         # By halves, since a year's sleep holds half a million minutes.
         while (following := self.after(slot or since)) <= until:
             middle = following + (bound - following) / 2
             found = self.after(middle)
-            slot, bound = (found, bound) if found <= until else (following, middle)
+            if found <= until:
+                slot = found
+                bound = bound
+            else:
+                slot = following
+                bound = middle
         return slot
 
     def _slots(self, reading: datetime) -> list[datetime]:
@@ -110,7 +116,10 @@ def _checked(text: str) -> tuple[str, tuple[str, ...]]:
     """The expression in a form that croniter reads rightly, and what may surprise its author."""
     fields = _ALIASES.get(text, text).split()
     if len(fields) != len(_FIELDS) or len(text) > 1000:
-        seconds = " Enso has no field for seconds or years." if len(fields) in (6, 7) else ""
+        if len(fields) in (6, 7):
+            seconds = " Enso has no field for seconds or years."
+        else:
+            seconds = ""
         raise EnsoError(f"{text[:80]!r} is not five cron fields.{seconds}", hint=_EXAMPLE)
     cron = " ".join(_spelled_out(f, *kind) for f, kind in zip(fields, _FIELDS, strict=True))
     try:
@@ -142,9 +151,11 @@ def _spelled_out(field: str, name: str, low: int, high: int) -> str:
 
 def _span(part: str, low: int, high: int) -> list[int]:
     """The values of `*`, `a` or `a-b`, each with an optional `/step`. Empty if it is invalid."""
-    if not (found := _SPAN.fullmatch(part)):
+    found = _SPAN.fullmatch(part)
+    if not found:
         return []
-    first, step = int(found[1] or low), int(found[3] or 1)
+    first = int(found[1] or low)
+    step = int(found[3] or 1)
     last = int(found[2] or (found[1] if found[1] and not found[3] else high))
     if not (low <= first <= high and low <= last <= high and step):
         return []
@@ -159,7 +170,8 @@ def _surprises(typed: list[str], plain: list[str]) -> Iterator[str]:
             "for the first Monday of a month, write 0 9 * * 1#1"
         )
     for index, (unit, size) in enumerate((("minute", 60), ("hour", 24))):
-        if (step := re.fullmatch(r"\*/(\d+)", typed[index])) and size % int(step[1]):
+        step = re.fullmatch(r"\*/(\d+)", typed[index])
+        if step and size % int(step[1]):
             yield (
                 f"{typed[index]} does not mean every {step[1]} {unit}s, as the count starts again "
                 f"each {'day' if index else 'hour'}: it runs at {unit} {plain[index]}"

@@ -9,7 +9,9 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 def one_line(text: str, limit: int = 200) -> str:
     """The text without line breaks or control characters, cut with an ellipsis."""
     line = " ".join(_CONTROL.sub(" ", text[: limit * 8]).split())
-    return line if len(line) <= limit else line[: limit - 1] + "…"
+    if len(line) <= limit:
+        return line
+    return line[: limit - 1] + "…"
 
 
 def as_data(text: str) -> str:
@@ -33,4 +35,6 @@ def duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     if minutes >= 60:
         return f"{minutes // 60}h {minutes % 60}m"
-    return f"{minutes}m {rest}s" if minutes else f"{rest}s"
+    if minutes:
+        return f"{minutes}m {rest}s"
+    return f"{rest}s"

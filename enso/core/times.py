@@ -69,7 +69,8 @@ def parse_instant(text: str, zone: tzinfo) -> datetime:
 
 def parse_since(text: str, zone: tzinfo) -> datetime:
     """Read a span back from now (30m, 12h, 7d, 2w), or an instant."""
-    if span := re.fullmatch(r"(\d{1,5}) ?([mhdw])", text.strip().lower()):
+    span = re.fullmatch(r"(\d{1,5}) ?([mhdw])", text.strip().lower())
+    if span:
         return now() - timedelta(**{_UNITS[span[2]]: int(span[1])})
     return parse_instant(text, zone)
 

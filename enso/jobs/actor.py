@@ -64,7 +64,10 @@ class JobActor(Worker[RunRequest, RunRequest]):
         job = self._runnable_job()
         slot = await self._slot(job) if job else None
         if job and slot:
-            reason = running.STILL_RUNNING if slot.fires else running.NOT_RUNNING
+            if slot.fires:
+                reason = running.STILL_RUNNING
+            else:
+                reason = running.NOT_RUNNING
             await running.miss(self._env, job, slot, reason)
 
     async def handle(self, message: RunRequest) -> None:

@@ -33,7 +33,8 @@ class Execution:
     """One open run. It is also the `StageRun` that the board drives."""
 
     def __init__(self, env: Env, job: Job, run: Run, input: str) -> None:
-        self.id, self.job = run.id, job
+        self.id = run.id
+        self.job = job
         self.prompt = ""
         self.variables = {"ENSO_JOB": job.name, "ENSO_RUN_ID": str(run.id)}
         if job.header.notify:
@@ -42,7 +43,9 @@ class Execution:
         self._limit = math.inf
         self.notes: list[str] = []
         self.prerun_works = False
-        self._env, self._run, self._input = env, run, input
+        self._env = env
+        self._run = run
+        self._input = input
         self._session: Session | None = None
         self._turns = self._followups = 0
         self._checked = False
@@ -73,7 +76,8 @@ class Execution:
             check = await self._postrun(result, left)
             if check.exit_code == 0:
                 return result
-            if refusal := self._refusal(check, left):
+            refusal = self._refusal(check, left)
+            if refusal:
                 return evolve(result, status="error", error=refusal)
             self._followups += 1
             result = await self._ask(check.stdout.strip())
@@ -82,7 +86,8 @@ class Execution:
 
     async def _gates(self, stages: Stages, locks: ExitStack) -> Result | None:
         """How the run ends, if it ends before its work."""
-        header, found = self.job.header, ""
+        header = self.job.header
+        found = ""
         # These two come before the prerun, which may use up what it finds.
         if header.stage and not await stages.ready(header.project or "", header.stage):
             return Result("no_work")
@@ -100,7 +105,8 @@ class Execution:
             found = gate.stdout.strip("\n")
         self.prerun_works = True
         self.prompt = filled(self.job.prompt, found, self._input)
-        if group := header.concurrency_group:
+        group = header.concurrency_group
+        if group:
             path = self._env.home.jobs / ".concurrency" / f"{group}.lock"
             if not locks.enter_context(locked(path)):
                 return Result("skipped", error=f"Another job of the group {group} is running.")
@@ -110,7 +116,8 @@ class Execution:
         return await (stages.work(self) if self.job.header.stage else self.turn(self.prompt))
 
     def _preface(self) -> str:
-        run, zone = self._run, self.job.zone
+        run = self._run
+        zone = self.job.zone
         lines = [
             f"[Job {run.job}, run {run.id} — started by Enso; nobody is waiting in a chat]",
             f"Current time: {spoken(now(), zone)}",
@@ -206,9 +213,16 @@ class Execution:
         started = now()
         environ = self._env.child_env(self.job.header.workspace, self.variables | variables)
         ran = await run_script(self.job.directory, script, environ, timeout, stdin)
-        meanings = {1: "no_work"} if kind == "prerun" else {FOLLOW_UP: "followup"}
-        status = "error" if ran.exit_code is None else ({0: "ok"} | meanings).get(ran.exit_code)
-        await self._record(kind, status or "error", started, ran)
+        if kind == "prerun":
+            meanings = {1: "no_work"}
+        else:
+            meanings = {FOLLOW_UP: "followup"}
+        status = "error"
+        if ran.exit_code == 0:
+            status = "ok"
+        elif ran.exit_code in meanings:
+            status = meanings[ran.exit_code]
+        await self._record(kind, status, started, ran)
         return ran
 
     async def _record(

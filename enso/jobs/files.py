@@ -7,7 +7,6 @@ from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
-from zoneinfo import ZoneInfo
 
 import attrs
 
@@ -91,7 +90,7 @@ def parse_job(home: Home, config: Config, name: str, text: str, coming: Iterable
     schedule = rules.schedule_of(header, config)
     surprises = (f"schedule: {each}" for each in (schedule.warnings if schedule else ()))
     warnings = [*document.warnings, *_located(surprises, document.lines)]
-    zone = ZoneInfo(header.timezone) if header.timezone else config.zone
+    zone = config.zone_for(header.timezone)
     return Job(name, directory, header, prompt, zone, schedule, warnings)
 
 
@@ -190,7 +189,8 @@ class Catalog:
 
     def scan(self, config: Config) -> list[Job | BrokenJob]:
         known = self._known if config is self._config else {}
-        self._config, self._known = config, {}
+        self._config = config
+        self._known = {}
         for name in job_names(self._home):
             stamp = self._stamp(name)
             before, job = known.get(name, (None, None))

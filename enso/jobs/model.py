@@ -59,7 +59,9 @@ class Job:
     @property
     def rhythm(self) -> str:
         """When this changes, the job starts afresh and waits for its next slot."""
-        return f"{self.schedule.cron} {self.zone}" if self.schedule and self.header.enabled else ""
+        if self.schedule and self.header.enabled:
+            return f"{self.schedule.cron} {self.zone}"
+        return ""
 
 
 @frozen

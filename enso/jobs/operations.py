@@ -139,7 +139,9 @@ async def update(request: Update, env: Env) -> JobDetail:
 async def _delete_changes(request: Named, env: Env) -> list[Change]:
     directory = files.existing(env.home, request.name)
     others = sorted(path.name for path in directory.iterdir() if path.name != files.FILE)
-    return [Change(f"Delete the job {request.name}, with {', '.join(others)}")] if others else []
+    if others:
+        return [Change(f"Delete the job {request.name}, with {', '.join(others)}")]
+    return []
 
 
 @operation("jobs.delete", effect=_delete_changes)
@@ -163,7 +165,10 @@ async def next_slots(request: Preview, env: Env) -> list[str]:
     job = runnable(env, request.name)
     if not 1 <= request.count <= MAX_PREVIEW:
         raise EnsoError(f"Ask for 1 to {MAX_PREVIEW:,} slots.")
-    after = parse_instant(request.after, job.zone) if request.after else now()
+    if request.after:
+        after = parse_instant(request.after, job.zone)
+    else:
+        after = now()
     if job.schedule is None:
         return []
     try:
@@ -199,7 +204,8 @@ def _new_name(request: JobRequest) -> str:
 def _defaults(request: JobRequest, env: Env) -> dict[str, object]:
     if request.text:  # A whole JOB.md says all that it means to.
         return {}
-    config, origin = env.config, env.caller.origin
+    config = env.config
+    origin = env.caller.origin
     project = config.projects.get(request.project or "")
     workspace = request.workspace or (project.workspace if project else env.caller.workspace)
     stated: dict[str, object] = {"name": request.name, "workspace": workspace, "enabled": True}
@@ -218,7 +224,8 @@ def _changes(request: JobRequest) -> tuple[dict[str, object], dict[str, str]]:
         changes = dict.fromkeys(key.replace("-", "_") for key in request.unset) | changes
     scripts = {}
     for hook in ("prerun", "postrun"):
-        if script := given[f"{hook}_script"]:
+        script = given[f"{hook}_script"]
+        if script:
             changes[hook] = f"{hook}.sh"
             scripts[f"{hook}.sh"] = script.rstrip("\n") + "\n"
     return changes, scripts
@@ -234,4 +241,6 @@ async def _saved(job: Job, env: Env) -> JobDetail:
 
 async def _detail(job: Job | BrokenJob, env: Env) -> JobDetail:
     detail = JobDetail(**asdict(await env.db.read(view, job), recurse=False))
-    return evolve(detail, header=job.header, prompt=job.prompt) if isinstance(job, Job) else detail
+    if isinstance(job, Job):
+        return evolve(detail, header=job.header, prompt=job.prompt)
+    return detail

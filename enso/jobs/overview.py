@@ -58,7 +58,10 @@ def overview(db: apsw.Connection, home: Home, config: Config) -> list[JobView]:
 
 def last_tick(db: apsw.Connection) -> datetime | None:
     """When the scheduler last got through a tick."""
-    return datetime.fromisoformat(mark) if (mark := get_mark(db, LAST_TICK)) else None
+    mark = get_mark(db, LAST_TICK)
+    if mark:
+        return datetime.fromisoformat(mark)
+    return None
 
 
 def view(db: apsw.Connection, job: Job | BrokenJob) -> JobView:
@@ -67,7 +70,8 @@ def view(db: apsw.Connection, job: Job | BrokenJob) -> JobView:
     past = JobView(job.name, job.name, job.directory / FILE, recent=recent, running=running)
     if isinstance(job, BrokenJob):
         return evolve(past, problems=job.problems)
-    header, state = job.header, store.state(db, job.name)
+    header = job.header
+    state = store.state(db, job.name)
     missed = state and state.missed_slot
     warnings = [*job.warnings, *(f"run {run.id}: {run.note}" for run in recent[:1] if run.note)]
     # A miss stays in sight for a day, and after that until the job has run again.

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from zoneinfo import ZoneInfo
 
 import attrs
 
@@ -29,8 +28,10 @@ _TRIPLE = ("provider", "model", "effort")
 
 
 def schedule_of(header: Header, config: Config) -> Schedule | None:
-    zone = ZoneInfo(header.timezone) if header.timezone else config.zone
-    return Schedule.parse(header.schedule, zone) if header.schedule else None
+    zone = config.zone_for(header.timezone)
+    if header.schedule:
+        return Schedule.parse(header.schedule, zone)
+    return None
 
 
 def problems(header: Header, prompt: str, home: Home, config: Config) -> Iterator[str]:
@@ -56,7 +57,8 @@ def problems(header: Header, prompt: str, home: Home, config: Config) -> Iterato
     for key, (least, most) in _RANGES.items():
         if not least <= getattr(header, key) <= most:
             yield f"{key}: must be from {least} to {most:,}"
-    if (group := header.concurrency_group) and not _GROUP.fullmatch(group):
+    group = header.concurrency_group
+    if group and not _GROUP.fullmatch(group):
         yield "concurrency_group: use up to 64 letters, digits, dots, hyphens and underscores"
 
 
@@ -80,7 +82,8 @@ def _timing(header: Header, config: Config) -> Iterator[str]:
 def _stage(header: Header, config: Config) -> Iterator[str]:
     if not (header.project or header.stage):
         return
-    if not (project := config.projects.get(header.project or "")):
+    project = config.projects.get(header.project or "")
+    if not project:
         yield f"project: name one from config.json ({', '.join(config.projects) or 'it has none'})"
     elif header.stage not in (served := [s.name for s in project.stages if not s.human]):
         yield f"stage: name one of {header.project}'s that is not human ({', '.join(served)})"

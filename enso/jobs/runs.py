@@ -38,7 +38,8 @@ async def list_runs(request: ListRuns, env: Env) -> list[Run]:
 @operation("jobs.runs.show", effect=ROUTINE)
 async def show(request: ShowRun, env: Env) -> RunDetail:
     await recover(env)
-    if (run := await env.db.read(run_store.get_run, request.id)) is None:
+    run = await env.db.read(run_store.get_run, request.id)
+    if run is None:
         raise EnsoError(f"There is no run {request.id}.", hint="See those kept: enso runs list")
     attempts = await env.db.read(run_store.attempts, run.id)
     return RunDetail(**asdict(run, recurse=False), attempts=attempts)

@@ -87,10 +87,12 @@ class Scheduler(Actor[Tick | StageMayHaveWork]):
                 log.warning("The job %s cannot run: %s", job.name, "; ".join(job.problems))
 
     def _passed(self, cursors: dict[str, tuple[str, int]], instant: int) -> list[str]:
-        known, self._next = self._next, {}
+        known = self._next
+        self._next = {}
         for job in self._found:
             if isinstance(job, Job) and job.schedule and job.header.enabled:
-                entry, cursor = known.get(job.name), cursors[job.name]
+                entry = known.get(job.name)
+                cursor = cursors[job.name]
                 if entry is None or entry[0] != cursor:
                     entry = cursor, to_ms(job.schedule.after(from_ms(cursor[1])))
                 self._next[job.name] = entry

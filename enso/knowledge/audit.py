@@ -21,9 +21,11 @@ def audit(library: Library, only: str | None = None) -> list[Finding]:
 def audit_note(library: Library, note: File) -> Iterator[Finding]:
     if note.problem:
         yield Finding("error", note.ref, note.problem)
-    line, counted = 1, 0
+    line = 1
+    counted = 0
     for link in note.links:
-        line, counted = line + note.text.count("\n", counted, link.start), link.start
+        line = line + note.text.count("\n", counted, link.start)
+        counted = link.start
         yield from _judge(link, library.resolve(link, note), f"{note.ref}:{line}")
 
 

@@ -19,21 +19,23 @@ def note_path(path: str) -> str:
     return clean_path(path if is_note(path.strip()) else f"{clean_path(path)}.md")
 
 
-def vacancy(root: Root, path: str) -> Path:
-    """Where a new file may go: nothing is there, and no file stands where a folder must."""
+def free_path(root: Root, path: str) -> Path:
+    """Return the path for a new file, or raise if something is there or in its folder's place."""
     place = root.locate(path)
     if os.path.lexists(place):
         raise EnsoError(f"{root.name}:{path} already exists.", hint="Choose another name.")
-    if blocker := next((parent for parent in place.parents if parent.is_file()), None):
+    blocker = next((parent for parent in place.parents if parent.is_file()), None)
+    if blocker:
         raise EnsoError(f"{blocker} is a file, so nothing can go below it.")
     return place
 
 
 def create(library: Library, root: Root, path: str, text: str) -> File:
     note = File(root, note_path(path))
-    if twin := next((f for f in library.below(root.name, "") if f.key == note.key), None):
+    twin = next((f for f in library.below(root.name, "") if f.key == note.key), None)
+    if twin:
         raise EnsoError(f"{twin.ref} already exists.", hint="Change it with: enso knowledge update")
-    write_atomic(vacancy(root, note.path), _ended(text))
+    write_atomic(free_path(root, note.path), _ended(text))
     return note
 
 
@@ -44,8 +46,12 @@ def update(note: File, text: str, expected_hash: str | None, *, append: bool) ->
     saved = note.read()
     if expected_hash is not None or not append:
         _check_hash(note, saved, key(expected_hash or "").strip())
-    old, new = decode(saved, note.ref), _ended(text.replace("\r\n", "\n"))
-    whole = _ended(old) + new if append else _with_header(old, new)
+    old = decode(saved, note.ref)
+    new = _ended(text.replace("\r\n", "\n"))
+    if append:
+        whole = _ended(old) + new
+    else:
+        whole = _with_header(old, new)
     if b"\r\n" in saved:
         whole = whole.replace("\n", "\r\n")
     rewrite(note, (BOM_UTF8 if saved.startswith(BOM_UTF8) else b"") + whole.encode())
@@ -74,4 +80,6 @@ def _with_header(old: str, new: str) -> str:
 
 
 def _ended(text: str) -> str:
-    return text if not text or text.endswith("\n") else text + "\n"
+    if not text or text.endswith("\n"):
+        return text
+    return text + "\n"

@@ -10,7 +10,7 @@ from attrs import frozen
 
 from enso.core.errors import EnsoError, check_size
 from enso.core.text import count
-from enso.knowledge.edit import vacancy
+from enso.knowledge.edit import free_path
 from enso.knowledge.model import is_note
 from enso.knowledge.roots import Root, clean_path, walk
 
@@ -33,13 +33,14 @@ def import_files(source: Path, root: Root, into: str = "") -> Imported:
     into = clean_path(into) if into else ""
     paths = {clean_path(posixpath.join(into, name)): origin for name, origin in files.items()}
     new = {path: origin for path, origin in paths.items() if not _same(origin, root.locate(path))}
-    if clashes := [path for path in new if root.locate(path).exists()]:
+    clashes = [path for path in new if root.locate(path).exists()]
+    if clashes:
         raise EnsoError(
             f"{count(len(clashes), 'file')} would overwrite something else in {root.name}, "
             f"so nothing was imported: {', '.join(clashes[:10])}.",
             hint="Give the import a folder of its own with --into.",
         )
-    places = {vacancy(root, path): origin for path, origin in new.items()}
+    places = {free_path(root, path): origin for path, origin in new.items()}
     for place, origin in places.items():
         _copy(origin, place)
     notes = sum(map(is_note, new))
@@ -67,7 +68,7 @@ def _same(origin: Path, place: Path) -> bool:
 
 
 def _copy(origin: Path, place: Path) -> None:
-    """Through a hidden draft, so that an interrupted import leaves no half of a file."""
+    """Copy through a hidden draft, so that an interrupted import leaves no half of a file."""
     place.parent.mkdir(parents=True, exist_ok=True)
     draft = place.with_name(f".{os.urandom(8).hex()}")
     try:

@@ -22,7 +22,7 @@ class Folder:
 
 
 class Library:
-    """Its answers never change, so threads may share it."""
+    """A snapshot of every knowledge root. It never changes, so threads may share it."""
 
     def __init__(self, roots: Iterable[Root], files: Iterable[File]) -> None:
         self.roots = {root.name: root for root in roots}
@@ -32,10 +32,13 @@ class Library:
     @classmethod
     def scan(cls, home: Home, previous: "Library | None" = None) -> "Library":
         """List the files. Those unchanged since `previous` keep what was read of them."""
-        roots, known = find_roots(home), previous._files if previous else {}
+        roots = find_roots(home)
+        known = previous._files if previous else {}
         found = cls(roots, (file for root in roots for file in _scan(root, known)))
         same = previous and previous.roots == found.roots and known == found._files
-        return previous if previous and same else found
+        if previous and same:
+            return previous
+        return found
 
     @cached_property
     def files(self) -> list[File]:
@@ -55,7 +58,9 @@ class Library:
         return self.roots[name]
 
     def get(self, root: str, path: str) -> File | None:
-        """The file with exactly this path. Only what the scan found can be got, so it is safe."""
+        """Return the file with exactly this path. Only scanned files are known, so no path leads
+        out.
+        """
         return self._files.get((root, path))
 
     def below(self, root: str, folder: str) -> list[File]:
@@ -75,7 +80,9 @@ class Library:
     def split(self, ref: str) -> tuple[str | None, str]:
         """The root that `shared:People/Ada` names, if it names one, and the rest."""
         root, colon, path = ref.partition(":")
-        return (root, path.strip()) if colon and root in self.roots else (None, ref)
+        if colon and root in self.roots:
+            return (root, path.strip())
+        return (None, ref)
 
     def find(self, ref: str, roots: Iterable[str]) -> File:
         """The one file a person means by a path or a name, in the first of `roots` with any."""
@@ -108,8 +115,11 @@ class Library:
         return any(self.resolve(link, note) == [file] for link in likely)
 
     def _readings(self, link: Link, source: File) -> Iterator[list[File]]:
-        """The ways to read a link, best first. Within one root they follow Obsidian's."""
-        root, target = source.root.name, link.target
+        """Yield the possible targets of a link, best first. Within one root the order is
+        Obsidian's.
+        """
+        root = source.root.name
+        target = link.target
         named, rest = self.split(target)
         if named:
             yield self._at(named, rest) or self._ending(named, rest)
@@ -125,7 +135,8 @@ class Library:
             yield self._at(SHARED, target) or self._ending(SHARED, target)
 
     def _at(self, root: str, path: str) -> list[File]:
-        if exact := self.get(root, path) or self.get(root, f"{path}.md"):
+        exact = self.get(root, path) or self.get(root, f"{path}.md")
+        if exact:
             return [exact]
         wanted = key(without_suffix(path))
         return [file for file in self._named(root, wanted) if file.key == wanted]
@@ -160,7 +171,7 @@ def _scan(root: Root, known: dict[tuple[str, str], File]) -> Iterator[File]:
 
 @define
 class Index:
-    """For a process that asks again and again: each look costs one `stat` per file."""
+    """Keeps a library current for a long-lived process, at the cost of one `stat` for each file."""
 
     home: Home
     _library: Library | None = None

@@ -32,8 +32,13 @@ class Link:
     end: int = 0
 
     def __str__(self) -> str:
-        whole = f"{self.target}#{self.heading}" if self.heading else self.target
-        return f"[[{whole}]]" if self.wiki else f"({whole})"
+        if self.heading:
+            whole = f"{self.target}#{self.heading}"
+        else:
+            whole = self.target
+        if self.wiki:
+            return f"[[{whole}]]"
+        return f"({whole})"
 
 
 def wiki_link(inner: str, at: int = 0) -> Link:
@@ -69,7 +74,7 @@ def find_anchors(text: str) -> set[str]:
 
 
 def anchor(heading: str) -> str:
-    """One spelling for `Getting Started!`, `getting-started` and `Parent#Getting started`."""
+    """Spell a heading so that `Get Started!`, `get-started` and `A#Get started` agree."""
     last = heading.rstrip("# \t\r").rpartition("#")[2]
     return "-".join(re.findall(r"[^\W_]+", re.sub(r"[.'’]", "", key(last))))
 
@@ -91,7 +96,9 @@ def _apart(links: Iterator[Link]) -> Iterator[Link]:
 def _without_code_blocks(text: str) -> str:
     """The text with fenced and indented code blanked, and every position unchanged."""
     lines = text.split("\n")
-    fence, in_list, may_indent = "", False, True
+    fence = ""
+    in_list = False
+    may_indent = True
     for number, line in enumerate(lines):
         mark = _FENCE.match(line)
         indented = line.startswith(("    ", "\t"))

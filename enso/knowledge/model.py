@@ -28,7 +28,9 @@ def is_note(path: str) -> bool:
 
 def without_suffix(path: str) -> str:
     """A note's path as links write it. An attachment keeps its suffix."""
-    return path.rpartition(".")[0] if is_note(path) else path
+    if is_note(path):
+        return path.rpartition(".")[0]
+    return path
 
 
 def fold(text: str) -> str:
@@ -84,18 +86,24 @@ class File:
     @cached_property
     def _content(self) -> str | EnsoError:
         try:
-            return decode(self.read(), self.ref) if self.is_note else ""
+            if self.is_note:
+                return decode(self.read(), self.ref)
+            return ""
         except EnsoError as error:
             return error
 
     @property
     def text(self) -> str:
         """Empty for an attachment, and for a note with a `problem`."""
-        return self._content if isinstance(self._content, str) else ""
+        if isinstance(self._content, str):
+            return self._content
+        return ""
 
     @property
     def problem(self) -> str | None:
-        return None if isinstance(self._content, str) else str(self._content)
+        if isinstance(self._content, str):
+            return None
+        return str(self._content)
 
     @property
     def body(self) -> str:
@@ -113,7 +121,9 @@ class File:
     def title(self) -> str:
         """The heading that opens the note, else its file's name."""
         heading = _TITLE.match(self.body)
-        return heading[1].strip() if heading else self.name
+        if heading:
+            return heading[1].strip()
+        return self.name
 
     @cached_property
     def links(self) -> list[Link]:
@@ -121,7 +131,9 @@ class File:
 
     @cached_property
     def mentions(self) -> frozenset[str]:
-        """The names its links end in: a quick way to rule it out as a backlink."""
+        """The last name in each of its links, by which most notes are quickly ruled out as
+        backlinks.
+        """
         names = (re.split("[/:]", without_suffix(link.target))[-1] for link in self.links)
         return frozenset(key(name.strip()) for name in names)
 

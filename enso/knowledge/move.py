@@ -10,7 +10,7 @@ from urllib.parse import quote
 from attrs import frozen
 
 from enso.core.errors import EnsoError
-from enso.knowledge.edit import note_path, rewrite, vacancy
+from enso.knowledge.edit import free_path, note_path, rewrite
 from enso.knowledge.library import Library
 from enso.knowledge.links import Link, find_links, key, markdown_link, wiki_link
 from enso.knowledge.model import File, is_note, without_suffix
@@ -32,7 +32,10 @@ def move_file(library: Library, file: File, root: Root, path: str) -> Moved:
     """`path` is the new name or, if it is empty or ends in a slash, the folder to move into."""
     if not path or path.endswith("/") or library.below(root.name, clean_path(path)):
         path = posixpath.join(path, posixpath.basename(file.path))
-    path = note_path(path) if file.is_note else clean_path(path)
+    if file.is_note:
+        path = note_path(path)
+    else:
+        path = clean_path(path)
     return _move(library, file, File(root, path), {file: File(root, path)})
 
 
@@ -49,20 +52,23 @@ def move_folder(library: Library, folder: File, root: Root, path: str) -> Moved:
 
 def _move(before: Library, source: File, target: File, moves: dict[File, File]) -> Moved:
     """Every repair is worked out before anything is touched, so a refusal changes nothing."""
-    origin, place = source.root.locate(source.path), target.root.locate(target.path)
+    origin = source.root.locate(source.path)
+    place = target.root.locate(target.path)
     if key(source.ref) != key(target.ref) or not place.exists() or not place.samefile(origin):
-        vacancy(target.root, target.path)
+        free_path(target.root, target.path)
     _check_names(before, moves)
     after = Library(before.roots.values(), (moves.get(file, file) for file in before.files))
     plan = _Plan(before, after, moves)
-    repairs, unread = {}, []
+    repairs = {}
+    unread = []
     for note in before.notes:
         try:
             content = note.read()
         except EnsoError:
             unread.append(note.ref)
             continue
-        if (repaired := plan.repair(note, content)) != content:
+        repaired = plan.repair(note, content)
+        if repaired != content:
             repairs[moves.get(note, note)] = repaired
     place.parent.mkdir(parents=True, exist_ok=True)
     origin.rename(place)
@@ -75,7 +81,8 @@ def _move(before: Library, source: File, target: File, moves: dict[File, File]) 
 def _check_names(library: Library, moves: dict[File, File]) -> None:
     taken = {(f.root.name, f.key): f for f in library.files if f not in moves}
     for new in moves.values():
-        if twin := taken.get((new.root.name, new.key)):
+        twin = taken.get((new.root.name, new.key))
+        if twin:
             raise EnsoError(f"{twin.ref} already exists.", hint="Choose another name.")
 
 
@@ -97,26 +104,33 @@ class _Plan:
     def repair(self, note: File, content: bytes) -> bytes:
         """Only the targets of links change. Every other byte, valid UTF-8 or not, stays."""
         text = content.decode(errors="surrogateescape")
-        pieces, done = [], 0
+        pieces = []
+        done = 0
         for link in find_links(text):
-            if (spelling := self._respell(link, note)) is not None:
+            spelling = self._respell(link, note)
+            if spelling is not None:
                 pieces += [text[done : link.start], spelling]
                 done = link.end
         return "".join([*pieces, text[done:]]).encode(errors="surrogateescape")
 
     def _respell(self, link: Link, note: File) -> str | None:
-        """The link's new target, if it needs one. It may, even when neither of its ends moves."""
+        """Return the link's new target, if it needs one.
+
+        It may need one even when neither end moves, if the move makes its name ambiguous.
+        """
         found = self.before.resolve(link, note)
         if len(found) != 1 or not link.target:
             return None
-        source, target = self.moves.get(note, note), self.moves.get(found[0], found[0])
+        source = self.moves.get(note, note)
+        target = self.moves.get(found[0], found[0])
         # Other Markdown readers follow only an exact relative path, so keep one exact.
         goes_stale = not link.wiki and _is_exact(link, note, found[0])
         goes_stale = goes_stale and not _is_exact(link, source, target)
         if not goes_stale and self.after.resolve(link, source) == [target]:
             return None
         for spelling in _spellings(link, source, target):
-            new = wiki_link(spelling) if link.wiki else markdown_link(spelling)
+            write_link = wiki_link if link.wiki else markdown_link
+            new = write_link(spelling)
             if (
                 new
                 and not _UNLINKABLE.search(spelling)

@@ -117,7 +117,7 @@ async def list_notes(request: List, env: Env) -> list[Entry]:
     def work(library: Library) -> list[Entry]:
         named, folder = library.split(request.folder)
         folder = clean_path(folder) if folder else ""
-        roots = [named] if named else _reach(request, library, env)
+        roots = [named] if named else _roots_in_reach(request, library, env)
         return [_entry(f) for root in roots for f in library.below(root, folder) if f.is_note]
 
     return await _with_library(env, work)
@@ -126,7 +126,7 @@ async def list_notes(request: List, env: Env) -> list[Entry]:
 @operation("knowledge.search", effect=ROUTINE, needs_db=False)
 async def search_notes(request: Search, env: Env) -> list[Entry]:
     def work(library: Library) -> list[Entry]:
-        roots = _reach(request, library, env)
+        roots = _roots_in_reach(request, library, env)
         notes = (note for note in library.notes if note.root.name in roots)
         return [
             _entry(hit.file, hit.excerpt) for hit in search(notes, request.query, request.limit)
@@ -138,7 +138,7 @@ async def search_notes(request: Search, env: Env) -> list[Entry]:
 @operation("knowledge.show", effect=ROUTINE, needs_db=False)
 async def show(request: Show, env: Env) -> Note:
     def work(library: Library) -> Note:
-        return _describe(library, library.find(request.ref, _reach(request, library, env)))
+        return _describe(library, library.find(request.ref, _roots_in_reach(request, library, env)))
 
     return await _with_library(env, work)
 
@@ -157,7 +157,7 @@ async def create(request: Create, env: Env) -> Saved:
 @operation("knowledge.update", effect=ROUTINE, needs_db=False)
 async def update(request: Update, env: Env) -> Saved:
     def work(library: Library) -> Saved:
-        note = library.find(request.ref, _reach(request, library, env))
+        note = library.find(request.ref, _roots_in_reach(request, library, env))
         edit.update(note, request.text, request.expected_hash, append=request.append)
         return _saved(env, note)
 
@@ -169,7 +169,7 @@ async def update(request: Update, env: Env) -> Saved:
 async def move(request: Move, env: Env) -> Moved:
     def work(library: Library) -> Moved:
         named, path = library.split(request.source)
-        roots = [named] if named else _reach(request, library, env)
+        roots = [named] if named else _roots_in_reach(request, library, env)
         to_root, to_path = library.split(request.destination)
         folder = _folder(library, roots, path)
         source = folder or library.find(path, roots)
@@ -221,9 +221,10 @@ def _chosen(request: Scoped, env: Env) -> str | None:
     return root_name(env.home.workspace(request.workspace).name)
 
 
-def _reach(request: Scoped, library: Library, env: Env) -> list[str]:
-    """The roots to look in, nearest to the caller first."""
-    if chosen := _chosen(request, env):
+def _roots_in_reach(request: Scoped, library: Library, env: Env) -> list[str]:
+    """Return the roots to look in, the caller's own first."""
+    chosen = _chosen(request, env)
+    if chosen:
         return [library.root(chosen).name]
     own = root_name(env.caller.get("WORKSPACE") or "")
     return sorted(library.roots, key=lambda name: name != own)
@@ -263,6 +264,7 @@ def _describe(library: Library, note: File) -> Note:
 
 
 def _saved(env: Env, written: File) -> Saved:
-    library, note = Library.scan(env.home), File(written.root, written.path)
+    library = Library.scan(env.home)
+    note = File(written.root, written.path)
     warnings = [f"{each.area}: {each.message}" for each in audit_note(library, note)]
     return Saved(note.ref, note.root.locate(note.path), sha256(note.read()), warnings)

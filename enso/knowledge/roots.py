@@ -32,7 +32,9 @@ class Root:
 
 
 def root_name(workspace: str) -> str:
-    return f"{SHARED}.workspace" if workspace == SHARED else workspace
+    if workspace == SHARED:
+        return f"{SHARED}.workspace"
+    return workspace
 
 
 def find_roots(home: Home) -> list[Root]:

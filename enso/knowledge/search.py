@@ -57,7 +57,8 @@ def _excerpt(note: File, terms: list[str]) -> str:
     folded = fold(body)
     at = min((place for term in terms if (place := folded.find(term)) >= 0), default=0)
     # Folding can change lengths, but it keeps lines.
-    row, column = folded.count("\n", 0, at), at - folded.rfind("\n", 0, at)
+    row = folded.count("\n", 0, at)
+    column = at - folded.rfind("\n", 0, at)
     rest = body.split("\n", row)[-1]
     skip = max(0, column - EXCERPT // 3)
     return ("…" if skip else "") + one_line(rest[skip:], EXCERPT)

@@ -7,8 +7,9 @@ from enso.operations import Env
 
 
 async def as_principal(env: Env) -> Reader:
-    """The reader of a tool call: always one workspace, with the loans it has at this moment."""
-    config, workspace = env.config, env.caller.workspace
+    """Return the reader for a tool call: one workspace, and those that lend it memory just now."""
+    config = env.config
+    workspace = env.caller.workspace
     if not config.memory.enabled:
         raise EnsoError(
             "Memory is turned off (memory.enabled is false).",
@@ -22,7 +23,10 @@ async def as_principal(env: Env) -> Reader:
 
 
 async def as_caller(env: Env) -> Reader:
-    """The reader of `enso memory`. The operator can look and forget even with memory off."""
+    """Return the reader for `enso memory`.
+
+    The operator can look and forget even with memory off.
+    """
     if not env.caller.is_operator:
         return await as_principal(env)
     await _update_index(env)

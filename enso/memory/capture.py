@@ -7,7 +7,7 @@ from attrs import evolve
 
 from enso.core.redact import hide_secrets
 from enso.core.times import now, to_ms
-from enso.memory.model import ASSISTANT, Said
+from enso.memory.model import ASSISTANT, NewMessage
 from enso.memory.store import messages
 from enso.transports.base import Incoming
 
@@ -27,7 +27,7 @@ def capture(
     A request is known by its platform's id, so however often it is retried it is stored once.
     """
     origin = message.origin
-    request = Said(
+    request = NewMessage(
         workspace,
         origin.conversation,
         message.identity,
@@ -49,5 +49,7 @@ def capture(
         at=now(),
         text=hide_secrets(reply),
     )
-    exchange = [messages.Analysed.of(said) for said in (request, answer) if said.text.strip()]
+    exchange = [
+        messages.TokenizedMessage.of(said) for said in (request, answer) if said.text.strip()
+    ]
     messages.add(db, exchange, pending=True, turn_id=turn_id)

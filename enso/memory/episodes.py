@@ -53,7 +53,7 @@ class Recorded:
 
 @operation("memory.episodes.pending", effect=ROUTINE)
 async def pending(request: Pending, env: Env) -> Batch:
-    """The oldest exchanges of one workspace that no episode has dealt with. Empty if off."""
+    """Return one workspace's oldest exchanges that have no episode yet, or none with memory off."""
     if not env.config.memory.enabled:
         return Batch()
     workspace = await _own_workspace(env) or request.workspace
@@ -77,11 +77,12 @@ async def _own_workspace(env: Env) -> str | None:
 
 
 def _pin(db: apsw.Connection, run: str) -> str | None:
-    """The job serves every workspace but only one per run, so its agent cannot mix them up."""
+    """Tie a run of the job to the first workspace that it reads, so its agent cannot mix two up."""
     pinned_run, _, workspace = (get_mark(db, _PINNED) or "").partition(" ")
     if run and run == pinned_run:
         return workspace
-    if oldest := messages.oldest_pending_workspace(db):
+    oldest = messages.oldest_pending_workspace(db)
+    if oldest:
         set_mark(db, _PINNED, f"{run} {oldest}")
     return oldest
 
@@ -108,12 +109,17 @@ def _batch(db: apsw.Connection, workspace: str | None) -> Batch:
 
 def _cut(text: str) -> str:
     half = MESSAGE_CHARACTERS // 2
-    return text if len(text) <= MESSAGE_CHARACTERS else f"{text[:half]} […] {text[-half:]}"
+    if len(text) <= MESSAGE_CHARACTERS:
+        return text
+    return f"{text[:half]} […] {text[-half:]}"
 
 
 def _record(db: apsw.Connection, request: Record, own: str | None) -> Recorded:
     last = next(iter(messages.get(db, [request.through])), None)
-    batch = _batch(db, own or last.workspace) if last else Batch()
+    if last:
+        batch = _batch(db, own or last.workspace)
+    else:
+        batch = Batch()
     offered = {message["id"] for message in batch.messages}
     if batch.workspace is None or request.through not in offered:
         raise EnsoError(
@@ -128,7 +134,8 @@ def _record(db: apsw.Connection, request: Record, own: str | None) -> Recorded:
 
 def _add(db: apsw.Connection, workspace: str, episode: Episode, handled: set[int]) -> str:
     sources = episode.source_messages
-    if outside := sorted(set(sources) - handled):
+    outside = sorted(set(sources) - handled)
+    if outside:
         raise EnsoError(
             f"The episode {episode.topic!r} cites {', '.join(map(str, outside))}, outside this "
             "batch. Nothing was recorded.",

@@ -22,15 +22,22 @@ def text(description: str, longest: int, default: Any = NOTHING) -> Any:
     def problem(value: str) -> str:
         if len(value) > longest:
             return f"is {len(value):,} characters, over the limit of {longest:,}"
-        return "" if value.strip() or default == "" else "is empty"
+        if value.strip() or default == "":
+            return ""
+        return "is empty"
 
     return _checked(problem, default, about(description, maxLength=longest))
 
 
 def number(description: str, least: int, most: int | None = None, default: Any = NOTHING) -> Any:
     def problem(value: int) -> str:
-        wanted = f"at least {least}" if most is None else f"from {least} to {most}"
-        return "" if least <= value <= (most or value) else f"must be {wanted}, not {value}"
+        if most is None:
+            wanted = f"at least {least}"
+        else:
+            wanted = f"from {least} to {most}"
+        if least <= value <= (most or value):
+            return ""
+        return f"must be {wanted}, not {value}"
 
     limits = {"minimum": least} | ({} if most is None else {"maximum": most})
     return _checked(problem, default, about(description, **limits))
@@ -38,7 +45,9 @@ def number(description: str, least: int, most: int | None = None, default: Any =
 
 def ids(description: str, most: int) -> Any:
     def problem(value: list[int]) -> str:
-        return "" if 1 <= len(value) <= most else f"needs 1 to {most} ids, not {len(value)}"
+        if 1 <= len(value) <= most:
+            return ""
+        return f"needs 1 to {most} ids, not {len(value)}"
 
     return _checked(problem, NOTHING, about(description, minItems=1, maxItems=most))
 

@@ -10,7 +10,11 @@ PATIENCE = 30.0  # Seconds to wait for other readers of the database.
 
 
 async def sweep(env: Env, *indexes: str) -> None:
-    """Freed pages are zeroed as they go, which leaves the indexes and the log to see to."""
+    """Erase removed text from the search indexes and the write-ahead log.
+
+    SQLite zeroes freed pages by itself. Cancelling leaves the text unfindable but perhaps still in
+    the file; forgetting it again finishes the work.
+    """
     for name in indexes * 2:  # `start_merge` says why twice.
         await env.db.write(index.start_merge, name)
         while await env.db.write(index.merge_some, name):

@@ -15,7 +15,7 @@ from enso.core.files import decode, sha256
 from enso.core.place import TERMINAL, Place
 from enso.core.times import from_ms, parse_instant, to_ms
 from enso.home.paths import check_workspace_name
-from enso.memory.model import Message, Role, Said
+from enso.memory.model import Message, NewMessage, Role
 from enso.transports.catalog import PLATFORMS
 
 MAX_LINE = 8 * MAX_INPUT  # Room for a 1 MiB text however JSON escapes it.
@@ -46,9 +46,10 @@ def write(message: Message) -> str:
 
 
 def numbered(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
-    """The lines that are not blank."""
+    """Yield each line that is not blank, with its number."""
     for number in count(1):
-        if not (line := file.readline(MAX_LINE + 1)):
+        line = file.readline(MAX_LINE + 1)
+        if not line:
             return
         if len(line) > MAX_LINE:
             raise EnsoError(f"Line {number} is over the limit of {MAX_LINE:,} bytes.")
@@ -56,16 +57,17 @@ def numbered(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
             yield number, line
 
 
-def read(data: bytes, workspace: str, zone: tzinfo) -> Said:
-    """One line. `workspace` and `zone` apply where it names none; other keys are ignored."""
+def read(data: bytes, workspace: str, zone: tzinfo) -> NewMessage:
+    """Parse one line. `workspace` and `zone` apply where it names none; other keys are ignored."""
     line = _structured(decode(data, "it"))
     check_size("its text", len(line.text.encode()))
     for name in ("conversation", "sender", "external_id", "transport", "channel"):
         check_size(f"its {name}", len(getattr(line, name)), MAX_LABEL)
     if not line.conversation.strip():
         raise EnsoError("conversation: is empty")
-    at, place = _instant(line.at, zone), _place(line.conversation)
-    return Said(
+    at = _instant(line.at, zone)
+    place = _place(line.conversation)
+    return NewMessage(
         check_workspace_name(line.workspace or workspace),
         line.conversation,
         line.external_id or sha256(f"{to_ms(at)} {line.sender} {line.text}")[:16],
@@ -107,6 +109,6 @@ def _instant(text: str, zone: tzinfo) -> datetime:
 
 def _place(conversation: str) -> Place:
     transport, _, rest = conversation.partition(":")
-    return (
-        Place.parse(conversation) if transport in (*PLATFORMS, TERMINAL) and rest else Place("", "")
-    )
+    if transport in (*PLATFORMS, TERMINAL) and rest:
+        return Place.parse(conversation)
+    return Place("", "")

@@ -14,8 +14,8 @@ ASSISTANT = "Enso"
 
 
 @frozen
-class Said:
-    """A message on its way into memory."""
+class NewMessage:
+    """A message that has yet to be stored in memory."""
 
     workspace: str
     conversation: str
@@ -29,7 +29,7 @@ class Said:
 
 
 @frozen
-class Message(Said):
+class Message(NewMessage):
     id: int
 
 
@@ -68,7 +68,7 @@ class Page(Generic[T]):
 
 @frozen
 class Reader:
-    """Whose eyes a read is for. With no workspace it is the operator, who sees everything."""
+    """The workspace on whose behalf memory is read. With none it is the operator, who sees all."""
 
     workspace: str | None = None
     lenders: list[str] = Factory(list)
@@ -79,8 +79,10 @@ class Reader:
 
     @property
     def visible(self) -> list[str] | None:
-        """The workspaces whose messages it sees. A loan is not passed on."""
-        return None if self.workspace is None else sorted({self.workspace, *self.lenders})
+        """The workspaces whose messages it sees. What was lent to a lender is left out."""
+        if self.workspace is None:
+            return None
+        return sorted({self.workspace, *self.lenders})
 
     def owns(self, workspace: str) -> bool:
         return self.workspace in (None, workspace)
@@ -103,11 +105,13 @@ class Scope:
 
     @property
     def workspaces(self) -> list[str] | None:
-        """Those that are both visible and wanted, or None for all."""
+        """The workspaces that are both visible and asked for, or None for all of them."""
         visible = self.reader.visible
         if self.workspace is None:
             return visible
-        return [self.workspace] if visible is None or self.workspace in visible else []
+        if visible is None or self.workspace in visible:
+            return [self.workspace]
+        return []
 
 
 @frozen

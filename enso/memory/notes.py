@@ -57,7 +57,8 @@ async def forget(request: Forget, env: Env) -> dict[str, object]:
 
 def _save(db: apsw.Connection, request: Save, reader: Reader, workspace: str) -> int:
     seen = {message.id for message in messages.get(db, request.source_messages, reader)}
-    if unseen := sorted(set(request.source_messages) - seen):
+    unseen = sorted(set(request.source_messages) - seen)
+    if unseen:
         raise EnsoError(
             f"source_messages: you can see no message {', '.join(map(str, unseen))}.",
             hint="Cite ids that memory_search returns.",
@@ -81,7 +82,8 @@ def _read(db: apsw.Connection, name: str, reader: Reader, workspace: str) -> dic
 
 
 def _forget(db: apsw.Connection, request: Forget, workspace: str) -> None:
-    if (note := summaries.find_note(db, workspace, request.id)) is None:
+    note = summaries.find_note(db, workspace, request.id)
+    if note is None:
         raise _no_note(request.id)
     _check_revision(request.id, note, request.expected_revision)
     summaries.remove(db, note)

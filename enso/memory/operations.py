@@ -1,6 +1,7 @@
 """`enso memory`: looking, correcting and forgetting. Inside a turn or run, as its workspace."""
 
 import re
+from collections.abc import Sequence
 
 import apsw
 from attrs import field, frozen
@@ -30,7 +31,8 @@ class Filters:
     until: str | None = None
 
     async def scope(self, env: Env) -> Scope:
-        reader, zone = await as_caller(env), env.config.zone
+        reader = await as_caller(env)
+        zone = env.config.zone
         since, until = (
             to_ms(parse_since(text, zone)) if text else None for text in (self.since, self.until)
         )
@@ -104,14 +106,20 @@ async def forget(request: Ref, env: Env) -> Forgotten:
 
 
 def _find(db: apsw.Connection, ref: str, reader: Reader) -> Item:
-    if not (parts := re.fullmatch(r"([EN]?)-?([0-9]{1,18})", ref)):
+    parts = re.fullmatch(r"([EN]?)-?([0-9]{1,18})", ref)
+    if not parts:
         raise EnsoError(
             f"{ref[:40]!r} is not an id.",
             hint="Write a message's number, E12 for an episode, or N7 for a note.",
         )
     ids = [int(parts[2])]
-    kind: Kind = "episodes" if parts[1] == "E" else "notes" if parts[1] else "messages"
-    found = summaries.get(db, kind, ids, reader) if parts[1] else messages.get(db, ids, reader)
+    kinds: dict[str, Kind] = {"E": "episodes", "N": "notes", "": "messages"}
+    kind = kinds[parts[1]]
+    found: Sequence[Item]
+    if kind == "messages":
+        found = messages.get(db, ids, reader)
+    else:
+        found = summaries.get(db, kind, ids, reader)
     if not found:
         raise EnsoError(f"There is no {kind[:-1]} {ref}.", hint="Find ids with: enso memory search")
     return found[0]
@@ -142,7 +150,8 @@ def _correct(db: apsw.Connection, request: Correct, reader: Reader) -> dict[str,
             "A message is the record of what was said, so it can be forgotten but not changed.",
             hint="Correct an episode (E12) or a note (N7): enso memory recent --kind episodes",
         )
-    topic, summary = request.topic or old.topic, request.summary or old.summary
+    topic = request.topic or old.topic
+    summary = request.summary or old.summary
     summaries.revise(db, old, topic, summary, old.source_messages)
     return describe(_find(db, request.id, reader))
 

@@ -50,10 +50,15 @@ class Query:
         )
 
     def closeness(self, at: int) -> float:
-        """1 inside a date the query names, and less near it: things are told of afterwards."""
+        """Score an instant: 1 inside a date that the query names, and less around it.
+
+        The days around count because people often tell of things afterwards.
+        """
         if any(start <= at < end for start, end in self.periods):
             return 1
-        return 0.6 if any(start <= at < end for start, end in self.near) else 0
+        if any(start <= at < end for start, end in self.near):
+            return 0.6
+        return 0
 
     @property
     def near(self) -> list[Period]:
@@ -62,7 +67,8 @@ class Query:
 
 def _dates(text: str, today: date) -> list[tuple[date, date]]:
     for pattern in _DATES:
-        if found := re.search(pattern, text):
+        found = re.search(pattern, text)
+        if found:
             return _spans(found.groupdict(), today)
     for words, (back, length) in _DAYS_BACK.items():
         if re.search(rf"\b{words}\b", text):
@@ -71,7 +77,9 @@ def _dates(text: str, today: date) -> list[tuple[date, date]]:
 
 
 def _spans(parts: dict[str, str | None], today: date) -> list[tuple[date, date]]:
-    year, month, day = parts.get("year"), _month_number(parts.get("month")), parts.get("day")
+    year = parts.get("year")
+    month = _month_number(parts.get("month"))
+    day = parts.get("day")
     spans = []
     for each in [int(year)] if year else range(today.year - YEARS_BACK, today.year + 1):
         with suppress(ValueError):  # 31 February is only words.

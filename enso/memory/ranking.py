@@ -35,7 +35,7 @@ class Term:
 
 
 @frozen
-class Facts:
+class MessageFacts:
     """What the ranker knows of a message."""
 
     id: int
@@ -52,8 +52,8 @@ class Facts:
 
 
 @frozen
-class Around:
-    """A candidate's neighbours, nearest first."""
+class Neighbours:
+    """The messages before and after a candidate, nearest first."""
 
     id: int
     before: list[int]
@@ -79,7 +79,7 @@ def candidates(terms: list[Term], near_date: list[range]) -> list[int]:
 
 
 def rank(
-    query: Query, terms: list[Term], around: list[Around], facts: dict[int, Facts]
+    query: Query, terms: list[Term], around: list[Neighbours], facts: dict[int, MessageFacts]
 ) -> list[int]:
     relevance = _relevance(terms, around, facts)
     top = max(relevance.values(), default=1)
@@ -93,9 +93,9 @@ def rank(
 
 
 def _relevance(
-    terms: list[Term], around: list[Around], facts: dict[int, Facts]
+    terms: list[Term], around: list[Neighbours], facts: dict[int, MessageFacts]
 ) -> dict[int, float]:
-    """For each term, the best of a message's own match and what it borrows; then its day's."""
+    """Score each message by how well it, its neighbours and its day match the terms."""
     messages: dict[int, float] = defaultdict(float)
     days: dict[tuple[str, int], float] = defaultdict(float)
     for term in terms:
@@ -113,18 +113,19 @@ def _relevance(
     return {id: score + SAME_DAY * days[facts[id].day] for id, score in messages.items()}
 
 
-def _shares(around: Around, asks: bool) -> Iterable[tuple[int, float]]:
+def _shares(around: Neighbours, asks: bool) -> Iterable[tuple[int, float]]:
     yield from zip(around.after, (TO_ITS_ANSWER, FORWARD[1]) if asks else FORWARD, strict=False)
     yield from zip(around.before, BACKWARD, strict=False)
 
 
-def _brevity(message: Facts) -> float:
+def _brevity(message: MessageFacts) -> float:
     """BM25's length term: a word says less about a long message than about a short one."""
     return 2.2 / (1 + 1.2 * (0.25 + 0.75 * min(message.words, 300) / 40))
 
 
-def _with_priors(score: float, message: Facts, query: Query) -> float:
-    if closeness := query.closeness(message.at):
+def _with_priors(score: float, message: MessageFacts, query: Query) -> float:
+    closeness = query.closeness(message.at)
+    if closeness:
         score = (score + 0.3 * closeness) * (1 + closeness)
     if message.by_named_speaker:
         score *= 2

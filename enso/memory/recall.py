@@ -81,5 +81,8 @@ def _period(request: Search) -> tuple[int | None, int | None]:
         start = to_ms(datetime.combine(date.fromisoformat(request.day.strip()), time(), UTC))
     except ValueError:
         raise EnsoError(f"day: {request.day[:40]!r} is not a date like 2026-03-08.") from None
-    since = start if request.since is None else max(start, request.since)
+    if request.since is None:
+        since = start
+    else:
+        since = max(start, request.since)
     return since, start + DAY if request.until is None else min(start + DAY, request.until)

@@ -15,9 +15,9 @@ from enso.core.times import now
 from enso.memory import ranking
 from enso.memory.model import Kind, Message, Page, Ranking, Reader, Scope, Summary
 from enso.memory.query import Query
-from enso.memory.ranking import Around, Term
+from enso.memory.ranking import Neighbours, Term
 from enso.memory.store import matching, messages, paging, summaries
-from enso.memory.store.matching import Field, all_of
+from enso.memory.store.matching import IndexRange, all_of
 
 POSTINGS = 12_000  # How many matches one search reads, shared among its terms.
 RANKED_SUMMARIES = 200
@@ -28,7 +28,9 @@ Item = Message | Summary
 
 @frozen
 class Found(Page[Item]):
-    """With `unkept`, the cursor is only a position until that ranking has been given an id."""
+    """A page of results. While `unkept` is set, that ranking must be stored before the cursor
+    works.
+    """
 
     unkept: Ranking | None = None
 
@@ -57,7 +59,10 @@ def find(
     if not query.terms or scope.workspaces == []:
         return Found([], None)
     key, position = divmod(before or 0, POSITIONS)
-    order = paging.kept(db, key, kind) if key else _rank(db, kind, scope, query)
+    if key:
+        order = paging.kept(db, key, kind)
+    else:
+        order = _rank(db, kind, scope, query)
     if order is None:
         raise _bad_cursor(before)
     ids, onward = _page(db, order, scope, query, position, limit)
@@ -99,36 +104,38 @@ def _page(
 
 def _rank(db: apsw.Connection, kind: Kind, scope: Scope, query: Query) -> Ranking:
     if kind == "messages":
-        ids = _rank_messages(Field.of(db, scope), query)
+        ids = _rank_messages(IndexRange.of(db, scope), query)
     else:
         ids = matching.best_summaries(db, kind, scope, query.terms, RANKED_SUMMARIES)
     return Ranking(kind, matching.newest_id(db, kind), ids)
 
 
-def _rank_messages(field: Field, query: Query) -> list[int]:
+def _rank_messages(field: IndexRange, query: Query) -> list[int]:
     terms = _look_up(field, query.terms)
     near_date = [span for period in query.near if (span := field.during(period))]
     chosen = ranking.candidates(list(terms.values()), near_date)
     around = matching.neighbours(field.db, field.scope, chosen)
     if query.is_one_word:  # Then a message without it would look like a mistake.
-        around = [Around(each.id, [], []) for each in around]
+        around = [Neighbours(each.id, [], []) for each in around]
     ids = {id for each in around for id in (each.id, *each.before, *each.after)}
     speakers = {word for word, term in terms.items() if term.names_speaker}
     facts = matching.facts(field.db, ids, speakers)
     return ranking.rank(query, list(terms.values()), around, facts)
 
 
-def _look_up(field: Field, words: list[str]) -> dict[str, Term]:
-    """Where each word occurs: everywhere for a rare one, and where it counts for a common one."""
+def _look_up(field: IndexRange, words: list[str]) -> dict[str, Term]:
+    """Find the messages with each word. A common word is looked for only where it can matter."""
     share = POSTINGS // max(len(words), 4)
-    total, any_of = field.size(share), field.any_of
+    total = field.size(share)
+    any_of = field.any_of
     found = {word: field.newest(any_of([word]), share) for word in words}
     terms = {
         word: Term(ranking.rarity(field.estimate(ids, share), total), set(ids))
         for word, ids in found.items()
     }
     common = [word for word, ids in found.items() if len(ids) == share]
-    if rare := [word for word in words if found[word] and word not in common]:
+    rare = [word for word in words if found[word] and word not in common]
+    if rare:
         for word in common:
             terms[word].found_in.update(field.newest(all_of([any_of(rare), any_of([word])]), share))
     if len(common) > 1:

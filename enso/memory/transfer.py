@@ -11,7 +11,7 @@ from attrs import frozen
 from enso.core.errors import EnsoError
 from enso.memory import lines
 from enso.memory.access import as_caller
-from enso.memory.model import Reader, Said
+from enso.memory.model import NewMessage, Reader
 from enso.memory.operations import Filters
 from enso.memory.store import messages
 from enso.operations import ROUTINE, Change, Env, operation, path_changes
@@ -49,15 +49,20 @@ async def _import_changes(request: Import, env: Env) -> list[Change]:
 
 @operation("memory.transfer.import", effect=_import_changes)
 async def import_messages(request: Import, env: Env) -> Imported:
-    """Check the whole file, then store it. A second run adds only what the first did not."""
+    """Check the whole file, then store it in batches.
+
+    Cancelling keeps the batches stored so far, and a second run adds only the rest.
+    """
     reader = await as_caller(env)
     with open(request.path, "rb") as file:
         source = _Source(file, request.workspace or env.caller.workspace, env.config.zone, reader)
-        workspaces, total, added = set(), 0, 0
+        workspaces = set()
+        total = 0
+        added = 0
         async for batch in source.read("Checking", env):
             workspaces |= {said.workspace for said in batch}
         async for batch in source.read("Importing", env):
-            analysed = await trio.to_thread.run_sync(list, map(messages.Analysed.of, batch))
+            analysed = await trio.to_thread.run_sync(list, map(messages.TokenizedMessage.of, batch))
             added += await env.db.write(messages.add, analysed, pending=request.summarize)
             total += len(batch)
     warnings = [
@@ -71,9 +76,12 @@ async def import_messages(request: Import, env: Env) -> Imported:
 async def export_messages(request: Filters, env: Env) -> dict[str, object]:
     """Emit the lines, so that the caller writes them wherever it is allowed to."""
     scope = await request.scope(env)
-    total, done, last = await env.db.read(messages.count, scope), 0, 0
+    total = await env.db.read(messages.count, scope)
+    done = 0
+    last = 0
     while batch := await env.db.read(messages.after, scope, last, BATCH_LINES):
-        done, last = done + len(batch), batch[-1].id
+        done = done + len(batch)
+        last = batch[-1].id
         text = await trio.to_thread.run_sync("".join, map(lines.write, batch))
         await env.emit(Progress("Exporting", done, max(done, total), text))
     return {"ok": True, "exported": done}
@@ -86,15 +94,16 @@ class _Source:
     zone: tzinfo
     reader: Reader
 
-    async def read(self, step: str, env: Env) -> AsyncIterator[list[Said]]:
-        size, batches = os.fstat(self.file.fileno()).st_size, self._batches()
+    async def read(self, step: str, env: Env) -> AsyncIterator[list[NewMessage]]:
+        size = os.fstat(self.file.fileno()).st_size
+        batches = self._batches()
         while batch := await trio.to_thread.run_sync(lambda: next(batches, None)):
             yield batch
             await env.emit(Progress(step, self.file.tell(), size))
 
-    def _batches(self) -> Iterator[list[Said]]:
+    def _batches(self) -> Iterator[list[NewMessage]]:
         self.file.seek(0)
-        batch: list[Said] = []
+        batch: list[NewMessage] = []
         problems: list[str] = []
         size = 0
         for number, data in lines.numbered(self.file):
@@ -107,12 +116,13 @@ class _Source:
             size += len(data)
             if batch and (len(batch) == BATCH_LINES or size > BATCH_BYTES):
                 yield batch
-                batch, size = [], 0
+                batch = []
+                size = 0
         if problems:
             raise EnsoError("Nothing was imported, because of:" + "".join(problems))
         yield batch
 
-    def _permitted(self, said: Said) -> Said:
+    def _permitted(self, said: NewMessage) -> NewMessage:
         if not self.reader.owns(said.workspace):
             raise EnsoError(f"a turn or run may only import into {self.reader.workspace}")
         return said

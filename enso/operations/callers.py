@@ -150,15 +150,21 @@ class Caller:
     @property
     def turn_id(self) -> int | None:
         text = self.get("TURN_ID") or ""
-        return int(text) if text.isdecimal() else None
+        if text.isdecimal():
+            return int(text)
+        return None
 
     @property
     def name(self) -> str:
         """For timelines and the outbox: beat:REF, job:NAME, task:REF, chat:USER or operator."""
         for kind in ("BEAT", "JOB", "TASK"):
-            if value := self.get(kind):
+            value = self.get(kind)
+            if value:
                 return f"{kind.lower()}:{value}"
-        return f"chat:{origin.user_id}" if (origin := self.origin) else "operator"
+        origin = self.origin
+        if origin:
+            return f"chat:{origin.user_id}"
+        return "operator"
 
     @property
     def is_operator(self) -> bool:

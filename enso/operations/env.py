@@ -83,7 +83,10 @@ class Env:
         """The warning for whoever schedules work, if no lasting service is there to do it."""
         if self.mode == "serve":
             return []
-        fix = "enso service install (or: enso serve)" if self.home.config.exists() else "enso serve"
+        if self.home.config.exists():
+            fix = "enso service install (or: enso serve)"
+        else:
+            fix = "enso serve"
         return [f"No lasting Enso service is running, so this will not happen on time. Run: {fix}"]
 
     def provide(self, part: T) -> T:

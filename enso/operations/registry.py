@@ -67,7 +67,10 @@ def operation(
 def find(name: str) -> Operation:
     if name not in _operations and re.fullmatch(r"[a-z_]+(\.[a-z_]+)+", name):
         package = name.rpartition(".")[0]
-        module = f"enso.{package}" if "." in package else f"enso.{package}.operations"
+        if "." in package:
+            module = f"enso.{package}"
+        else:
+            module = f"enso.{package}.operations"
         try:
             importlib.import_module(module)
         except ModuleNotFoundError as error:
@@ -94,7 +97,10 @@ async def _get_consent(agent: CallingAgent, changes: list[Change], command: str)
     if changes:
         refusal = await agent.ask_consent(ConsentRequest(changes, command))
         if refusal is not None:
-            hint = f"The owner can run it themselves: {command}" if command else ""
+            if command:
+                hint = f"The owner can run it themselves: {command}"
+            else:
+                hint = ""
             raise EnsoError(f"Enso did not do that. {refusal}", hint=hint)
 
 
@@ -128,10 +134,13 @@ async def answer(request: dict[str, Any], env: Env, pid: int | None = None) -> s
             zone = UTC
         return to_json({"result": result}, zone)
     except EnsoError as error:
-        message, hint = error.message, error.hint
+        message = error.message
+        hint = error.hint
     except OSError as error:
-        message, hint = f"{error.strerror or error}: {error.filename or env.home.root}", ""
+        message = f"{error.strerror or error}: {error.filename or env.home.root}"
+        hint = ""
     except Exception as error:
         log.exception("%s failed", request.get("operation"))
-        message, hint = f"Enso hit a bug ({error!r}).", "The details are in: enso logs"
+        message = f"Enso hit a bug ({error!r})."
+        hint = "The details are in: enso logs"
     return to_json({"error": redact(message), "hint": redact(hint)})

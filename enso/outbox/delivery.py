@@ -37,7 +37,9 @@ class UnconfirmedSends:
 
     def may_have_been_sent(self, row: Outgoing, key: str) -> bool:
         tried = self._tried.get(row.place.chat)
-        return row.created_at <= self.since if tried is None else tried == key
+        if tried is None:
+            return row.created_at <= self.since
+        return tried == key
 
     def trying(self, row: Outgoing, key: str) -> None:
         self._tried[row.place.chat] = key
@@ -85,7 +87,8 @@ class Delivery:
     async def _step(self, row: Outgoing) -> Outgoing | None:
         """Send a message's next part, and return the message that is then first in line."""
         transport = self.transports.get(row.place.transport)
-        parts, receipts = await self._parts(row, transport), list(row.receipts)
+        parts = await self._parts(row, transport)
+        receipts = list(row.receipts)
         if len(receipts) < len(parts):
             part = parts[len(receipts)]
             if isinstance(part, Note):
@@ -137,7 +140,10 @@ class Delivery:
             cut = partial(parts_of, row, transport, self.env.home)
             try:
                 is_small = len(row.text) <= RENDER_INLINE
-                parts = cut() if is_small else await trio.to_thread.run_sync(cut)
+                if is_small:
+                    parts = cut()
+                else:
+                    parts = await trio.to_thread.run_sync(cut)
             except OSError as error:
                 raise TryLater(f"It cannot be saved as a file: {error.strerror}.") from None
             except Exception as error:  # Parked, or one message would block its chat for ever.

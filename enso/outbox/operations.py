@@ -89,11 +89,13 @@ async def attach(request: Attach, env: Env) -> Sent:
     check_size("The caption", len(request.caption.encode(errors="replace")))
     if not (file := Path(request.file)).is_file():
         raise EnsoError(f"{file} is not a file." if file.exists() else f"There is no file {file}.")
-    if not (size := file.stat().st_size):
+    size = file.stat().st_size
+    if not size:
         raise EnsoError(f"{file} is empty.")
     async with transports_of(env) as transports:
         place = await _destination(request.to, env, transports)
-        if limit := transports.get(place.transport).max_upload:
+        limit = transports.get(place.transport).max_upload
+        if limit:
             check_size(str(file), size, limit)
             file = await trio.to_thread.run_sync(files.keep, env.home, file)
         return await _queue(place, request.caption, file, request.action_key, env, transports)
@@ -177,7 +179,8 @@ async def _follow(id: int, place: Place, env: Env, transports: Transports) -> Se
 
 
 async def _watch(id: int, env: Env) -> Outgoing:
-    deadline, pause = trio.current_time() + WATCH_SECONDS, 0.005
+    deadline = trio.current_time() + WATCH_SECONDS
+    pause = 0.005
     while True:
         await trio.sleep(pause := min(pause * 1.5, 0.2))
         row = await env.db.read(store.progress, id)

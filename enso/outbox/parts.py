@@ -42,7 +42,9 @@ def parts_of(row: Outgoing, transport: Transport, home: Home) -> list[Any]:
 
 
 def question_pieces(text: str, transport: Transport) -> list[str]:
-    return [text] if transport.name == "terminal" else list(note_pieces(text))
+    if transport.name == "terminal":
+        return [text]
+    return list(note_pieces(text))
 
 
 def note_pieces(text: str) -> Iterator[str]:

@@ -11,9 +11,13 @@ def fallback_place(env: Env) -> Place:
 
 def callers_place(env: Env) -> Place:
     """Where the caller's messages go unless it says: its beat's or job's place, else its chat."""
-    if saved := env.caller.get("BEAT_NOTIFY") or env.caller.get("JOB_NOTIFY"):
+    saved = env.caller.get("BEAT_NOTIFY") or env.caller.get("JOB_NOTIFY")
+    if saved:
         return Place.parse(saved)
-    return origin.place if (origin := env.caller.origin) else fallback_place(env)
+    origin = env.caller.origin
+    if origin:
+        return origin.place
+    return fallback_place(env)
 
 
 def is_bound(place: Place, env: Env) -> bool:

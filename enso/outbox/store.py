@@ -208,7 +208,8 @@ def undelivered(db: apsw.Connection) -> dict[str, int]:
 
 
 def get(db: apsw.Connection, id: int) -> Outgoing:
-    if not (row := fetch_one(db, Outgoing, "SELECT * FROM _enso_outbox WHERE id = ?", (id,))):
+    row = fetch_one(db, Outgoing, "SELECT * FROM _enso_outbox WHERE id = ?", (id,))
+    if not row:
         raise EnsoError(f"There is no message {id}.", hint="See them: enso message list")
     return row
 
@@ -217,7 +218,9 @@ def progress(db: apsw.Connection, id: int) -> Outgoing:
     """A message, with the error of whichever one is holding up its chat."""
     row = get(db, id)
     head = next_queued(db, row.place.chat) if row.state == "queued" else None
-    return evolve(row, error=head.error) if head else row
+    if head:
+        return evolve(row, error=head.error)
+    return row
 
 
 def recent(db: apsw.Connection, limit: int, state: str | None, chat: str | None) -> list[Outgoing]:
@@ -262,7 +265,8 @@ def record_progress(
 
 def reconsider(db: apsw.Connection, id: int, state: str) -> Outgoing:
     """Queue again, or drop, a message that has not been delivered."""
-    if (row := get(db, id)).state not in ("queued", "parked"):
+    row = get(db, id)
+    if row.state not in ("queued", "parked"):
         raise EnsoError(f"Message {id} has been {row.state}.")
     db.execute(
         """

@@ -123,7 +123,9 @@ def _result_events(result: dict[str, Any]) -> Iterator[Event]:
 def _embedded_effort(agent: Agent) -> str | None:
     """The effort that the model's id carries, if it does."""
     suffix = agent.model.rpartition("-")[2]
-    return suffix if suffix in ("low", "medium", "high") else None
+    if suffix in ("low", "medium", "high"):
+        return suffix
+    return None
 
 
 def _project_flags(launch: Launch) -> list[str]:

@@ -66,13 +66,17 @@ class _Catalog:
 
 @operation("providers.models.list", effect=ROUTINE, needs_db=False)
 async def list_models(request: ListModels, env: Env) -> Models:
-    own, warning = env.home.cache / "models.json", None
+    own = env.home.cache / "models.json"
+    warning = None
     catalog = await trio.to_thread.run_sync(_newest, own, _opencode_cache())
     if request.refresh or not catalog or abs(now() - catalog.fetched_at) > FRESH:
         try:
             catalog = await _refresh(env, own)
         except EnsoError as error:
-            fallback = "an earlier copy of the catalog" if catalog else "only what is configured"
+            if catalog:
+                fallback = "an earlier copy of the catalog"
+            else:
+                fallback = "only what is configured"
             warning = f"{error.message} Showing {fallback}."
     models = _select(catalog.makers if catalog else {}, env.config, request.all)
     if catalog is None:
@@ -107,7 +111,8 @@ def _parse(text: str, what: str) -> dict[str, dict[str, Any]]:
     """Each maker's models, by id."""
     with suppress(ValueError, RecursionError):
         listed = {name: _at(it, "models") for name, it in _object(json.loads(text)).items()}
-        if makers := {name: models for name, models in listed.items() if _object(models)}:
+        makers = {name: models for name, models in listed.items() if _object(models)}
+        if makers:
             return makers
     raise EnsoError(f"{what} is not a catalog of models.")
 
@@ -149,7 +154,8 @@ def _pairs(
 
 def _describe(model: Model, entry: object) -> Model:
     """The catalog is not ours, so a field of an unexpected shape counts as absent."""
-    options, name = _array(_at(entry, "reasoning_options")), _at(entry, "name")
+    options = _array(_at(entry, "reasoning_options"))
+    name = _at(entry, "name")
     ladders = (_at(option, "values") for option in options if _at(option, "type") == "effort")
     return evolve(
         model,
@@ -170,12 +176,18 @@ def _at(value: Any, *keys: str) -> Any:
 
 
 def _object(value: object) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
+    if isinstance(value, dict):
+        return value
+    return {}
 
 
 def _array(value: object) -> list[Any]:
-    return value if isinstance(value, list) else []
+    if isinstance(value, list):
+        return value
+    return []
 
 
 def _number(value: object) -> float | None:
-    return value if isinstance(value, int | float) and abs(value) < math.inf else None
+    if isinstance(value, int | float) and abs(value) < math.inf:
+        return value
+    return None

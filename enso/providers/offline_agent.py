@@ -37,14 +37,19 @@ _UNITS = {"s": "second", "m": "minute", "h": "hour", "d": "day"}
 
 
 def reply_to(prompt: str) -> str:
-    if beat := os.environ.get("ENSO_BEAT"):
+    beat = os.environ.get("ENSO_BEAT")
+    if beat:
         return keep_promise(beat, _after("[Instructions]", prompt))
     text = _after("[Message]", prompt)
     if len(text) < 4000:
-        if asked := _RECALL.fullmatch(text):
+        asked = _RECALL.fullmatch(text)
+        if asked:
             return recall(asked[1])
         for asked in filter(None, (pattern.fullmatch(text) for pattern in _REMIND)):
-            number = float(asked["number"]) if asked["number"][0].isdigit() else 1
+            if asked["number"][0].isdigit():
+                number = float(asked["number"])
+            else:
+                number = 1
             return remind(number, _UNITS[asked["unit"][0].lower()], asked["what"])
     return NO_MODEL
 
@@ -75,7 +80,10 @@ def remind(number: float, unit: str, what: str) -> str:
         "at": (datetime.now(UTC) + timedelta(**{f"{unit}s": number})).isoformat(),
     }
     beat = _enso("heartbeat", "create", "--file", "-", stdin=json.dumps(definition))
-    delay = count(int(number), unit) if number == int(number) else f"{number} {unit}s"
+    if number == int(number):
+        delay = count(int(number), unit)
+    else:
+        delay = f"{number} {unit}s"
     promise = f"I will remind you in {delay}. To cancel: `enso heartbeat cancel {beat['ref']}`"
     return "\n\n".join([promise, *beat["warnings"]])
 

@@ -138,7 +138,9 @@ def _config_variable(launch: Launch, config: Message) -> dict[str, str]:
         config = config | json.loads(launch.env.get(_CONFIG) or "{}")
     except (ValueError, TypeError):
         return {}
-    return {_CONFIG: json.dumps(config)} if config else {}
+    if config:
+        return {_CONFIG: json.dumps(config)}
+    return {}
 
 
 def _safe_permissions(launch: Launch) -> Message:
@@ -156,7 +158,10 @@ def _safe_permissions(launch: Launch) -> Message:
         external[f"{folder}/*"] = "allow"
     edit["*opencode.json*"] = "ask"
     # Enso reads a command more strictly than a pattern can, so it is asked whenever it can be.
-    shell = {"*": "ask"} if launch.asks else {"*": "ask", "enso *": "allow"}
+    if launch.asks:
+        shell = {"*": "ask"}
+    else:
+        shell = {"*": "ask", "enso *": "allow"}
     web = dict.fromkeys(("webfetch", "websearch"), "ask")
     return {"bash": shell, "edit": edit, "read": read, "external_directory": external, **web}
 

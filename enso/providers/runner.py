@@ -129,7 +129,10 @@ class _TurnRun:
     async def run(self) -> Outcome:
         launch = self._launch()
         self._limit = _TimeLimit(self.turn.timeout)
-        earlier = self.turn.session.totals if self.turn.session else Usage()
+        if self.turn.session:
+            earlier = self.turn.session.totals
+        else:
+            earlier = Usage()
         self._transcript = Transcript(self.provider, launch, earlier)
         outcome = None
         try:
@@ -264,7 +267,9 @@ class _TurnRun:
                 title = self.provider.title
                 log.warning("%s cannot run live with %s: no approvals or steering", title, flag)
         launch = evolve(launch, asks=False)
-        return OneShot(self.provider, launch) if launch.structured else Batch(self.provider, launch)
+        if launch.structured:
+            return OneShot(self.provider, launch)
+        return Batch(self.provider, launch)
 
     async def _take_turn(self, process: AgentProcess) -> Outcome:
         transcript = self._transcript
@@ -324,7 +329,9 @@ class _TurnRun:
             return "Nobody can be asked."
         with self._limit.paused():
             decision = await self.approver.consent(request)
-        return None if decision.allowed else decision.reason
+        if decision.allowed:
+            return None
+        return decision.reason
 
     def _fixed_at_start(self, launch: Launch) -> object:
         """A process cannot change its flags or environment, and reads its instructions once."""

@@ -73,6 +73,9 @@ def _record(
     refusals: list[Refusal],
 ) -> None:
     record_usage(db, work.kind, work.name, workspace, outcome)
-    table = store.BEAT_RUNS if work.kind == "beat" else store.JOB_RUNS
+    if work.kind == "beat":
+        table = store.BEAT_RUNS
+    else:
+        table = store.JOB_RUNS
     store.add_refusals(db, table, work.run_id, refusals)
     alerts.tell_of_refusals(db, work.subject, work.title, work.notify, refusals)

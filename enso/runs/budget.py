@@ -15,7 +15,8 @@ async def background_held(env: Env) -> str | None:
     The first refusal of a day also tells the user.
     """
     config = env.config
-    if (budget := config.agent.daily_budget_usd) is None:
+    budget = config.agent.daily_budget_usd
+    if budget is None:
         return None
     today = midnight(now(), config.zone)
     spent = await env.db.read(store.cost_since, today)

@@ -63,4 +63,6 @@ class Attempt:
 
 
 def tail(text: str) -> str:
-    return text if len(text) <= MAX_KEPT else f"…{text[1 - MAX_KEPT :]}"
+    if len(text) <= MAX_KEPT:
+        return text
+    return f"…{text[1 - MAX_KEPT :]}"

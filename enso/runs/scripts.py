@@ -35,7 +35,10 @@ class ScriptResult:
     def complaint(self, what: str) -> str:
         """A sentence fit for chat. Of stderr, which may hold secrets, only a marked line is."""
         marked = [line for line in self.stderr.splitlines() if line.startswith(PREFIX)]
-        said = f": {one_line(marked[-1].removeprefix(PREFIX), 500)}" if marked else "."
+        if marked:
+            said = f": {one_line(marked[-1].removeprefix(PREFIX), 500)}"
+        else:
+            said = "."
         return f"The {what} {self.trouble or f'exited with status {self.exit_code}'}{said}"
 
 

@@ -83,12 +83,15 @@ def close_run(db: apsw.Connection, id: int, result: Result, note: str) -> Run | 
 
 def alert_place(db: apsw.Connection, id: int) -> Place | None:
     place = scalar(db, "SELECT notify FROM _enso_runs WHERE id = ?", (id,))
-    return Place.parse(place) if place else None
+    if place:
+        return Place.parse(place)
+    return None
 
 
 def spare_alert(db: apsw.Connection, id: int, told: Place) -> None:
     """A run owes no alert to a chat that has been told of its failure already."""
-    if (place := alert_place(db, id)) and place.chat == told.chat:
+    place = alert_place(db, id)
+    if place and place.chat == told.chat:
         db.execute("UPDATE _enso_runs SET notify = NULL WHERE id = ?", (id,))
 
 

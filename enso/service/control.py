@@ -82,15 +82,21 @@ class Control(Actor[Never]):
             nursery.start_soon(_cancel_on_hangup, stream, nursery.cancel_scope)
             line = await answer(request, env, pid)
             nursery.cancel_scope.cancel()
-        return await write(line) if line else None
+        if line:
+            return await write(line)
+        return None
 
 
 def _peer_pid(stream: trio.SocketStream) -> int:
     """The process at the other end, as the kernel knows it. It is -1 if the kernel will not say."""
     if sys.platform == "darwin":
-        level, option, size = _SOL_LOCAL, _LOCAL_PEERPID, 4
+        level = _SOL_LOCAL
+        option = _LOCAL_PEERPID
+        size = 4
     else:
-        level, option, size = socket.SOL_SOCKET, socket.SO_PEERCRED, 12
+        level = socket.SOL_SOCKET
+        option = socket.SO_PEERCRED
+        size = 12
     try:
         return int.from_bytes(stream.getsockopt(level, option, size)[:4], sys.byteorder) or -1
     except OSError:

@@ -38,7 +38,8 @@ def outwait_update(home: Home) -> bool:
 
     Raises if the wait would never end, or if this process's code has been replaced meanwhile.
     """
-    runtime, gate = Runtime(home), Admission(home)
+    runtime = Runtime(home)
+    gate = Admission(home)
     if runtime.unfinished() and not runtime.abandoned():
         print("Waiting for an update to end ...", file=sys.stderr)
     while not gate.is_open:
@@ -72,7 +73,9 @@ def stand_by(home: Home) -> None:
 
     Keeping the process means that an update needs nothing of whoever supervises it.
     """
-    runtime, gate, next_attempt = Runtime(home), Admission(home), 0.0
+    runtime = Runtime(home)
+    gate = Admission(home)
+    next_attempt = 0.0
     while gate.is_sealed:
         if time.monotonic() >= next_attempt and runtime.abandoned():
             next_attempt = time.monotonic() + RECOVERY_INTERVAL

@@ -34,7 +34,8 @@ class Status:
 async def status(request: Nothing, env: Env) -> Status:
     turns, waiting = await env.db.read(lambda db: (chat.backlog(db), outbox.undelivered(db)))
     tick = await env.db.read(last_tick)
-    tree, transports = env.part(Supervisor), env.part(Transports)
+    tree = env.part(Supervisor)
+    transports = env.part(Transports)
     if tree is None or transports is None:
         return Status(False, version(), turns=turns, outbox=waiting, last_tick=tick)
     health = transports.health()
@@ -62,6 +63,8 @@ def _with_receivers(tree: Snapshot, health: dict[str, Health]) -> Snapshot:
             return node
         if node.name not in health:
             return evolve(node, state="not configured")
-        return node if health[node.name].receiving else evolve(node, state="not receiving")
+        if health[node.name].receiving:
+            return node
+        return evolve(node, state="not receiving")
 
     return evolve(tree, children=tuple(map(described, tree.children)))

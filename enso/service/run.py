@@ -51,7 +51,8 @@ async def service(env: Env, *, trial: bool = False) -> AsyncIterator[None]:
         if home.config.exists():
             home.offline.unlink(missing_ok=True)
             install_bundled_jobs(home, env.config)
-        if reaped := await end_orphans(env):
+        reaped = await end_orphans(env)
+        if reaped:
             log.warning("Ended %d processes left by an earlier run", reaped)
         log.info("Enso is starting (%s)", env.mode)
         try:
@@ -64,7 +65,8 @@ async def service(env: Env, *, trial: bool = False) -> AsyncIterator[None]:
 
 def serve(home: Home, *, debug: bool, echo: bool) -> bool:
     """Run until a signal, the `restart` command or an update. Returns whether to start again."""
-    admission, deadline = Admission(home), time.monotonic() + LOCK_PATIENCE
+    admission = Admission(home)
+    deadline = time.monotonic() + LOCK_PATIENCE
     while not admission.is_sealed:
         if not home.offline.exists():  # A lost config.json must not bring the offline agent.
             config_text(home)
@@ -110,12 +112,14 @@ def service_in_thread(home: Home, mode: Mode) -> Iterator[None]:
     """Run the service on another thread during the block, for `enso chat` to attach to."""
     if not Admission(home).is_open and gate.outwait_update(home):
         raise AlreadyRunning("The service is back from its update.")
-    ready, leave = threading.Event(), threading.Event()
+    ready = threading.Event()
+    leave = threading.Event()
     failures: list[EnsoError] = []
 
     async def main() -> None:
         while not leave.is_set():
-            env, restart = prepare(home, mode), trio.CancelScope()
+            env = prepare(home, mode)
+            restart = trio.CancelScope()
             if mode == "chat":
                 env.wakeups.on(RestartRequested, partial(_restart_unless_sealed, env, restart))
             async with service(env):

@@ -185,7 +185,10 @@ def _typed(request: Set) -> object:
 def _descend(document: dict[str, Any], path: str, *, create: bool) -> tuple[dict[str, Any], str]:
     *parents, last = path.split(".")
     for key in parents:
-        document = document.setdefault(key, {}) if create else document.get(key, {})
+        if create:
+            document = document.setdefault(key, {})
+        else:
+            document = document.get(key, {})
         if not isinstance(document, dict):
             raise EnsoError(f"{path} leads through {key}, which is not an object.")
     return document, last

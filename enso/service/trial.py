@@ -27,7 +27,8 @@ class _Disconnected(ConfigSource):
 
 def try_out(home: Home) -> None:
     """Raise unless the service starts, and stays up without a crash."""
-    home.socket, home.daemon = home.runtime / "trial.sock", home.runtime / "trial.json"
+    home.socket = home.runtime / "trial.sock"
+    home.daemon = home.runtime / "trial.json"
     real = run.prepare(home, "serve")
     if not real.admission.is_sealed:
         raise EnsoError("A trial is a step of an update.", hint="Run: enso update apply")
@@ -41,7 +42,8 @@ def try_out(home: Home) -> None:
             assert tree is not None
             return list(_crashes(tree.snapshot()))
 
-    if crashes := trio.run(main):
+    crashes = trio.run(main)
+    if crashes:
         raise EnsoError("; ".join(crashes))
 
 

@@ -21,7 +21,8 @@ def audit_skills(home: Home, only: str | None = None) -> list[Finding]:
 
 
 def _judge(skill: Skill) -> Iterator[Finding]:
-    area, file = f"skill {skill.name}", skill.path / INSTRUCTIONS
+    area = f"skill {skill.name}"
+    file = skill.path / INSTRUCTIONS
     for problem in skill.problems:
         fix = f"A skill's {INSTRUCTIONS} starts with its name and description between --- lines."
         yield Finding("error", area, f"{file}: {problem}", fix)

@@ -99,7 +99,8 @@ def _check_free(home: Home, offers: list[Offer]) -> None:
 
 
 async def _fetch(home: Home, pinned: Pinned, offer: Offer, folder: Path) -> Receipt:
-    hashes, size = {}, 0
+    hashes = {}
+    size = 0
     for path in offer.files:
         url = f"{pinned.files_url}/{offer.name}/{quote(path)}"
         content = await download(url, MAX_SKILL, FETCH_SECONDS)

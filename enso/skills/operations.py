@@ -82,7 +82,8 @@ async def available(request: Nothing, env: Env) -> list[Available]:
 @operation("skills.install", effect=needs_consent("Install a skill"), needs_db=False)
 async def install(request: Install, env: Env) -> Installed:
     env.home.require()
-    name, pinned = request.name.lower(), await _pin(env)
+    name = request.name.lower()
+    pinned = await _pin(env)
     receipts = await catalog.install(env.home, pinned, name)
     return Installed(name, env.home.skills / name, pinned.commit, receipts)
 

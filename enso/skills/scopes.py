@@ -51,9 +51,14 @@ def read_skill(home: Home, path: Path, scope: Scope, workspace: str | None = Non
         problems = [f"the header needs a {k}" for k in ("name", "description") if k not in fields]
         warnings = list(document.warnings)
     except EnsoError as error:
-        fields, warnings = {}, []
-        problems = error.problems if isinstance(error, Invalid) else [str(error)]
-    name, description = fields.get("name", "").strip(), fields.get("description", "").strip()
+        fields = {}
+        warnings = []
+        if isinstance(error, Invalid):
+            problems = error.problems
+        else:
+            problems = [str(error)]
+    name = fields.get("name", "").strip()
+    description = fields.get("description", "").strip()
     if name and name != path.name:
         warnings.append(f"the name is {name}, but the directory is {path.name}")
     if len(description) > MAX_DESCRIPTION:
@@ -81,7 +86,9 @@ def _origin(home: Home, path: Path) -> Origin:
     with suppress(EnsoError):  # An earlier release may have bundled it.
         if f'"skills/{path.name}/{INSTRUCTIONS}"' in read_text(home.bundles):
             return "bundled"
-    return "bundled" if (BUNDLED / "skills" / path.name).is_dir() else "local"
+    if (BUNDLED / "skills" / path.name).is_dir():
+        return "bundled"
+    return "local"
 
 
 def _directories(folder: Path) -> list[Path]:

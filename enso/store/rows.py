@@ -31,7 +31,9 @@ _converter.register_structure_hook(
 def bind(_cursor: apsw.Cursor, _index: int, value: object) -> int | str:
     if isinstance(value, datetime):
         return to_ms(value)
-    return str(value) if isinstance(value, Place | PurePath) else to_json(value)
+    if isinstance(value, Place | PurePath):
+        return str(value)
+    return to_json(value)
 
 
 def fetch(db: apsw.Connection, cls: type[T], sql: str, bindings: Any = None) -> list[T]:

@@ -129,7 +129,8 @@ class Guard:
     def _authorize(
         self, action: int, first: str | None, second: str | None, schema: str | None, _: str | None
     ) -> int:
-        if refusal := _objection(self._verb, action, first or "", second or "", schema):
+        refusal = _objection(self._verb, action, first or "", second or "", schema)
+        if refusal:
             self._refusal = refusal
             return apsw.SQLITE_DENY
         return apsw.SQLITE_OK
@@ -146,7 +147,9 @@ def _objection(verb: str, action: int, first: str, second: str, schema: str | No
         names_a_table = second and not re.match(r"[\d+-]", second)
         fine = _PRAGMAS_OF_A_TABLE.fullmatch(pragma) if names_a_table else None
         fine_alone = not second and pragma in _PRAGMAS_OF_THE_FILE
-        return None if fine or fine_alone else f"PRAGMA {pragma} is not allowed."
+        if fine or fine_alone:
+            return None
+        return f"PRAGMA {pragma} is not allowed."
     if schema == "temp" and verb not in ("ALTER", "DROP"):
         return "Temporary objects are not allowed. Use WITH, or a table that you drop afterwards."
     if action == apsw.SQLITE_CREATE_VTABLE and second.lower() not in _MODULES:
@@ -173,7 +176,8 @@ def _check_changes(changed: Objects) -> None:
 def _collect(db: apsw.Connection, statement: str, params: Params, limit: int, drain: bool) -> Rows:
     columns: list[str] = []
     rows: list[list[Any]] = []
-    size, truncated = 0, False
+    size = 0
+    truncated = False
 
     def note_columns(cursor: apsw.Cursor, *_: object) -> bool:
         columns[:] = (column[0] for column in cursor.get_description())
@@ -195,4 +199,6 @@ def _plain(value: object) -> object:
     """A value that JSON can hold."""
     if isinstance(value, bytes):
         return f"x'{value.hex()}'"
-    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
+    return value

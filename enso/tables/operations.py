@@ -63,7 +63,8 @@ async def schema(request: Named, env: Env) -> Schema:
 
 @operation("tables.register", effect=ROUTINE)
 async def register(request: Register, env: Env) -> Table:
-    title, description = request.title.strip(), request.description.strip()
+    title = request.title.strip()
+    description = request.description.strip()
     if not description:
         raise EnsoError("A table needs a description: it is how an agent knows what it holds.")
     check_size("The title and description", len(f"{title}{description}".encode()), MAX_DESCRIPTION)

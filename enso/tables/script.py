@@ -14,7 +14,9 @@ def statements(sql: str) -> Iterator[str]:
     """A trigger's body has semicolons of its own, and runs on until one is followed by END."""
     start = last = 0
     for end in (token.end() for token in _QUOTED_OR_END.finditer(sql) if token[1]):
-        piece, in_trigger, last = sql[last:end], start < last, end
+        piece = sql[last:end]
+        in_trigger = start < last
+        last = end
         if verb(piece) == "END" if in_trigger else apsw.complete(piece):
             if verb(piece):
                 yield sql[start:end]

@@ -106,8 +106,12 @@ def execute(
     db: apsw.Connection, sql: str, params: Params = None, seconds: float = DEADLINE
 ) -> Executed:
     """Run a script, and keep the catalog in step with the tables it renames and drops."""
-    guard, last, number, changes = Guard(db, seconds), Rows(), 0, 0
-    present, renames = _names(db), {}
+    guard = Guard(db, seconds)
+    last = Rows()
+    number = 0
+    changes = 0
+    present = _names(db)
+    renames = {}
     for number, statement in enumerate(statements(sql), 1):  # noqa: B007
         before = _names(db) if verb(statement) == "ALTER" else set()
         total = db.total_changes()

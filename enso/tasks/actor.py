@@ -61,7 +61,9 @@ class TaskActor(Worker[Work, StageRequest]):
             return None
         is_owing = self._ref in await self._env.db.read(store.owing_hooks_or_sweep)
         is_free = is_owing and not (await self._env.db.read(store.find, self._ref)).claim
-        return RunOwedHooks() if is_free else None
+        if is_free:
+            return RunOwedHooks()
+        return None
 
     async def woken_while_busy(self, work: Work) -> None:
         claim = (await self._env.db.read(store.find, self._ref)).claim

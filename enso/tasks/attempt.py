@@ -53,19 +53,24 @@ class Attempt:
         while True:
             # A submission that is there already was made before a restart or an approval.
             ended = None if held.task.submission else await self._turn()
-            if (submission := held.task.submission) is None:
+            submission = held.task.submission
+            if submission is None:
                 assert ended is not None
                 return await self._no_handoff(ended)
             if submission.verb != "advance":
                 return await self._turn_back(submission)
-            if (verdict := await judge(held)).result != "failed":
+            verdict = await judge(held)
+            if verdict.result != "failed":
                 return await self._conclude(verdict, submission.message)
-            if (task := await held.step(claims.reject, held.stage, verdict.reason)).block:
+            task = await held.step(claims.reject, held.stage, verdict.reason)
+            if task.block:
                 return self._result(task)
 
     async def _turn(self) -> Result:
-        held, spent = self.held, self.held.task.spent
-        text, variables = await self._prompt(), {"ENSO_TASK_DIR": str(held.directory)}
+        held = self.held
+        spent = self.held.task.spent
+        text = await self._prompt()
+        variables = {"ENSO_TASK_DIR": str(held.directory)}
         limit = math.inf
         if spent.repairs:
             limit = held.stage.repair_timeout - spent.repair_seconds
@@ -81,8 +86,9 @@ class Attempt:
         return ended
 
     async def _prompt(self) -> str:
-        """The whole of it for a repair too, as the provider may have lost the session."""
-        held, ref = self.held, self.held.task.ref
+        """Build the whole prompt, also for a repair, as the provider may have lost the session."""
+        held = self.held
+        ref = self.held.task.ref
         moves = await held.env.db.read(store.timeline, ref, kind="moved")
         notes = await held.env.db.read(store.timeline, ref, limit=prompt.MAX_NOTES, kind="note")
         parts = [prompt.task_block(held, moves, notes), self._instructions(), self.run.prompt]
@@ -100,7 +106,8 @@ class Attempt:
         return ""
 
     async def _command(self) -> Result:
-        held, command = self.held, self.held.stage.command or ""
+        held = self.held
+        command = self.held.stage.command or ""
         if held.task.submission is None:
             ran = await held.shell(command, self.run.job.header.timeout)
             self._said = ran.output
@@ -114,12 +121,16 @@ class Attempt:
         assert submission is not None
         if submission.verb != "advance":
             return await self._turn_back(submission)
-        verdict = await judge(held) if held.stage.checks else Verdict("passed")
+        if held.stage.checks:
+            verdict = await judge(held)
+        else:
+            verdict = Verdict("passed")
         return await self._conclude(verdict, submission.message)
 
     async def _conclude(self, verdict: Verdict, message: str) -> Result:
         """Act on a verdict that nobody in this stage can repair."""
-        held, stage = self.held, self.held.stage
+        held = self.held
+        stage = self.held.stage
         if verdict.result == "passed":
             return self._result(await held.step(claims.accept, stage, message, verdict.candidate))
         if verdict.result == "unapproved":

@@ -36,8 +36,12 @@ def is_protected(path: str, globs: list[str]) -> bool:
 
 
 async def unapproved(env: Env, task: Task, checks: list[Check], commit: str) -> list[str]:
-    """Changes to protected paths. Approval is of their content, so it outlives a clean rebase."""
-    globs, tree = [glob for check in checks for glob in check.protect], task.worktree
+    """List the changes to protected paths that nobody has approved.
+
+    Approval is of their content, so it outlives a clean rebase.
+    """
+    globs = [glob for check in checks for glob in check.protect]
+    tree = task.worktree
     if not globs or tree is None:
         return []
     changes = await Git(env, tree.repo).changes(tree.base, commit)
@@ -46,21 +50,30 @@ async def unapproved(env: Env, task: Task, checks: list[Check], commit: str) -> 
 
 
 def uncommitted(status: Status, tree: Worktree) -> str:
-    """Why a worktree holds no candidate, or nothing."""
+    """Say why the worktree has no commit that can be judged. The answer is empty if it has one."""
     if status.branch != tree.branch:
         return f"{tree.path} is not on its branch, {tree.branch}."
-    return f"{tree.path} has uncommitted changes: {some(status.dirty)}." if status.dirty else ""
+    if status.dirty:
+        return f"{tree.path} has uncommitted changes: {some(status.dirty)}."
+    return ""
 
 
 async def judge(held: HeldClaim) -> Verdict:
-    checks, tree = held.project.checks_for(held.stage), held.task.worktree
+    """Run the stage's checks on the task's committed work, and record their evidence.
+
+    Cancelling ends the running check and removes the untracked files that the checks made.
+    """
+    checks = held.project.checks_for(held.stage)
+    tree = held.task.worktree
     if not held.in_worktree or tree is None:
         return await _run(held, checks, None)
     git = Git(held.env, tree.path)
     before = await git.status()
-    if problem := uncommitted(before, tree):
+    problem = uncommitted(before, tree)
+    if problem:
         return Verdict("failed", None, problem)
-    if changes := await unapproved(held.env, held.task, checks, before.commit):
+    changes = await unapproved(held.env, held.task, checks, before.commit)
+    if changes:
         paths = some([change.partition(" ")[2] for change in changes])
         reason = f"Commit {before.commit[:12]} changes files that define the checks: {paths}."
         return Verdict("unapproved", before.commit, reason)
@@ -79,10 +92,11 @@ async def judge(held: HeldClaim) -> Verdict:
 
 
 async def _run(held: HeldClaim, checks: list[Check], candidate: str | None) -> Verdict:
-    """All of them, even after a failure, so that one repair can answer everything."""
+    """Run every check, even after a failure, so that one repair can answer them all."""
     failures = []
     for check in checks:
-        at, began = now(), trio.current_time()
+        at = now()
+        began = trio.current_time()
         ran = await held.shell(check.command, check.timeout)
         ms = round((trio.current_time() - began) * 1000)
         about = held.stage.name, check.name, check.command, candidate

@@ -39,7 +39,10 @@ def borrow(ledger: Ledger, ref: str) -> Task:
     """Claim one task for a person's run of its checks."""
     task = ledger.task(ref)
     if task.claim or store.hooks(ledger.db, task.ref, "pending"):
-        holder = task.claim.holder if task.claim else "A lifecycle hook"
+        if task.claim:
+            holder = task.claim.holder
+        else:
+            holder = "A lifecycle hook"
         raise EnsoError(f"{holder} is working on {task.ref}.", hint="Try again when it has ended.")
     return _claim(ledger, task)
 
@@ -70,7 +73,8 @@ def change(ledger: Ledger, ref: str, event: tuple[str, str] | None, /, **changes
 
 
 def add_evidence(ledger: Ledger, ref: str, evidence: Evidence) -> Task:
-    task, summary = held(ledger, ref), f"{evidence.name} {evidence.verdict}"
+    task = held(ledger, ref)
+    summary = f"{evidence.name} {evidence.verdict}"
     id = ledger.record(task, "checked", summary, candidate=evidence.candidate)
     store.add_evidence(ledger.db, ref, evolve(evidence, id=id))
     return task
@@ -128,13 +132,17 @@ def reject(ledger: Ledger, ref: str, stage: Stage, feedback: str) -> Task:
 
 def halt(ledger: Ledger, ref: str, block: Block, after: list[str] | None = None) -> Task:
     task = _released(ledger, ref)
-    return moves.block(ledger, task, block.reason, after) if after else ledger.block(task, block)
+    if after:
+        return moves.block(ledger, task, block.reason, after)
+    return ledger.block(task, block)
 
 
 def give_up(ledger: Ledger, ref: str, why: str) -> Task:
     """End our claim, if nothing has ended it yet."""
     task = ledger.task(ref)
-    return _abandon(ledger, task, why) if _is_ours(ledger, task) else task
+    if _is_ours(ledger, task):
+        return _abandon(ledger, task, why)
+    return task
 
 
 def recover(ledger: Ledger) -> None:
@@ -145,13 +153,18 @@ def recover(ledger: Ledger) -> None:
 
 
 def _abandon(ledger: Ledger, task: Task, why: str) -> Task:
-    """A final submission stays, so the next run goes straight to the checks."""
+    """End a claim that accepted nothing.
+
+    A final submission stays, so the next run goes straight to the checks.
+    """
     assert task.claim is not None
     ledger.announce_move(task)
-    if (run_id := task.claim.run_id) is None:
+    run_id = task.claim.run_id
+    if run_id is None:
         return ledger.save(task, claim=None)
     if task.claim.revoked:  # A person stopped the run, which is no failure to tell them of.
-        if place := runs.alert_place(ledger.db, run_id):
+        place = runs.alert_place(ledger.db, run_id)
+        if place:
             runs.spare_alert(ledger.db, run_id, place)
         return ledger.save(task, claim=None)
     ledger.record(task, "released", why)

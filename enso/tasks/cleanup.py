@@ -17,7 +17,11 @@ _MARK = ("--git-path", "enso-checking")
 
 @asynccontextmanager
 async def cleared(git: Git) -> AsyncIterator[None]:
-    """Enter with a clean tree. Whatever is untracked at the end is then the checks' own."""
+    """Remove the untracked files that the block leaves, also if it is cancelled.
+
+    The tree must be clean at the start, so that whatever is untracked at the end is the checks'
+    own.
+    """
     mark = await git.path(*_MARK)
     mark.touch()
     try:
@@ -33,7 +37,8 @@ async def set_aside(held: HeldClaim, tree: Worktree) -> None:
     git = Git(held.env, tree.path)
     if not (mark := await git.path(*_MARK)).exists():
         return
-    if names := (await git.status()).untracked:
+    names = (await git.status()).untracked
+    if names:
         name = f"{held.task.ref}-{now():%Y%m%d-%H%M%S}"
         folder = await git.path("--git-common-dir") / "enso" / "set-aside" / name
         await held.change(("tidied", f"Found {some(names)} after a crash; moved to {folder}."))

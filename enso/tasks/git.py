@@ -61,7 +61,9 @@ class Git:
 
     async def status(self) -> "Status":
         options = ("--porcelain=v2", "--branch", "--no-renames", "--untracked-files=normal")
-        head, changed, untracked = {}, [], []
+        head = {}
+        changed = []
+        untracked = []
         for line in await self.listing("status", *options):
             if line.startswith("# "):
                 name, _, value = line[2:].partition(" ")
@@ -93,7 +95,7 @@ class Git:
 
     @asynccontextmanager
     async def exclusive(self, purpose: str) -> AsyncIterator[None]:
-        """Take turns with every other task, project and process that uses this repository."""
+        """Hold a lock that every task, project and process using this repository shares."""
         async with waiting_for(await self.path("--git-common-dir") / "enso" / purpose):
             yield
 
@@ -111,5 +113,8 @@ class Status:
 
 
 def some(paths: list[str], limit: int = 10) -> str:
-    more = f" and {len(paths) - limit:,} more" if len(paths) > limit else ""
+    if len(paths) > limit:
+        more = f" and {len(paths) - limit:,} more"
+    else:
+        more = ""
     return ", ".join(paths[:limit]) + more

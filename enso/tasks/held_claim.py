@@ -50,7 +50,10 @@ async def shell(
     output = (done.stdout + done.stderr).replace("\0", "")
     if done.timed_out:
         return CommandResult(False, f"timed out after {duration(timeout)}", output)
-    verdict = "passed" if done.ok else f"failed with exit code {done.exit_code}"
+    if done.ok:
+        verdict = "passed"
+    else:
+        verdict = f"failed with exit code {done.exit_code}"
     return CommandResult(done.ok, verdict, output, done.exit_code)
 
 

@@ -21,7 +21,7 @@ HOOK_TIMEOUT = 600
 
 
 @frozen
-class Swept:
+class SweepResult:
     """`reason` says why a worktree was not `removed`."""
 
     ref: str
@@ -31,7 +31,10 @@ class Swept:
 
 
 async def run_owed(env: Env, ref: str) -> None:
-    """Do all that a task is owed, after anyone who is at it already."""
+    """Run a task's pending hooks and sweep its worktree, waiting for any process that is at it.
+
+    Cancelling ends the running hook, which stays pending and is run again later.
+    """
     if ref in await env.db.read(store.owing_hooks_or_sweep):
         async with waiting_for(_lock(env, ref)):
             await _run_owed(env, ref, again=False)
@@ -42,7 +45,7 @@ async def run_all_owed(env: Env) -> None:
         await _run_owed_if_free(env, ref, again=False)
 
 
-async def sweep(env: Env, project: str | None) -> list[Swept]:
+async def sweep(env: Env, project: str | None) -> list[SweepResult]:
     """Look again at every worktree, also those that were kept before."""
     results = []
     for task in await env.db.read(store.with_worktrees):
@@ -50,10 +53,14 @@ async def sweep(env: Env, project: str | None) -> list[Swept]:
             free = await _run_owed_if_free(env, task.ref, again=True)
             task = await env.db.read(store.find, task.ref)
             assert task.worktree is not None
-            removed, reason = task.live_worktree is None, task.worktree.kept
+            removed = task.live_worktree is None
+            reason = task.worktree.kept
             if not removed and (not task.closed or task.claim or not free):
-                reason = "it is in use" if task.closed else f"the task is still open ({task.stage})"
-            results.append(Swept(task.ref, task.worktree.path, removed, reason))
+                if task.closed:
+                    reason = "it is in use"
+                else:
+                    reason = f"the task is still open ({task.stage})"
+            results.append(SweepResult(task.ref, task.worktree.path, removed, reason))
     return results
 
 
@@ -80,9 +87,13 @@ async def _run_owed(env: Env, ref: str, *, again: bool) -> None:
 
 
 async def _deliver(env: Env, ref: str) -> None:
-    """In order, and recorded afterwards: a crash repeats a hook, and never skips one."""
+    """Run the pending hooks in order.
+
+    Each is recorded afterwards, so a crash may repeat a hook but never skips one.
+    """
     while pending := await env.db.read(store.hooks, ref, "pending"):
-        hook, task = pending[0], await env.db.read(store.find, ref)
+        hook = pending[0]
+        task = await env.db.read(store.find, ref)
         if task.claim:  # A run that was told to stop has not stopped yet.
             return
         await trio.sleep(RETRY_PAUSE * hook.tries)
@@ -90,9 +101,13 @@ async def _deliver(env: Env, ref: str) -> None:
 
 
 async def _run_hook(env: Env, task: Task, hook: Hook) -> CommandResult:
-    project, tree = env.config.projects.get(task.project), task.live_worktree
+    project = env.config.projects.get(task.project)
+    tree = task.live_worktree
     workspace = project.workspace if project else "default"
-    cwd = tree.path if tree and tree.path.is_dir() else env.home.workspaces / workspace
+    if tree and tree.path.is_dir():
+        cwd = tree.path
+    else:
+        cwd = env.home.workspaces / workspace
     variables = {
         "ENSO_TASK": task.ref,
         "ENSO_TASK_DIR": str(cwd),
@@ -104,7 +119,8 @@ async def _run_hook(env: Env, task: Task, hook: Hook) -> CommandResult:
 
 
 def _record_try(ledger: Ledger, ref: str, hook: Hook, ran: CommandResult) -> None:
-    task, hook = ledger.task(ref), evolve(hook, tries=hook.tries + 1, output=ran.output)
+    task = ledger.task(ref)
+    hook = evolve(hook, tries=hook.tries + 1, output=ran.output)
     ledger.record(task, "hook", f"{hook.name} {ran.verdict} (try {hook.tries} of {TRIES})")
     if ran.ok or hook.tries >= TRIES:
         hook = evolve(hook, state="delivered" if ran.ok else "failed")
@@ -119,11 +135,13 @@ def _record_try(ledger: Ledger, ref: str, hook: Hook, ran: CommandResult) -> Non
 async def _remove(env: Env, task: Task, tree: Worktree) -> str:
     """Remove the worktree and its branch, or say why they are kept."""
     repo = Git(env, tree.repo)
-    if kept := await _reason_to_keep(repo, task, tree):
+    kept = await _reason_to_keep(repo, task, tree)
+    if kept:
         return kept
     if tree.path.exists() and await transact(env, ENSO, _owe_teardown, task):
         await _deliver(env, task.ref)
-        if kept := await _reason_to_keep(repo, task, tree):
+        kept = await _reason_to_keep(repo, task, tree)
+        if kept:
             return kept
     async with repo.exclusive("worktrees"):
         if tree.path.exists():
@@ -136,7 +154,8 @@ async def _remove(env: Env, task: Task, tree: Worktree) -> str:
 
 
 async def _reason_to_keep(repo: Git, task: Task, tree: Worktree) -> str:
-    if failed := await repo.env.db.read(store.hooks, task.ref, "failed"):
+    failed = await repo.env.db.read(store.hooks, task.ref, "failed")
+    if failed:
         return f"the hook {failed[0].name} failed"
     commits = {await repo.tip(tree.branch)}
     if tree.path.exists():
@@ -152,7 +171,11 @@ async def _reason_to_keep(repo: Git, task: Task, tree: Worktree) -> str:
 
 def _owe_teardown(ledger: Ledger, task: Task) -> bool:
     project = ledger.config.projects.get(task.project)
-    if command := project.hooks.get("teardown", "").strip() if project else "":
+    if project:
+        command = project.hooks.get("teardown", "").strip()
+    else:
+        command = ""
+    if command:
         (closing,) = store.timeline(ledger.db, task.ref, limit=1, kind="moved")
         store.add_hook(ledger.db, task.ref, closing.id, "teardown", command)
     return bool(command)

@@ -16,15 +16,20 @@ MAX_ROUNDS = 3
 
 
 async def land(held: HeldClaim, tree: Worktree) -> Verdict:
-    """The verdict on the rebased branch, which has landed if it passed."""
+    """Rebase the task's branch, check it again and, if it passes, fast-forward the base.
+
+    The rebase and the fast-forward cannot be cancelled, so neither is left half done.
+    """
     repo = Git(held.env, tree.repo)
     async with repo.exclusive("landing"):
-        if commit := held.task.landing:
+        commit = held.task.landing
+        if commit:
             if await repo.tip(tree.branch) == commit and await repo.contains(tree.base, commit):
                 return Verdict("passed", commit)
             await held.change(landing=None)
         for _ in range(MAX_ROUNDS):
-            if (base := await repo.tip(tree.base)) is None:
+            base = await repo.tip(tree.base)
+            if base is None:
                 raise EnsoError(f"{tree.repo} no longer has the branch {tree.base}.")
             with trio.CancelScope(shield=True):  # Whoever stops us may go and work in there.
                 await _rebase(Git(held.env, tree.path), tree, base)
@@ -43,7 +48,8 @@ async def _rebase(git: Git, tree: Worktree, base: str) -> None:
     if mark.exists():
         await _undo(git, tree)
         mark.unlink()
-    if problem := uncommitted(await git.status(), tree):
+    problem = uncommitted(await git.status(), tree)
+    if problem:
         raise EnsoError(problem)
     mark.touch()
     done = await git.attempt("-c", "rebase.updateRefs=false", "rebase", "--no-autosquash", base)
@@ -61,7 +67,7 @@ async def _rebase(git: Git, tree: Worktree, base: str) -> None:
 
 
 async def _undo(git: Git, tree: Worktree) -> None:
-    """The tree was clean when the rebase began, and the branch moves only as it ends."""
+    """Abandon a rebase. Nothing is lost: the tree was clean, and the branch moves last."""
     if (await git.path("--git-path", "rebase-merge")).exists() or not await git.branch():
         (await git.path("--git-path", "index.lock")).unlink(missing_ok=True)
         await git.attempt("rebase", "--quit")

@@ -53,17 +53,24 @@ class Ledger:
         to: str | None = None,
         candidate: str | None = None,
     ) -> int:
-        who, stages = self.who, (task.stage, to)
+        who = self.who
+        stages = (task.stage, to)
         return store.add_event(
             self.db, task.ref, kind, who.name, who.run_id, message, stages, candidate
         )
 
     def tell(self, task: Task, news: str, detail: str = "", advice: str = "") -> None:
-        """Tell the chat the task came from. One from no chat is not worth its mover's attention."""
+        """Notify the chat that the task came from.
+
+        If it came from no chat and a person made the move, nobody needs telling.
+        """
         if task.origin is None and self.who.is_person:
             return
         place = task.origin or self.fallback
-        detail = detail if len(detail) <= MAX_NOTICE else detail[:MAX_NOTICE] + "…"
+        if len(detail) <= MAX_NOTICE:
+            detail = detail
+        else:
+            detail = detail[:MAX_NOTICE] + "…"
         parts = (f"{task.ref} ({one_line(task.title)}) {news}", detail, advice)
         outbox.add_background(self.db, place, "\n\n".join(filter(None, parts)), f"task:{task.ref}")
 
@@ -83,14 +90,17 @@ class Ledger:
         submission = task.submission if block.until == "approval" else None
         task = self._enter(evolve(task, submission=submission), BLOCKED, block.reason, block=block)
         if block.until != "tasks":
-            way = "workflow approve-rules" if block.until == "approval" else "task resume"
+            if block.until == "approval":
+                way = "workflow approve-rules"
+            else:
+                way = "task resume"
             self.tell(task, "is blocked.", block.reason, f"To carry on: `enso {way} {task.ref}`")
             if self.who.run_id:
                 runs.spare_alert(self.db, self.who.run_id, task.origin or self.fallback)
         return task
 
     def resume(self, task: Task, message: str = "", to: str | None = None) -> Task:
-        """Back where it was, it keeps its handoff and the repairs it has used."""
+        """Put a blocked task back. In the stage it left, it keeps its handoff and repair count."""
         target = resume_target(task, self.project(task), to)
         if message:
             self.record(task, "note", message)  # Notes reach the agent.
@@ -110,12 +120,11 @@ class Ledger:
         candidate: str | None = None,
         block: Block | None = None,
     ) -> Task:
-        event, project = (
-            self.record(task, "moved", message, to=to, candidate=candidate),
-            self.project(task),
-        )
+        event = self.record(task, "moved", message, to=to, candidate=candidate)
+        project = self.project(task)
         for name in ("after_transition", f"after:{to}"):
-            if command := project.hooks.get(name, "").strip():
+            command = project.hooks.get(name, "").strip()
+            if command:
                 store.add_hook(self.db, task.ref, event, name, command)
         stage = project.stage(to)
         checkpoint = stage is not None and stage.human

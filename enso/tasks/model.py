@@ -50,7 +50,10 @@ class Block:
 
 @frozen
 class Spent:
-    """Budgets used. Returns count for a task's whole life, the rest for one visit to a stage."""
+    """The budgets that a task has used.
+
+    Returns count for its whole life, and the rest for one visit to a stage.
+    """
 
     repairs: int = 0
     repair_seconds: float = 0.0
@@ -60,7 +63,7 @@ class Spent:
 
 @frozen
 class Worktree:
-    """Recorded before it is made, so neither a crash nor a change of config can lose it."""
+    """A task's worktree. It is recorded before it is made, so that no crash can lose it."""
 
     repo: Path
     path: Path
@@ -110,7 +113,9 @@ class Task:
 
     @property
     def live_worktree(self) -> Worktree | None:
-        return self.worktree if self.worktree and self.worktree.state != "removed" else None
+        if self.worktree and self.worktree.state != "removed":
+            return self.worktree
+        return None
 
 
 @frozen
@@ -168,7 +173,8 @@ class TaskMoved:
 
 def parse_ref(text: str) -> str:
     """The canonical spelling of a reference: `en-1` is EN-001."""
-    if not (parts := re.fullmatch(r"([A-Z][A-Z0-9]*)-([0-9]{1,9})", text.strip().upper())):
+    parts = re.fullmatch(r"([A-Z][A-Z0-9]*)-([0-9]{1,9})", text.strip().upper())
+    if not parts:
         raise EnsoError(
             f"{text[:80]!r} is not a task reference.",
             hint="They look like EN-001. See them: enso task list",

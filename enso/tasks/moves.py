@@ -48,11 +48,15 @@ class Move:
 
 def add(ledger: Ledger, new: Add, origin: Place | None) -> Task:
     key = new.project.strip().upper()
-    stage = BACKLOG if new.backlog else rules.project_of(ledger.config, key).stages[0].name
+    if new.backlog:
+        stage = BACKLOG
+    else:
+        stage = rules.project_of(ledger.config, key).stages[0].name
     check_size("The body", len(new.body.encode()))
     if origin is None and ledger.who.task:
         origin = ledger.task(ledger.who.task).origin  # A follow-up reports to the same chat.
-    ref, at = store.next_ref(ledger.db, key), now()
+    ref = store.next_ref(ledger.db, key)
+    at = now()
     task = Task(ref, key, _title(new.title), new.body, stage, new.priority, origin, at, at)
     first = ledger.project(task).stage(stage)
     task = evolve(task, after=_dependencies(ledger, task, new.after))
@@ -61,7 +65,9 @@ def add(ledger: Ledger, new: Add, origin: Place | None) -> Task:
     ledger.announce_move(task)
     if not new.backlog and ledger.unfinished(task.after):
         return block(ledger, task, "", task.after)
-    return ledger.save(task, attention=True) if first and first.human else task
+    if first and first.human:
+        return ledger.save(task, attention=True)
+    return task
 
 
 def edit(ledger: Ledger, request: Edit) -> Task:
@@ -79,7 +85,8 @@ def edit(ledger: Ledger, request: Edit) -> Task:
         raise EnsoError(
             "Nothing to change.", hint="Give --title, --body, --priority or --attention."
         )
-    if spec := {"title", "body"} & changes.keys():
+    spec = {"title", "body"} & changes.keys()
+    if spec:
         if task.held:
             raise EnsoError(
                 f"A run is working to the present {' and '.join(sorted(spec))} of {task.ref}.",
@@ -111,7 +118,7 @@ def link(ledger: Ledger, ref: str, kind: str, value: str) -> Task:
 
 
 def permitted(ledger: Ledger, request: Move) -> Task:
-    """The task, if the move is one that may be made."""
+    """Return the task, or raise if the caller may not make this move."""
     task = ledger.task(request.ref)
     rules.check_move(task, ledger.project(task), ledger.who, request.verb, request.force)
     check_size("The message", len(request.message.encode()))
@@ -129,7 +136,8 @@ def needs_checks(ledger: Ledger, task: Task, request: Move) -> bool:
 
 def move(ledger: Ledger, request: Move) -> Task:
     """Make a person's move, or take note of a run's."""
-    task, message = permitted(ledger, request), request.message.strip()
+    task = permitted(ledger, request)
+    message = request.message.strip()
     if not ledger.who.is_person:
         return _submit(ledger, task, request)
     if needs_checks(ledger, task, request):
@@ -170,11 +178,14 @@ def block(ledger: Ledger, task: Task, reason: str, after: list[str], stage: str 
         return ledger.block(task, Block(stage, reason or "No reason was given."))
     task = evolve(task, after=list(dict.fromkeys([*task.after, *after])))
     pending = ledger.unfinished(task.after)
-    if dropped := [ref for ref in pending if ledger.task(ref).stage == CANCELLED]:
+    dropped = [ref for ref in pending if ledger.task(ref).stage == CANCELLED]
+    if dropped:
         return ledger.block(task, Block(stage, f"It depends on {dropped[0]}, which was cancelled."))
     reason = f"Waiting for {', '.join(pending or after)}. {reason}".strip()
     task = ledger.block(task, Block(stage, reason, "tasks"))
-    return task if pending else ledger.resume(task)
+    if pending:
+        return task
+    return ledger.resume(task)
 
 
 def _submit(ledger: Ledger, task: Task, request: Move) -> Task:
@@ -190,12 +201,15 @@ def _submit(ledger: Ledger, task: Task, request: Move) -> Task:
 
 
 def retry(ledger: Ledger, ref: str, message: str) -> Task:
-    """Give a task its budgets back, owe its failed hooks again, and resume it if it is stuck."""
+    """Reset a task's budgets, let its failed hooks run again, and resume it if it is blocked."""
     rules.require_person(ledger.who, "renew a task's budgets")
     task = ledger.task(ref)
     failed = store.hooks(ledger.db, task.ref, "failed")
     if task.held or (task.closed and not failed):
-        why = "a run is working on it" if task.held else f"it is {task.stage} and no hook failed"
+        if task.held:
+            why = "a run is working on it"
+        else:
+            why = f"it is {task.stage} and no hook failed"
         raise EnsoError(f"Cannot retry {task.ref}: {why}.", hint=f"See: enso task show {task.ref}")
     for hook in failed:  # With the command as it is now, since that is the likely fix.
         command = ledger.project(task).hooks.get(hook.name) or "true"
@@ -205,7 +219,9 @@ def retry(ledger: Ledger, ref: str, message: str) -> Task:
     worktree = task.worktree and evolve(task.worktree, kept="")
     attention = task.attention and not task.closed
     task = ledger.save(task, spent=Spent(), worktree=worktree, attention=attention)
-    return ledger.resume(task, message) if task.block and task.block.until == "person" else task
+    if task.block and task.block.until == "person":
+        return ledger.resume(task, message)
+    return task
 
 
 def approve(ledger: Ledger, ref: str, changes: list[str], commit: str, message: str) -> Task:
@@ -213,7 +229,9 @@ def approve(ledger: Ledger, ref: str, changes: list[str], commit: str, message: 
     paths = ", ".join(change.partition(" ")[2] for change in changes)
     ledger.record(task, "approved", f"Changes to {paths}. {message}".strip(), candidate=commit)
     task = ledger.save(task, approved=[*task.approved, *changes])
-    return ledger.resume(task) if task.block and task.block.until == "approval" else task
+    if task.block and task.block.until == "approval":
+        return ledger.resume(task)
+    return task
 
 
 def _dependencies(ledger: Ledger, task: Task, refs: list[str]) -> list[str]:

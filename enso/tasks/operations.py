@@ -103,7 +103,10 @@ async def move(request: Move, env: Env) -> View:
         return await act(env, moves.move, request)
     verdict = await check_now(env, task, request.message.strip())
     if verdict.result != "passed":
-        way = "workflow approve-rules" if verdict.result == "unapproved" else "task block|drop"
+        if verdict.result == "unapproved":
+            way = "workflow approve-rules"
+        else:
+            way = "task block|drop"
         raise EnsoError(
             f"Cannot advance {task.ref}: {verdict.reason}",
             hint=f"Settle that and advance again. Possible instead: enso {way} {task.ref}",
@@ -149,9 +152,10 @@ def _describe(db: apsw.Connection, ref: str, config: Config, who: Who) -> View:
 
 @operation("tasks.list", effect=ROUTINE, watches=True)
 async def list_tasks(request: ListTasks, env: Env) -> list[Task]:
-    """In the order of a board: by project, then by stage, then as they will be claimed."""
+    """List tasks as a board shows them: by project, by stage, and then as they will be claimed."""
     config = env.config
-    key, stage = _known_project(config, request.project), request.stage and request.stage.lower()
+    key = _known_project(config, request.project)
+    stage = request.stage and request.stage.lower()
     columns = {
         name: [BACKLOG, *project.stage_names, BLOCKED, DONE, CANCELLED]
         for name, project in config.projects.items()
@@ -171,7 +175,7 @@ async def list_tasks(request: ListTasks, env: Env) -> list[Task]:
 
 
 @operation("tasks.sweep", effect=ROUTINE)
-async def sweep(request: Sweep, env: Env) -> dict[str, list[hooks.Swept]]:
+async def sweep(request: Sweep, env: Env) -> dict[str, list[hooks.SweepResult]]:
     await recover(env)
     swept = await hooks.sweep(env, _known_project(env.config, request.project))
     return {

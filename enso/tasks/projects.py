@@ -87,7 +87,8 @@ async def serve(env: Env, config: Config, key: str) -> View:
 
 
 def _write(env: Env, config: Config, key: str, stage: Stage) -> None:
-    project, is_agent = config.projects[key], stage.kind == "agent"
+    project = config.projects[key]
+    is_agent = stage.kind == "agent"
     header = Header(
         f"{key} {stage.name}",
         project.workspace,
@@ -100,7 +101,10 @@ def _write(env: Env, config: Config, key: str, stage: Stage) -> None:
     name = f"{key.lower()}-{stage.name}"
     if (env.home.jobs / name / FILE).exists():  # Broken, or someone else's: never overwritten.
         name += f"-{os.urandom(2).hex()}"
-    prompt = presets.PROMPTS.get(stage.name, presets.ANY_STAGE) if is_agent else ""
+    if is_agent:
+        prompt = presets.PROMPTS.get(stage.name, presets.ANY_STAGE)
+    else:
+        prompt = ""
     write_job(env.home, config, name, header, prompt)
 
 
@@ -114,7 +118,8 @@ def retire_jobs(env: Env, before: Config, after: Config, key: str) -> None:
 
 
 async def _describe(env: Env, config: Config, keys: list[str]) -> list[View]:
-    counts, served = await env.db.read(store.counts), jobs_by_stage(load_jobs(env.home, config))
+    counts = await env.db.read(store.counts)
+    served = jobs_by_stage(load_jobs(env.home, config))
     return [
         {"key": key, **asdict(config.projects[key], recurse=False)}
         | {

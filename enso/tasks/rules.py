@@ -13,7 +13,7 @@ from enso.tasks.model import Task, Verb
 
 @frozen
 class Who:
-    """Whoever acts. An agent in a chat speaks for a person; one in the background does not."""
+    """The one who acts on a task. An agent in a chat speaks for a person; one in a run does not."""
 
     name: str
     kind: Literal["operator", "chat", "background", "enso"]
@@ -43,7 +43,8 @@ ENSO = Who("enso", "enso")
 
 
 def project_of(config: Config, key: str) -> Project:
-    if project := config.projects.get(key):
+    project = config.projects.get(key)
+    if project:
         return project
     known = f"The projects are {', '.join(config.projects)}."
     first = "Add one: enso project add KEY --name NAME"
@@ -69,7 +70,8 @@ def possible(task: Task, project: Project, who: Who) -> list[Verb]:
 
 
 def check_move(task: Task, project: Project, who: Who, verb: Verb, force: bool = False) -> None:
-    if why := objection(task, project, who, verb, force):
+    why = objection(task, project, who, verb, force)
+    if why:
         verbs = "|".join(possible(task, project, who))
         instead = f"Possible instead: enso task {verbs} {task.ref}"
         nothing = f"No move is possible now; see enso task show {task.ref}, or add a new task."
@@ -77,7 +79,7 @@ def check_move(task: Task, project: Project, who: Who, verb: Verb, force: bool =
 
 
 def objection(task: Task, project: Project, who: Who, verb: Verb, force: bool = False) -> str:
-    """Why this move is refused, or nothing."""
+    """Say why this move is refused. The answer is empty if it is allowed."""
     if task.closed:
         return f"it is already {task.stage}."
     if force and who.kind != "operator":
@@ -98,18 +100,26 @@ def objection(task: Task, project: Project, who: Who, verb: Verb, force: bool = 
 def _stage_objection(task: Task, project: Project, who: Who, verb: Verb, force: bool) -> str:
     stage = project.stage(task.stage)
     if verb == "release":
-        return "" if task.held else "nobody holds it."
+        if task.held:
+            return ""
+        return "nobody holds it."
     if verb == "resume":
-        return f"it is in {task.stage}, not blocked or in the backlog." if stage else ""
+        if stage:
+            return f"it is in {task.stage}, not blocked or in the backlog."
+        return ""
     if verb in ("drop", "block") or (verb, task.stage) == ("advance", BACKLOG):
         return ""
     if task.block:
         return f"it is blocked. {task.block.reason}"
     if stage is None:
         gone = f"its stage, {task.stage}, is no longer one of the project's."
-        return "it is in the backlog." if task.stage == BACKLOG else gone
+        if task.stage == BACKLOG:
+            return "it is in the backlog."
+        return gone
     if verb == "return":
-        return "" if project.return_target(stage) else f"{stage.name} is the first stage."
+        if project.return_target(stage):
+            return ""
+        return f"{stage.name} is the first stage."
     if who.is_person and stage.kind in ("command", "integration") and not force:
         return f"{stage.name} passes only when its job has run the {stage.kind}."
     return ""
@@ -118,9 +128,18 @@ def _stage_objection(task: Task, project: Project, who: Who, verb: Verb, force: 
 def resume_target(task: Task, project: Project, to: str | None) -> str:
     """Where a task goes back to. It can start again earlier, but never skip a stage."""
     names = project.stage_names
-    left = task.block.stage if task.block and task.stage == BLOCKED else task.stage
-    usual = left if left in names or (left == BACKLOG and task.block) else names[0]
-    allowed = names[: names.index(usual) + 1] if usual in names else names[:1]
+    if task.block and task.stage == BLOCKED:
+        left = task.block.stage
+    else:
+        left = task.stage
+    if left in names or (left == BACKLOG and task.block):
+        usual = left
+    else:
+        usual = names[0]
+    if usual in names:
+        allowed = names[: names.index(usual) + 1]
+    else:
+        allowed = names[:1]
     if to and to not in allowed:
         raise EnsoError(
             f"{task.ref} cannot resume at {to[:80]}, as it has not reached that stage.",

@@ -17,7 +17,8 @@ _NEWEST = 2**62
 
 def find(db: apsw.Connection, ref: str) -> Task:
     ref = parse_ref(ref)
-    if task := fetch_one(db, Task, "SELECT * FROM _enso_tasks WHERE ref = ?", (ref,)):
+    task = fetch_one(db, Task, "SELECT * FROM _enso_tasks WHERE ref = ?", (ref,))
+    if task:
         return task
     raise EnsoError(f"There is no task {ref}.", hint="See them all: enso task list --all")
 
@@ -136,7 +137,7 @@ def timeline(
     limit: int = -1,
     kind: str | None = None,
 ) -> list[Event]:
-    """Newest first. `before` is an event's id."""
+    """Return a task's events, newest first. `before` is an event's id."""
     sql = """
         SELECT * FROM _enso_task_events WHERE ref = ? AND id < ? AND kind = coalesce(?, kind)
         ORDER BY id DESC LIMIT ?
@@ -157,7 +158,7 @@ def add_evidence(db: apsw.Connection, ref: str, evidence: Evidence) -> None:
 def evidence(
     db: apsw.Connection, ref: str, before: int | None = None, limit: int = -1
 ) -> list[Evidence]:
-    """Newest first. `before` is an event's id."""
+    """Return the results of a task's checks, newest first. `before` is an event's id."""
     sql = "SELECT * FROM _enso_task_checks WHERE ref = ? AND id < ? ORDER BY id DESC LIMIT ?"
     return fetch(db, Evidence, sql, (ref, before or _NEWEST, limit))
 
@@ -170,7 +171,7 @@ def add_hook(db: apsw.Connection, ref: str, event_id: int, name: str, command: s
 
 
 def hooks(db: apsw.Connection, ref: str, state: str | None = None) -> list[Hook]:
-    """In the order of delivery."""
+    """Return a task's hooks in the order of their delivery."""
     sql = """
         SELECT hook.*, from_stage, to_stage
         FROM _enso_task_hooks AS hook JOIN _enso_task_events AS event ON event.id = event_id

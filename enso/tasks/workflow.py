@@ -38,7 +38,9 @@ class Decision:
     effect=needs_consent("Change a project's stages and the checks that Enso runs"),
 )
 async def init(request: Init, env: Env) -> View:
-    who, before, key = Who.of(env.caller), env.config, request.key.strip().upper()
+    who = Who.of(env.caller)
+    before = env.config
+    key = request.key.strip().upper()
     require_person(who, "change a workflow")
     project = project_of(before, key)
     commands = {name: c for name, c in (("lint", request.lint), ("test", request.test)) if c}
@@ -52,7 +54,8 @@ async def init(request: Init, env: Env) -> View:
             hint=f"Give it one: enso config set projects.{key}.repo PATH",
         )
     await recover(env)
-    if busy := [task.ref for task in await env.db.read(store.claimed) if task.project == key]:
+    busy = [task.ref for task in await env.db.read(store.claimed) if task.project == key]
+    if busy:
         raise EnsoError(f"A run is working on {busy[0]}.", hint="Wait for it, or block the task.")
     after = await env.source.edit(lambda document: document["projects"][key].update(settings))
     projects.retire_jobs(env, before, after, key)
@@ -123,7 +126,8 @@ async def retry(request: Decision, env: Env) -> View:
 async def approve_rules(request: Decision, env: Env) -> View:
     require_person(Who.of(env.caller), "approve a change to the checks")
     task = await env.db.read(store.find, request.ref)
-    project, tree = project_of(env.config, task.project), task.live_worktree
+    project = project_of(env.config, task.project)
+    tree = task.live_worktree
     commit = tree and await Git(env, tree.repo).tip(tree.branch)
     checks = [check for stage in project.stages for check in stage.checks]
     if not commit or not (changes := await unapproved(env, task, checks, commit)):

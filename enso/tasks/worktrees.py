@@ -23,8 +23,14 @@ async def repository(env: Env, path: str) -> Git:
     git = Git(env, Path(path).expanduser().resolve())
     found = await git.attempt("rev-parse", "--show-toplevel") if git.cwd.is_dir() else None
     if found is None or found.stdout.strip() != str(git.cwd):
-        said = found.stderr.strip() if found else "There is no such directory."
-        top = f"Its repository starts at {found.stdout.strip()}." if found and found.ok else said
+        if found:
+            said = found.stderr.strip()
+        else:
+            said = "There is no such directory."
+        if found and found.ok:
+            top = f"Its repository starts at {found.stdout.strip()}."
+        else:
+            top = said
         raise EnsoError(f"{git.cwd} is not the top of a Git repository.", hint=top)
     return git
 
@@ -60,7 +66,8 @@ async def prepare(held: HeldClaim) -> Worktree:
 
 
 async def _plan(held: HeldClaim) -> Worktree:
-    project, ref = held.project, held.task.ref
+    project = held.project
+    ref = held.task.ref
     git = await repository(held.env, project.repo or "")
     path = (git.cwd / Path(project.worktree_root).expanduser()).resolve() / ref
     tree = Worktree(git.cwd, path, f"enso/{ref}", await base_of(git, project.base))
@@ -95,7 +102,8 @@ async def _exclude(git: Git, tree: Worktree, copied: list[str]) -> None:
     patterns = ["/" + re.sub(r"([*?\[\\ ])", r"\\\1", path) for path in paths]
     file = await git.path("--git-path", "info/exclude")
     present = file.read_bytes() if file.exists() else b""
-    if new := [line for line in map(str.encode, patterns) if line not in present.splitlines()]:
+    new = [line for line in map(str.encode, patterns) if line not in present.splitlines()]
+    if new:
         file.parent.mkdir(exist_ok=True)
         with file.open("ab") as out:
             out.write(b"\n".join([b"", *new, b""]))
@@ -103,7 +111,8 @@ async def _exclude(git: Git, tree: Worktree, copied: list[str]) -> None:
 
 def _copy(project: Project, tree: Worktree) -> None:
     for name in project.copy:
-        source, target = tree.repo / name, tree.path / name
+        source = tree.repo / name
+        target = tree.path / name
         if source.is_dir() and not tree.path.is_relative_to(source):
             shutil.copytree(source, target, dirs_exist_ok=True, ignore_dangling_symlinks=True)
         elif source.is_file():
@@ -113,7 +122,8 @@ def _copy(project: Project, tree: Worktree) -> None:
 
 async def commit(env: Env, task: Task, message: str) -> None:
     """Commit all that has changed, for an agent whose sandbox keeps it out of `.git`."""
-    if (tree := task.live_worktree) is None or not (tree.path / ".git").is_file():
+    tree = task.live_worktree
+    if tree is None or not (tree.path / ".git").is_file():
         return
     git = Git(env, tree.path)
     if (await git.status()).dirty:

@@ -21,7 +21,8 @@ Json = dict[str, Any]
 def serve(source: BinaryIO, sink: BinaryIO) -> None:
     """Answer requests in order until the client closes its end."""
     for line in _lines(source):
-        if answer := _answer_line(line):
+        answer = _answer_line(line)
+        if answer:
             sink.write(json.dumps(answer).encode() + b"\n")
             sink.flush()
 
@@ -87,9 +88,11 @@ def _dispatch(id: object, method: str, params: object) -> Json:
 def _call_tool(name: str, arguments: object) -> Json:
     """A refusal is a result, not a protocol error, so that the model reads it and can adapt."""
     try:
-        value, failed = call("tools.call", name=name, args=arguments), False
+        value = call("tools.call", name=name, args=arguments)
+        failed = False
     except EnsoError as error:
-        value, failed = {"ok": False, "error": str(error)}, True
+        value = {"ok": False, "error": str(error)}
+        failed = True
     text = json.dumps(value, ensure_ascii=False)
     return {"content": [{"type": "text", "text": text}], "isError": failed}
 

@@ -29,7 +29,9 @@ class Transports:
         if name not in self._built:
             self.settings(name)
             build = PLATFORMS[name].build
-            self._built[name] = build(partial(self.settings, name), self._env.home, self._env)
+            remote = build(partial(self.settings, name), self._env.home, self._env)
+            remote.keep_paces_in(self._env.home.runtime / f"{name}-paces.json")
+            self._built[name] = remote
         return self._built[name]
 
     def settings(self, name: str) -> PlatformSettings:
@@ -71,7 +73,8 @@ def _account(config: Config, name: str) -> tuple[str, ...]:
 @asynccontextmanager
 async def transports_of(env: Env) -> AsyncIterator[Transports]:
     """The service's transports or, with no service, ones that last for the block."""
-    if shared := env.part(Transports):
+    shared = env.part(Transports)
+    if shared:
         yield shared
         return
     own = Transports(env)

@@ -20,15 +20,15 @@ log = logging.getLogger(__name__)
 
 
 @frozen
-class Look:
-    """config.json may have broken or been mended, or an update may have ended."""
+class UpdateEnded:
+    """An update may have ended. The notifier also looks at config.json when it gets this."""
 
 
 @define
-class Notifier(Actor[Look]):
+class Notifier(Actor[UpdateEnded]):
     env: Env
 
-    async def receive(self, message: Look, ctx: Context[Look]) -> None:
+    async def receive(self, message: UpdateEnded, ctx: Context[UpdateEnded]) -> None:
         try:
             await self._report_config()
             await self._report_update(ctx)
@@ -37,7 +37,8 @@ class Notifier(Actor[Look]):
 
     async def _report_config(self) -> None:
         self.env.source.current()
-        if problem := self.env.source.problem:
+        problem = self.env.source.problem
+        if problem:
             text = (
                 f"{problem}\n\nI am still using the last valid configuration, but could not start "
                 "again like this. Mend the file, then run `enso config check`."
@@ -46,7 +47,7 @@ class Notifier(Actor[Look]):
         elif await self.env.db.read(notices.last_told, "config"):
             await self.env.db.write(notices.settle, "config")
 
-    async def _report_update(self, ctx: Context[Look]) -> None:
+    async def _report_update(self, ctx: Context[UpdateEnded]) -> None:
         runtime = Runtime(self.env.home)
         if runtime.abandoned():
             ctx.spawn(send_recovery, self.env.home)
@@ -65,7 +66,7 @@ async def tell_owner(
 
 
 def branch(env: Env) -> Node:
-    notifier: Ref[Look] = Ref("upkeep")
-    for kind in (Tick, ConfigChanged, Look):
-        env.wakeups.on(kind, lambda _: notifier.wake(Look()))
+    notifier: Ref[UpdateEnded] = Ref("upkeep")
+    for kind in (Tick, ConfigChanged, UpdateEnded):
+        env.wakeups.on(kind, lambda _: notifier.wake(UpdateEnded()))
     return Child(notifier, lambda: Notifier(env))

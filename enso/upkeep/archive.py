@@ -48,17 +48,22 @@ def pack(out: IO[bytes], entries: Iterable[tuple[str, Path]], contents: Contents
             except FileNotFoundError:
                 continue
         contents = evolve(contents, hashes=hashes)
-        data, last = to_json(contents).encode(), tarfile.TarInfo(CONTENTS)
-        last.size, last.mode = len(data), 0o600
+        data = to_json(contents).encode()
+        last = tarfile.TarInfo(CONTENTS)
+        last.size = len(data)
+        last.mode = 0o600
         tar.addfile(last, io.BytesIO(data))
     return contents
 
 
 def _add(tar: tarfile.TarFile, name: str, path: Path, scratch: Path) -> str:
-    member, stat = tarfile.TarInfo(name), path.lstat()
-    member.mode, member.mtime = stat.st_mode & 0o777, int(stat.st_mtime)
+    member = tarfile.TarInfo(name)
+    stat = path.lstat()
+    member.mode = stat.st_mode & 0o777
+    member.mtime = int(stat.st_mtime)
     if path.is_symlink():
-        member.type, member.linkname = tarfile.SYMTYPE, os.readlink(path)
+        member.type = tarfile.SYMTYPE
+        member.linkname = os.readlink(path)
     elif path.is_dir():
         member.type = tarfile.DIRTYPE
     else:
@@ -79,7 +84,9 @@ def _add(tar: tarfile.TarFile, name: str, path: Path, scratch: Path) -> str:
 
 def verify(path: Path) -> Contents:
     """Read the whole archive, writing nothing, and raise unless it is all that it says it is."""
-    hashes, folders, listing = {}, {"."}, None
+    hashes = {}
+    folders = {"."}
+    listing = None
     for member, data in _members(path):
         name = PurePosixPath(member.name)
         plain = member.isfile() or member.isdir() or member.issym()
@@ -104,7 +111,8 @@ def verify(path: Path) -> Contents:
 
 def unpack(path: Path, root: Path, old_home: str, new_home: Path) -> None:
     """Write a verified archive into `root`. Links into the old home lead into the new."""
-    links, folders = [], []
+    links = []
+    folders = []
     for member, data in _members(path):
         target = root / member.name
         if member.isdir():
@@ -125,14 +133,17 @@ def unpack(path: Path, root: Path, old_home: str, new_home: Path) -> None:
 
 def moved(text: str, old_home: str, new_home: Path) -> str:
     inside = text == old_home or text.startswith(f"{old_home}/")
-    return f"{new_home}{text.removeprefix(old_home)}" if inside else text
+    if inside:
+        return f"{new_home}{text.removeprefix(old_home)}"
+    return text
 
 
 class _Checked:
     """Turns a failure to read the archive, wherever it surfaces, into one error."""
 
     def __init__(self, path: Path, zipped: gzip.GzipFile) -> None:
-        self._path, self._zipped = path, zipped
+        self._path = path
+        self._zipped = zipped
 
     def read(self, size: int = -1) -> bytes:
         try:

@@ -78,7 +78,8 @@ async def create(request: Create, env: Env) -> Archived:
 async def restore(request: Restore, env: Env) -> Archived:
     root = env.home.root
     present = sorted(os.listdir(root)) if root.exists() else []
-    if taken := [name for name in present if not re.fullmatch(f"runtime|{_LOCAL}", name)]:
+    taken = [name for name in present if not re.fullmatch(f"runtime|{_LOCAL}", name)]
+    if taken:
         raise EnsoError(
             f"{root} is not empty: it holds {taken[0]}.",
             hint="Move it aside, or set ENSO_HOME to a new directory.",
@@ -92,7 +93,8 @@ async def restore(request: Restore, env: Env) -> Archived:
 def _back_up(home: Home, file: Path) -> Archived:
     notes = [NOTICE]
     with tempfile.TemporaryDirectory(prefix=".enso-backup-", dir=file.parent) as name:
-        scratch, schema = Path(name), 0
+        scratch = Path(name)
+        schema = 0
         entries = list(_walk(home.root, home.root, {scratch, file}, notes))
         if home.db.exists():
             schema = _copy_sound_database(home, scratch / "db")
@@ -112,9 +114,11 @@ def _copy_sound_database(home: Home, copy: Path) -> int:
     copy_database(home.db, copy)
     try:
         with closing(apsw.Connection(str(copy))) as db:
-            schema, damage = store.schema_version(db), store.damage(db)
+            schema = store.schema_version(db)
+            damage = store.damage(db)
     except apsw.Error as error:
-        schema, damage = 0, [str(error)]
+        schema = 0
+        damage = [str(error)]
     if damage:
         raise EnsoError(f"enso.db is damaged ({damage[0]}).", hint="See: enso doctor")
     return schema
@@ -170,11 +174,14 @@ def _move_config(draft: Home, old_home: str, new_home: Path) -> None:
 
     def repoint(string: re.Match[str]) -> str:
         value = archive.moved(was := json.loads(string[0]), old_home, new_home)
-        return string[0] if value == was else json.dumps(value, ensure_ascii=False)
+        if value == was:
+            return string[0]
+        return json.dumps(value, ensure_ascii=False)
 
     with suppress(EnsoError, ValueError):  # A broken file is restored as it was.
         text = read_text(draft.config)
-        if (changed := re.sub(r'"(?:\\.|[^"\\])*"', repoint, text)) != text:
+        changed = re.sub(r'"(?:\\.|[^"\\])*"', repoint, text)
+        if changed != text:
             write_atomic(draft.config, changed, 0o600)
 
 

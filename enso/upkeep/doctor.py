@@ -64,9 +64,12 @@ async def examine(env: Env, *, quick: bool = False) -> list[Finding]:
 
 class Examination:
     def __init__(self, env: Env, health: dict[str, Health], quick: bool) -> None:
-        self.home, self.runtime = env.home, Runtime(env.home)
-        self.gate, self.trouble = env.admission, env.db.trouble
-        self.health, self.quick = health, quick
+        self.home = env.home
+        self.runtime = Runtime(env.home)
+        self.gate = env.admission
+        self.trouble = env.db.trouble
+        self.health = health
+        self.quick = quick
 
     def findings(self) -> list[Finding]:
         found = _area("config", self.configuration) + _area("home", self.layout)
@@ -108,7 +111,8 @@ class Examination:
             yield Finding("error", "home", problem, "Free some space.")
 
     def service(self) -> Findings:
-        manager, daemon = manager_for(SERVICE), self.runtime.daemon()
+        manager = manager_for(SERVICE)
+        daemon = self.runtime.daemon()
         unit = own_unit(manager, self.home)
         if unit and not (unit.argv and os.access(unit.argv[0], os.X_OK)):
             problem = f"{manager.path} starts a program that is gone"
@@ -127,7 +131,8 @@ class Examination:
             yield Finding("ok", "service", f"Enso {daemon.version} is running (pid {daemon.pid})")
 
     def updates(self) -> Findings:
-        install, update = self.runtime.installed(), self.runtime.last_update()
+        install = self.runtime.installed()
+        update = self.runtime.last_update()
         if self.runtime.abandoned() or not (self.gate.is_open or self.runtime.unfinished()):
             problem = "An update was interrupted, and new work may be paused"
             yield Finding("error", "updates", problem, "Run: enso update recover")
@@ -157,14 +162,20 @@ class Examination:
     def providers(self) -> Findings:
         assert self.config
         unit = own_unit(manager_for(SERVICE), self.home)
-        path = unit.environment.get("PATH", os.defpath) if unit else os.environ.get("PATH")
+        if unit:
+            path = unit.environment.get("PATH", os.defpath)
+        else:
+            path = os.environ.get("PATH", os.defpath)
         whose = "the service's" if unit else "the"
         agents = map(self.config.agent_for, ["default", *self.config.workspaces])
         in_use = {agent.provider for agent in (self.config.defaults, *agents)} - {OFFLINE.provider}
         for name in sorted(in_use | set(self.config.providers) - {OFFLINE.provider}):
             program = os.path.expanduser(self.config.provider(name).path or name)
             found = shutil.which(program, path=path)
-            missing = _interpreter(Path(found), path) if found else program
+            if found:
+                missing = _interpreter(Path(found), path)
+            else:
+                missing = program
             if not missing:
                 yield Finding("ok", "providers", f"{name} is {found}")
                 continue
@@ -186,7 +197,8 @@ class Examination:
     def transports(self) -> Findings:
         assert self.config
         for name in self.config.transports.enabled():
-            daemon, health = self.runtime.daemon(), self.health.get(name)
+            daemon = self.runtime.daemon()
+            health = self.health.get(name)
             if not daemon or daemon.mode != "serve":
                 problem = f"{name} is configured, but nothing receives from it"
                 yield Finding("warning", "transports", problem, "Run: enso service start")
@@ -251,6 +263,11 @@ def _interpreter(program: Path, path: str | None) -> str | None:
     with program.open("rb") as file:
         line = file.readline(200).decode(errors="replace")
     words = [word for word in line[2:].split() if not word.startswith("-") and "=" not in word]
-    needed = words[1:2] if words and words[0].endswith("/env") else words[:1]
+    if words and words[0].endswith("/env"):
+        needed = words[1:2]
+    else:
+        needed = words[:1]
     absent = (name for name in needed if not shutil.which(name, path=path))
-    return next(absent, None) if line.startswith("#!") else None
+    if line.startswith("#!"):
+        return next(absent, None)
+    return None

@@ -22,14 +22,17 @@ def locate(feed: str) -> str:
     """The manifest's absolute path or address, however the feed was written."""
     parts = urlsplit(feed := feed.strip())
     if parts.scheme == "https":
-        path = (
-            parts.path if parts.path.endswith(".json") else f"{parts.path.rstrip('/')}/{MANIFEST}"
-        )
+        if parts.path.endswith(".json"):
+            path = parts.path
+        else:
+            path = f"{parts.path.rstrip('/')}/{MANIFEST}"
         return parts._replace(path=path).geturl()
     if "://" in feed and parts.scheme != "file":
         raise EnsoError(f"A feed is a local path or an https:// address, not {parts.scheme}://.")
     local = os.path.abspath(os.path.expanduser(unquote(parts.path) if "://" in feed else feed))
-    return local if local.endswith(".json") else os.path.join(local, MANIFEST)
+    if local.endswith(".json"):
+        return local
+    return os.path.join(local, MANIFEST)
 
 
 async def read_manifest(feed: str) -> Manifest:
@@ -40,9 +43,13 @@ async def read_manifest(feed: str) -> Manifest:
 async def download(feed: str, artifact: Artifact, folder: Path) -> Path:
     """Fetch a file that lies beside the manifest, and keep it only if it is the one named."""
     remote = feed.startswith("https:")
-    source = urljoin(feed, artifact.file) if remote else str(Path(feed).with_name(artifact.file))
+    if remote:
+        source = urljoin(feed, artifact.file)
+    else:
+        source = str(Path(feed).with_name(artifact.file))
     data = await _read(source, MAX_ARTIFACT)
-    if (found := sha256(data)) != artifact.sha256.lower() or len(data) != artifact.size:
+    found = sha256(data)
+    if found != artifact.sha256.lower() or len(data) != artifact.size:
         raise EnsoError(
             f"{artifact.file} does not match the hash and size in the manifest "
             f"(its SHA-256 is {found}, and it has {len(data):,} bytes).",

@@ -27,7 +27,9 @@ class Manager(ABC):
 
     def read(self) -> Unit | None:
         try:
-            return self.parse(read_text(self.path)) if self.path.exists() else None
+            if self.path.exists():
+                return self.parse(read_text(self.path))
+            return None
         except (ValueError, ExpatError):
             raise EnsoError(
                 f"{self.path} is damaged.", hint="Delete it, then run: enso service install"
@@ -175,4 +177,6 @@ class Launchd(Manager):
 
 
 def manager_for(name: str) -> Manager:
-    return Launchd(name) if sys.platform == "darwin" else Systemd(name)
+    if sys.platform == "darwin":
+        return Launchd(name)
+    return Systemd(name)

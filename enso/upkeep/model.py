@@ -54,7 +54,8 @@ class Manifest:
         precedence(self.version)
 
     def pins(self, extras: list[str]) -> list[Artifact]:
-        if missing := [name for name in extras or [BASE] if name not in self.requirements]:
+        missing = [name for name in extras or [BASE] if name not in self.requirements]
+        if missing:
             raise EnsoError(f"Release {self.version} has no requirements for {missing[0]!r}.")
         return [self.requirements[name] for name in extras or [BASE]]
 
@@ -93,7 +94,8 @@ class Update:
 
     @property
     def summary(self) -> str:
-        old, new = self.before.version, self.after.version
+        old = self.before.version
+        new = self.after.version
         sentence = {
             "running": f"Enso is updating from {old} to {new}.",
             "succeeded": f"Enso was updated from {old} to {new}.",

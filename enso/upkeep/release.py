@@ -19,7 +19,8 @@ EXTRAS = ("web",)
 
 def build(source: Path, out: Path) -> Manifest:
     project = tomllib.loads(read_text(source / "pyproject.toml"))["project"]
-    version, python = project["version"], project["requires-python"]
+    version = project["version"]
+    python = project["requires-python"]
     precedence(version)
     with tempfile.TemporaryDirectory() as scratch:
         _uv(source, "build", "--wheel", "--out-dir", scratch)
@@ -54,7 +55,8 @@ def _publish(out: Path, name: str, data: bytes) -> Artifact:
 
 
 def _uv(source: Path, *arguments: str) -> bytes:
-    if not (uv := find_uv()):
+    uv = find_uv()
+    if not uv:
         raise EnsoError("Making a release needs uv.", hint="Install it: make dev")
     done = subprocess.run([uv, "--quiet", *arguments], cwd=source, stdout=subprocess.PIPE)
     if done.returncode:

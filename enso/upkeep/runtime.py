@@ -50,7 +50,8 @@ class Runtime:
         return _read(self.root / "install.json", Install)
 
     def managed(self) -> Install:
-        if install := self.installed():
+        install = self.installed()
+        if install:
             return install
         raise EnsoError(
             "This Enso is not a managed install, so it cannot update itself.",
@@ -79,7 +80,10 @@ class Runtime:
         install = self.installed()
         if install and install.launcher.exists():
             return [str(install.launcher)]
-        python = self.python(install.release) if install else sys.executable
+        if install:
+            python = self.python(install.release)
+        else:
+            python = Path(sys.executable)
         return [str(python), "-I", "-m", "enso"]
 
     def last_update(self) -> Update | None:
@@ -111,7 +115,9 @@ class Runtime:
             daemon = _read(self.home.daemon, Daemon)
         except EnsoError:
             return None  # It is not synced, so a power cut may leave it torn.
-        return daemon if daemon and lineage.is_alive(daemon.owner) else None
+        if daemon and lineage.is_alive(daemon.owner):
+            return daemon
+        return None
 
 
 def sync_directory(path: Path) -> None:

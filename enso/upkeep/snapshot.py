@@ -49,7 +49,8 @@ def put_back(home: Home, folder: Path, failed: Path) -> None:
     # .bundles.json goes last, as it is what names the files that the new release added.
     names = {*_files(home.root), *_files(folder)}
     for name in sorted(names, key=lambda name: name == home.bundles.name):
-        old, new = folder / name, home.root / name
+        old = folder / name
+        new = home.root / name
         if old.is_file() and new.is_file() and old.read_bytes() == new.read_bytes():
             continue
         _set_aside(new, failed / name)

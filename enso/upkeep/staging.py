@@ -22,7 +22,8 @@ async def stage(runtime: Runtime, manifest: Manifest, install: Install, download
     """Fetch, check and install a release. A half-built environment is never taken for whole."""
     wheel = await feed.download(install.feed, manifest.wheel, downloads)
     pins = [await feed.download(install.feed, a, downloads) for a in manifest.pins(install.extras)]
-    target, python = runtime.releases / install.release, runtime.python(install.release)
+    target = runtime.releases / install.release
+    python = runtime.python(install.release)
     if (target / feed.MANIFEST).exists() and python.exists():
         return
     shutil.rmtree(target, ignore_errors=True)
@@ -59,7 +60,8 @@ async def _own_uv(runtime: Runtime) -> Path:
     if (uv := tools / "bin" / "uv").exists():
         return uv
     # Only the program itself can be copied; a version manager's shim is a script.
-    if (found := find_uv()) and not (program := Path(found).read_bytes()).startswith(b"#!"):
+    found = find_uv()
+    if found and not (program := Path(found).read_bytes()).startswith(b"#!"):
         write_atomic(uv, program, 0o755)
     else:
         await _run(runtime, sys.executable, "-I", "-m", "venv", tools)

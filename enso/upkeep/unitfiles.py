@@ -24,7 +24,10 @@ class Unit:
 
 def systemd_text(unit: Unit) -> str:
     # systemd refuses these characters in a program's name, however they are quoted.
-    argv = ["/usr/bin/env", *unit.argv] if re.search(r"[\"'\\$]", unit.argv[0]) else unit.argv
+    if re.search(r"[\"'\\$]", unit.argv[0]):
+        argv = ["/usr/bin/env", *unit.argv]
+    else:
+        argv = unit.argv
     command = " ".join(_quoted(word).replace("$", "$$") for word in argv)
     variables = (f"Environment={_quoted(f'{k}={v}')}" for k, v in unit.environment.items())
     lines = (

@@ -41,7 +41,7 @@ _CARRIED = (
 
 
 @frozen
-class Which:
+class UnitName:
     unit: Name = "enso"
 
 
@@ -89,7 +89,7 @@ async def install(request: InstallUnit, env: Env) -> UnitStatus:
 
 
 @operation("upkeep.units.uninstall", effect=needs_consent("Uninstall the service"), needs_db=False)
-async def uninstall(request: Which, env: Env) -> UnitStatus:
+async def uninstall(request: UnitName, env: Env) -> UnitStatus:
     manager = manager_for(request.unit)
     notes = []
     if own_unit(manager, env.home, strict=True):
@@ -101,22 +101,22 @@ async def uninstall(request: Which, env: Env) -> UnitStatus:
 
 
 @operation("upkeep.units.start", effect=needs_consent("Start the service"), needs_db=False)
-async def start(request: Which, env: Env) -> UnitStatus:
+async def start(request: UnitName, env: Env) -> UnitStatus:
     return await _control("start", request, env)
 
 
 @operation("upkeep.units.stop", effect=needs_consent("Stop the service"), needs_db=False)
-async def stop(request: Which, env: Env) -> UnitStatus:
+async def stop(request: UnitName, env: Env) -> UnitStatus:
     return await _control("stop", request, env)
 
 
 @operation("upkeep.units.restart", effect=needs_consent("Restart the service"), needs_db=False)
-async def restart(request: Which, env: Env) -> UnitStatus:
+async def restart(request: UnitName, env: Env) -> UnitStatus:
     return await _control("restart", request, env)
 
 
 @operation("upkeep.units.status", effect=ROUTINE, needs_db=False, watches=True)
-async def status(request: Which, env: Env) -> UnitStatus:
+async def status(request: UnitName, env: Env) -> UnitStatus:
     manager = manager_for(request.unit)
     rival = await _rival(manager, env.home)
     return await _describe(manager, env.home, [rival] if rival else [])
@@ -136,7 +136,7 @@ def own_unit(manager: Manager, home: Home, *, strict: bool = False) -> Unit | No
     return None
 
 
-async def _control(verb: str, request: Which, env: Env) -> UnitStatus:
+async def _control(verb: str, request: UnitName, env: Env) -> UnitStatus:
     manager = manager_for(request.unit)
     if not own_unit(manager, env.home, strict=True):
         raise EnsoError(f"There is no {manager.path}.", hint="Install it: enso service install")
@@ -184,7 +184,9 @@ async def _until_ready(manager: Manager, runtime: Runtime) -> None:
 
 async def _pid(manager: Manager) -> int | None:
     try:
-        return await manager.pid() if manager.path.exists() else None
+        if manager.path.exists():
+            return await manager.pid()
+        return None
     except EnsoError:
         return None  # Without a manager to ask, none is running it.
 
@@ -209,7 +211,8 @@ def _search_path(home: Home) -> str:
     """The shell's PATH, since a manager's own has neither the agent CLIs nor what they run."""
     folders = os.environ.get("PATH", "").split(os.pathsep)
     # Version managers such as fnm put a link on the PATH that goes away with the shell.
-    if (node := shutil.which("node")) and (real := Path(node).resolve()).name == "node":
+    node = shutil.which("node")
+    if node and (real := Path(node).resolve()).name == "node":
         folders.append(str(real.parent))
     lasting = (f for f in (*folders, *_SYSTEM_PATH) if os.path.isabs(f) and f != str(home.bin))
     return os.pathsep.join(dict.fromkeys(lasting))

@@ -40,7 +40,9 @@ class Busy(EnsoError):
 
 class Updater:
     def __init__(self, runtime: Runtime, update: Update) -> None:
-        self.runtime, self.home, self.gate = runtime, runtime.home, Admission(runtime.home)
+        self.runtime = runtime
+        self.home = runtime.home
+        self.gate = Admission(runtime.home)
         self.folder = runtime.operations / update.id
         self.update = runtime.record(evolve(update, helper=lineage.myself()))
 
@@ -55,7 +57,8 @@ class Updater:
             await self.end("")
 
     async def _advance(self) -> None:
-        before, after = self.update.before, self.update.after
+        before = self.update.before
+        after = self.update.after
         manifest = await feed.read_manifest(str(self.folder / feed.MANIFEST))
         await stage(self.runtime, manifest, after, self.folder / "downloads")
         self.done("staged")
@@ -80,7 +83,8 @@ class Updater:
         if self.update.state == "running":
             state = harmless
             if "verified" in self.update.steps:
-                state, reason = "succeeded", ""
+                state = "succeeded"
+                reason = ""
             elif "snapshot" in self.update.steps:
                 await self._go_back()
                 state = "rolled_back"
@@ -104,7 +108,8 @@ class Updater:
         raise Busy(f"Enso was still busy: {', '.join(busy)}.", hint="Try again later.")
 
     def _accepted(self) -> list[str]:
-        if not (daemon := self.runtime.daemon()):
+        daemon = self.runtime.daemon()
+        if not daemon:
             return []
         if daemon.mode == "chat":
             raise Busy(CHAT_IS_OPEN)
@@ -169,5 +174,6 @@ async def apply(runtime: Runtime, id: str) -> None:
 async def recover(runtime: Runtime) -> None:
     """End an update whose helper died."""
     with locked(runtime.update_lock, wait=True):
-        if update := runtime.abandoned():
+        update = runtime.abandoned()
+        if update:
             await Updater(runtime, update).end("Its helper was interrupted.")

@@ -16,7 +16,7 @@ from enso.core.times import now
 from enso.home.version import version
 from enso.operations import ROUTINE, Change, Env, Nothing, needs_consent, operation
 from enso.upkeep import feed, updater
-from enso.upkeep.actor import Look, tell_owner
+from enso.upkeep.actor import UpdateEnded, tell_owner
 from enso.upkeep.detached import is_inside, send_helper
 from enso.upkeep.managers import manager_for
 from enso.upkeep.model import Install, Update, precedence
@@ -62,7 +62,7 @@ class Available:
 
 
 @frozen
-class Standing:
+class UpdateStatus:
     """The installed version, and the latest update with its outcome."""
 
     ok: bool
@@ -79,9 +79,11 @@ class Standing:
     "upkeep.updates.install", effect=needs_consent("Install a release of Enso"), needs_db=False
 )
 async def install(request: InstallRelease, env: Env) -> Installed:
-    runtime, source = Runtime(env.home), feed.locate(request.feed)
+    runtime = Runtime(env.home)
+    source = feed.locate(request.feed)
     manifest = await feed.read_manifest(source)
-    release, launcher = manifest.directory(request.extras), Path(request.bin_dir, "enso")
+    release = manifest.directory(request.extras)
+    launcher = Path(request.bin_dir, "enso")
     wanted = Install(manifest.version, release, source, request.extras, launcher)
     env.home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
     runtime.root.mkdir(mode=0o700, exist_ok=True)
@@ -98,14 +100,17 @@ async def install(request: InstallRelease, env: Env) -> Installed:
 
 
 async def _feed_changes(request: Check, env: Env) -> list[Change]:
-    return [Change(f"Read the release feed {request.feed}")] if request.feed else []
+    if request.feed:
+        return [Change(f"Read the release feed {request.feed}")]
+    return []
 
 
 @operation("upkeep.updates.check", effect=_feed_changes, needs_db=False, watches=True)
 async def check(request: Check, env: Env) -> Available:
     install = Runtime(env.home).installed()
     present = install.version if install else version()
-    if not (source := request.feed or (install and install.feed)):
+    source = request.feed or (install and install.feed)
+    if not source:
         return Available(True, present, None, False)
     latest = (await feed.read_manifest(feed.locate(source))).version
     return Available(True, present, latest, precedence(latest) > precedence(present))
@@ -127,7 +132,7 @@ async def announce(request: Check, env: Env) -> Available:
 @operation(
     "upkeep.updates.apply", effect=needs_consent("Update Enso"), needs_db=False, watches=True
 )
-async def apply(request: Apply, env: Env) -> Standing:
+async def apply(request: Apply, env: Env) -> UpdateStatus:
     """Hand the update to a helper. Only a caller that it will not wait for sees it through."""
     runtime = Runtime(env.home)
     before = runtime.managed()
@@ -137,14 +142,20 @@ async def apply(request: Apply, env: Env) -> Standing:
     if precedence(manifest.version) <= precedence(before.version):
         summary = f"Enso {before.version} is up to date; the feed has {manifest.version}."
         return evolve(_standing(env), ok=True, state="current", steps=[], summary=summary)
-    if (daemon := runtime.daemon()) and daemon.mode == "chat":
+    daemon = runtime.daemon()
+    if daemon and daemon.mode == "chat":
         raise EnsoError(updater.CHAT_IS_OPEN, hint="Then, in a shell: enso update apply")
     if env.home.config.exists():
         require_config(env)
     release = manifest.directory(before.extras)
     after = evolve(before, version=manifest.version, release=release, feed=source)
-    origin, id = env.caller.origin, f"{now():%Y%m%dT%H%M%S%f}"
-    place = origin.place if origin else env.config.notify if is_inside(env) else None
+    origin = env.caller.origin
+    id = f"{now():%Y%m%dT%H%M%S%f}"
+    place = None
+    if origin:
+        place = origin.place
+    elif is_inside(env):
+        place = env.config.notify
     update = Update(id, before, after, now(), lineage.myself(), request.patience, place)
     with locked(runtime.update_lock) as ours:
         _refuse_overlap(runtime, ours)
@@ -158,7 +169,7 @@ async def apply(request: Apply, env: Env) -> Standing:
 
 
 @operation("upkeep.updates.status", effect=ROUTINE, needs_db=False, watches=True)
-async def status(request: Nothing, env: Env) -> Standing:
+async def status(request: Nothing, env: Env) -> UpdateStatus:
     return _standing(env)
 
 
@@ -168,7 +179,7 @@ async def status(request: Nothing, env: Env) -> Standing:
     needs_db=False,
     watches=True,
 )
-async def recover(request: Nothing, env: Env) -> Standing:
+async def recover(request: Nothing, env: Env) -> UpdateStatus:
     runtime = Runtime(env.home)
     if not runtime.unfinished():
         env.admission.open()  # A gate without a journal guards nothing.
@@ -185,18 +196,22 @@ async def recover(request: Nothing, env: Env) -> Standing:
 
 @operation("upkeep.updates.nudge", effect=ROUTINE, needs_db=False)
 async def nudge(request: Nothing, env: Env) -> None:
-    env.wakeups.send(Look())
+    env.wakeups.send(UpdateEnded())
 
 
-def _standing(env: Env) -> Standing:
+def _standing(env: Env) -> UpdateStatus:
     runtime = Runtime(env.home)
-    install, update = runtime.installed(), runtime.last_update()
+    install = runtime.installed()
+    update = runtime.last_update()
     state: str | None = update.state if update else None
-    summary = update.summary if update else "No update has been applied."
+    if update:
+        summary = update.summary
+    else:
+        summary = "No update has been applied."
     if update and runtime.abandoned():
         state = "interrupted"
         summary = f"The update to {update.after.version} was interrupted. {RECOVER}"
-    return Standing(
+    return UpdateStatus(
         state in (None, "running", "succeeded"),
         install is not None,
         install.version if install else version(),

@@ -6,7 +6,7 @@ from attrs import frozen
 
 
 @frozen
-class Line:
+class UsageTotal:
     """The sum over some turns. A figure that none of them reported is None."""
 
     name: str
@@ -21,20 +21,22 @@ class Line:
 @frozen
 class Report:
     since: datetime
-    total: Line
-    days: list[Line]
-    workspaces: list[Line]
-    jobs: list[Line]  # Chat as one line, then each job and beat.
-    models: list[Line]
+    total: UsageTotal
+    days: list[UsageTotal]
+    workspaces: list[UsageTotal]
+    jobs: list[UsageTotal]  # Chat as one line, then each job and beat.
+    models: list[UsageTotal]
     today_usd: float
     budget_usd: float | None
 
 
 def dollars(amount: float) -> str:
-    return f"${amount:.4f}" if 0 < amount < 0.01 else f"${amount:,.2f}"
+    if 0 < amount < 0.01:
+        return f"${amount:.4f}"
+    return f"${amount:,.2f}"
 
 
-def cost(line: Line) -> str:
+def cost(line: UsageTotal) -> str:
     if line.cost_usd is None:
         return "unknown"
     return dollars(line.cost_usd) + (f" + {line.unpriced:,} unknown" if line.unpriced else "")

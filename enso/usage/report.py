@@ -8,7 +8,7 @@ from enso.config.model import Config
 from enso.core.text import count
 from enso.core.times import from_ms, now
 from enso.usage import store
-from enso.usage.model import Line, Report, cost, dollars
+from enso.usage.model import Report, UsageTotal, cost, dollars
 
 MAX_LINES_IN_CHAT = 10
 
@@ -17,7 +17,7 @@ def midnight(at: datetime, zone: tzinfo, days_later: int = 0) -> datetime:
     return datetime.combine(at.astimezone(zone).date() + timedelta(days_later), time(), zone)
 
 
-def daily(db: apsw.Connection, since: datetime, zone: tzinfo) -> list[Line]:
+def daily(db: apsw.Connection, since: datetime, zone: tzinfo) -> list[UsageTotal]:
     """A line for each day that had a turn, oldest first."""
     days = []
     while (first := store.first_from(db, since)) is not None:
@@ -30,7 +30,7 @@ def daily(db: apsw.Connection, since: datetime, zone: tzinfo) -> list[Line]:
 def report(db: apsw.Connection, since: datetime, config: Config) -> Report:
     return Report(
         since,
-        next(iter(store.grouped(db, since, "total")), Line("total")),
+        next(iter(store.grouped(db, since, "total")), UsageTotal("total")),
         daily(db, since, config.zone),
         store.grouped(db, since, "workspace"),
         store.grouped(db, since, "job"),
@@ -51,14 +51,18 @@ def for_chat(spent: Report, zone: tzinfo) -> str:
     groups = spent.days[::-1], spent.workspaces, spent.jobs, spent.models
     for title, lines in zip(("day", "workspace", "job", "model"), groups, strict=True):
         rows = [f"- `{line.name}`: {_figures(line)}" for line in lines[:MAX_LINES_IN_CHAT]]
-        if rest := lines[MAX_LINES_IN_CHAT:]:
+        rest = lines[MAX_LINES_IN_CHAT:]
+        if rest:
             rows.append(f"- and {len(rest)} more, in `enso usage`")
         blocks.append("\n".join([f"**By {title}**", *rows]))
     return "\n\n".join(blocks)
 
 
-def _figures(line: Line) -> str:
+def _figures(line: UsageTotal) -> str:
     counts = [line.input_tokens, line.cached_tokens, line.output_tokens]
     known = [tokens for tokens in counts if tokens is not None]
-    tokens = count(sum(known), "token") if known else "tokens unknown"
+    if known:
+        tokens = count(sum(known), "token")
+    else:
+        tokens = "tokens unknown"
     return f"{count(line.turns, 'turn')}, {tokens}, cost {cost(line)}"

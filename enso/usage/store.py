@@ -6,7 +6,7 @@ from typing import Literal
 import apsw
 
 from enso.store import fetch, scalar
-from enso.usage.model import Line
+from enso.usage.model import UsageTotal
 
 Grouping = Literal["total", "workspace", "job", "model"]
 _NAMES: dict[Grouping, str] = {
@@ -22,15 +22,15 @@ _SUMS = """
 """
 
 
-def grouped(db: apsw.Connection, since: datetime, by: Grouping) -> list[Line]:
-    """The dearest first."""
+def grouped(db: apsw.Connection, since: datetime, by: Grouping) -> list[UsageTotal]:
+    """Sum the usage by group, the most expensive group first."""
     sql = f"SELECT {_NAMES[by]} AS name, {_SUMS} FROM _enso_usage WHERE at >= ? GROUP BY 1"
-    return fetch(db, Line, f"{sql} ORDER BY 6 DESC, 2 DESC, 1", (since,))
+    return fetch(db, UsageTotal, f"{sql} ORDER BY 6 DESC, 2 DESC, 1", (since,))
 
 
-def between(db: apsw.Connection, name: str, start: datetime, end: datetime) -> Line:
+def between(db: apsw.Connection, name: str, start: datetime, end: datetime) -> UsageTotal:
     sql = f"SELECT ? AS name, {_SUMS} FROM _enso_usage WHERE at >= ? AND at < ?"
-    return fetch(db, Line, sql, (name, start, end))[0]
+    return fetch(db, UsageTotal, sql, (name, start, end))[0]
 
 
 def first_from(db: apsw.Connection, since: datetime) -> int | None:

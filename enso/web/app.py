@@ -24,7 +24,7 @@ from enso.web.guard import guarded
 from enso.web.pages import beats, health, jobs, knowledge, memory, tasks, today, workspaces
 from enso.web.site import Site
 from enso.web.templating import templates
-from enso.web.visit import Missing, Mistyped, Visit
+from enso.web.visit import BadQuery, Missing, Visit
 
 Handler = Callable[..., Response]
 
@@ -110,14 +110,17 @@ def _answer(page: Handler, visit: Visit, parameters: dict[str, str]) -> Response
             return page(visit, **parameters)
         except Missing as error:
             return visit.render("problem.html", 404, heading="Not found", error=error)
-        except Mistyped as error:
+        except BadQuery as error:
             return visit.render("problem.html", 400, heading="Cannot search", error=error)
         except EnsoError as error:
-            code, trouble = 503, error
+            code = 503
+            trouble = error
         except (apsw.CorruptError, apsw.NotADBError, apsw.CantOpenError, apsw.IOError) as error:
-            code, trouble = 503, StorageError(error)
+            code = 503
+            trouble = StorageError(error)
         except Exception as error:
             log.exception("%s.%s failed", page.__module__, page.__name__)
             bug = f"Enso hit a bug ({type(error).__name__})."
-            code, trouble = 500, EnsoError(bug, hint="The details are in web.log.")
+            code = 500
+            trouble = EnsoError(bug, hint="The details are in web.log.")
         return visit.render("problem.html", code, heading="This page is unavailable", error=trouble)

@@ -91,7 +91,10 @@ def _tags(target: Link | str, resolve: Resolve | None) -> tuple[str, str]:
         return "", ""
     match resolve(target):
         case [file]:
-            fragment = f"#{quote(_heading_id(target.heading))}" if target.heading else ""
+            if target.heading:
+                fragment = f"#{quote(_heading_id(target.heading))}"
+            else:
+                fragment = ""
             return f'<a href="{address(file.root.name, file.path)}{fragment}">', "</a>"
         case []:
             why = "Nothing has this name."
@@ -113,7 +116,8 @@ def _html(content: str) -> Token:
 
 
 def _wiki_rule(state: StateInline, silent: bool) -> bool:
-    if not (match := _WIKI.match(state.src, state.pos, state.posMax)):
+    match = _WIKI.match(state.src, state.pos, state.posMax)
+    if not match:
         return False
     if not silent:
         token = state.push("wiki", "", 0)

@@ -69,7 +69,8 @@ def settings(home: Home) -> WebSettings:
 def find(home: Home) -> Viewer:
     """The lock says whether it runs, so a pid left by a crash is never believed."""
     with suppress(FileNotFoundError, ValueError):
-        pid, url = int(pid_file(home).read_text()), _url_file(home).read_text()
+        pid = int(pid_file(home).read_text())
+        url = _url_file(home).read_text()
         with locked(pid_file(home), shared=True) as free:
             if not free:
                 return Viewer(True, pid, url)
@@ -101,7 +102,8 @@ def claimed(home: Home) -> Iterator[Callable[[str], None]]:
 def start(home: Home, port: int | None) -> Viewer:
     """Start the viewer in the background, unless it runs, and return once it is listening."""
     check_ready(home)
-    if (viewer := find(home)).running:
+    viewer = find(home)
+    if viewer.running:
         if port and not str(viewer.url).endswith(f":{port}/"):
             raise EnsoError(
                 f"The viewer is already running, at {viewer.url}",
@@ -117,7 +119,8 @@ def start(home: Home, port: int | None) -> Viewer:
     argv += [] if port is None else ["--port", str(port)]
     child = psutil.Process(detach(argv, {**os.environ, "ENSO_HOME": str(home.root)}, log))
     _wait(lambda: find(home).running or has_ended(child), START_SECONDS)
-    if (viewer := find(home)).running:
+    viewer = find(home)
+    if viewer.running:
         return viewer
     _end(child)
     said = log.read_bytes()[earlier:].decode(errors="replace").strip()
@@ -125,7 +128,8 @@ def start(home: Home, port: int | None) -> Viewer:
 
 
 def stop(home: Home) -> None:
-    if (viewer := find(home)).running:
+    viewer = find(home)
+    if viewer.running:
         with suppress(psutil.NoSuchProcess):
             _end(psutil.Process(viewer.pid))
 

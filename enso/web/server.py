@@ -22,7 +22,10 @@ def serve(home: Home, port: int | None, on_ready: Callable[[process.Viewer], Non
     with process.claimed(home) as announce:
         listener = _listen(settings.host, settings.port if port is None else port)
         host, port = listener.getsockname()[:2]
-        url = f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
+        if ":" in host:
+            url = f"http://[{host}]:{port}/"
+        else:
+            url = f"http://{host}:{port}/"
         logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
 
         async def main() -> None:

@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 class Site:
     def __init__(self, home: Home, nursery: trio.Nursery) -> None:
         self.home = home
-        self.checkup = Checkup(home, nursery)
+        self.checkup = HealthReport(home, nursery)
         self.knowledge = Index(home)
         self._source = config_source(home)
         self._secrets: object = None
@@ -66,7 +66,7 @@ class Site:
         return {"running": False, "problems": ["The service is there but does not answer."]}
 
 
-class Checkup:
+class HealthReport:
     """The doctor reads the whole home, so a page shows its last report while it makes the next."""
 
     def __init__(self, home: Home, nursery: trio.Nursery) -> None:
@@ -90,5 +90,6 @@ class Checkup:
         except Exception as error:
             log.exception("The doctor failed")
             self.findings = [Finding("error", "doctor", repr(error), "Run: enso doctor")]
-        self.at, self._underway = now(), False
+        self.at = now()
+        self._underway = False
         self._has_report.set()

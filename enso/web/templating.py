@@ -30,10 +30,15 @@ def nearby(at: datetime, now: datetime) -> str:
     """An instant in as few words as place it, seen from `now` and in its zone."""
     minutes = int((at.timestamp() - now.timestamp()) / 60)
     if abs(minutes) < 60:
-        return f"in {minutes} min" if minutes > 0 else f"{-minutes} min ago" if minutes else "now"
+        if minutes > 0:
+            return f"in {minutes} min"
+        if minutes:
+            return f"{-minutes} min ago"
+        return "now"
     local = at.astimezone(now.tzinfo)
     days = (local.date() - now.date()).days
-    if day := {-1: "yesterday", 0: "today", 1: "tomorrow"}.get(days):
+    day = {-1: "yesterday", 0: "today", 1: "tomorrow"}.get(days)
+    if day:
         return f"{day} {local:%H:%M}"
     if local.year != now.year and abs(days) > 60:
         return f"{local.day} {local:%b %Y}"
@@ -43,7 +48,10 @@ def nearby(at: datetime, now: datetime) -> str:
 @jinja2.pass_context
 def _when(context: Context, at: datetime | str) -> Markup:
     now = context["visit"].now
-    instant = datetime.fromisoformat(at) if isinstance(at, str) else at
+    if isinstance(at, str):
+        instant = datetime.fromisoformat(at)
+    else:
+        instant = at
     exact = instant.astimezone(now.tzinfo).isoformat(timespec="seconds")
     return Markup('<time datetime="{0}" title="{0}">{1}</time>').format(exact, nearby(instant, now))
 
@@ -54,7 +62,9 @@ def _clip(text: str, limit: int = 160) -> str:
 
 def _opening(text: str, limit: int) -> str:
     text = redact(text)
-    return text if len(text) <= limit else f"{text[:limit]}…"
+    if len(text) <= limit:
+        return text
+    return f"{text[:limit]}…"
 
 
 def _brief(value: object) -> str:
@@ -64,13 +74,19 @@ def _brief(value: object) -> str:
 
 
 def _took(ms: int | None) -> str:
-    return "" if ms is None else f"{ms} ms" if ms < 1000 else duration(ms / 1000)
+    if ms is None:
+        return ""
+    if ms < 1000:
+        return f"{ms} ms"
+    return duration(ms / 1000)
 
 
 def _printed(value: Any) -> Any:
     if isinstance(value, Markup | int):
         return value
-    return "" if value is None else redact(str(value))
+    if value is None:
+        return ""
+    return redact(str(value))
 
 
 templates = jinja2.Environment(

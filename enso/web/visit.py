@@ -35,7 +35,7 @@ class Missing(EnsoError):
         )
 
 
-class Mistyped(EnsoError):
+class BadQuery(EnsoError):
     """A query or filter cannot be used as it was typed."""
 
 
@@ -101,7 +101,10 @@ class Visit:
         return self._request.query_params.get(name, "").replace("\0", "").strip()
 
     def number(self, name: str) -> int | None:
-        return as_number(text) if (text := self.query(name)) else None
+        text = self.query(name)
+        if text:
+            return as_number(text)
+        return None
 
     def url(self, **changes: object) -> str:
         """This address with other query parameters; None takes one away."""

@@ -164,7 +164,7 @@ def test_an_active_beat_always_has_a_future_and_a_key_is_granted_once(db, schedu
         agent = Caller({"ENSO_BEAT": ref, "ENSO_BEAT_RUN_ID": str(run.id)} if run else {})
         with suppress(EnsoError), db:
             if step in ("quiet", "ready", "failed"):
-                verdicts.assess(db, beat, verdicts.Answer(step, "news"), later)
+                verdicts.assess(db, beat, verdicts.GateAnswer(step, "news"), later)
             elif step in ("ok", "error", "interrupted"):
                 verdicts.end_run(db, ref, step, "", "", later)
             elif step == "wait":

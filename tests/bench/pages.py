@@ -14,7 +14,7 @@ import psutil
 import trio
 
 from enso.core.times import now
-from enso.memory.model import Said
+from enso.memory.model import NewMessage
 from enso.memory.store import messages, summaries
 from tests.support.harness import Enso
 
@@ -49,10 +49,10 @@ def history(db):
             start + timedelta(minutes=5 * n),
             ("user", "assistant")[n % 2],
         )
-        said = Said(
+        said = NewMessage(
             "default", f"telegram:{chat}", str(n), "telegram", chat, role, role, at, words(25)
         )
-        batch.append(messages.Analysed.of(said))
+        batch.append(messages.TokenizedMessage.of(said))
     messages.add(db, batch, pending=False)
     for n in range(NOTES):
         for name in (None, f"note-{n}"):

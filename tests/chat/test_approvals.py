@@ -39,7 +39,9 @@ class Slack(slack_api.SlackApi):
 
     def notes(self):
         blocks = [b for m in list(self.messages[slack_api.DM]) for b in m.get("blocks", ())]
-        return [block["text"]["text"] for block in blocks if block["type"] == "section"]
+        sections = [block for block in blocks if block["type"] == "section"]
+        assert all(section.get("expand") for section in sections)  # Or Slack folds a long one.
+        return [section["text"]["text"] for section in sections]
 
     async def stranger_presses(self, label):
         known = len(self._told(slack_api.GUEST))

@@ -39,7 +39,12 @@ class Person:
         self.send("chat.say", text=text)
 
     def reply(self):
-        return self.replies.get(timeout=PATIENCE * 2)
+        try:
+            return self.replies.get(timeout=PATIENCE * 2)
+        except queue.Empty:
+            raise AssertionError(
+                f"no reply; open questions: {list(self.questions.queue)}"
+            ) from None
 
     def ask(self, text):
         self.say(text)
@@ -49,6 +54,7 @@ class Person:
         until(lambda: self.questions.qsize() or self.replies.qsize())
         assert self.questions.qsize(), f"nothing was asked: {self.reply()}"
         question = self.questions.get()
+        assert label in str(question["buttons"]), question["text"]
         data = next(
             button["data"] for button in question["buttons"] if button["label"].startswith(label)
         )
@@ -72,7 +78,7 @@ def steps(*orders):
     return f"STEPS: {json.dumps(orders)}"
 
 
-def enso_tool(real, name, **arguments):
+def enso_tool(real, name, /, **arguments):
     """An order to call one of Enso's tools, in the way that this CLI offers them."""
     if real.provider == "grok":
         return (

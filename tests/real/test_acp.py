@@ -54,6 +54,7 @@ def test_chat_has_sessions_approvals_tools_usage_and_stop(real):
     assert person.ask("/stop") == "Stopped."
     until(lambda: not is_running(pid))
 
+    person.ask("SAY: stopped and stored")
     real.sql("UPDATE _enso_sessions SET id = '01a2ae09-7092-7ac1-a752-69e5719c9640'")
     assert person.ask("SAY: fresh").endswith("this is a new one.)\n\nfresh")
     assert "is not signed in" in person.ask("FAIL: 401")

@@ -41,7 +41,10 @@ def open_profile(profile: str, url: str | None, headless: bool) -> None:
     desktop = {name: os.environ[name] for name in DESKTOP_VARIABLES if name in os.environ}
     opened = call("browser.open", profile=profile, url=url, headless=headless, desktop=desktop)
     how = " without a window" if opened["headless"] else ""
-    why = " (signing in needs a screen, and none is here)" if how and not headless else ""
+    if how and not headless:
+        why = " (signing in needs a screen, and none is here)"
+    else:
+        why = ""
     report(opened, f"{profile} is open{how}{why}. When you are done: enso browser close {profile}")
 
 

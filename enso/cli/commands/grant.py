@@ -54,4 +54,6 @@ def revoke(id: int) -> None:
 
 
 def _label(row: dict[str, Any]) -> str:
-    return f"{row['rule']} (exactly)" if row["exact"] else str(row["rule"])
+    if row["exact"]:
+        return f"{row['rule']} (exactly)"
+    return str(row["rule"])

@@ -240,22 +240,29 @@ def action_result(**request: Any) -> None:
 def _object(text: str) -> dict[str, Any]:
     from enso.core.documents import parse_json  # Slow to import, and few commands need it.
 
-    if not isinstance(parsed := parse_json(text, "The beat"), dict):
+    parsed = parse_json(text, "The beat")
+    if not isinstance(parsed, dict):
         raise Invalid("The beat", [f"expected an object, got {json.dumps(parsed)[:60]}"])
     return parsed
 
 
 def _next(beat: dict[str, Any]) -> str:
     instants = filter(None, (beat["next_at"], beat["followup_at"]))
-    return min(instants, default="") if beat["state"] == "active" else ""
+    if beat["state"] == "active":
+        return min(instants, default="")
+    return ""
 
 
 def _summary(beat: dict[str, Any]) -> str:
     lines = [f"{beat['ref']} is {beat['state']}: {beat['title']}"]
-    if upcoming := _next(beat):
+    upcoming = _next(beat)
+    if upcoming:
         lines.append(f"Next: {upcoming}")
     if beat["state"] == "paused":
-        trial = f"enso heartbeat check {beat['ref']}, then " if beat["gate"] else ""
+        if beat["gate"]:
+            trial = f"enso heartbeat check {beat['ref']}, then "
+        else:
+            trial = ""
         lines.append(f"To start it: {trial}enso heartbeat resume {beat['ref']}")
     return "\n".join([*lines, *(f"warning: {each}" for each in beat["warnings"])])
 

@@ -11,8 +11,12 @@ def init() -> None:
     Example: enso init
     """
     result = call("service.settings.init")
-    done = "Prepared" if result["created"] else "Nothing was missing from"
-    after = (
-        "" if result["configured"] else "\nNext: enso chat, or enso setup for Slack or Telegram."
-    )
+    if result["created"]:
+        done = "Prepared"
+    else:
+        done = "Nothing was missing from"
+    if result["configured"]:
+        after = ""
+    else:
+        after = "\nNext: enso chat, or enso setup for Slack or Telegram."
     report(result, f"{done} {result['home']}.{after}")

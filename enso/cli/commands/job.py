@@ -84,7 +84,8 @@ def create(name: str | None, **settings: Any) -> None:
 
     Example: enso job create inbox --schedule "0 9 * * 1-5" --prompt "Send me an inbox summary."
     """
-    if not (name := name or settings["title"]):
+    name = name or settings["title"]
+    if not name:
         raise click.UsageError("Give the job a NAME.")
     made = call("jobs.create", name=name, **settings)
     report(made, lambda: f"Created {_summary(made)}")
@@ -143,7 +144,10 @@ def run(name: str, input: str | None) -> None:
 
     with terminal.attending() as show:
         ran = call("service.work.run_job", show, name=name, input=input, attended=bool(show))
-    ending = f"Run {ran['run_id']}: {ran['status']}" if ran["run_id"] else ran["status"]
+    if ran["run_id"]:
+        ending = f"Run {ran['run_id']}: {ran['status']}"
+    else:
+        ending = ran["status"]
     lines = (ran["output"], ending, ran["error"], ran["note"], *describe_refusals(ran))
     report(ran, "\n".join(filter(None, lines)), ok=ran["ok"])
 
@@ -165,7 +169,11 @@ def next_slots(name: str, after: str | None, count: int | None) -> None:
 def _state(row: dict[str, Any]) -> str:
     if row["problems"]:
         return "broken"
-    return "running" if row["running"] else "enabled" if row["enabled"] else "disabled"
+    if row["running"]:
+        return "running"
+    if row["enabled"]:
+        return "enabled"
+    return "disabled"
 
 
 def _when(row: dict[str, Any]) -> str:

@@ -102,7 +102,10 @@ def forget(id: str) -> None:
     Example: enso memory forget 42
     """
     done = call("memory.forget", id=id)
-    also = f", with {', '.join(done['summaries'])}" if done["summaries"] else ""
+    if done["summaries"]:
+        also = f", with {', '.join(done['summaries'])}"
+    else:
+        also = ""
     report(done, f"Erased {done['id']}{also}.")
 
 
@@ -121,7 +124,10 @@ def import_messages(file: str, workspace: str | None, summarize: bool) -> None:
     with _on_disk(file) as path, _progress() as advance:
         given = {"path": path, "workspace": workspace, "summarize": summarize}
         done = call("memory.transfer.import", advance, **given)
-    known = f"; {done['skipped']:,} known already" if done["skipped"] else ""
+    if done["skipped"]:
+        known = f"; {done['skipped']:,} known already"
+    else:
+        known = ""
     report(
         done,
         "\n".join([f"Imported {count(done['imported'], 'message')}{known}.", *done["warnings"]]),
@@ -187,7 +193,8 @@ def record(document: str) -> None:
     done = call(
         "memory.episodes.record", through=given.get("through"), episodes=given.get("episodes")
     )
-    made, handled = count(len(done["episodes"]), "episode"), count(done["handled"], "message")
+    made = count(len(done["episodes"]), "episode")
+    handled = count(done["handled"], "message")
     report(done, f"Recorded {made} for {handled}; {done['remaining']:,} more waiting.")
 
 
@@ -249,7 +256,10 @@ def _on_disk(file: str) -> Iterator[str]:
     import tempfile
 
     with ExitStack() as stack:
-        source = sys.stdin.buffer if file == "-" else stack.enter_context(open(file, "rb"))
+        if file == "-":
+            source = sys.stdin.buffer
+        else:
+            source = stack.enter_context(open(file, "rb"))
         # An agent's copy must lie in its own folders, or the guard would ask about it.
         folder = os.getcwd() if "ENSO_LINEAGE" in os.environ else None
         copy = stack.enter_context(tempfile.NamedTemporaryFile(dir=folder))

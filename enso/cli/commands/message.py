@@ -106,5 +106,10 @@ def report_sent(sent: dict[str, Any]) -> None:
 
 
 def _summary(row: dict[str, Any]) -> str:
-    text = f"({Path(row['file']).name}) {row['text']}" if row["file"] else row["text"]
-    return text if len(text) <= 80 else f"{text[:79]}…"
+    if row["file"]:
+        text = f"({Path(row['file']).name}) {row['text']}"
+    else:
+        text = row["text"]
+    if len(text) <= 80:
+        return text
+    return f"{text[:79]}…"

@@ -7,7 +7,9 @@ from enso.cli.kit import call, json_option, report, report_rows, wants_json
 
 def _price(row: dict[str, Any]) -> str:
     costs = (row["input_cost"], row["output_cost"])
-    return "" if None in costs else "${:g} / ${:g}".format(*costs)
+    if None in costs:
+        return ""
+    return "${:g} / ${:g}".format(*costs)
 
 
 def _notes(row: dict[str, Any]) -> str:

@@ -77,11 +77,19 @@ def _trigger(row: dict[str, Any]) -> str:
 
 
 def _took(row: dict[str, Any]) -> str:
-    return "" if row["duration_ms"] is None else duration(row["duration_ms"] / 1000)
+    if row["duration_ms"] is None:
+        return ""
+    return duration(row["duration_ms"] / 1000)
 
 
 def _attempt(row: dict[str, Any]) -> str:
-    name = f"turn {row['number']}" if row["kind"] == "provider" else row["kind"]
-    code = "" if row["exit_code"] is None else f", exit {row['exit_code']}"
+    if row["kind"] == "provider":
+        name = f"turn {row['number']}"
+    else:
+        name = row["kind"]
+    if row["exit_code"] is None:
+        code = ""
+    else:
+        code = f", exit {row['exit_code']}"
     head = f"\n{name}: {row['status']}{code}, {_took(row)}"
     return "\n".join(filter(None, (head, as_data(row["output"]), as_data(row["error"]))))

@@ -77,7 +77,10 @@ def status() -> None:
 
 
 def _show(unit: dict[str, Any]) -> None:
-    state = f"running (pid {unit['pid']})" if unit["active"] else "not running"
+    if unit["active"]:
+        state = f"running (pid {unit['pid']})"
+    else:
+        state = "not running"
     line = f"{unit['path']} is installed and {state}."
     absent = f"No {unit['manager']} unit is installed for this home."
     report(unit, "\n".join([line if unit["installed"] else absent, *unit["notes"]]))

@@ -10,7 +10,9 @@ workspace_option = click.option("--workspace", "-w", help="As this workspace's a
 
 def _summary(row: dict[str, Any]) -> str:
     problems = "; ".join(row.get("problems", ()))
-    return f"Problem: {problems}" if problems else one_line(row["description"], 100)
+    if problems:
+        return f"Problem: {problems}"
+    return one_line(row["description"], 100)
 
 
 def _scope(row: dict[str, Any]) -> str:

@@ -183,7 +183,9 @@ def refresh() -> None:
 def _bare(channel: str) -> str:
     """A channel as a binding writes it, or a name without its sign, is understood too."""
     name = channel.removeprefix("slack:").removeprefix("dm:")
-    return name if name.isupper() or name.startswith(("#", "@")) else f"#{name}"
+    if name.isupper() or name.startswith(("#", "@")):
+        return name
+    return f"#{name}"
 
 
 def _place(channel: str, thread: str | None) -> str:
@@ -197,7 +199,10 @@ def _report_matches(found: dict[str, Any]) -> None:
 
 def _report_messages(transcript: dict[str, Any]) -> None:
     def entry(said: dict[str, Any]) -> str:
-        replies = f"  ({said['replies']} in its thread)" if said["replies"] else ""
+        if said["replies"]:
+            replies = f"  ({said['replies']} in its thread)"
+        else:
+            replies = ""
         head = f"{said['ts']}  {said['at'][:16].replace('T', ' ')}  {said['author']}{replies}"
         return f"{head}\n{as_data(said['text'])}"
 

@@ -19,13 +19,19 @@ def status() -> None:
 
 def _describe(result: dict[str, Any]) -> Iterator[str]:
     if result["running"]:
-        how = "" if result["mode"] == "serve" else ", only for as long as `enso chat` is open"
+        if result["mode"] == "serve":
+            how = ""
+        else:
+            how = ", only for as long as `enso chat` is open"
         yield f"Enso {result['version']} is running (pid {result['pid']}{how})."
     else:
         yield "Enso is not running. Start it: enso serve"
     yield from (f"Problem: {problem}" for problem in result["problems"])
     for name, health in result["transports"].items():
-        state = "receiving" if health["receiving"] else "NOT receiving"
+        if health["receiving"]:
+            state = "receiving"
+        else:
+            state = "NOT receiving"
         yield f"{name}: {state} ({health['detail']})"
     outbox = result["outbox"]
     yield f"Turns running or queued: {sum(result['turns'].values())}"
@@ -42,5 +48,10 @@ def _draw(node: dict[str, Any], branch: str, indent: str) -> Iterator[str]:
         facts.append(f"last crash: {node['last_error']}")
     yield f"{branch}{node['name']}  {', '.join(facts)}"
     for child in node["children"]:
-        twig, stem = ("└─ ", "   ") if child is node["children"][-1] else ("├─ ", "│  ")
+        if child is node["children"][-1]:
+            twig = "└─ "
+            stem = "   "
+        else:
+            twig = "├─ "
+            stem = "│  "
         yield from _draw(child, indent + twig, indent + stem)

@@ -113,7 +113,9 @@ def query(**args: Any) -> None:
     Example: enso table query "SELECT * FROM weights WHERE kg > ?" --params "[80]"
     """
     result = call("tables.query", **args)
-    return report(result, "") if wants_json() else _print_rows(result)
+    if wants_json():
+        return report(result, "")
+    return _print_rows(result)
 
 
 @table.command("exec", context_settings=_MAY_OPEN_WITH_A_COMMENT)

@@ -47,7 +47,8 @@ def _change(operation: str, **args: Any) -> None:
 def _remarks(found: Task) -> Iterator[str]:
     if found["priority"]:
         yield f"priority {found['priority']}"
-    if claim := found["claim"]:
+    claim = found["claim"]
+    if claim:
         yield f"{claim['holder']} is {'stopping' if claim['revoked'] else 'working'}"
     if found["block"]:
         yield one_line(found["block"]["reason"], 100)
@@ -73,7 +74,8 @@ def _board(tasks: list[Task]) -> Iterator[str]:
 
 
 def _page(found: Task) -> Iterator[str]:
-    tree, claim = found["worktree"], found["claim"]
+    tree = found["worktree"]
+    claim = found["claim"]
     facts = {
         "Stage": found["stage"] + (" (needs your attention)" if found["attention"] else ""),
         "Priority": found["priority"],
@@ -91,10 +93,14 @@ def _page(found: Task) -> Iterator[str]:
     yield from (f"\n{name}\n{as_data(text)}" for name, text in texts.items() if text)
     yield "\nTimeline"
     for event in found["timeline"]:
-        what = (
-            f"{event['from_stage']} → {event['to_stage']}" if event["to_stage"] else event["kind"]
-        )
-        commit = f" at {event['candidate'][:12]}" if event["candidate"] else ""
+        if event["to_stage"]:
+            what = f"{event['from_stage']} → {event['to_stage']}"
+        else:
+            what = event["kind"]
+        if event["candidate"]:
+            commit = f" at {event['candidate'][:12]}"
+        else:
+            commit = ""
         yield f"  {event['at'][:16].replace('T', ' ')}  {what}{commit} ({event['actor']})"
         if event["message"]:
             yield as_data(event["message"])

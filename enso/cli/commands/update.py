@@ -16,7 +16,9 @@ _STEPS = {
 
 
 def FEED(value: str) -> str:
-    return value if "://" in value else PATH.convert(value, None, None)
+    if "://" in value:
+        return value
+    return PATH.convert(value, None, None)
 
 
 @click.group()
@@ -102,8 +104,14 @@ def status() -> None:
     Example: enso update status
     """
     found = call_outside("upkeep.updates.status")
-    how = f"managed, from {found['feed']}" if found["managed"] else "not a managed install"
-    paused = "" if found["admitting"] else "\nNew work is paused."
+    if found["managed"]:
+        how = f"managed, from {found['feed']}"
+    else:
+        how = "not a managed install"
+    if found["admitting"]:
+        paused = ""
+    else:
+        paused = "\nNew work is paused."
     report(found | {"ok": True}, f"Enso {found['version']} ({how}).\n{found['summary']}{paused}")
 
 

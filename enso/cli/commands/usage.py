@@ -17,7 +17,7 @@ def usage(since: str) -> None:
 
     Example: enso usage --since 30d
     """
-    from enso.usage.model import Line, cost, dollars
+    from enso.usage.model import UsageTotal, cost, dollars
 
     spent = call("usage.report", since=since)
     start = spent["since"][:16].replace("T", " ")
@@ -28,15 +28,18 @@ def usage(since: str) -> None:
         "Input": lambda line: _tokens(line["input_tokens"]),
         "Cached": lambda line: _tokens(line["cached_tokens"]),
         "Output": lambda line: _tokens(line["output_tokens"]),
-        "Cost": lambda line: cost(Line(**line)),
+        "Cost": lambda line: cost(UsageTotal(**line)),
     }
     for group, title in _GROUPS.items():
         report_rows(spent[group], {title: "name", **figures}, "")
         click.echo()
-    if (budget := spent["budget_usd"]) is not None:
+    budget = spent["budget_usd"]
+    if budget is not None:
         click.echo(f"Today: {dollars(spent['today_usd'])} of {dollars(budget)}")
-    return click.echo(f"Cost since {start}: {cost(Line(**spent['total']))}")
+    return click.echo(f"Cost since {start}: {cost(UsageTotal(**spent['total']))}")
 
 
 def _tokens(number: int | None) -> str:
-    return "unknown" if number is None else f"{number:,}"
+    if number is None:
+        return "unknown"
+    return f"{number:,}"

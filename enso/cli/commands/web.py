@@ -55,7 +55,10 @@ def stop() -> None:
     if stopped and call_outside("upkeep.units.status", unit="enso-web")["active"]:
         call_outside("upkeep.units.stop", unit="enso-web")  # Or the manager would start it again.
     process.stop(home)
-    said = "Stopped the viewer." if stopped else "The viewer was not running."
+    if stopped:
+        said = "Stopped the viewer."
+    else:
+        said = "The viewer was not running."
     report({"ok": True, "running": False, "stopped": stopped}, said)
 
 
@@ -106,5 +109,8 @@ def uninstall() -> None:
 
 def _describe(viewer: "Viewer") -> None:
     up = f"The viewer is running at {viewer.url} (pid {viewer.pid})."
-    said = up if viewer.running else "The viewer is not running. Start it: enso web start"
+    if viewer.running:
+        said = up
+    else:
+        said = "The viewer is not running. Start it: enso web start"
     report({"ok": True, "running": viewer.running, "pid": viewer.pid, "url": viewer.url}, said)

@@ -21,21 +21,26 @@ def workflow() -> None:
 
 def _checks(checks: list[dict[str, Any]]) -> Iterator[str]:
     for each in checks:
-        commit = f" at {each['candidate'][:12]}" if each["candidate"] else ""
+        if each["candidate"]:
+            commit = f" at {each['candidate'][:12]}"
+        else:
+            commit = ""
         yield f"{each['stage']}: {each['name']} {each['verdict']}{commit}"
         if not each["ok"] and each["output"].strip():
             yield as_data("\n".join(each["output"].splitlines()[-SHOWN_LINES:]))
 
 
 def _page(found: dict[str, Any]) -> Iterator[str]:
-    spent, block = found["spent"], found["block"]
+    spent = found["spent"]
+    block = found["block"]
     yield f"{found['ref']} is in {found['stage']} ({flow(found['stages'])} → done)"
     if block:
         yield as_data(block["reason"])
     for stage in found["stages"]:
         if stage["name"] == (block["stage"] if block else found["stage"]):
             yield f"Repairs used in {stage['name']}: {spent['repairs']} of {stage['max_repairs']}"
-        if used := spent["returns"].get(stage["name"]):
+        used = spent["returns"].get(stage["name"])
+        if used:
             yield f"Returns used by {stage['name']}: {used} of {stage['max_returns']}"
     yield "\nChecks" if found["checks"] else "\nNo check has run yet."
     yield from _checks(found["checks"])

@@ -15,7 +15,8 @@ _UNSWEPT = "memory:unswept"
 
 def remove_message(db: apsw.Connection, message: Message, hooks: Hooks) -> list[Summary]:
     """Empty a message, its copies and whatever cites it. Returns the last of these."""
-    if turn_id := scalar(db, "SELECT turn_id FROM _enso_messages WHERE id = ?", (message.id,)):
+    turn_id = scalar(db, "SELECT turn_id FROM _enso_messages WHERE id = ?", (message.id,))
+    if turn_id:
         hooks.erase_copies(db, turn_id, message.role, message.text)
     tokens = index.message_tokens(message, words.tokens(message.text))
     index.remove(db, index.MESSAGES, message.id, tokens)

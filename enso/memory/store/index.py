@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import apsw
 
 from enso.memory import words
-from enso.memory.model import Message, Said
+from enso.memory.model import Message, NewMessage
 from enso.store import fetch, scalar
 from enso.store.marks import get_mark, set_mark
 
@@ -33,7 +33,7 @@ def prefix(workspace: str) -> str:
     return label("workspace", workspace) + "§"
 
 
-def message_tokens(message: Said, of_text: Iterable[str]) -> str:
+def message_tokens(message: NewMessage, of_text: Iterable[str]) -> str:
     fields = ("conversation", "transport", "channel")
     places = [label(name, value) for name in fields if (value := getattr(message, name))]
     senders = (label("sender", word) for word in words.tokens(message.sender))
@@ -82,7 +82,7 @@ def is_current(db: apsw.Connection) -> bool:
 
 
 def rebuild_some(db: apsw.Connection) -> None:
-    """One step towards `is_current`. Messages that arrive meanwhile are indexed as usual."""
+    """Index one batch of the rebuild. Messages that arrive meanwhile are indexed as usual."""
     if set_mark(db, _VERSION, words.VERSION):
         _start_over(db)
     first, last = _unindexed(db) or (1, 0)

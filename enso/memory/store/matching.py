@@ -10,7 +10,7 @@ from attrs import evolve, frozen
 from enso.memory import english, words
 from enso.memory.model import Kind, Scope
 from enso.memory.query import DAY, Period
-from enso.memory.ranking import Around, Facts
+from enso.memory.ranking import MessageFacts, Neighbours
 from enso.memory.store import visible
 from enso.memory.store.index import MESSAGES, SUMMARIES, label, prefix
 from enso.store import scalar
@@ -33,7 +33,7 @@ def newest_id(db: apsw.Connection, kind: Kind) -> int:
 
 
 @frozen
-class Field:
+class IndexRange:
     """The part of the message index that a scope covers."""
 
     db: apsw.Connection
@@ -44,7 +44,7 @@ class Field:
     is_scattered: bool  # Many of `ids` are from other dates, as after importing old messages.
 
     @classmethod
-    def of(cls, db: apsw.Connection, scope: Scope) -> "Field":
+    def of(cls, db: apsw.Connection, scope: Scope) -> "IndexRange":
         labels = [
             any_of([label(name, value)])
             for name in ("conversation", "transport", "channel")
@@ -85,8 +85,9 @@ class Field:
         return self.estimate(self.newest(self.any_of([""]), limit), limit)
 
     def during(self, period: Period) -> range:
-        """The ids between which the scope's messages of a period lie."""
-        since, until = self.scope.since or period[0], self.scope.until or period[1]
+        """Return the lowest and highest id of the scope's messages in a period."""
+        since = self.scope.since or period[0]
+        until = self.scope.until or period[1]
         scope = evolve(self.scope, since=max(since, period[0]), until=min(until, period[1]))
         return _span(self.db, scope, visible.messages(scope))[0]
 
@@ -98,7 +99,7 @@ def _span(db: apsw.Connection, scope: Scope, condition: str) -> tuple[range, int
 
 
 def _workspaces(db: apsw.Connection) -> list[str]:
-    """Those that have messages, found by hopping along the index, which DISTINCT would scan."""
+    """List the workspaces that have messages, hopping along an index that DISTINCT would scan."""
     names = [""]
     sql = "SELECT min(workspace) FROM _enso_messages WHERE workspace > ?"
     while name := scalar(db, sql, (names[-1],)):
@@ -106,7 +107,7 @@ def _workspaces(db: apsw.Connection) -> list[str]:
     return names[1:]
 
 
-def neighbours(db: apsw.Connection, scope: Scope, ids: list[int]) -> list[Around]:
+def neighbours(db: apsw.Connection, scope: Scope, ids: list[int]) -> list[Neighbours]:
     """Those of `ids` that are in scope, each with the two messages either side that are too."""
     condition = visible.messages(scope, by_id=True)
 
@@ -130,10 +131,10 @@ def neighbours(db: apsw.Connection, scope: Scope, ids: list[int]) -> list[Around
               WHERE {condition}) own
     """
     rows = db.execute(sql, visible.bound(scope, ids=ids, reach=DAY // 2))
-    return [Around(id, json.loads(before), json.loads(after)) for id, before, after in rows]
+    return [Neighbours(id, json.loads(before), json.loads(after)) for id, before, after in rows]
 
 
-def facts(db: apsw.Connection, ids: set[int], speakers: set[str]) -> dict[int, Facts]:
+def facts(db: apsw.Connection, ids: set[int], speakers: set[str]) -> dict[int, MessageFacts]:
     # One row of JSON, since each step of a cursor would give up the GIL and wait to get it back.
     sql = """
         SELECT json_group_array(json_array(id, conversation, at, words, asks, tells_time, sender))
@@ -142,7 +143,7 @@ def facts(db: apsw.Connection, ids: set[int], speakers: set[str]) -> dict[int, F
     rows: list[Any] = json.loads(scalar(db, sql, (list(ids),)))
     senders = {row[-1] for row in rows} if speakers else set()
     named = {sender for sender in senders if not speakers.isdisjoint(words.tokens(sender))}
-    return {row[0]: Facts(*row[:-1], row[-1] in named) for row in rows}  # type: ignore[call-arg]
+    return {row[0]: MessageFacts(*row[:-1], row[-1] in named) for row in rows}  # type: ignore[call-arg]
 
 
 def best_summaries(
@@ -166,11 +167,15 @@ def older(
     besides: list[int],
     limit: int,
 ) -> list[int]:
-    """The matches that a ranking left out, by descending id from `last`."""
-    index, match, first = SUMMARIES, [any_of(terms)], 0
+    """Return the matches that a ranking left out, by descending id from `last`."""
+    index = SUMMARIES
+    match = [any_of(terms)]
+    first = 0
     if kind == "messages":
-        field = Field.of(db, scope)
-        index, match, first = MESSAGES, [field.any_of(terms), *field.labels], field.ids.start
+        field = IndexRange.of(db, scope)
+        index = MESSAGES
+        match = [field.any_of(terms), *field.labels]
+        first = field.ids.start
         last = min(last, field.ids.stop - 1)
     row, condition = visible.rows(kind, scope, by_id=True)
     sql = f"""

@@ -4,23 +4,23 @@ import apsw
 from attrs import frozen
 
 from enso.memory import english, words
-from enso.memory.model import OPERATOR, Conversation, Message, Reader, Said, Scope
+from enso.memory.model import OPERATOR, Conversation, Message, NewMessage, Reader, Scope
 from enso.memory.store import index, visible
 from enso.store import fetch, scalar
 
 
 @frozen
-class Analysed:
-    """A message with what search needs of it, worked out before the writer is kept waiting."""
+class TokenizedMessage:
+    """A message with its search tokens, worked out beforehand so that the writer is not held up."""
 
-    said: Said
+    said: NewMessage
     tokens: str
     words: int
     asks: bool
     tells_time: bool
 
     @classmethod
-    def of(cls, said: Said) -> "Analysed":
+    def of(cls, said: NewMessage) -> "TokenizedMessage":
         found = list(words.tokens(said.text))
         asks = said.text.rstrip().endswith(("?", "？", "؟"))
         tells_time = not english.TIME_WORDS.isdisjoint(found)
@@ -28,7 +28,7 @@ class Analysed:
 
 
 def add(
-    db: apsw.Connection, batch: list[Analysed], *, pending: bool, turn_id: int | None = None
+    db: apsw.Connection, batch: list[TokenizedMessage], *, pending: bool, turn_id: int | None = None
 ) -> int:
     """Store those that are new, and return how many were."""
     indexed = []
@@ -86,7 +86,7 @@ def has_any(db: apsw.Connection, workspace: str) -> bool:
 
 
 def conversations(db: apsw.Connection, limit: int = 200) -> list[Conversation]:
-    """The operator's list, latest first, each under the workspace of its last message."""
+    """List conversations, latest first, each under the workspace of its last message."""
     return fetch(
         db,
         Conversation,
@@ -132,7 +132,7 @@ def count_pending(db: apsw.Connection, workspace: str) -> int:
 
 
 def settle(db: apsw.Connection, workspace: str, through: int) -> set[int]:
-    """Mark a workspace's pending messages as handled, up to an id, and return theirs."""
+    """Mark a workspace's pending messages as handled, up to an id, and return their ids."""
     sql = f"""
         UPDATE {_PENDING} SET pending = 0 WHERE pending AND workspace = ? AND id <= ? RETURNING id
     """

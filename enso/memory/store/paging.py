@@ -13,7 +13,8 @@ def latest(
     db: apsw.Connection, kind: Kind, scope: Scope, before: int | None, limit: int
 ) -> list[int] | None:
     """Ids newest first, from just after the row `before`. None if there never was such a row."""
-    table, (row, condition) = visible.TABLES[kind], visible.rows(kind, scope)
+    table = visible.TABLES[kind]
+    (row, condition) = visible.rows(kind, scope)
     at = scalar(db, f"SELECT at FROM {table} WHERE id = ?", (before,))
     if before is not None:
         if at is None:

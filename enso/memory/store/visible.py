@@ -27,30 +27,37 @@ def bound(scope: Scope, **more: object) -> dict[str, Any]:
 
 
 def messages(scope: Scope, *, by_id: bool = False) -> str:
-    """A condition on `_enso_messages m`. With `by_id`, rows are reached some better way."""
+    """Return a condition on `_enso_messages m`.
+
+    With `by_id` the rows are looked up by id, so the condition avoids the other indexes.
+    """
     # A unary plus keeps SQLite from choosing the workspace's index over a narrower one.
-    column = "+m.workspace" if by_id or scope.conversation else "m.workspace"
+    if by_id or scope.conversation:
+        column = "+m.workspace"
+    else:
+        column = "m.workspace"
     return " AND ".join([_in_workspaces(column, scope), *_filters(scope)])
 
 
 def summaries(kind: Kind, scope: Scope) -> str:
-    """A condition on `_enso_summaries s`: it is seen only while all that it cites is."""
+    """Return a condition on `_enso_summaries s`. One is visible only while its sources are."""
     rules = [f"s.kind = '{kind[:-1]}'", _in_workspaces("+s.workspace", scope)]
     if scope.reader.workspace is not None:
         hidden = "coalesce(m.workspace, '') NOT IN (SELECT value FROM json_each(:visible))"
         rules.append(f"NOT EXISTS (SELECT 1 FROM {_SOURCES} AND {hidden})")
         if kind == "notes":
             rules.append("+s.workspace = :owner")
-    if filters := _filters(scope):
+    filters = _filters(scope)
+    if filters:
         rules.append(f"EXISTS (SELECT 1 FROM {_SOURCES} AND {' AND '.join(filters)})")
     return " AND ".join(rules)
 
 
 def rows(kind: Kind, scope: Scope, *, by_id: bool = False) -> tuple[str, str]:
     """The alias for a kind's table, and the condition on it."""
-    return (
-        ("m", messages(scope, by_id=by_id)) if kind == "messages" else ("s", summaries(kind, scope))
-    )
+    if kind == "messages":
+        return ("m", messages(scope, by_id=by_id))
+    return ("s", summaries(kind, scope))
 
 
 def _in_workspaces(column: str, scope: Scope) -> str:

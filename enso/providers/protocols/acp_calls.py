@@ -83,7 +83,10 @@ def text_of(content: Message) -> str:
 
 def outcome_for(decision: Decision, options: list[Message]) -> Message:
     """Prefer the option for this call alone, so that the agent saves no rule of its own."""
-    wanted = ("allow_once", "allow_always") if decision.allowed else ("reject_once",)
+    if decision.allowed:
+        wanted = ["allow_once", "allow_always"]
+    else:
+        wanted = ["reject_once"]
     for kind in wanted:
         for option in options:
             if option.get("kind") == kind:

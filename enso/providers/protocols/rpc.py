@@ -41,7 +41,9 @@ class PendingCall:
         if self.response.get("error") is not None:
             raise RpcError(self.response["error"])
         result = self.response.get("result")
-        return result if isinstance(result, dict) else {}
+        if isinstance(result, dict):
+            return result
+        return {}
 
 
 class Rpc(Protocol):

@@ -72,7 +72,10 @@ class Api:
         if wait > 0:
             raise TryLater(f"Slack is rate-limiting {method}.", wait)
         settings = self.settings()
-        token = "app_token" if method.startswith("apps.") else "bot_token"
+        if method.startswith("apps."):
+            token = "app_token"
+        else:
+            token = "bot_token"
         response = await self.http.post(
             f"{settings.api_url.rstrip('/')}/{method}",
             headers={"Authorization": f"Bearer {getattr(settings, token)}"},
@@ -118,7 +121,10 @@ class Api:
         self, channel: str, thread: str = "", most: int | None = None, **params: Any
     ) -> list[Json]:
         """A channel's top level, or a thread with its root, oldest first."""
-        method = "conversations.replies" if thread else "conversations.history"
+        if thread:
+            method = "conversations.replies"
+        else:
+            method = "conversations.history"
         found = await self.pages(
             method,
             "messages",

@@ -27,7 +27,9 @@ class Reading:
         return cls(binding, f"{time.time():.6f}")
 
     def mark(self, thread: str) -> str | None:
-        return self.threads.get(thread) if thread else self.ts
+        if thread:
+            return self.threads.get(thread)
+        return self.ts
 
     def advance(self, thread: str, ts: str) -> None:
         if thread:
@@ -35,7 +37,8 @@ class Reading:
             if len(self.threads) > REMEMBERED_THREADS:
                 del self.threads[next(iter(self.threads))]
         else:  # Slack's clock is the one that history goes by, so it overrules ours.
-            self.ts, self.heard = max(self.ts, ts, key=order) if self.heard else ts, True
+            self.ts = max(self.ts, ts, key=order) if self.heard else ts
+            self.heard = True
 
     def live_threads(self) -> list[str]:
         return list(self.threads)[: -LIVE_THREADS - 1 : -1]
@@ -81,7 +84,8 @@ async def missed(
         return await after(thread), {thread}
     page = await api.call("conversations.history", channel=channel, limit=PAGE)
     latest = page.get("messages", [])
-    found, threads = [m for m in latest if order(m["ts"]) > order(reading.ts)], {""}
+    found = [m for m in latest if order(m["ts"]) > order(reading.ts)]
+    threads = {""}
     if len(found) == len(latest) and page.get("response_metadata", {}).get("next_cursor"):
         latest = found = await after("")
     for root in list(latest):

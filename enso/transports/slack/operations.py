@@ -137,7 +137,10 @@ async def delete(request: Target, env: Env) -> Done:
 
 @operation("transports.slack.operations.react", effect=_message_changes, needs_db=False)
 async def react(request: React, env: Env) -> Done:
-    method = "reactions.remove" if request.remove else "reactions.add"
+    if request.remove:
+        method = "reactions.remove"
+    else:
+        method = "reactions.add"
     async with _slack(env) as slack:
         channel, ts = await _located(slack, request)
         try:

@@ -144,7 +144,8 @@ class Slack(Remote):
 
     def render_file(self, path: Path, caption: str) -> list[Upload | Part]:
         parts = render(caption)
-        if len(parts) == 1:
+        # A file's comment can only be mrkdwn, so a caption that needs more follows as a message.
+        if len(parts) == 1 and not parts[0].markdown:
             return [Upload(path, parts[0])]
         return [Upload(path), *parts]
 
@@ -223,7 +224,7 @@ def _note(text: str, buttons: Sequence[Button]) -> Json:
         for index, button in enumerate(buttons)
     ]
     # Plain text, so that a command put up for approval is shown exactly, asterisks and all.
-    blocks: list[Json] = [{"type": "section", "text": _plain(shown)}]
+    blocks: list[Json] = [{"type": "section", "text": _plain(shown), "expand": True}]
     if elements:
         blocks.append({"type": "actions", "elements": elements})
     return {"text": whole.encode()[:MAX_TEXT].decode(errors="ignore"), "blocks": blocks}

@@ -40,7 +40,8 @@ def runs(visit: Visit) -> Response:
 
 
 def run(visit: Visit, number: str) -> Response:
-    if not (found := store.get_run(visit.db, as_number(number))):
+    found = store.get_run(visit.db, as_number(number))
+    if not found:
         raise Missing("run")
     return visit.render(
         "run.html",

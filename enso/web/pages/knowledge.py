@@ -13,7 +13,7 @@ from enso.knowledge.model import File
 from enso.knowledge.roots import SHARED
 from enso.knowledge.search import Hit, search
 from enso.web.markdown import address, is_image, render
-from enso.web.visit import Missing, Mistyped, Visit
+from enso.web.visit import BadQuery, Missing, Visit
 
 # An SVG opened on its own is a document, and could run scripts as this site.
 _INERT = {"Content-Security-Policy": "sandbox; default-src 'none'; style-src 'unsafe-inline'"}
@@ -31,13 +31,17 @@ def entry(visit: Visit, path: str) -> Response:
     known = index.current(_SAME_PAGE_SECONDS).get(root, path) if is_image(path) else None
     if known:
         return _picture(known)
-    if query := visit.query("q"):
+    query = visit.query("q")
+    if query:
         # The page with the search box has just made a scan, and a large library's is slow.
         files = len(index.current(math.inf).files)
         return _search(visit, index.current(_SEARCH_SECONDS if files > _MANY_FILES else 0), query)
     library = index.current()
-    if file := library.get(root, path):
-        return _picture(file) if is_image(path) else _file(visit, library, file)
+    file = library.get(root, path)
+    if file:
+        if is_image(path):
+            return _picture(file)
+        return _file(visit, library, file)
     if root not in library.roots and root != SHARED:
         raise Missing("knowledge root")
     return _folder(visit, library, root, path)
@@ -81,14 +85,16 @@ def _search(visit: Visit, library: Library, query: str) -> Response:
     try:
         hits = visit.page_at(lambda start, size: search(library.notes, query, start + size)[start:])
     except EnsoError as error:
-        raise Mistyped(error.message) from None
+        raise BadQuery(error.message) from None
     return visit.render("note_search.html", hits=evolve(hits, items=[*map(_uncut, hits.items)]))
 
 
 def _uncut(hit: Hit) -> Hit:
     """An excerpt may begin or end inside a secret, which `redact` would then not recognise."""
     body = hit.file.body
-    return hit if redact(body) == body else evolve(hit, excerpt=body)
+    if redact(body) == body:
+        return hit
+    return evolve(hit, excerpt=body)
 
 
 def _crumbs(root: str, folder: str) -> list[tuple[str, str]]:

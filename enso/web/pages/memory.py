@@ -13,7 +13,7 @@ from enso.memory.model import Kind, Scope
 from enso.memory.search import Item, find
 from enso.memory.store import matching, messages, summaries
 from enso.transports.catalog import PLATFORMS
-from enso.web.visit import PAGE_SIZE, Missing, Mistyped, Page, Visit, as_number
+from enso.web.visit import PAGE_SIZE, BadQuery, Missing, Page, Visit, as_number
 
 _KINDS: dict[str, Kind] = {kind: kind for kind in get_args(Kind)}
 
@@ -31,16 +31,19 @@ def conversation(visit: Visit, key: str) -> Response:
 
 
 def search(visit: Visit) -> Response:
-    if not (kind := _KINDS.get(visit.query("kind") or "messages")):
+    kind = _KINDS.get(visit.query("kind") or "messages")
+    if not kind:
         raise Missing
-    if len(text := visit.query("q")) > MAX_QUERY:
-        raise Mistyped(f"The query is {len(text):,} characters, over the limit of {MAX_QUERY}.")
+    text = visit.query("q")
+    if len(text) > MAX_QUERY:
+        raise BadQuery(f"The query is {len(text):,} characters, over the limit of {MAX_QUERY}.")
     found = _find(visit, kind, _scope(visit), text)
     return visit.render("memory.html", kind=kind, found=found, transports=[*PLATFORMS, TERMINAL])
 
 
 def message(visit: Visit, number: str) -> Response:
-    if not (found := messages.get(visit.db, [id := as_number(number)])):
+    found = messages.get(visit.db, [id := as_number(number)])
+    if not found:
         raise Missing("message")
     [around] = matching.neighbours(visit.db, Scope(), [id])
     return visit.render(
@@ -61,11 +64,12 @@ def summary(visit: Visit, kind: str, number: str) -> Response:
 
 
 def _find(visit: Visit, kind: Kind, scope: Scope, text: str) -> Page[Item]:
-    db, before = visit.db, visit.number("before")
+    db = visit.db
+    before = visit.number("before")
     try:
         found = find(db, kind, scope, text, before=before, limit=PAGE_SIZE, zone=visit.zone)
     except EnsoError as error:
-        raise Mistyped(error.message, hint=error.hint) from None
+        raise BadQuery(error.message, hint=error.hint) from None
     return visit.page_until(found.items, found.next_cursor)
 
 
@@ -81,9 +85,10 @@ def _scope(visit: Visit) -> Scope:
 
 
 def _day(visit: Visit, name: str, days_later: int) -> int | None:
-    if not (text := visit.query(name)):
+    text = visit.query(name)
+    if not text:
         return None
     try:
         return to_ms(parse_since(text, visit.zone).astimezone(visit.zone) + timedelta(days_later))
     except (EnsoError, OverflowError):
-        raise Mistyped(f"{text[:40]!r} is not a date.", hint="Write it like 2026-03-08.") from None
+        raise BadQuery(f"{text[:40]!r} is not a date.", hint="Write it like 2026-03-08.") from None

@@ -12,7 +12,7 @@ from enso.beats.model import Beat
 from enso.beats.store import list_beats
 from enso.jobs.model import BrokenJob, Job
 from enso.runs.store import get_run
-from enso.usage.model import Line
+from enso.usage.model import UsageTotal
 from enso.usage.report import daily, midnight
 from enso.web import store
 from enso.web.visit import Visit
@@ -39,7 +39,7 @@ class Day:
     date: date
     ok: int
     failed: int
-    spent: Line
+    spent: UsageTotal
 
     @property
     def runs(self) -> int:
@@ -48,7 +48,8 @@ class Day:
 
 def today(visit: Visit) -> Response:
     service = visit.service_status()
-    jobs, beats = visit.jobs(), list_beats(visit.db, closed=False)
+    jobs = visit.jobs()
+    beats = list_beats(visit.db, closed=False)
     needs = [*_tasks(visit), *_jobs(visit, jobs), *_messages(visit), *_beats(beats)]
     return visit.render(
         "today.html",
@@ -71,7 +72,12 @@ def _tasks(visit: Visit) -> Iterator[Item]:
     human = [f"{key} {s.name}" for key, project in projects for s in project.stages if s.human]
     for task in store.tasks_for_a_person(visit.db, human, MOST_OF_A_KIND):
         waits = f"{task.project} {task.stage}" in human
-        state = "blocked" if task.block else "your_turn" if waits else "flagged"
+        if task.block:
+            state = "blocked"
+        elif waits:
+            state = "your_turn"
+        else:
+            state = "flagged"
         why = task.block.reason if task.block else task.handoff
         yield Item(
             "tasks", f"{task.ref} {task.title}", f"/tasks/{task.ref}", task.updated_at, state, why
@@ -89,7 +95,8 @@ def _jobs(visit: Visit, jobs: list[Job | BrokenJob]) -> Iterator[Item]:
 
 def _messages(visit: Visit) -> Iterator[Item]:
     for message in store.undelivered(visit.db, "parked", MOST_OF_A_KIND):
-        title, why = f"A message to {message.place}", message.error or ""
+        title = f"A message to {message.place}"
+        why = message.error or ""
         yield Item("outbox", title, "/outbox", message.created_at, "parked", why)
 
 
@@ -125,7 +132,9 @@ def _days(visit: Visit) -> Iterator[Day]:
     spent = {line.name: line for line in daily(visit.db, starts[0], visit.zone)}
     for start, end in pairwise(starts):
         day = start.date()
-        yield Day(day, *store.outcomes(visit.db, start, end), spent.get(str(day), Line(str(day))))
+        yield Day(
+            day, *store.outcomes(visit.db, start, end), spent.get(str(day), UsageTotal(str(day)))
+        )
 
 
 def _job_page(job: Job | BrokenJob) -> str:
@@ -133,4 +142,6 @@ def _job_page(job: Job | BrokenJob) -> str:
 
 
 def _instant(item: Item) -> float:
-    return item.at.timestamp() if item.at else 0
+    if item.at:
+        return item.at.timestamp()
+    return 0
