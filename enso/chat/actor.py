@@ -5,6 +5,7 @@ from attrs import frozen
 
 from actors import Context
 from enso.chat import store
+from enso.chat.command_runner import carry_out
 from enso.chat.model import SteerQueued, TurnStopped
 from enso.chat.turn import ChatServices, RunningTurn
 from enso.home.log import tagged
@@ -75,6 +76,9 @@ class Conversation(Worker[str, Order]):
     async def _answer_oldest(self) -> None:
         claim = await self._env.db.write_with_retry(store.claim, self._key)
         if claim is None:
+            return
+        if claim.turn.command:
+            await carry_out(self._env, claim.turn)
             return
         self._turn = RunningTurn(self._services, claim, self.context.spawn)
         if claim.turn.id <= self._stopped_up_to:  # The stop overtook the claim's answer.

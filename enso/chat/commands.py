@@ -1,7 +1,7 @@
-"""Chat commands. Each runs inside the transaction that stores its message.
+"""Chat commands. Most run inside the transaction that stores their message.
 
 So a command is recorded, carried out and answered together or not at all, and a `restart` that
-the platform delivers again does nothing.
+the platform delivers again does nothing. `enso.chat.deferred` describes the others.
 """
 
 import re
@@ -12,6 +12,7 @@ import apsw
 from enso.authority import store as grant_store
 from enso.authority.rules import Rule
 from enso.chat import store
+from enso.chat.deferred import AtOnce, InOrder
 from enso.chat.model import ChatTurn, TurnStopped, agent_for
 from enso.config.agents import LADDER, Agent
 from enso.config.model import Config
@@ -154,7 +155,7 @@ def help(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
     return "\n".join(f"`{prefix}{name}`: {what}" for name, (_, what) in COMMANDS.items())
 
 
-COMMANDS: dict[str, tuple[Run, str]] = {
+COMMANDS: dict[str, tuple[Run | AtOnce | InOrder, str]] = {
     "stop": (stop, "end the running turn and drop the queue"),
     "steer": (steer, "add the words that follow to the running turn"),
     "clear": (clear, "start a new session and keep the history (also `new`)"),
@@ -170,8 +171,8 @@ _ALIASES = {"new": "clear", "start": "help"}
 _TAKE_WORDS = ("steer", "model", "usage", "grants")
 
 
-def parse(text: str, prefixes: str) -> tuple[Run | None, str]:
-    """The command that a message consists of, and the words after it.
+def parse(text: str, prefixes: str) -> tuple[str, str]:
+    """The name of the command that a message consists of, and the words after it.
 
     Anything else, such as a path, is for the agent.
     """
@@ -180,5 +181,5 @@ def parse(text: str, prefixes: str) -> tuple[Run | None, str]:
         name = _ALIASES.get(found[2].lower(), found[2].lower())
         words = found[3] or ""
         if name in COMMANDS and (not words or name in _TAKE_WORDS):
-            return COMMANDS[name][0], words
-    return None, ""
+            return name, words
+    return "", ""

@@ -4,6 +4,7 @@ import apsw
 from attrs import evolve
 
 from enso.chat import commands, store
+from enso.chat.deferred import AtOnce, InOrder
 from enso.chat.model import SteerQueued
 from enso.config.model import Config
 from enso.core.errors import EnsoError, check_size
@@ -18,20 +19,43 @@ def admit(
 ) -> None:
     """A message that was stored before changes nothing. If this raises, use `refuse`."""
     check_size("That message", len(message.text.encode()))
-    command = None
+    name = ""
     words = ""
     if not message.attachments:
-        command, words = commands.parse(message.text, prefixes)
-    if command is None:
+        name, words = commands.parse(message.text, prefixes)
+    if not name:
         store.add_turn(db, message, workspace, "queued")
-    elif command is commands.steer and words:
+    elif name == "steer" and words:
         turn = store.add_turn(db, evolve(message, text=words), workspace, "queued")
         if turn:
             after_commit(SteerQueued(turn))
     else:
+        _admit_command(db, message, workspace, config, name)
+
+
+def _admit_command(
+    db: apsw.Connection, message: Incoming, workspace: str, config: Config, name: str
+) -> None:
+    command, _ = commands.COMMANDS[name]
+    if isinstance(command, InOrder) or _must_keep_its_place(db, message, name):
+        store.add_turn(db, message, workspace, "queued", command=name)
+    elif isinstance(command, AtOnce):
+        store.add_turn(db, message, workspace, "pending", command=name)
+    else:
         turn = store.add_turn(db, message, workspace, "handled")
         if turn:
             outbox.add_reply(db, message.origin.place, command(db, turn, config), turn.id)
+
+
+def _must_keep_its_place(db: apsw.Connection, message: Incoming, name: str) -> bool:
+    """A command may overtake a turn, but not commands that are about to be carried out.
+
+    After an outage `repo` and `clear` arrive together, and the second is meant for the new folder.
+    """
+    if name in ("stop", "restart"):
+        return False
+    ahead = store.open_turns(db, message.origin.conversation)
+    return bool(ahead) and all(turn.command for turn in ahead)
 
 
 def refuse(db: apsw.Connection, message: Incoming, workspace: str, error: Exception) -> None:

@@ -17,6 +17,7 @@ class ChatTurn:
     workspace: str
     message: Incoming
     state: str
+    command: str = ""  # The name of a command that was stored to be carried out later.
 
 
 @frozen
@@ -40,6 +41,11 @@ class Claim:
 @frozen
 class TurnQueued:
     conversation: str
+
+
+@frozen
+class CommandPending:
+    """A command has been stored that waits for no turn."""
 
 
 @frozen

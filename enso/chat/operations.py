@@ -133,7 +133,9 @@ def _settled(db: apsw.Connection, identity: str) -> str | None:
     turn = store.find_turn(db, identity)
     if turn and turn.state == "handled":
         turn = store.find_retry(db, turn) or turn
-    if turn and turn.state not in ("queued", "running") and outbox.is_delivered(db, turn.id):
+    if turn is None or turn.state in ("queued", "pending", "running"):
+        return None
+    if outbox.is_delivered(db, turn.id):
         return turn.state
     return None
 

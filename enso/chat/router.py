@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import assert_never
+from typing import Never, assert_never
 
 import trio
 from attrs import define, frozen
@@ -11,12 +11,13 @@ from attrs import define, frozen
 from actors import Actor, Child, Context, Keyed, Node, Policy, Ref, Reply, Supervisor
 from enso.authority.questions import Questions
 from enso.chat import actor, commands, inbox, store
-from enso.chat.model import SteerQueued, TurnQueued, TurnStopped
+from enso.chat.command_runner import CommandRunner
+from enso.chat.model import CommandPending, SteerQueued, TurnQueued, TurnStopped
 from enso.chat.turn import ChatServices
 from enso.config.model import Config
 from enso.core.errors import EnsoError
 from enso.core.place import TERMINAL, Origin, Place
-from enso.operations import Env
+from enso.operations import Env, worker
 from enso.operations.wakeups import Tick
 from enso.operations.worker import Wake
 from enso.outbox import store as outbox
@@ -142,7 +143,16 @@ class Chat:
         on(TurnStopped, lambda stop: conversations.urge(stop.conversation, stop))
         on(TurnStopped, lambda stop: self._pool.end_background(stop.conversation))
         router = Child(self._router, lambda: Router(self._env, self._transports, self.questions))
-        return Supervisor("chat", self.questions.node(), self._pool.node(), conversations, router)
+        runner: Ref[worker.Message[Never]] = Ref("commands")
+        on(CommandPending, lambda _: runner.wake(Wake()))
+        return Supervisor(
+            "chat",
+            self.questions.node(),
+            self._pool.node(),
+            conversations,
+            Child(runner, lambda: CommandRunner(self._env)),
+            router,
+        )
 
     async def accept(self, message: Incoming) -> None:
         await self.preview(message)
@@ -165,8 +175,8 @@ class Chat:
 
     def _is_stop(self, message: Incoming) -> bool:
         prefixes = self._transports.get(message.origin.transport).command_prefixes
-        command, _ = commands.parse(message.text, prefixes)
-        return command is commands.stop and not message.attachments
+        name, _ = commands.parse(message.text, prefixes)
+        return name == "stop" and not message.attachments
 
     async def press(self, press: Press) -> str:
         return await self._buttons.press(press)

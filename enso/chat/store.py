@@ -7,7 +7,7 @@ import apsw
 from attrs import frozen
 
 from enso.authority import store as grants
-from enso.chat.model import ChatTurn, Choice, Claim, Exchange, TurnQueued
+from enso.chat.model import ChatTurn, Choice, Claim, CommandPending, Exchange, TurnQueued
 from enso.config.agents import Agent
 from enso.core.place import Place
 from enso.core.text import one_line
@@ -27,27 +27,34 @@ log = logging.getLogger(__name__)
 
 
 def add_turn(
-    db: apsw.Connection, message: Incoming, workspace: str, state: str, identity: str = ""
+    db: apsw.Connection,
+    message: Incoming,
+    workspace: str,
+    state: str,
+    identity: str = "",
+    command: str = "",
 ) -> ChatTurn | None:
-    """Store a message as `queued` or `handled`. Returns None if it was stored before."""
+    """Store a message as `queued`, `pending` or `handled`. None if it was stored before."""
     at = now()
     conversation = message.origin.conversation
     id = scalar(
         db,
         """
         INSERT INTO _enso_turns (identity, conversation, workspace, message, state,
-                                 received_at, ended_at)
-        SELECT ?1, ?2, ?3, ?4, ?5, ?6, iif(?5 = 'queued', NULL, ?6)
+                                 received_at, ended_at, command)
+        SELECT ?1, ?2, ?3, ?4, ?5, ?6, iif(?5 = 'queued', NULL, ?6), ?7
         WHERE NOT EXISTS (SELECT 1 FROM _enso_turns WHERE identity = ?1)
         RETURNING id
         """,
-        (identity or message.identity, conversation, workspace, message, state, at),
+        (identity or message.identity, conversation, workspace, message, state, at, command),
     )
     if id is None:
         return None
     if state == "queued":
         after_commit(TurnQueued(conversation))
-    return ChatTurn(id, conversation, workspace, message, state)
+    elif state == "pending":
+        after_commit(CommandPending())
+    return ChatTurn(id, conversation, workspace, message, state, command)
 
 
 def find_turn(db: apsw.Connection, identity: str) -> ChatTurn | None:
@@ -85,6 +92,21 @@ def close_turn(db: apsw.Connection, id: int, state: str) -> bool:
     return db.changes() > 0
 
 
+def next_pending(db: apsw.Connection) -> ChatTurn | None:
+    sql = "SELECT * FROM _enso_turns WHERE state = 'pending' ORDER BY id LIMIT 1"
+    return fetch_one(db, ChatTurn, sql)
+
+
+def close_command(db: apsw.Connection, id: int, state: str) -> bool:
+    """End a command that was stored for later. False if something else already has."""
+    sql = """
+        UPDATE _enso_turns SET state = ?, ended_at = ?
+        WHERE id = ? AND state IN ('pending', 'running')
+    """
+    db.execute(sql, (state, now(), id))
+    return db.changes() > 0
+
+
 def abandon(db: apsw.Connection, turn: ChatTurn, state: str) -> None:
     """End a turn that gets no answer. Memory takes its request, or it could not be forgotten."""
     close_turn(db, turn.id, state)
@@ -93,6 +115,8 @@ def abandon(db: apsw.Connection, turn: ChatTurn, state: str) -> None:
 
 def _remember(db: apsw.Connection, turn: ChatTurn, reply: str, *, is_late: bool = False) -> None:
     """Hand an exchange to memory. A fault there must not cost the person their reply."""
+    if turn.command:
+        return
     received = from_ms(scalar(db, "SELECT received_at FROM _enso_turns WHERE id = ?", (turn.id,)))
     try:
         with db:  # A savepoint.
@@ -275,6 +299,7 @@ def requeue_last(db: apsw.Connection, command: ChatTurn) -> ChatTurn | None:
         """
         SELECT * FROM _enso_turns
         WHERE conversation = ? AND started_at IS NOT NULL AND ended_at IS NOT NULL
+          AND state <> 'handled'
         ORDER BY id DESC LIMIT 50
         """,
         (command.conversation,),
@@ -282,7 +307,8 @@ def requeue_last(db: apsw.Connection, command: ChatTurn) -> ChatTurn | None:
     for position, turn in enumerate(recent):
         if turn.state == "interrupted" or (position == 0 and turn.state in ("failed", "stopped")):
             db.execute("UPDATE _enso_turns SET state = 'retried' WHERE id = ?", (turn.id,))
-            return add_turn(db, turn.message, command.workspace, "queued", f"retry:{command.id}")
+            identity = f"retry:{command.id}"
+            return add_turn(db, turn.message, command.workspace, "queued", identity, turn.command)
     return None
 
 
