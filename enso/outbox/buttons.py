@@ -1,15 +1,45 @@
-"""The buttons that can be pressed just now. They live in memory, so a restart retires them."""
+"""Buttons: who may press one, and what a press does.
 
-import os
+A button that outlasts a restart is queued with its message. Pass an `Offer` where the text would
+go: to `add_reply`, `add_background` or `tell_once`, or as the return value of a chat command.
+
+    run = Action("Run", "today.run_job", {"name": job.name})
+    add_background(db, place, Offer("Job `backup` missed its slot.", [run]), "job:backup")
+
+A press is stored first. `enso.outbox.presses` then performs the action's operation, once, as the
+owner would from a terminal. The first press spends all the buttons of its message. If the
+operation returns text, that is shown in their place, and so is the message of an `EnsoError`.
+`button_store.withdraw` takes back buttons that are no longer needed.
+
+Whoever offers a button keeps three rules:
+
+- The label and the operation are constants in Enso's code, and the message says what the
+  arguments name. No operation takes an `Action`, so an agent cannot make a button.
+- A press may come weeks later. Put what the message showed into the arguments, and have the
+  operation refuse if that has changed.
+- An agent can call the same operation without a button, so it declares its effect like any other.
+
+A turn's Stop and a question's answers speak to a task that waits in this process. They come from
+`Buttons.offer` instead, and end with that task.
+"""
+
+import logging
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 
+import apsw
 from attrs import frozen
 
-from enso.core.place import Origin, Place
+from enso.config.model import Config
+from enso.core.place import TERMINAL, Origin, Place
+from enso.outbox import button_store
 from enso.transports.base import Button, Press
 
-Action = Callable[[], Awaitable[str]]
+Callback = Callable[[], Awaitable[str]]
+
+INACTIVE = "That button is no longer active."
+NOT_YOURS = "That button is not for you."
+log = logging.getLogger(__name__)
 
 
 @frozen
@@ -27,14 +57,14 @@ class Addressee:
 
 class Buttons:
     def __init__(self) -> None:
-        self._offered: dict[str, tuple[Addressee, Action]] = {}
+        self._offered: dict[str, tuple[Addressee, Callback]] = {}
 
     @contextmanager
-    def offer(self, to: Addressee, actions: Mapping[str, Action]) -> Iterator[list[Button]]:
+    def offer(self, to: Addressee, callbacks: Mapping[str, Callback]) -> Iterator[list[Button]]:
         """Buttons, by label, that may be pressed during the block."""
-        buttons = [Button(label, os.urandom(12).hex()) for label in actions]
+        buttons = [button_store.new_button(label) for label in callbacks]
         for button in buttons:
-            self._offered[button.data] = (to, actions[button.label])
+            self._offered[button.data] = (to, callbacks[button.label])
         try:
             yield buttons
         finally:
@@ -43,8 +73,39 @@ class Buttons:
 
     async def press(self, press: Press) -> str:
         if press.data not in self._offered:
-            return "That button is no longer active."
-        to, action = self._offered[press.data]
+            return INACTIVE
+        to, callback = self._offered[press.data]
         if not to.includes(press.origin):
             return "Only the person who started this turn can use its buttons."
-        return await action()
+        return await callback()
+
+
+def record_press(db: apsw.Connection, press: Press, config: Config) -> str:
+    """Store the press of a lasting button, if it counts. Returns a few words for the presser.
+
+    The transport has already turned away people who are not allowed to use Enso.
+    """
+    button = button_store.get(db, press.data)
+    if button is None or button.state != "open":
+        return INACTIVE
+    origin = press.origin
+    if not Addressee(button.place, button.user_id).includes(origin):
+        return NOT_YOURS
+    # Unbinding a chat takes away what its people could do, also through an earlier reply.
+    is_bound = origin.transport == TERMINAL or origin.binding in config.bindings
+    if button.kind == "reply" and not is_bound:
+        return "This conversation is no longer bound to a workspace."
+    button_store.mark_pressed(db, button)
+    label = button.action.label
+    log.info("%s pressed %s on message %d", origin.user_id, label, button.message_id)
+    return f"You pressed {label}."
+
+
+def press_by_label(
+    db: apsw.Connection, origin: Origin, message_id: int, label: str, config: Config
+) -> str:
+    """Press a button by typing its message's number and its label, as in the terminal."""
+    for button in button_store.of_message(db, message_id):
+        if button.action.label.casefold() == label.casefold():
+            return record_press(db, Press(origin, button.data), config)
+    return INACTIVE

@@ -17,7 +17,7 @@ from enso.operations import Env
 from enso.outbox import files, store
 from enso.outbox.model import Outgoing
 from enso.outbox.parts import Note, parts_of
-from enso.transports.base import NobodyThere, Rejected, Transport, TryLater
+from enso.transports.base import NobodyThere, Options, Rejected, Transport, TryLater
 from enso.transports.hub import Transports
 
 RENDER_INLINE = 8000  # Characters. More would hold up the event loop.
@@ -99,7 +99,9 @@ class Delivery:
                     return None
                 if wait > 0 and receipts and await self._is_dropped(row):
                     return await self._let_go(row, receipts, "dropped")
-                receipts.append(await self._send(row, transport, part))
+                is_last = len(receipts) == len(parts) - 1
+                options = Options(buttons=row.buttons if is_last and row.buttons else [])
+                receipts.append(await self._send(row, transport, part, options))
             self.sent += 1
         if len(receipts) == len(parts):
             return await self._let_go(row, receipts, "delivered")
@@ -119,7 +121,7 @@ class Delivery:
             files.release(home, row.file or files.overflow_path(home, row.id))
         return following
 
-    async def _send(self, row: Outgoing, transport: Transport, part: Any) -> str:
+    async def _send(self, row: Outgoing, transport: Transport, part: Any, options: Options) -> str:
         key = f"{to_ms(row.created_at)}-{row.id}-{len(row.receipts)}"
         if row.file and not Path(row.file).is_file() and transport.max_upload:
             raise Rejected("Its file is gone.")
@@ -129,7 +131,7 @@ class Delivery:
                 return receipt
         self.unconfirmed.trying(row, key)
         try:
-            return await transport.send(row.place, part, key)
+            return await transport.send(row.place, part, key, options)
         except TryLater as error:
             if error.after:  # A request for a pause is an answer: nothing was sent.
                 self.unconfirmed.trying(row, "")

@@ -6,6 +6,7 @@ import apsw
 
 from enso.core.place import Place
 from enso.core.times import from_ms, now
+from enso.outbox.model import Offer
 from enso.outbox.store import add_background
 from enso.store import scalar
 
@@ -15,7 +16,7 @@ def tell_once(
     subject: str,
     occasion: str,
     place: Place,
-    text: str,
+    text: str | Offer,
     *,
     source: str = "enso",
     repeat_after: timedelta | None = None,

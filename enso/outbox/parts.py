@@ -14,6 +14,9 @@ from enso.transports.base import Button, Transport
 
 MAX_PARTS = 8
 NOTE_SIZE = 2600  # Leaves room for the verdict in the smallest note that a platform takes.
+MAX_WITH_BUTTONS = 2000  # Characters. A longer message is followed by a short one that has them.
+MAX_VERDICT = 300
+FOLLOWER = "For the message above:"
 
 
 @frozen
@@ -31,6 +34,36 @@ def parts_of(row: Outgoing, transport: Transport, home: Home) -> list[Any]:
         return [*continued, Note(last, row.buttons or [])]
     if row.file:
         return transport.render_file(Path(row.file), row.text)
+    if not row.buttons:
+        return _text_parts(row, transport, home)
+    if not transport.has_buttons:
+        return transport.render(f"{row.text}\n\n{_how_to_press(row, transport)}")
+    if _carries_its_buttons(row, transport):
+        return transport.render(row.text)
+    return [*_text_parts(row, transport, home), *transport.render(FOLLOWER)]
+
+
+def decided_part(row: Outgoing, transport: Transport) -> Any:
+    """The part that had a message's buttons, which is its last, with the verdict added."""
+    text = FOLLOWER
+    if _carries_its_buttons(row, transport):
+        text = row.text
+    parts = transport.render(f"{text}\n\n{row.verdict}")
+    if len(parts) > 1:
+        parts = transport.render(text)
+    return parts[0]
+
+
+def _carries_its_buttons(row: Outgoing, transport: Transport) -> bool:
+    return len(row.text) <= MAX_WITH_BUTTONS and len(transport.render(row.text)) == 1
+
+
+def _how_to_press(row: Outgoing, transport: Transport) -> str:
+    command = f"{transport.command_prefixes[0]}press {row.id}"
+    return " · ".join(f"`{command} {button.label}`" for button in row.buttons or ())
+
+
+def _text_parts(row: Outgoing, transport: Transport, home: Home) -> list[Any]:
     parts = transport.render(row.text)
     # One that is past its opening already was begun by a release that sent every part.
     if len(parts) <= MAX_PARTS or not transport.max_upload or len(row.receipts) > 1:

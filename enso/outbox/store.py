@@ -9,18 +9,19 @@ from enso.core.errors import EnsoError
 from enso.core.place import Origin, Place
 from enso.core.redact import hide_secrets
 from enso.core.times import now
-from enso.outbox.model import MessageQueued, Outgoing, QuestionChanged
+from enso.outbox import button_store
+from enso.outbox.model import ButtonsChanged, MessageQueued, Offer, Outgoing, QuestionChanged
 from enso.store import after_commit, fetch, fetch_one, scalar
 from enso.transports.base import Button
 
 
-def add_reply(db: apsw.Connection, place: Place, text: str, turn_id: int | None) -> int:
+def add_reply(db: apsw.Connection, place: Place, text: str | Offer, turn_id: int | None) -> int:
     """Queue the answer to a message. The next turn is not shown it."""
     return _add(db, place, "reply", text, "enso", turn_id)
 
 
 def add_background(
-    db: apsw.Connection, place: Place, text: str, source: str, turn_id: int | None = None
+    db: apsw.Connection, place: Place, text: str | Offer, source: str, turn_id: int | None = None
 ) -> int:
     """Queue something said outside a reply. The next turn there is shown it."""
     return _add(db, place, "background", text, source, turn_id)
@@ -63,7 +64,8 @@ def decide_question(db: apsw.Connection, button: str, verdict: str, *, answered:
         """
         UPDATE _enso_outbox
         SET verdict = :verdict, state = iif(state = 'queued' AND NOT :answered, 'dropped', state)
-        WHERE buttons IS NOT NULL AND verdict IS NULL AND instr(buttons, :button)
+        WHERE buttons IS NOT NULL AND kind = 'question' AND verdict IS NULL
+          AND instr(buttons, :button)
         """,
         {"verdict": verdict, "answered": answered, "button": button},
     )
@@ -80,17 +82,28 @@ def behind_others(db: apsw.Connection, chat: str) -> list[int]:
 
 
 def questions_with_buttons(db: apsw.Connection) -> list[Outgoing]:
-    return fetch(db, Outgoing, "SELECT * FROM _enso_outbox WHERE buttons IS NOT NULL ORDER BY id")
+    sql = "SELECT * FROM _enso_outbox WHERE buttons IS NOT NULL AND kind = 'question' ORDER BY id"
+    return fetch(db, Outgoing, sql)
 
 
 def remove_buttons(db: apsw.Connection, id: int) -> None:
     db.execute("UPDATE _enso_outbox SET buttons = NULL WHERE id = ?", (id,))
+    after_commit(ButtonsChanged())
     after_commit(QuestionChanged())
 
 
 def _add(
-    db: apsw.Connection, place: Place, kind: str, text: str, source: str, turn_id: int | None
+    db: apsw.Connection,
+    place: Place,
+    kind: str,
+    text: str | Offer,
+    source: str,
+    turn_id: int | None,
 ) -> int:
+    if isinstance(text, Offer):
+        id = _add(db, place, kind, text.text, source, turn_id)
+        button_store.attach(db, id, text)
+        return id
     db.execute(
         """
         INSERT INTO _enso_outbox (chat, place, kind, text, source, turn_id, unread, created_at)
@@ -259,6 +272,7 @@ def record_progress(
         (receipts, state, error, row.id),
     )
     if row.buttons:
+        after_commit(ButtonsChanged())
         after_commit(QuestionChanged())
     return next_queued(db, row.place.chat)
 

@@ -66,6 +66,17 @@ class Press:
 
 
 @frozen
+class Options:
+    """How a part is sent. A transport passes over what its platform cannot do."""
+
+    buttons: Sequence[Button] = ()
+    silent: bool = False
+
+
+PLAIN = Options()
+
+
+@frozen
 class Upload:
     """A part that is a file. Its caption is a part too, as `render` makes them."""
 
@@ -112,6 +123,8 @@ class Transport(ABC):
     command_prefixes: ClassVar[str] = "!"
     contract: ClassVar[str] = ""  # Closes each prompt: how to write for this platform.
     max_upload: ClassVar[int | None] = None  # Bytes. None where a file is only pointed at.
+    has_buttons: ClassVar[bool] = False  # Whether a part can carry buttons, and be replaced.
+    can_be_silent: ClassVar[bool] = True  # Whether a part can arrive without a sound.
 
     def __init__(self) -> None:
         self.health = Health()
@@ -141,11 +154,14 @@ class Transport(ABC):
         return 0.0
 
     @abstractmethod
-    async def send(self, place: Place, part: Any, key: str = "") -> str:
+    async def send(self, place: Place, part: Any, key: str = "", options: Options = PLAIN) -> str:
         """Send one part and return its id, or raise TryLater, Rejected or NobodyThere.
 
         `key` is unique to the part, so that `find` can recognize it.
         """
+
+    async def replace(self, place: Place, receipt: str, part: Any) -> None:  # noqa: B027
+        """Show this part, without buttons, in place of one that was sent with them."""
 
     async def find(self, place: Place, part: Any, key: str, since: datetime) -> list[str]:
         """The ids of what may be this part, sent by a call whose answer was lost."""

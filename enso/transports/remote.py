@@ -14,7 +14,7 @@ from attrs import frozen
 from enso.core.errors import EnsoError
 from enso.core.place import Place
 from enso.core.times import now
-from enso.transports.base import Button, Health, Rejected, Transport, TryLater
+from enso.transports.base import PLAIN, Button, Health, Options, Rejected, Transport, TryLater
 from enso.transports.http import Http
 from enso.transports.pace import Pace
 from enso.transports.pace_file import load_recovery, save_recovery
@@ -36,6 +36,8 @@ class Bot:
 
 class Remote(Transport):
     """A chat platform that is reached over the network and limits how fast Enso may write."""
+
+    has_buttons = True
 
     def __init__(self, note_pace: Pace) -> None:
         super().__init__()
@@ -75,15 +77,19 @@ class Remote(Transport):
         self._save_paces(place)
         return wait
 
-    async def send(self, place: Place, part: Any, key: str = "") -> str:
+    async def send(self, place: Place, part: Any, key: str = "", options: Options = PLAIN) -> str:
         for note in self._undeleted_notes.pop(place, ()):
             with trio.move_on_after(3), suppress(EnsoError):
                 await self._delete(place, note)
         with self._heeding(place):
             try:
-                return await self._send(place, part, key)
+                return await self._send(place, part, key, options)
             except OSError as error:
                 raise Rejected(f"The file cannot be read: {error.strerror}.") from None
+
+    async def replace(self, place: Place, receipt: str, part: Any) -> None:
+        self._give_way_to_replies(place)
+        await self._replace(place, receipt, part)
 
     async def post_note(self, place: Place, text: str, buttons: Sequence[Button] = ()) -> str:
         pace = self.paces[place.channel]
@@ -102,10 +108,14 @@ class Remote(Transport):
     async def edit_note(
         self, place: Place, note: str, text: str, buttons: Sequence[Button] = ()
     ) -> None:
+        self._give_way_to_replies(place)
+        await self._edit(place, note, text, buttons)
+
+    def _give_way_to_replies(self, place: Place) -> None:
+        """Book an edit, or raise TryLater if the chat's rate is needed for messages."""
         self.paces[place.channel].give_way()
         self._note_pace.give_way()
         self._save_paces(place)
-        await self._edit(place, note, text, buttons)
 
     async def delete_note(self, place: Place, note: str) -> None:
         """A note that cannot be deleted now goes just before the next message there."""
@@ -134,7 +144,10 @@ class Remote(Transport):
             raise
 
     @abstractmethod
-    async def _send(self, place: Place, part: Any, key: str) -> str: ...
+    async def _send(self, place: Place, part: Any, key: str, options: Options) -> str: ...
+
+    @abstractmethod
+    async def _replace(self, place: Place, receipt: str, part: Any) -> None: ...
 
     @abstractmethod
     async def _post(self, place: Place, text: str, buttons: Sequence[Button]) -> str: ...

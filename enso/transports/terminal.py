@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import trio
 
 from enso.core.place import Place
-from enso.transports.base import Button, Health, Inbox, NobodyThere, Transport
+from enso.transports.base import PLAIN, Button, Health, Inbox, NobodyThere, Options, Transport
 
 Listener = Callable[[dict[str, object]], Awaitable[None]]  # Raises NobodyThere to decline.
 _PATIENCE = 10.0  # Seconds before a suspended terminal counts as absent.
@@ -36,7 +36,7 @@ class Terminal(Transport):
     def render(self, markdown: str) -> list[str]:
         return [markdown]
 
-    async def send(self, place: Place, part: str, key: str = "") -> str:
+    async def send(self, place: Place, part: str, key: str = "", options: Options = PLAIN) -> str:
         await self._show(place, {"kind": "message", "text": part})
         return str(next(self._ids))
 

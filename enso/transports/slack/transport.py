@@ -14,7 +14,16 @@ from enso.core.place import Origin, Place
 from enso.home.paths import Home
 from enso.operations import Env
 from enso.transports.attachments import with_files
-from enso.transports.base import Button, Health, Inbox, Incoming, Prepared, Rejected, Upload
+from enso.transports.base import (
+    Button,
+    Health,
+    Inbox,
+    Incoming,
+    Options,
+    Prepared,
+    Rejected,
+    Upload,
+)
 from enso.transports.content import lines
 from enso.transports.pace import Backoff, Pace
 from enso.transports.remote import Bot, Remote, courtesy
@@ -33,7 +42,8 @@ file itself with `enso message attach`. <@USERID> mentions one person; you canno
 PART = "enso_part"
 CLOCK_SKEW = 300  # Seconds by which Slack's clock may be behind ours.
 NAME_SECONDS = 3.0
-MAX_NOTE = 2900  # A section block holds 3,000 characters.
+MAX_SECTION = 3000  # Characters.
+MAX_NOTE = 2900
 log = logging.getLogger(__name__)
 
 
@@ -43,6 +53,7 @@ class Slack(Remote):
     name = "slack"
     contract = CONTRACT
     max_upload = files.MAX_FILE
+    can_be_silent = False
 
     def __init__(self, settings: Callable[[], SlackSettings], home: Home, env: Env | None) -> None:
         super().__init__(note_pace=Pace(40 / 60, 10))  # All edits share 50 a minute.
@@ -168,24 +179,33 @@ class Slack(Remote):
         shared = (file for message in ours for file in message.get("files", ()))
         return [f["id"] for f in shared if (f.get("name"), f.get("size")) == (part.path.name, size)]
 
-    async def _send(self, place: Place, part: Upload | Part, key: str) -> str:
+    async def _send(self, place: Place, part: Upload | Part, key: str, options: Options) -> str:
         if isinstance(part, Upload):
             channel = await self.directory.channel_for(place.channel)
             comment = part.caption.text if part.caption else ""
             return await files.upload(self.api, channel, place.thread, part.path, comment)
         metadata = {"event_type": PART, "event_payload": {"key": key}}
-        return await self.write(
-            "chat.postMessage", part, metadata=metadata, **await self._to(place)
-        )
+        params = {"metadata": metadata, **await self._to(place)}
+        return await self.write("chat.postMessage", part, options.buttons, **params)
 
-    async def write(self, method: str, part: Part, **params: object) -> str:
+    async def _replace(self, place: Place, receipt: str, part: Part) -> None:
+        channel = await self.directory.channel_for(place.channel)
+        # An update keeps the old blocks, and so the buttons, unless it gives new ones.
+        await self.write("chat.update", part, channel=channel, ts=receipt, blocks=_sections(part))
+
+    async def write(
+        self, method: str, part: Part, buttons: Sequence[Button] = (), /, **params: object
+    ) -> str:
         """Post or update with a part, in its translated form if Slack refuses the native one."""
         if part.markdown:
             try:
-                native = {**params, "blocks": [{"type": "markdown", "text": part.markdown}]}
+                blocks = [{"type": "markdown", "text": part.markdown}, *_actions(buttons)]
+                native = {**params, "blocks": blocks}
                 return str((await self.api.call(method, text=part.text, **native))["ts"])
             except Refused as error:
                 log.info("Sending the translated text instead: %s", error)
+        if buttons:
+            params["blocks"] = [*_sections(part), *_actions(buttons)]
         return str((await self.api.call(method, text=part.text, **params))["ts"])
 
     async def _to(self, place: Place) -> Json:
@@ -205,7 +225,8 @@ class Slack(Remote):
         return str(posted["ts"])
 
     async def _edit(self, place: Place, note: str, text: str, buttons: Sequence[Button]) -> None:
-        await self.api.call("chat.update", channel=place.channel, ts=note, **_note(text, buttons))
+        channel = await self.directory.channel_for(place.channel)
+        await self.api.call("chat.update", channel=channel, ts=note, **_note(text, buttons))
 
     async def _delete(self, place: Place, note: str) -> None:
         await self.api.call("chat.delete", channel=place.channel, ts=note)
@@ -214,6 +235,24 @@ class Slack(Remote):
 def _note(text: str, buttons: Sequence[Button]) -> Json:
     whole = escape(text)
     shown = whole[:MAX_NOTE] + "…" * (len(whole) > MAX_NOTE)
+    # Plain text, so that a command put up for approval is shown exactly, asterisks and all.
+    blocks = [{"type": "section", "text": _plain(shown), "expand": True}, *_actions(buttons)]
+    return {"text": whole.encode()[:MAX_TEXT].decode(errors="ignore"), "blocks": blocks}
+
+
+def _sections(part: Part) -> list[Json]:
+    """A part's mrkdwn as blocks, since a message that has any does not show its `text`."""
+    sections = []
+    for start in range(0, len(part.text), MAX_SECTION):
+        # Verbatim, or Slack would turn a bare @channel into a ping.
+        text = {"type": "mrkdwn", "text": part.text[start : start + MAX_SECTION], "verbatim": True}
+        sections.append({"type": "section", "text": text, "expand": True})
+    return sections
+
+
+def _actions(buttons: Sequence[Button]) -> list[Json]:
+    if not buttons:
+        return []
     elements = [
         {
             "type": "button",
@@ -223,11 +262,7 @@ def _note(text: str, buttons: Sequence[Button]) -> Json:
         }
         for index, button in enumerate(buttons)
     ]
-    # Plain text, so that a command put up for approval is shown exactly, asterisks and all.
-    blocks: list[Json] = [{"type": "section", "text": _plain(shown), "expand": True}]
-    if elements:
-        blocks.append({"type": "actions", "elements": elements})
-    return {"text": whole.encode()[:MAX_TEXT].decode(errors="ignore"), "blocks": blocks}
+    return [{"type": "actions", "elements": elements}]
 
 
 def _plain(text: str) -> Json:

@@ -10,7 +10,16 @@ import trio
 from enso.core.place import Place
 from enso.store import Database
 from enso.transports.attachments import with_files
-from enso.transports.base import Button, Health, Inbox, Incoming, Prepared, Rejected, Upload
+from enso.transports.base import (
+    Button,
+    Health,
+    Inbox,
+    Incoming,
+    Options,
+    Prepared,
+    Rejected,
+    Upload,
+)
 from enso.transports.pace import Pace
 from enso.transports.remote import Bot, Remote, is_question
 from enso.transports.splitting import utf16
@@ -67,25 +76,29 @@ class Telegram(Remote):
     def reserve(self, place: Place) -> float:
         return max(super().reserve(place), self._overall.reserve())
 
-    async def _send(self, place: Place, part: Upload | Part, key: str) -> str:
+    async def _send(self, place: Place, part: Upload | Part, key: str, options: Options) -> str:
+        params = _keyboard(options.buttons)
+        if options.silent:
+            params["disable_notification"] = True
         words: Part | None = part.caption if isinstance(part, Upload) else part
         try:
-            return await self._send_as(place, part, words)
+            return await self._send_as(place, part, words, **params)
         except Rejected as error:
             if not (words and words.entities and "bad request" in error.message.lower()):
                 raise
-            return await self._send_as(place, part, Part(words.plain, [], words.plain))
+            return await self._send_as(place, part, Part(words.plain, [], words.plain), **params)
 
-    async def _send_as(self, place: Place, part: Upload | Part, words: Part | None) -> str:
-        params: dict[str, Any] = {}
+    async def _send_as(
+        self, place: Place, part: Upload | Part, words: Part | None, **params: Any
+    ) -> str:
         if isinstance(part, Upload):
             if words:
-                params = {"caption": words.text, "caption_entities": words.entities}
+                params |= {"caption": words.text, "caption_entities": words.entities}
             sent = await self._upload(part.path, chat_id=_chat(place), **params)
             return str(sent["message_id"])
         assert words
         if words.entities:
-            params = {"entities": words.entities}
+            params["entities"] = words.entities
         return await self._message(place, words.text, **params)
 
     async def _upload(self, path: Path, **params: Any) -> Any:
@@ -114,15 +127,24 @@ class Telegram(Remote):
         )
 
     async def _edit(self, place: Place, note: str, text: str, buttons: Sequence[Button]) -> None:
+        await self._edit_text(place, note, _clipped(text), **_keyboard(buttons))
+
+    async def _replace(self, place: Place, receipt: str, part: Part) -> None:
+        try:
+            await self._edit_text(place, receipt, part.text, entities=part.entities)
+        except Rejected:
+            await self._edit_text(place, receipt, part.plain)
+
+    async def _edit_text(self, place: Place, message_id: str, text: str, **params: Any) -> None:
         try:
             with self._heeding(place):
                 await self.api.call(
                     "editMessageText",
                     chat_id=_chat(place),
-                    message_id=int(note),
-                    text=_clipped(text),
+                    message_id=int(message_id),
+                    text=text,
                     link_preview_options=_NO_PREVIEW,
-                    **_keyboard(buttons),
+                    **params,
                 )
         except Rejected as error:
             if "not modified" not in error.message:
