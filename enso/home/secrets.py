@@ -13,7 +13,10 @@ from enso.core.proxies import PROXY_VARIABLES, secrets_in
 from enso.core.redact import keep_secret
 from enso.home.paths import Home
 
-_SENSITIVE = re.compile("TOKEN|KEY|SECRET|PASS|CREDENTIAL", re.IGNORECASE)
+# As the end of a word, so that the values of KEYBOARD or BYPASS_CACHE are not hidden from chat.
+_SENSITIVE = re.compile(
+    r"(TOKEN|KEY|SECRET|CREDENTIAL|(?<!BY)PASS(WORD|WD|PHRASE|CODE)?)S?(?![A-Z])", re.IGNORECASE
+)
 log = logging.getLogger(__name__)
 
 

@@ -22,7 +22,7 @@ from enso.operations.worker import Wake
 from enso.store.marks import set_mark
 
 # A cursor further ahead than this came from a wrong clock, and would silence its job until then.
-CLOCK_SLACK = timedelta(days=1)
+CLOCK_LEEWAY = timedelta(days=1)
 log = logging.getLogger(__name__)
 
 
@@ -60,7 +60,7 @@ class Scheduler(Actor[Tick | StageMayHaveWork]):
         instant = now()
         cursors = await self.env.db.read(store.cursors)
         rhythms = {job.name: job.rhythm for job in self._found if isinstance(job, Job)}
-        horizon = to_ms(instant + CLOCK_SLACK)
+        horizon = to_ms(instant + CLOCK_LEEWAY)
         fresh = {
             name: rhythm
             for name, rhythm in rhythms.items()

@@ -22,7 +22,7 @@ class Search:
     kind: Kind = field(default="messages", metadata=about("What to search.", type="string"))
     conversation: str | None = fields.optional("Only this one, as an item names it.")
     workspace: str | None = fields.optional("Only this one, of yours and those lent to you.")
-    transport: str | None = fields.optional("slack, telegram or terminal.")
+    transport: str | None = fields.optional("A platform, as the origin block names it.")
     channel: str | None = fields.optional("A channel or chat id, with all its threads.")
     day: str | None = fields.optional("A UTC day, as YYYY-MM-DD.")
     since: int | None = fields.optional("Unix milliseconds, inclusive. For local days.")

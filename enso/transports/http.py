@@ -105,7 +105,7 @@ def answer_of(response: Response) -> dict[str, Any]:
     """The JSON object in a response. A gateway's error page gives an empty one."""
     try:
         answer = response.json()
-    except ValueError:
+    except (ValueError, RecursionError):
         return {}
     if not isinstance(answer, dict):
         return {}

@@ -241,3 +241,19 @@ async def test_a_keyed_actor_does_not_inherit_its_first_senders_context(autojump
         await keyed.tell("key", look)
         await trio.sleep(1)
     assert heard == ["nobody"]
+
+
+async def test_a_key_has_no_second_actor_while_its_first_is_still_stopping(autojump_clock):
+    events = []
+
+    class SlowToStop(Recorder):
+        async def start(self, ctx):
+            events.append("started")
+
+    keyed = Keyed("pool", lambda key: SlowToStop(events, key, stop_takes=3), idle_after=10)
+    async with running(keyed):
+        await keyed.tell("key", "first")
+        await trio.sleep(11)
+        await keyed.tell("key", "second")
+        await trio.sleep(5)
+        assert events == ["started", "first", "key stopped", "started", "second"]

@@ -4,8 +4,10 @@ import shutil
 import pytest
 
 from enso.core.errors import EnsoError
+from enso.core.redact import hide_secrets
 from enso.home.bundles import install_bundle
 from enso.home.log import start_logging, tagged
+from enso.home.secrets import export_secrets
 from tests.support.bot_api import TOKEN
 
 
@@ -75,3 +77,13 @@ def test_the_log_rotates_hides_tokens_and_is_filtered_across_files(enso, monkeyp
         f"entry {number}\n    from /bot[redacted]/getMe" for number in (5, 7, 9, 11)
     ]
     assert enso.home.log.with_name("enso.log.2").exists()
+
+
+def test_a_value_is_a_secret_by_a_whole_word_of_its_name(enso, monkeypatch):
+    hidden = ("GITHUB_TOKEN", "APIKEY", "db_password", "AWS_SECRET_ID", "MY_CREDENTIALS", "PGPASS")
+    shown = ("KEYBOARD", "BYPASS_CACHE", "TOKENIZERS_PARALLELISM", "PASSENGER")
+    for name in (*hidden, *shown):
+        monkeypatch.setenv(name, f"value-of-{name}")
+    export_secrets(enso.home)
+    assert {hide_secrets(f"value-of-{name}") for name in hidden} == {"[redacted]"}
+    assert all(name in hide_secrets(f"value-of-{name}") for name in shown)

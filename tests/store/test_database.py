@@ -9,7 +9,7 @@ from attrs import frozen
 from actors import running
 from enso.core.errors import EnsoError
 from enso.core.place import Place
-from enso.store import fetch_one
+from enso.store import after_commit, fetch_one
 from enso.store.database import Database
 from enso.store.marks import get_mark, set_mark
 from tests.support.harness import eventually
@@ -91,3 +91,19 @@ async def test_a_write_that_has_been_taken_is_answered_though_the_writer_crashes
             await db.write(set_mark, f"kept {crash}", "1")
             await eventually(lambda: (writer.restarts, writer.state) == (crash, "running"))  # noqa: B023
             assert await db.read(get_mark, f"kept {crash}") == "1"
+
+
+async def test_a_wake_up_is_sent_after_its_commit_and_never_after_a_rollback(enso):
+    def add(db, name):
+        db.execute("INSERT INTO _enso_marks VALUES (?, '')", (name,))
+        after_commit(name)
+        if name == "rolled back":
+            raise EnsoError("No.")
+
+    seen = []
+    async with enso.offline() as env:
+        env.wakeups.on(str, lambda name: seen.append((name, enso.sql("SELECT * FROM _enso_marks"))))
+        with pytest.raises(EnsoError):
+            await env.db.write(add, "rolled back")
+        await env.db.write(add, "kept")
+    assert seen == [("kept", [("kept", "")])]

@@ -18,5 +18,5 @@ def init() -> None:
     if result["configured"]:
         after = ""
     else:
-        after = "\nNext: enso chat, or enso setup for Slack or Telegram."
+        after = "\nNext: enso chat, or enso setup to connect a chat app."
     report(result, f"{done} {result['home']}.{after}")

@@ -24,7 +24,7 @@ _FILTERS = (
     click.option("--workspace", help="Only this workspace's."),
     click.option("--since", help="From a date, a time, or a span back such as 7d."),
     click.option("--until", help="Up to, and not including, a date or time."),
-    click.option("--transport", help="slack, telegram or terminal."),
+    click.option("--transport", help="A chat platform, or terminal."),
     click.option("--channel", help="A channel or chat id."),
     click.option("--conversation", help="One conversation, as results name it."),
 )

@@ -98,7 +98,7 @@ class Sockets:
     def _read(self, frame: str | bytes, socket: WebSocketConnection, link: Link) -> None:
         try:
             envelope = json.loads(frame)
-        except ValueError:
+        except (ValueError, RecursionError):
             envelope = None
         match envelope:
             case {"type": "hello"} if not link.ready:
