@@ -8,6 +8,7 @@ from enso.operations import Caller, Env
 from enso.operations.admission import Admission
 from enso.operations.env import Mode
 from enso.operations.slots import Slots
+from enso.outbox.model import Offer
 from enso.settings.format import config_source
 from enso.store import Database
 
@@ -36,3 +37,8 @@ class _Hooks:
 
         record_sent(db, ref, caller, key)
         return True
+
+    async def listing(self, env: Env, command: str, name: str, prefix: str) -> list[str | Offer]:
+        from enso.today.listings import answer
+
+        return await answer(env, command, name, prefix)

@@ -9,11 +9,12 @@ import trio
 from attrs import define
 
 from actors import Actor, Child, Context, Keyed, Node, Ref, Supervisor
-from enso.beats import store, verdicts
+from enso.beats import reminders, store, verdicts
 from enso.beats.assessment import assess
 from enso.beats.model import Beat, BeatChanged, earliest, has_come
 from enso.core.errors import EnsoError
 from enso.core.times import now
+from enso.jobs.scheduler import CLOCK_LEEWAY
 from enso.operations import Env
 from enso.operations.wakeups import ConfigChanged, Tick
 from enso.operations.worker import Message, Wake, Worker
@@ -45,7 +46,7 @@ class BeatActor(Worker[Beat, Never]):
             await env.db.write(verdicts.expire, beat.ref, instant)
             return None
         if has_come(beat.due_at, instant):
-            if await background_held(env):
+            if not beat.reminder and await background_held(env):
                 return None
             return beat
         next_look = earliest(beat.due_at, beat.expires_at)
@@ -60,7 +61,10 @@ class BeatActor(Worker[Beat, Never]):
 
     async def perform(self, work: Beat) -> None:
         with admitted(self._env, "beat", work.ref) as is_admitted:
-            if is_admitted:
+            if is_admitted and work.reminder:
+                zone = self._env.config.zone_for(work.timezone)
+                await self._env.db.write_with_retry(reminders.send, work.ref, zone)
+            elif is_admitted:
                 await assess(self._env, work)
 
 
@@ -73,6 +77,8 @@ class Heartbeat(Actor[Tick]):
     async def receive(self, message: Tick, ctx: Context[Tick]) -> None:
         try:
             await self._recover()
+            for beat in await self.env.db.read(store.checked_after, now() + CLOCK_LEEWAY):
+                await self.env.db.write(verdicts.restart_schedule, beat.ref, now())
             for ref in await self.env.db.read(store.needed_by, now() + LOOKAHEAD):
                 self.env.wakeups.send(BeatChanged(ref))
             await self._prune()

@@ -23,7 +23,7 @@ def audit(db: apsw.Connection, home: Home, config: Config) -> list[Finding]:
 
 def _findings(db: apsw.Connection, beat: Beat, home: Home, config: Config) -> Iterator[Finding]:
     faults = [*saved_agent_problems(beat.agent, config)]
-    if not (home.workspaces / beat.workspace).is_dir():
+    if not beat.reminder and not (home.workspaces / beat.workspace).is_dir():
         faults.append(f"there is no workspace named {beat.workspace}")
     if (
         beat.gate

@@ -3,6 +3,7 @@
 from enso.authority.model import Grant
 from enso.beats.model import Beat
 from enso.operations import Change, Env
+from enso.outbox.places import destination_changes
 from enso.runs.rights import wider_rights
 
 _WHAT_IT_DOES = (
@@ -25,6 +26,9 @@ def beat_changes(
     is_same = before and all(getattr(before, key) == getattr(after, key) for key in _WHAT_IT_DOES)
     if is_same and not gate_script:
         return []
+    if after.reminder:
+        changes = destination_changes(after.notify, env)
+        return [Change(f"{each.text}, as a reminder:\n{after.instructions}") for each in changes]
     allow = [*after.allow, *(grant.label for grant in granted)]
     reasons = list(wider_rights(after.workspace, after.agent, after.notify, allow, env))
     if gate_script:

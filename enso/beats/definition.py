@@ -1,13 +1,13 @@
 """What a person or an agent says a beat should be, and what makes that valid."""
 
 from collections.abc import Iterator
-from datetime import datetime, tzinfo
+from datetime import datetime, timedelta, tzinfo
 from typing import Any
 
 from attrs import evolve, field, fields_dict, frozen
 
 from enso.authority.rules import ALLOW_DESCRIPTION, rule_problems
-from enso.beats.model import GATE, Beat
+from enso.beats.model import GATE, OVERDUE, Beat
 from enso.config.agents import OFFLINE, Agent
 from enso.config.model import Config
 from enso.config.rules import zone_problem
@@ -16,7 +16,7 @@ from enso.core.errors import EnsoError, Invalid, check_size
 from enso.core.place import Place
 from enso.core.schedule import Schedule
 from enso.core.text import one_line
-from enso.core.times import parse_instant
+from enso.core.times import parse_instant, spoken
 from enso.home.paths import Home
 from enso.jobs.rules import MAX_SECONDS
 from enso.providers.catalog import agent_problems
@@ -24,6 +24,8 @@ from enso.transports.catalog import check_platform
 
 WHAT = "The beat"
 _TEXTS = ("title", "instructions", "completion")
+REMINDER_TITLE = 80  # Characters.
+_FOR_AN_AGENT = ("gate", "gate_script", "llm_checks", "allow")
 _INSTANTS = ("at", "expires_at", "followup_at")
 
 
@@ -66,19 +68,31 @@ converter.register_structure_hook(
 )
 
 
-def drafted(given: Definition, home: Home, config: Config, now: datetime) -> Beat:
+def drafted(
+    given: Definition,
+    home: Home,
+    config: Config,
+    now: datetime,
+    *,
+    reminder: bool = False,
+    stored_at: datetime | None = None,
+) -> Beat:
     """Check a definition and return its beat, which is not stored yet.
 
-    The definition's workspace and destination must be filled in.
+    The definition's workspace and destination must be filled in. Its `at` must not have passed,
+    unless that is `stored_at`, which the beat has had all along.
     """
     assert given.workspace and given.notify
     check_size("The beat's text", sum(len(str(getattr(given, key)).encode()) for key in _TEXTS))
     agent = given.agent or config.agent_for(given.workspace)
     found = [*_problems(given, home, config), *saved_agent_problems(agent, config)]
+    found += _reminder_problems(given) if reminder else _agent_problems(given)
     if found:
         raise Invalid(WHAT, found)
     zone = config.zone_for(given.timezone)
     instants = _instants(given, zone)
+    if "at" in instants:
+        instants["at"] = _new_or_kept(instants["at"], stored_at, now, zone)
     allowed = given.allowed_actions
     gated = bool(given.gate or given.gate_script)
     beat = Beat(
@@ -101,6 +115,7 @@ def drafted(given: Definition, home: Home, config: Config, now: datetime) -> Bea
         timeout=given.timeout,
         gate_timeout=given.gate_timeout,
         allow=given.allow or [],
+        reminder=reminder,
         **instants,
     )
     return evolve(beat, next_at=beat.at or beat.slot_after(now))
@@ -113,6 +128,8 @@ def patched(beat: Beat, changes: dict[str, Any]) -> Definition:
     # What `show` prints may be edited and sent back, so what only Enso sets is passed over.
     ours = {*fields_dict(Beat), "directory", "warnings", "pending", "actions", "runs"} - {*known}
     changes = {key: value for key, value in changes.items() if key not in ours}
+    if beat.reminder and isinstance(changes.get("instructions"), str):
+        changes = {"title": one_line(changes["instructions"], REMINDER_TITLE)} | changes
     for key, rival in (("at", "schedule"), ("schedule", "at")):
         if changes.get(key):
             present[rival] = None
@@ -157,12 +174,34 @@ def _problems(given: Definition, home: Home, config: Config) -> Iterator[str]:
         if not 1 <= getattr(given, key) <= MAX_SECONDS:
             yield f"{key}: must be from 1 to {MAX_SECONDS:,}"
     if given.schedule:
-        if not (given.gate or given.gate_script or given.llm_checks):
-            yield "llm_checks: without a gate every check runs the agent; add one, or set this true"
         try:
             Schedule.parse(given.schedule, config.zone)
         except EnsoError as error:
             yield f"schedule: {error}"
+
+
+def _agent_problems(given: Definition) -> Iterator[str]:
+    if given.schedule and not (given.gate or given.gate_script or given.llm_checks):
+        yield "llm_checks: without a gate every check runs the agent; add one, or set this true"
+
+
+def _reminder_problems(given: Definition) -> Iterator[str]:
+    for key in _FOR_AN_AGENT:
+        if getattr(given, key):
+            yield f"{key}: a reminder only sends its text; create a beat instead"
+    if given.agent != OFFLINE:
+        yield "agent: a reminder starts no agent; create a beat instead"
+
+
+def _new_or_kept(at: datetime, stored: datetime | None, now: datetime, zone: tzinfo) -> datetime:
+    """A time that has passed is most likely a wrong date or zone, so it is refused if it is new."""
+    # What `show` prints has no fractions of a second, and may be sent back.
+    if stored and abs(at - stored) < timedelta(seconds=1):
+        return stored
+    if now - at > OVERDUE:
+        problem = f"at: {spoken(at, zone)} has passed; it is now {spoken(now, zone)}"
+        raise Invalid(WHAT, [problem])
+    return at
 
 
 def _instants(given: Definition, zone: tzinfo) -> dict[str, Any]:

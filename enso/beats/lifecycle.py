@@ -14,7 +14,7 @@ from enso.beats.model import DEFAULT_WAIT, RETRY, Action, ActionStatus, Beat, St
 from enso.core.errors import EnsoError
 from enso.core.times import now
 from enso.operations import Caller
-from enso.outbox import notices
+from enso.outbox import button_store, notices
 
 _DEFINED = [key for key in fields_dict(Definition) if key in fields_dict(Beat)]
 _THE_USERS = (
@@ -85,6 +85,7 @@ def resume(db: apsw.Connection, ref: str, caller: Caller, message: str, root: Pa
 def close(db: apsw.Connection, ref: str, caller: Caller, state: State, message: str) -> Beat:
     beat = _open_for_change(db, ref, caller, state)
     store.settle(db, beat.id)
+    button_store.withdraw(db, f"beat:{beat.ref}")
     return end(db, evolve(beat, problem=""), state, caller.name, message)
 
 
@@ -123,7 +124,7 @@ def wait(
 
 
 def note(db: apsw.Connection, ref: str, caller: Caller, message: str) -> Beat:
-    beat = _own(db, ref, caller)
+    beat = own(db, ref, caller)
     store.add_event(db, beat.id, "note", caller.name, message)
     return beat
 
@@ -132,7 +133,7 @@ def begin_action(db: apsw.Connection, ref: str, caller: Caller, key: str, messag
     """Claim a key. Only one that is new, or known to have failed, may be tried."""
     if not re.fullmatch(r"\S(.{0,198}\S)?", key):
         raise EnsoError("An action's key is one line of up to 200 characters, like email-shop.")
-    beat = _own(db, ref, caller)
+    beat = own(db, ref, caller)
     earlier = store.action(db, beat.id, key)
     if earlier and earlier.status == "succeeded":
         raise EnsoError(f"The action {key} of {beat.ref} already succeeded.", hint="Do not repeat.")
@@ -195,7 +196,7 @@ def _open_for_change(db: apsw.Connection, ref: str, caller: Caller, verb: str) -
 
 
 def _open(db: apsw.Connection, ref: str, caller: Caller, verb: str) -> Beat:
-    beat = _own(db, ref, caller)
+    beat = own(db, ref, caller)
     if beat.closed_at:
         raise EnsoError(
             f"{beat.ref} is already {beat.state}, so it cannot be {verb}.",
@@ -204,7 +205,8 @@ def _open(db: apsw.Connection, ref: str, caller: Caller, verb: str) -> Beat:
     return beat
 
 
-def _own(db: apsw.Connection, ref: str, caller: Caller) -> Beat:
+def own(db: apsw.Connection, ref: str, caller: Caller) -> Beat:
+    """Return a beat, unless the caller is a run that does not speak for it."""
     beat = store.find(db, ref)
     _check_beat(beat, caller)
     run_id = caller.get("BEAT_RUN_ID")

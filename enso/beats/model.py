@@ -18,6 +18,7 @@ ActionStatus = Literal["pending", "succeeded", "failed", "uncertain"]
 
 GATE = "gate.sh"
 RETRY = timedelta(minutes=5)  # Also how often a one-shot asks a gate that has not opened.
+OVERDUE = timedelta(minutes=5)  # How long ago a time may be and still count as now.
 DEFAULT_WAIT = timedelta(hours=1)
 MAX_GATE_FAILURES = 5
 MAX_RUN_FAILURES = 3
@@ -29,6 +30,7 @@ class Beat:
     """`next_at` is the next check; `followup_at` wakes the agent even if the gate is quiet.
 
     `problem` is what last went wrong, until it clears. The failure counts are of those in a row.
+    A `reminder` sends its instructions as they are, and starts no agent.
     """
 
     id: int
@@ -62,6 +64,7 @@ class Beat:
     waits: int = 0
     closed_at: datetime | None = None
     allow: list[str] = Factory(list)
+    reminder: bool = False
 
     @property
     def due_at(self) -> datetime | None:
@@ -73,10 +76,17 @@ class Beat:
     def has_expired(self, now: datetime) -> bool:
         return not self.closed_at and has_come(self.expires_at, now)
 
-    def slot_after(self, instant: datetime) -> datetime | None:
+    @property
+    def parsed_schedule(self) -> Schedule | None:
         zone = ZoneInfo(self.timezone) if self.timezone else UTC
         if self.schedule:
-            return Schedule.parse(self.schedule, zone).after(instant)
+            return Schedule.parse(self.schedule, zone)
+        return None
+
+    def slot_after(self, instant: datetime) -> datetime | None:
+        schedule = self.parsed_schedule
+        if schedule:
+            return schedule.after(instant)
         return None
 
 

@@ -6,21 +6,28 @@ from pathlib import Path
 from typing import Any, Literal, ParamSpec
 
 import apsw
-from attrs import Factory, asdict, evolve, frozen
+from attrs import Factory, asdict, evolve, field, frozen
 
 from enso.authority import store as grants
-from enso.beats import consent, lifecycle, store
+from enso.beats import consent, lifecycle, reminders, store
 from enso.beats.assessment import answer_of, run_gate
-from enso.beats.definition import Definition, drafted, moment, patched
+from enso.beats.definition import REMINDER_TITLE, Definition, drafted, moment, patched
 from enso.beats.model import GATE, Action, Beat, BeatRun, Check, Event, has_come
 from enso.beats.prompt import LATE
+from enso.config.agents import OFFLINE
+from enso.config.model import Config
+from enso.core.documents import about
 from enso.core.errors import EnsoError, check_size
 from enso.core.files import write_atomic
 from enso.core.schedule import Schedule
+from enso.core.text import one_line
 from enso.core.times import now
+from enso.core.wording import when
+from enso.home.paths import Home
 from enso.operations import ROUTINE, Change, Env, operation
-from enso.outbox.places import callers_place
+from enso.outbox.places import callers_place, destination
 from enso.store.database import StoreFunction
+from enso.transports.hub import transports_of
 
 P = ParamSpec("P")
 MAX_CHECKPOINT = 16 * 1024
@@ -45,6 +52,15 @@ class GateTrial:
     stdout: str
     stderr: str
     error: str | None
+
+
+@frozen
+class Remind:
+    text: str = field(metadata=about("The Markdown to send, exactly as the user should read it."))
+    at: str | None = field(default=None, metadata=about("An ISO 8601 time. Give this or schedule."))
+    schedule: str | None = field(default=None, metadata=about("To repeat it: five cron fields."))
+    timezone: str | None = field(default=None, metadata=about("By default the user's zone."))
+    to: str | None = field(default=None, metadata=about("As PLATFORM:ID; by default this chat."))
 
 
 @frozen
@@ -108,10 +124,57 @@ async def create(request: Definition, env: Env) -> BeatDetail:
     return await _change(env, store_with_gate)
 
 
+async def _remind_changes(request: Remind, env: Env) -> list[Change]:
+    return consent.beat_changes(None, await _draft_reminder(request, env), None, [], env)
+
+
+@operation("beats.remind", effect=_remind_changes)
+async def remind(request: Remind, env: Env) -> BeatDetail:
+    """Create a beat that sends a text at its time, with no agent."""
+    return await _change(env, lifecycle.create, await _draft_reminder(request, env), env.caller)
+
+
+async def _draft_reminder(request: Remind, env: Env) -> Beat:
+    text = request.text.encode(errors="replace").decode()  # A shell can pass any bytes.
+    check_size("The reminder", len(text.encode()), MAX_MESSAGE)
+    title = one_line(text.strip(), REMINDER_TITLE)
+    if not title:
+        raise EnsoError("The reminder is empty.")
+    if bool(request.at) == bool(request.schedule):
+        raise EnsoError("A reminder needs either `at`, for one moment, or `schedule`, to repeat.")
+    async with transports_of(env) as transports:
+        place = await destination(request.to, env, transports)
+    given = Definition(
+        title,
+        text,
+        completion="The reminder has been sent.",
+        allowed_actions="",
+        workspace=env.caller.workspace,
+        at=request.at,
+        schedule=request.schedule,
+        timezone=request.timezone,
+        agent=OFFLINE,  # It is never started, and unlike any other it stays valid.
+        notify=place,
+    )
+    return drafted(given, env.home, env.config, now(), reminder=True)
+
+
+@operation("beats.done", effect=ROUTINE)
+async def done(request: Named, env: Env) -> str:
+    await env.db.write(reminders.mark_done, request.ref, env.caller)
+    return "Done."
+
+
+@operation("beats.snooze", effect=ROUTINE)
+async def snooze(request: Named, env: Env) -> str:
+    again = await env.db.write(reminders.snooze, request.ref, env.caller)
+    return f"Snoozed until {when(again, env.config.zone)}."
+
+
 async def _update_changes(request: Update, env: Env) -> list[Change]:
     before = await env.db.read(store.find, request.ref)
     given = patched(before, request.changes)
-    after = drafted(given, env.home, env.config, now())
+    after = _redraft(before, given, env.home, env.config)
     granted = await env.db.read(grants.list_grants, [f"beat:{before.ref}"])
     return consent.beat_changes(before, after, given.gate_script, granted, env)
 
@@ -121,13 +184,18 @@ async def update(request: Update, env: Env) -> BeatDetail:
     config = env.config
 
     def store_with_gate(db: apsw.Connection) -> Beat:
-        given = patched(store.find(db, request.ref), request.changes)
-        draft = partial(drafted, given, env.home, config, now())
+        before = store.find(db, request.ref)
+        given = patched(before, request.changes)
+        draft = partial(_redraft, before, given, env.home, config)
         beat = lifecycle.update(db, request.ref, env.caller, draft, request.if_revision)
         _write_gate(env, beat, given.gate_script)
         return beat
 
     return await _change(env, store_with_gate)
+
+
+def _redraft(before: Beat, given: Definition, home: Home, config: Config) -> Beat:
+    return drafted(given, home, config, now(), reminder=before.reminder, stored_at=before.at)
 
 
 def _draft(request: Definition, env: Env) -> Beat:

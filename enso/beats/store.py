@@ -12,7 +12,7 @@ from enso.core import lineage
 from enso.core.errors import EnsoError
 from enso.core.redact import hide_secrets
 from enso.core.times import now
-from enso.outbox import notices
+from enso.outbox import button_store, notices
 from enso.store import after_commit, fetch, fetch_one, scalar
 
 _COLUMNS = [field.name for field in fields(Beat) if field.name not in ("id", "ref")]
@@ -64,6 +64,15 @@ def needed_by(db: apsw.Connection, instant: datetime) -> list[str]:
     return [ref for (ref,) in db.execute(sql, (instant,))]
 
 
+def checked_after(db: apsw.Connection, instant: datetime) -> list[Beat]:
+    """The open beats on a schedule whose last check is dated later than this."""
+    sql = """
+        SELECT * FROM _enso_beats
+        WHERE closed_at IS NULL AND schedule IS NOT NULL AND last_check_at > ?
+    """
+    return fetch(db, Beat, sql, (instant,))
+
+
 def closed_before(db: apsw.Connection, instant: datetime) -> list[str]:
     sql = """
         SELECT ref FROM _enso_beats WHERE closed_at < ?
@@ -75,6 +84,7 @@ def closed_before(db: apsw.Connection, instant: datetime) -> list[str]:
 def delete(db: apsw.Connection, ref: str) -> None:
     db.execute("DELETE FROM _enso_beats WHERE id = ?", (find(db, ref).id,))
     grants.revoke_scope(db, f"beat:{ref}")
+    button_store.withdraw(db, f"beat:{ref}")
     for subject in (f"beat:{ref}", f"refused:beat:{ref}"):
         notices.settle(db, subject)
 

@@ -1,24 +1,28 @@
 """The scheduler, which finds the jobs that may have work and wakes their actors."""
 
 import logging
-from datetime import timedelta
+from datetime import timedelta, tzinfo
 from typing import assert_never
 
+import apsw
 import trio
-from attrs import Factory, define, field
+from attrs import Factory, define, evolve, field
 
 from actors import Actor, Child, Context, Keyed, Node, Ref, Supervisor
 from enso.config.model import Config
 from enso.core.errors import EnsoError
+from enso.core.place import Place
 from enso.core.times import from_ms, now, to_ms
-from enso.jobs import actor, running, store
+from enso.jobs import actor, missed, running, store
 from enso.jobs.bundled import install_bundled_jobs
 from enso.jobs.files import Catalog
+from enso.jobs.missed import SlotsMissed
 from enso.jobs.model import BrokenJob, Job, JobsChanged, StageMayHaveWork
 from enso.jobs.overview import LAST_TICK
 from enso.operations import Env
 from enso.operations.wakeups import ConfigChanged, Tick
 from enso.operations.worker import Wake
+from enso.outbox.places import fallback_place
 from enso.store.marks import set_mark
 
 # A cursor further ahead than this came from a wrong clock, and would silence its job until then.
@@ -73,6 +77,9 @@ class Scheduler(Actor[Tick | StageMayHaveWork]):
         for name in await trio.to_thread.run_sync(self._passed, cursors, to_ms(instant)):
             self.jobs.wake(name, Wake())
         self._wake_stages("")
+        if await self.env.db.read(missed.any_unreported):
+            place = fallback_place(self.env)
+            await self.env.db.write(_report_missed, self._found, place, self.env.config.zone)
         await self.env.db.write(set_mark, LAST_TICK, instant.isoformat())
 
     async def _scan(self) -> None:
@@ -104,9 +111,27 @@ class Scheduler(Actor[Tick | StageMayHaveWork]):
                 self.jobs.wake(job.name, Wake())
 
 
+def _report_missed(
+    db: apsw.Connection, found: list[Job | BrokenJob], fallback: Place, zone: tzinfo
+) -> None:
+    """Tell of the slots that went by while Enso was away. The rows go in the same transaction."""
+    jobs = {job.name: job for job in found if isinstance(job, Job)}
+    for slots in missed.take_unreported(db):
+        job = jobs.get(slots.job)
+        # A stage's job needs no slot: it starts as soon as there is work.
+        if job is None or job.schedule is None or job.header.stage:
+            continue
+        is_one_slot = job.schedule.after(slots.since) >= slots.last
+        if slots.reason == running.NOT_RUNNING:
+            slots = evolve(slots, reason="the machine slept, or Enso was not running")
+        elif is_one_slot:  # A run that outlasts the next slot is ordinary, and only listed.
+            continue
+        missed.tell(db, job, slots, job.header.notify or fallback, zone)
+
+
 def branch(env: Env, jobs: actor.JobActors) -> Node:
     scheduler: Ref[Tick | StageMayHaveWork] = Ref("slots")
-    for kind in (Tick, JobsChanged, ConfigChanged):
+    for kind in (Tick, JobsChanged, ConfigChanged, SlotsMissed):
         env.wakeups.on(kind, lambda _: scheduler.wake(Tick()))
     env.wakeups.on(StageMayHaveWork, scheduler.wake)
     return Supervisor("scheduler", jobs.node, Child(scheduler, lambda: Scheduler(env, jobs.node)))

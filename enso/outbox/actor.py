@@ -10,7 +10,7 @@ from enso.core.times import now
 from enso.operations import Env
 from enso.operations.wakeups import Tick
 from enso.operations.worker import Message, Wake, Worker
-from enso.outbox import presses, store
+from enso.outbox import store
 from enso.outbox.delivery import Delivery, UnconfirmedSends, sole_sender
 from enso.outbox.model import MessageQueued
 from enso.store.database import StorageError
@@ -85,8 +85,5 @@ def branch(env: Env, transports: Transports) -> Node:
     env.wakeups.on(MessageQueued, lambda queued: couriers.wake(queued.chat, Wake()))
     env.wakeups.on(Tick, lambda _: dispatcher.wake(Wake()))
     return Supervisor(
-        "outbox",
-        Child(dispatcher, lambda: Dispatcher(env, transports, unconfirmed)),
-        couriers,
-        presses.remover(env, transports),
+        "outbox", Child(dispatcher, lambda: Dispatcher(env, transports, unconfirmed)), couriers
     )

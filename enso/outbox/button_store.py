@@ -97,7 +97,6 @@ def next_decided(db: apsw.Connection) -> Outgoing | None:
     """The oldest message that still shows buttons although it has a verdict."""
     sql = """
         SELECT * FROM _enso_outbox
-        WHERE buttons IS NOT NULL AND verdict IS NOT NULL AND state <> 'queued'
-          AND kind <> 'question' ORDER BY id LIMIT 1
+        WHERE buttons IS NOT NULL AND verdict IS NOT NULL AND state <> 'queued' ORDER BY id LIMIT 1
     """
     return fetch_one(db, Outgoing, sql)

@@ -3,7 +3,7 @@
 A button that outlasts a restart is queued with its message. Pass an `Offer` where the text would
 go: to `add_reply`, `add_background` or `tell_once`, or as the return value of a chat command.
 
-    run = Action("Run", "today.run_job", {"name": job.name})
+    run = Action("Run", "service.actions.run_job", {"name": job.name})
     add_background(db, place, Offer("Job `backup` missed its slot.", [run]), "job:backup")
 
 A press is stored first. `enso.outbox.presses` then performs the action's operation, once, as the
@@ -32,6 +32,7 @@ from attrs import frozen
 
 from enso.config.model import Config
 from enso.core.place import TERMINAL, Origin, Place
+from enso.operations import Env
 from enso.outbox import button_store
 from enso.transports.base import Button, Press
 
@@ -56,7 +57,10 @@ class Addressee:
 
 
 class Buttons:
-    def __init__(self) -> None:
+    """Takes every press, and holds the buttons that end with a task of this process."""
+
+    def __init__(self, env: Env) -> None:
+        self._env = env
         self._offered: dict[str, tuple[Addressee, Callback]] = {}
 
     @contextmanager
@@ -71,16 +75,19 @@ class Buttons:
             for button in buttons:
                 del self._offered[button.data]
 
+    def is_offered(self, button: Button) -> bool:
+        return button.data in self._offered
+
     async def press(self, press: Press) -> str:
         if press.data not in self._offered:
-            return INACTIVE
+            return await self._env.db.write(_record_press, press, self._env.config)
         to, callback = self._offered[press.data]
         if not to.includes(press.origin):
             return "Only the person who started this turn can use its buttons."
         return await callback()
 
 
-def record_press(db: apsw.Connection, press: Press, config: Config) -> str:
+def _record_press(db: apsw.Connection, press: Press, config: Config) -> str:
     """Store the press of a lasting button, if it counts. Returns a few words for the presser.
 
     The transport has already turned away people who are not allowed to use Enso.
@@ -107,5 +114,5 @@ def press_by_label(
     """Press a button by typing its message's number and its label, as in the terminal."""
     for button in button_store.of_message(db, message_id):
         if button.action.label.casefold() == label.casefold():
-            return record_press(db, Press(origin, button.data), config)
+            return _record_press(db, Press(origin, button.data), config)
     return INACTIVE

@@ -11,6 +11,7 @@ import trio
 from attrs import Factory, define
 
 from enso.core.locks import waiting_for
+from enso.core.quiet import QuietHours
 from enso.core.times import now, to_ms
 from enso.home.paths import Home
 from enso.operations import Env
@@ -34,15 +35,29 @@ class UnconfirmedSends:
 
     since: datetime = Factory(now)
     _tried: dict[str, str] = Factory(dict)
+    _overtaken: set[int] = Factory(set)
 
     def may_have_been_sent(self, row: Outgoing, key: str) -> bool:
+        if row.id in self._overtaken:
+            self._overtaken.remove(row.id)
+            return True
         tried = self._tried.get(row.place.chat)
         if tried is None:
             return row.created_at <= self.since
         return tried == key
 
+    def set_aside(self, row: Outgoing) -> None:
+        """Keep any doubt about a message that others are about to pass."""
+        if row.created_at <= self.since or self._tried.get(row.place.chat) == _key(row):
+            self._overtaken.add(row.id)
+
     def trying(self, row: Outgoing, key: str) -> None:
         self._tried[row.place.chat] = key
+
+
+def _key(row: Outgoing) -> str:
+    """What a platform can recognize the message's next part by."""
+    return f"{to_ms(row.created_at)}-{row.id}-{len(row.receipts)}"
 
 
 def sole_sender(home: Home) -> AbstractAsyncContextManager[None]:
@@ -64,7 +79,41 @@ class Delivery:
         """Send until nothing is queued. TryLater and NobodyThere are recorded, then raised."""
         row = await self.env.db.read(store.next_queued, self.chat)
         while row:
-            row = await self._try(row)
+            quiet = self._quiet_hours(row)
+            if quiet and row.held:
+                return  # Only held messages are left. Each tick looks at them again.
+            if quiet and self._must_wait(row):
+                self.unconfirmed.set_aside(row)
+                reason = f"It is quiet hours until {quiet.end:%H:%M}."
+                row = await self.env.db.write_with_retry(store.hold, row, reason)
+            elif not quiet and await self._follows_held(row):
+                row = await self.env.db.write_with_retry(store.release_held, self.chat)
+            else:
+                row = await self._try(row)
+
+    def _quiet_hours(self, row: Outgoing) -> QuietHours | None:
+        """The quiet hours, if they apply to this message just now."""
+        config = self.env.config
+        if not row.can_wait or not config.quiet_hours:
+            return None
+        quiet = QuietHours.parse(config.quiet_hours)
+        return quiet if quiet.includes(now(), config.zone) else None
+
+    def _must_wait(self, row: Outgoing) -> bool:
+        """Whether the platform would make a sound. A message that has begun is finished anyway."""
+        try:
+            transport = self.transports.get(row.place.transport)
+        except NobodyThere:
+            return False
+        return not transport.can_be_silent and not row.receipts
+
+    async def _follows_held(self, row: Outgoing) -> bool:
+        """Whether held messages come first: they are older, and this one could have waited too."""
+        if row.held:
+            return True
+        if not row.can_wait or row.receipts or not self.env.config.quiet_hours:
+            return False
+        return await self.env.db.read(store.has_held, self.chat)
 
     async def pause(self, seconds: float) -> bool:
         """Wait, and say whether the whole time passed."""
@@ -100,7 +149,8 @@ class Delivery:
                 if wait > 0 and receipts and await self._is_dropped(row):
                     return await self._let_go(row, receipts, "dropped")
                 is_last = len(receipts) == len(parts) - 1
-                options = Options(buttons=row.buttons if is_last and row.buttons else [])
+                buttons = row.buttons if is_last else None
+                options = Options(buttons or [], silent=self._quiet_hours(row) is not None)
                 receipts.append(await self._send(row, transport, part, options))
             self.sent += 1
         if len(receipts) == len(parts):
@@ -122,7 +172,7 @@ class Delivery:
         return following
 
     async def _send(self, row: Outgoing, transport: Transport, part: Any, options: Options) -> str:
-        key = f"{to_ms(row.created_at)}-{row.id}-{len(row.receipts)}"
+        key = _key(row)
         if row.file and not Path(row.file).is_file() and transport.max_upload:
             raise Rejected("Its file is gone.")
         if self.unconfirmed.may_have_been_sent(row, key):

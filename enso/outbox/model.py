@@ -27,6 +27,12 @@ class Outgoing:
     turn_id: int | None = None
     buttons: list[Button] | None = None  # Until they have been taken away.
     verdict: str | None = None  # What stands in their place once the message is decided.
+    held: bool = False  # Whether it waits for the end of quiet hours.
+
+    @property
+    def can_wait(self) -> bool:
+        """Whether quiet hours apply. What a turn sends is part of its answer, so it cannot."""
+        return self.kind == "background" and self.turn_id is None
 
 
 @frozen
@@ -65,8 +71,3 @@ class ButtonPressed:
 @frozen
 class ButtonsChanged:
     """A message with buttons has been delivered or decided, so they may be due to go."""
-
-
-@frozen
-class QuestionChanged:
-    """A question has been delivered or decided, so its buttons may be due to go."""

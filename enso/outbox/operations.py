@@ -9,14 +9,13 @@ import trio
 from attrs import evolve, frozen
 
 from enso.core.errors import EnsoError, check_size
-from enso.core.place import TERMINAL, Place
+from enso.core.place import Place
 from enso.operations import ROUTINE, Change, Env, operation, path_changes
 from enso.outbox import files, store
 from enso.outbox.delivery import Delivery, UnconfirmedSends, sole_sender
 from enso.outbox.model import Outgoing
-from enso.outbox.places import callers_place, destination_changes
+from enso.outbox.places import destination, destination_changes
 from enso.transports.base import NobodyThere, TryLater
-from enso.transports.catalog import check_destination, check_platform
 from enso.transports.hub import Transports, transports_of
 
 WATCH_SECONDS = 10.0  # How long a sender waits to hear of delivery by the service.
@@ -66,7 +65,7 @@ class Sent:
 
 async def _send_changes(request: Send | Attach, env: Env) -> list[Change]:
     async with transports_of(env) as transports:
-        place = await _destination(request.to, env, transports)
+        place = await destination(request.to, env, transports)
     changes = destination_changes(place, env)
     if isinstance(request, Send):
         return [Change(f"{change.text}:\n{request.text}") for change in changes]
@@ -80,7 +79,7 @@ async def send(request: Send, env: Env) -> Sent:
     if not request.text.strip():
         raise EnsoError("The message is empty.")
     async with transports_of(env) as transports:
-        place = await _destination(request.to, env, transports)
+        place = await destination(request.to, env, transports)
         return await _queue(place, request.text, None, request.action_key, env, transports)
 
 
@@ -93,7 +92,7 @@ async def attach(request: Attach, env: Env) -> Sent:
     if not size:
         raise EnsoError(f"{file} is empty.")
     async with transports_of(env) as transports:
-        place = await _destination(request.to, env, transports)
+        place = await destination(request.to, env, transports)
         limit = transports.get(place.transport).max_upload
         if limit:
             check_size(str(file), size, limit)
@@ -127,14 +126,6 @@ async def drop(request: One, env: Env) -> Outgoing:
     row = await env.db.write(store.reconsider, request.id, "dropped")
     files.release(env.home, row.file or files.overflow_path(env.home, row.id))
     return row
-
-
-async def _destination(to: str | None, env: Env, transports: Transports) -> Place:
-    place = check_platform(Place.parse(to) if to else callers_place(env))
-    if place.transport == TERMINAL:
-        env.home.workspace(place.channel)
-        return place
-    return check_destination(await transports.get(place.transport).resolve(place))
 
 
 async def _queue(

@@ -2,6 +2,8 @@
 
 from enso.core.place import TERMINAL, Place
 from enso.operations import Change, Env
+from enso.transports.catalog import check_destination, check_platform
+from enso.transports.hub import Transports
 
 
 def fallback_place(env: Env) -> Place:
@@ -18,6 +20,15 @@ def callers_place(env: Env) -> Place:
     if origin:
         return origin.place
     return fallback_place(env)
+
+
+async def destination(to: str | None, env: Env, transports: Transports) -> Place:
+    """The place that `to` names, or else the caller's. Raises if nothing could be sent there."""
+    place = check_platform(Place.parse(to) if to else callers_place(env))
+    if place.transport == TERMINAL:
+        env.home.workspace(place.channel)
+        return place
+    return check_destination(await transports.get(place.transport).resolve(place))
 
 
 def is_bound(place: Place, env: Env) -> bool:

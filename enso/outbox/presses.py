@@ -17,6 +17,7 @@ from enso.operations.wakeups import Tick
 from enso.operations.worker import Message, Wake, Worker
 from enso.outbox import button_store, store
 from enso.outbox.button_store import StoredButton
+from enso.outbox.buttons import Buttons
 from enso.outbox.model import Action, ButtonPressed, ButtonsChanged, Outgoing
 from enso.outbox.parts import MAX_VERDICT, decided_part, question_pieces
 from enso.store import StorageError
@@ -117,9 +118,21 @@ class PressFinder(Actor[Tick]):
 class ButtonRemover(Worker[Outgoing, Never]):
     """Leaves each decided message in its chat, with the verdict in place of the buttons."""
 
-    def __init__(self, env: Env, transports: Transports) -> None:
+    def __init__(self, env: Env, transports: Transports, buttons: Buttons) -> None:
         self._env = env
         self._transports = transports
+        self._buttons = buttons
+
+    async def start(self, ctx: Context[Message[Never]]) -> None:
+        """Withdraw the questions that nothing waits for any more."""
+        await super().start(ctx)
+        verdict = "Not run: Enso was restarted."
+        for row in await self._env.db.read(store.open_questions):
+            assert row.buttons
+            first = row.buttons[0]
+            if not self._buttons.is_offered(first):
+                write = self._env.db.write_with_retry
+                await write(store.decide_question, first.data, verdict, answered=False)
 
     async def next_work(self) -> Outgoing | None:
         return await self._env.db.read(button_store.next_decided)
@@ -139,10 +152,10 @@ class ButtonRemover(Worker[Outgoing, Never]):
             await transport.replace(row.place, row.receipts[-1], decided_part(row, transport))
 
 
-def remover(env: Env, transports: Transports) -> Node:
+def remover(env: Env, transports: Transports, buttons: Buttons) -> Node:
     ref: Ref[Message[Never]] = Ref("buttons")
     env.wakeups.on(ButtonsChanged, lambda _: ref.wake(Wake()))
-    return Child(ref, lambda: ButtonRemover(env, transports))
+    return Child(ref, lambda: ButtonRemover(env, transports, buttons))
 
 
 def branch(env: Env, transports: Transports) -> Node:

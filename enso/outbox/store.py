@@ -10,7 +10,7 @@ from enso.core.place import Origin, Place
 from enso.core.redact import hide_secrets
 from enso.core.times import now
 from enso.outbox import button_store
-from enso.outbox.model import ButtonsChanged, MessageQueued, Offer, Outgoing, QuestionChanged
+from enso.outbox.model import ButtonsChanged, MessageQueued, Offer, Outgoing
 from enso.store import after_commit, fetch, fetch_one, scalar
 from enso.transports.base import Button
 
@@ -25,6 +25,11 @@ def add_background(
 ) -> int:
     """Queue something said outside a reply. The next turn there is shown it."""
     return _add(db, place, "background", text, source, turn_id)
+
+
+def add_reminder(db: apsw.Connection, place: Place, text: str | Offer, source: str) -> int:
+    """Like `add_background`, but it is heard even in quiet hours."""
+    return _add(db, place, "reminder", text, source, None)
 
 
 def add_sent(
@@ -69,27 +74,30 @@ def decide_question(db: apsw.Connection, button: str, verdict: str, *, answered:
         """,
         {"verdict": verdict, "answered": answered, "button": button},
     )
-    after_commit(QuestionChanged())
+    after_commit(ButtonsChanged())
 
 
 def behind_others(db: apsw.Connection, chat: str) -> list[int]:
     """The ids of a chat's queued messages, but for the one that is being sent."""
     sql = """
         SELECT id FROM _enso_outbox
-        WHERE state <> 'delivered' AND state = 'queued' AND chat = ? ORDER BY id LIMIT -1 OFFSET 1
+        WHERE state <> 'delivered' AND state = 'queued' AND chat = ? AND held = 0
+        ORDER BY id LIMIT -1 OFFSET 1
     """
     return [id for (id,) in db.execute(sql, (chat,))]
 
 
-def questions_with_buttons(db: apsw.Connection) -> list[Outgoing]:
-    sql = "SELECT * FROM _enso_outbox WHERE buttons IS NOT NULL AND kind = 'question' ORDER BY id"
+def open_questions(db: apsw.Connection) -> list[Outgoing]:
+    sql = """
+        SELECT * FROM _enso_outbox
+        WHERE buttons IS NOT NULL AND kind = 'question' AND verdict IS NULL ORDER BY id
+    """
     return fetch(db, Outgoing, sql)
 
 
 def remove_buttons(db: apsw.Connection, id: int) -> None:
     db.execute("UPDATE _enso_outbox SET buttons = NULL WHERE id = ?", (id,))
     after_commit(ButtonsChanged())
-    after_commit(QuestionChanged())
 
 
 def _add(
@@ -104,12 +112,13 @@ def _add(
         id = _add(db, place, kind, text.text, source, turn_id)
         button_store.attach(db, id, text)
         return id
+    is_unread = kind in ("background", "reminder")
     db.execute(
         """
         INSERT INTO _enso_outbox (chat, place, kind, text, source, turn_id, unread, created_at)
         VALUES (?, ?, ?, ?, ?, ?, ?, ?)
         """,
-        (place.chat, place, kind, hide_secrets(text), source, turn_id, kind == "background", now()),
+        (place.chat, place, kind, hide_secrets(text), source, turn_id, is_unread, now()),
     )
     after_commit(MessageQueued(place.chat))
     return db.last_insert_rowid()
@@ -198,15 +207,35 @@ def is_delivered(db: apsw.Connection, turn_id: int) -> bool:
 
 
 def next_queued(db: apsw.Connection, chat: str) -> Outgoing | None:
+    """The first in line. That is a held message only if the chat has no other."""
     return fetch_one(
         db,
         Outgoing,
         """
         SELECT * FROM _enso_outbox
-        WHERE state <> 'delivered' AND state = 'queued' AND chat = ? ORDER BY id LIMIT 1
+        WHERE state <> 'delivered' AND state = 'queued' AND chat = ? ORDER BY held, id LIMIT 1
         """,
         (chat,),
     )
+
+
+def hold(db: apsw.Connection, row: Outgoing, reason: str) -> Outgoing | None:
+    """Let later messages pass this one, and return the one that its chat should send next."""
+    db.execute("UPDATE _enso_outbox SET held = 1, error = ? WHERE id = ?", (reason, row.id))
+    return next_queued(db, row.place.chat)
+
+
+_HELD = "state <> 'delivered' AND state = 'queued' AND chat = ? AND held = 1"
+
+
+def has_held(db: apsw.Connection, chat: str) -> bool:
+    return bool(scalar(db, f"SELECT 1 FROM _enso_outbox WHERE {_HELD} LIMIT 1", (chat,)))
+
+
+def release_held(db: apsw.Connection, chat: str) -> Outgoing | None:
+    """Put a chat's held messages back in line, and return the first that it should send."""
+    db.execute(f"UPDATE _enso_outbox SET held = 0, error = NULL WHERE {_HELD}", (chat,))
+    return next_queued(db, chat)
 
 
 def waiting_chats(db: apsw.Connection) -> list[str]:
@@ -231,7 +260,7 @@ def progress(db: apsw.Connection, id: int) -> Outgoing:
     """A message, with the error of whichever one is holding up its chat."""
     row = get(db, id)
     head = next_queued(db, row.place.chat) if row.state == "queued" else None
-    if head:
+    if head and not row.held:
         return evolve(row, error=head.error)
     return row
 
@@ -273,7 +302,6 @@ def record_progress(
     )
     if row.buttons:
         after_commit(ButtonsChanged())
-        after_commit(QuestionChanged())
     return next_queued(db, row.place.chat)
 
 

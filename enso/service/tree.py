@@ -9,28 +9,18 @@ from enso.jobs import scheduler
 from enso.jobs.actor import JobActors
 from enso.operations import Env
 from enso.outbox import actor as outbox
-from enso.outbox import buttons, presses
+from enso.outbox import presses
 from enso.service.clock import run_clock
 from enso.service.control import Control
 from enso.tasks.board import Board
-from enso.transports.base import Press
 from enso.transports.catalog import PLATFORMS
 from enso.transports.hub import Transports
 from enso.upkeep import actor as upkeep
 
 
-class _ChatWithLastingButtons(Chat):
-    async def press(self, press: Press) -> str:
-        words = await super().press(press)
-        if words == buttons.INACTIVE:
-            return await self._env.db.write(buttons.record_press, press, self._env.config)
-        return words
-
-
 def build(env: Env) -> Supervisor:
     transports = env.provide(Transports(env))
-    chat = _ChatWithLastingButtons(env, transports)
-    env._parts[Chat] = chat
+    chat = env.provide(Chat(env, transports))
     children: list[Node] = [
         env.db.node(),
         # Before the outbox, so that a terminal is still attached when the last notices go out.

@@ -24,6 +24,21 @@ def heartbeat() -> None:
 
 
 @heartbeat.command()
+@click.argument("text", type=TEXT)
+@click.option("--at", metavar="INSTANT", help="Once, at an ISO 8601 time.")
+@click.option("--schedule", metavar="CRON", help="Again and again, by five cron fields.")
+@click.option("--timezone", metavar="ZONE", help="An IANA zone; by default the home's.")
+@click.option("--to", metavar="PLACE", help="Where to send it; by default this chat, or notify.")
+@json_option
+def remind(**request: Any) -> None:
+    """Send TEXT at a set time, with Done and Snooze buttons. It needs no model.
+
+    Example: enso heartbeat remind "Call the bank" --at 2027-03-09T09:00
+    """
+    _report(call("beats.remind", **request))
+
+
+@heartbeat.command()
 @file_option
 @json_option
 def create(text: str) -> None:
@@ -32,7 +47,7 @@ def create(text: str) -> None:
     The object needs title, instructions, completion and allowed_actions, with either at (an ISO
     time) or schedule (cron). A schedule needs gate_script, gate or llm_checks.
 
-    Example: enso heartbeat create --file reminder.json
+    Example: enso heartbeat create --file refund.json
     """
     definition = _object(text)
     if "on_event" in definition:  # The one name that `call` keeps for itself.
@@ -93,6 +108,9 @@ def show(ref: str) -> None:
             for run in beat["runs"]
         ),
     }
+    if beat["reminder"]:
+        del facts["agent"]
+        texts = {"Text": beat["instructions"]}
     lines = [_summary(beat), *(f"  {key}: {value}" for key, value in facts.items() if value)]
     lines += (f"\n{heading}:\n{as_data(text)}" for heading, text in texts.items() if text)
     report(beat, "\n".join(lines))
@@ -258,6 +276,8 @@ def _summary(beat: dict[str, Any]) -> str:
     upcoming = _next(beat)
     if upcoming:
         lines.append(f"Next: {upcoming}")
+        if beat["reminder"]:
+            lines.append(f"It goes to {beat['notify']}.")
     if beat["state"] == "paused":
         if beat["gate"]:
             trial = f"enso heartbeat check {beat['ref']}, then "

@@ -1,0 +1,39 @@
+"""The buttons that a task has while it waits for a person."""
+
+import apsw
+
+from enso.config.projects import Project
+from enso.core.errors import EnsoError
+from enso.outbox.model import Action
+from enso.tasks import store
+from enso.tasks.model import Task
+
+
+def actions_for(db: apsw.Connection, task: Task, project: Project) -> list[Action]:
+    seen = {"ref": task.ref, "seen": _last_change(db, task.ref)}
+    stage = project.stage(task.stage)
+    if task.block and task.block.until == "person":
+        return [Action("Retry", "service.actions.retry_task", seen)]
+    if stage is None or not stage.human:
+        return []
+    actions = [Action("Approve", "service.actions.approve_task", seen)]
+    if project.return_target(stage):
+        actions.append(Action("Return", "service.actions.return_task", seen))
+    return actions
+
+
+def check_unchanged(db: apsw.Connection, ref: str, seen: int) -> None:
+    """Raise if the task has been moved or edited since its buttons were offered."""
+    task = store.find(db, ref)
+    if _last_change(db, task.ref) != seen:
+        raise EnsoError(
+            f"{task.ref} has changed since that message, so nothing was done.",
+            hint=f"It is now in {task.stage}.",
+        )
+
+
+def _last_change(db: apsw.Connection, ref: str) -> int:
+    """The id of the newest event that changed where the task is, or what it asks for."""
+    moved = store.timeline(db, ref, limit=1, kind="moved")
+    edited = store.timeline(db, ref, limit=1, kind="edited")
+    return max((event.id for event in [*moved, *edited]), default=0)

@@ -1,0 +1,165 @@
+"""What the chat commands `today`, `jobs` and `tasks` answer.
+
+The last message of an answer is the whole list. Before it, each item that can be acted on gets a
+short message of its own with its buttons, so that it is plain what a button applies to.
+"""
+
+from collections.abc import Iterable
+
+import apsw
+from attrs import evolve
+
+from enso.config.model import Config
+from enso.core.errors import EnsoError
+from enso.core.text import as_code, one_line
+from enso.core.times import now
+from enso.core.wording import when
+from enso.home.paths import Home
+from enso.jobs.files import load_job, load_jobs
+from enso.jobs.model import BrokenJob, Job
+from enso.operations import Env
+from enso.outbox.model import Action, Offer
+from enso.runs.store import get_run
+from enso.tasks import offers
+from enso.tasks import store as task_store
+from enso.tasks.model import Task
+from enso.today.gather import job_need, task_item
+from enso.today.model import Item, Today
+from enso.today.operations import read_today
+from enso.today.text import Writer
+
+MAX_OFFERS = 6  # A chat takes about five messages at once, and then one a second.
+MAX_LISTED = 40
+DETAIL_SIZE = 600
+
+
+async def answer(env: Env, command: str, name: str, prefix: str) -> list[str | Offer]:
+    """`name` picks one job or task, and `prefix` is what starts a command in this chat."""
+    if command == "jobs":
+        return await env.db.read(_jobs, env.home, env.config, name, prefix)
+    if command == "tasks":
+        return await env.db.read(_tasks, env.config, name, prefix)
+    return await env.db.read(_today, env.config, await read_today(env))
+
+
+def _today(db: apsw.Connection, config: Config, today: Today) -> list[str | Offer]:
+    found = [_offer(item, _actions(db, config, item), config) for item in today.needs]
+    return [*_first_with_buttons(found), _writer(config).day(today)]
+
+
+def _actions(db: apsw.Connection, config: Config, item: Item) -> list[Action]:
+    """What can be done about something that needs the owner."""
+    match item.kind, item.state:
+        case "task", _:
+            return _task_actions(db, config, task_store.find(db, item.name))
+        case "job", "failed" if _can_be_repeated(db, item):
+            return [Action("Retry", "service.actions.retry_job", {"name": item.name})]
+        case "job", "missed":
+            return [_run(item.name)]
+        case "message", _:
+            return [Action("Retry", "outbox.retry", {"id": int(item.name)})]
+        case "beat" | "reminder", _:
+            return [Action("Resume", "beats.resume", {"ref": item.name})]
+    return []
+
+
+def _can_be_repeated(db: apsw.Connection, item: Item) -> bool:
+    """A run that something outside started had an input, which a run by hand would lack."""
+    run = get_run(db, item.run_id or 0)
+    return run is not None and run.trigger in ("schedule", "ready", "manual")
+
+
+def _jobs(
+    db: apsw.Connection, home: Home, config: Config, name: str, prefix: str
+) -> list[str | Offer]:
+    if name:
+        return [_job_offer(db, config, load_job(home, config, name.lower()))]
+    jobs = load_jobs(home, config)
+    if not jobs:
+        return ["There are no jobs. Ask for one, such as a summary each morning."]
+    lines = [_job_line(db, config, job) for job in jobs]
+    listing = _writer(config).section("Jobs", lines, "", MAX_LISTED)
+    own = (_job_offer(db, config, job) for job in jobs if not job.name.startswith("enso-"))
+    how = f"For the buttons of any job, send `{prefix}jobs NAME`."
+    return [*_first_with_buttons(own), f"{listing}\n\n{how}"]
+
+
+def _job_line(db: apsw.Connection, config: Config, job: Job | BrokenJob) -> str:
+    writer = _writer(config)
+    need = job_need(db, job)
+    if isinstance(job, BrokenJob):
+        assert need
+        return writer.item(need)
+    if not job.header.enabled:
+        timing = "paused"
+    elif job.schedule:
+        timing = f"next at {when(job.schedule.after(now()), config.zone)}"
+    else:
+        timing = "runs when there is work"
+    if need:
+        return f"{writer.item(need)} · {timing}"
+    return f"{writer.subject(Item('job', job.name, job.header.name))} · {timing}"
+
+
+def _job_offer(db: apsw.Connection, config: Config, job: Job | BrokenJob) -> Offer:
+    actions = []
+    if isinstance(job, Job):
+        is_on = job.header.enabled
+        label = "Pause" if is_on else "Resume"
+        switch = {"name": job.name, "enabled": not is_on}
+        actions = [_run(job.name), Action(label, "service.actions.set_enabled", switch)]
+    return Offer(_job_line(db, config, job), actions)
+
+
+def _run(name: str) -> Action:
+    return Action("Run", "service.actions.run_job", {"name": name})
+
+
+def _tasks(db: apsw.Connection, config: Config, name: str, prefix: str) -> list[str | Offer]:
+    if name and name.upper() not in config.projects:
+        try:
+            return [_task_offer(db, config, task_store.find(db, name))]
+        except EnsoError:
+            return [f"There is no task or project {as_code(one_line(name, 80))}."]
+    tasks = task_store.list_tasks(db, name.upper() or None)
+    if not tasks:
+        return ["There are no open tasks."]
+    tasks.sort(key=lambda task: not task.attention)
+    writer = _writer(config)
+    lines = [writer.item(evolve(_in_stage(task, config), detail="")) for task in tasks]
+    listing = writer.section("Tasks", lines, "", MAX_LISTED)
+    waiting = (_task_offer(db, config, task) for task in tasks[:MAX_LISTED])
+    how = f"For one task or one project, send `{prefix}tasks NAME`."
+    return [*_first_with_buttons(waiting), f"{listing}\n\n{how}"]
+
+
+def _in_stage(task: Task, config: Config) -> Item:
+    item = evolve(task_item(task, config), at=None)
+    if item.state == "blocked":
+        return item
+    if item.state == "your_turn":
+        return evolve(item, state=f"waits for you in {task.stage}")
+    return evolve(item, state=f"is in {task.stage}")
+
+
+def _task_offer(db: apsw.Connection, config: Config, task: Task) -> Offer:
+    return _offer(_in_stage(task, config), _task_actions(db, config, task), config)
+
+
+def _task_actions(db: apsw.Connection, config: Config, task: Task) -> list[Action]:
+    project = config.projects.get(task.project)
+    if project is None:
+        return []
+    return offers.actions_for(db, task, project)
+
+
+def _offer(item: Item, actions: list[Action], config: Config) -> Offer:
+    return Offer(_writer(config).item(item, DETAIL_SIZE), actions)
+
+
+def _first_with_buttons(found: Iterable[Offer]) -> list[Offer]:
+    return [offer for offer in found if offer.actions][:MAX_OFFERS]
+
+
+def _writer(config: Config) -> Writer:
+    return Writer(config.zone, is_markdown=True)

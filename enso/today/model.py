@@ -1,0 +1,50 @@
+"""What the day's overview is made of."""
+
+from datetime import datetime
+from typing import Literal
+
+from attrs import Factory, frozen
+
+from enso.usage.model import UsageTotal
+
+Kind = Literal["task", "job", "beat", "reminder", "message", "question", "chat"]
+
+
+@frozen
+class Item:
+    """One line. `name` identifies its subject, as a job's name or a task's reference does."""
+
+    kind: Kind
+    name: str
+    title: str
+    at: datetime | None = None
+    state: str = ""
+    detail: str = ""
+    run_id: int | None = None
+
+
+@frozen
+class Tally:
+    """How the runs of one job or beat have ended. A reminder that was sent counts as `ok`."""
+
+    kind: Kind
+    name: str
+    title: str
+    ok: int
+    failed: int
+    no_work: int
+    skipped: int
+
+
+@frozen
+class Today:
+    """`ran` and `spent` count from midnight in the home's zone."""
+
+    now: datetime
+    needs: list[Item]
+    running: list[Item]
+    ran: list[Tally]
+    coming: list[Item]
+    spent: UsageTotal
+    budget_usd: float | None
+    warnings: list[str] = Factory(list)

@@ -1,0 +1,37 @@
+"""The day's overview, for the command line."""
+
+import apsw
+from attrs import evolve, frozen
+
+from enso.config.model import Config
+from enso.home.paths import Home
+from enso.jobs.files import load_jobs
+from enso.operations import ROUTINE, Env, Nothing, operation
+from enso.today.gather import gather
+from enso.today.model import Today
+from enso.today.text import Writer
+
+NO_SERVICE = "No lasting Enso service is running, so nothing happens on time. Run: enso serve"
+
+
+@frozen
+class Shown:
+    today: Today
+    text: str
+
+
+@operation("today.show", effect=ROUTINE, watches=True)
+async def show(request: Nothing, env: Env) -> Shown:
+    today = await read_today(env)
+    return Shown(today, Writer(env.config.zone, is_markdown=False).day(today))
+
+
+async def read_today(env: Env) -> Today:
+    today = await env.db.read(_gather, env.home, env.config)
+    if env.mode != "serve":
+        return evolve(today, warnings=[NO_SERVICE])
+    return today
+
+
+def _gather(db: apsw.Connection, home: Home, config: Config) -> Today:
+    return gather(db, config, load_jobs(home, config))

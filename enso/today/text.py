@@ -1,0 +1,108 @@
+"""The overview in words: Markdown for a chat, and plain text for a terminal."""
+
+from collections.abc import Iterator
+from datetime import tzinfo
+
+from attrs import frozen
+
+from enso.core.text import as_code, count, one_line
+from enso.core.wording import as_text, when
+from enso.today.model import Item, Tally, Today
+from enso.usage.model import cost, dollars
+
+MAX_LINES = 15
+_STATES = {
+    "your_turn": "waits for you",
+    "blocked": "is blocked",
+    "flagged": "is flagged",
+    "broken": "cannot run",
+    "failed": "failed",
+    "missed": "missed its slot",
+    "parked": "was not delivered",
+    "paused": "is paused",
+    "running": "is running",
+}
+
+
+@frozen
+class Writer:
+    """Names, titles and errors are other people's words, so in Markdown they are escaped."""
+
+    zone: tzinfo
+    is_markdown: bool
+
+    def day(self, today: Today) -> str:
+        local = today.now.astimezone(self.zone)
+        needs = [self.item(item) for item in today.needs]
+        running = [self.item(item) for item in today.running]
+        ran = [self._tally(tally) for tally in today.ran]
+        coming = [f"{self._time(item)} {self.subject(item)}" for item in today.coming]
+        blocks = [
+            f"{local:%A} {local.day} {local:%B, %H:%M} ({self.zone})",
+            *today.warnings,
+            self.section("Needs you", needs, "Nothing needs you."),
+            self.section("Running", running, ""),
+            self.section("Ran today", ran, "Nothing has run today."),
+            self.section("Next", coming, "Nothing is scheduled."),
+            _spending(today),
+        ]
+        return "\n\n".join(filter(None, blocks))
+
+    def section(self, heading: str, lines: list[str], empty: str, most: int = MAX_LINES) -> str:
+        if not lines:
+            return empty
+        if self.is_markdown:
+            heading = f"**{heading}**"
+            if len(lines) > most:
+                lines = [*lines[:most], f"and {len(lines) - most:,} more"]
+        return "\n".join([heading, *(f"- {line}" for line in lines)])
+
+    def item(self, item: Item, detail_size: int = 120) -> str:
+        """One line, such as ``Job `backup` failed (09:00): No space left``."""
+        line = f"{self.subject(item)} {_STATES.get(item.state, item.state)}".strip()
+        if item.at:
+            line += f" ({self._time(item)})"
+        if item.detail:
+            line += f": {self._quote(item.detail, detail_size)}"
+        return line
+
+    def subject(self, item: Item | Tally) -> str:
+        """The name comes before the title, so that no title can pass for another's name."""
+        title = self._quote(item.title, 80)
+        if item.kind in ("message", "question"):
+            return title
+        name = one_line(item.name, 100)
+        if self.is_markdown:
+            name = as_code(name)
+        if item.title == item.name:
+            return f"{item.kind.title()} {name}"
+        return f"{item.kind.title()} {name} “{title}”"
+
+    def _tally(self, tally: Tally) -> str:
+        return f"{self.subject(tally)}: {', '.join(_outcomes(tally))}"
+
+    def _time(self, item: Item) -> str:
+        return when(item.at, self.zone) if item.at else ""
+
+    def _quote(self, words: str, size: int) -> str:
+        line = one_line(words, size)
+        return as_text(line) if self.is_markdown else line
+
+
+def _outcomes(tally: Tally) -> Iterator[str]:
+    numbers = {
+        "failed": tally.failed,
+        "sent" if tally.kind == "reminder" else "ok": tally.ok,
+        "with nothing to do": tally.no_work,
+        "skipped": tally.skipped,
+    }
+    return (f"{number:,} {outcome}" for outcome, number in numbers.items() if number)
+
+
+def _spending(today: Today) -> str:
+    line = "Spent today: nothing."
+    if today.spent.turns:
+        line = f"Spent today: {cost(today.spent)}, in {count(today.spent.turns, 'turn')}."
+    if today.budget_usd is not None:
+        line += f" The daily budget is {dollars(today.budget_usd)}."
+    return line
