@@ -109,10 +109,15 @@ class GeminiAcp(Acp):
         return params
 
     def read_call(self, fields: Message) -> ToolCall:
-        """It sends no arguments. A shell call's title is its command."""
+        """It sends no arguments but puts them in the title, which for a shell is the command."""
         call = super().read_call(fields)
+        match fields.get("_meta"):
+            case {"gemini-cli": {"mcp": {"server_name": server, "tool_name": tool}}}:
+                return evolve(call, tool=f"mcp_{server}_{tool}")
         if call.kind == "shell" and not call.command:
             return evolve(call, command=str(fields.get("title") or ""))
+        if call.kind == "other":  # Or a grant for the tool would hold for these arguments only.
+            return evolve(call, tool=call.tool.partition("(")[0])
         return call
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+import trio
 from attrs import evolve
 
 from enso.providers.base import Command, Launch, Provider, user_folder
@@ -36,6 +37,7 @@ _LIVE_FLAGS = {
 # One command and its arguments: nothing that a shell would expand, redirect or chain.
 _SIMPLE_COMMAND = re.compile(r"""(?:[\w @%+=:,./-]|'[^']*'|"[^"$`\\]*")*""")
 _TICKS_PER_DOLLAR = 1e10
+TOOLS_PATIENCE = 10.0  # Seconds that the first prompt waits for Enso's tools to be connected.
 
 
 class Grok(Provider):
@@ -116,6 +118,7 @@ class GrokAcp(Acp):
         mode = dict(given).get("--permission-mode", "default")
         if mode not in ("default", "acceptEdits", "bypassPermissions"):
             raise UnsupportedFlag(f"--permission-mode {mode}")
+        self._tools_ready = trio.Event()
         self._accepts_edits = mode == "acceptEdits"
         self._rules = [value for flag, value in given if flag.startswith("--allow")]
         argv = [launch.program, "--trust", "agent", "--no-leader"]
@@ -126,7 +129,18 @@ class GrokAcp(Acp):
         super().__init__(provider, launch, command)
 
     async def configure(self, opened: Message) -> None:
-        """The command line has set the model and the effort."""
+        """The command line has set the model and the effort.
+
+        Grok opens a session before its tool servers are up, and a call meanwhile finds no tool.
+        """
+        if self.launch.tools:
+            with trio.move_on_after(TOOLS_PATIENCE):
+                await self._tools_ready.wait()
+
+    def notified(self, method: str, params: Message) -> None:
+        if method == "_x.ai/mcp_initialized":
+            self._tools_ready.set()
+        super().notified(method, params)
 
     def prompt_params(self, text: str) -> Message:
         return super().prompt_params(text) | {"_meta": {"verbatim": True}}

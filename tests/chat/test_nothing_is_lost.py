@@ -153,6 +153,14 @@ async def test_the_answer_comes_with_the_result_though_the_provider_never_exits(
         assert not is_running(enso.calls()[0]["pid"])
 
 
+@pytest.mark.parametrize("approvals", [False, True])
+async def test_a_pass_that_only_notes_a_dead_background_command_is_not_the_answer(enso, approvals):
+    enso.configure(agent={"approvals": approvals})
+    empty = emit(type="result", result="", num_turns=0, origin={"kind": "task-notification"})
+    async with enso.running():
+        assert await enso.ask(f"{empty}\nRUN: echo answer") == "answer"
+
+
 async def test_chat_hides_known_secrets_and_nothing_that_only_looks_like_one(enso, bot):
     ticket = "https://desk.example.org/t?ticket=9020"
     queue = "arn:aws:sqs:eu-west-1:210987654321:invoices-staging-dead-letter-queue"

@@ -4,6 +4,8 @@ import json
 import os
 import shutil
 import socket
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
@@ -88,12 +90,16 @@ class Real(Enso):
 
 
 @pytest.fixture(params=list(MODELS))
-def real(request, tmp_path):
+def real(request):
     """An Enso with one real CLI on its PATH. Choose which with `parametrize(indirect=True)`."""
     interfaces = [name for _, name in socket.if_nameindex() if name.startswith(("e", "w", "veth"))]
     assert not interfaces, "run this under tests/real/loopback-only, as `make test-real` does"
     assert os.path.exists(CLIS / request.param), "`make test-real` installs the CLIs"
-    with Model() as model:
-        made = Real(tmp_path, request.param, model)
+    # Not under /tmp, since Codex's sandbox lets it write there, and a real home is elsewhere.
+    with (
+        Model() as model,
+        TemporaryDirectory(dir="/var/tmp", ignore_cleanup_errors=True) as scratch,
+    ):
+        made = Real(Path(scratch), request.param, model)
         yield made
         made.close()

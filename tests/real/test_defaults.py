@@ -1,6 +1,7 @@
 """A day's work on a new home's defaults, with each real CLI and no bypass flag."""
 
 import json
+import shlex
 
 import pytest
 
@@ -101,7 +102,7 @@ def test_the_dev_workflow_goes_from_plan_to_integrate(real):
     real.cli("project", "add", "EN", "--name", "Shop", "--repo", shop.repo)
     real.cli("workflow", "init", "EN", "--preset", "dev", "--test", "make test")
     advance = "RUN: enso task advance EN-001 --message Done"
-    test = needing_approval(real, f"cd {shop.worktree()} && make test")
+    test = needing_approval(real, f"cd {shlex.quote(str(shop.worktree()))} && make test")
     orders = {
         "plan": [read_file(real, shop.repo / "Makefile"), advance],
         "implement": [

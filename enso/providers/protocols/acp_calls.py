@@ -21,9 +21,7 @@ _KINDS: dict[object, CallKind] = {
 _PATH_KEYS = ("path", "file_path", "filePath", "filepath", "fileName", "parentDir")
 _FOLDER_KEYS = ("cwd", "workdir", "dir_path", "directory")
 # Each agent joins the server's name to the tool's in a way of its own.
-_ENSO_TOOL = re.compile(
-    r"(mcp_{1,2})?enso[-_/.]{1,2}[a-z]+_[a-z]+|[a-z]+_[a-z]+ \(enso MCP Server\)"
-)
+_ENSO_TOOL = re.compile(r"(mcp_{1,2})?enso[-_/.]{1,2}[a-z]+_[a-z]+")
 
 
 def read_call(fields: Message) -> ToolCall:

@@ -62,9 +62,14 @@ def read_events(line: Message) -> Iterator[Event]:
                 yield _block_event(block, is_subagent)
             if message.get("usage"):
                 yield SpentSoFar(str(message.get("id")), _usage(message["usage"]))
-        case {"type": "result"}:
+        case {"type": "result"} if not _ends_an_empty_pass(line):
             yield from _result_events(line)
             yield Finished()
+
+
+def _ends_an_empty_pass(result: Message) -> bool:
+    """On resuming, the CLI notes a background command that had died, before it reads the prompt."""
+    return result.get("origin") == {"kind": "task-notification"} and result.get("num_turns") == 0
 
 
 def _block_event(block: object, is_subagent: bool) -> Event:
@@ -157,7 +162,7 @@ class StreamJson(Protocol):
             case {"type": "system", "subtype": "init"}:
                 self._in_pass = True
                 self._plan_end()
-            case {"type": "result"}:
+            case {"type": "result"} if not _ends_an_empty_pass(message):
                 self._in_pass = False
                 if message.get("is_error"):
                     self._unread = []
