@@ -57,7 +57,7 @@ def find_chrome(setting: str | None) -> str:
 
 
 def can_sandbox() -> bool:
-    """Chrome refuses to start as root with its sandbox on."""
+    """Whether Chrome can run with its sandbox, which it refuses to do as root."""
     return os.geteuid() != 0
 
 
@@ -68,7 +68,7 @@ def has_screen(desktop: Mapping[str, str]) -> bool:
 async def start(
     profile: Profile, program: str, url: str, desktop: Mapping[str, str], *, headless: bool
 ) -> None:
-    """Return once Playwright could join it. It outlives this process."""
+    """Start Chrome, and return once Playwright could join it. It outlives this process."""
     screen = {name: value for name, value in desktop.items() if name in DESKTOP_VARIABLES}
     profile.clear_leftovers()
     profile.log.write_bytes(b"")
@@ -97,7 +97,7 @@ async def new_tab(endpoint: str, url: str) -> None:
 
 
 async def stop(chrome: psutil.Process) -> None:
-    """SIGINT is Chrome's orderly exit, the one in which it writes its newest cookies to disk."""
+    """End Chrome with SIGINT, the one signal on which it writes its newest cookies to disk."""
     with suppress(psutil.NoSuchProcess):
         family = [chrome, *chrome.children(recursive=True)]
         chrome.send_signal(signal.SIGINT)

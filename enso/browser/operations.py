@@ -31,7 +31,7 @@ class Open:
 
 @frozen
 class Status:
-    """`agent` means that Playwright started Chrome for itself, and nobody else can join."""
+    """A profile's state. `agent` is a Chrome that Playwright started, which nobody can join."""
 
     name: str
     state: Literal["closed", "open", "agent"]
@@ -103,7 +103,7 @@ async def close(request: Named, env: Env) -> Status:
 
 @operation("browser.mcp", effect=_mcp_changes, needs_db=False)
 async def mcp(request: Named, env: Env) -> Server:
-    """The caller runs the server itself, as it must have the caller's stdin and stdout."""
+    """Return the server's command. The caller runs it, since it needs the caller's stdio."""
     profile = Profile(env.home, request.profile)
     program = chrome.find_chrome(_setting(env, "CHROME"))
     profile.prepare()
@@ -128,7 +128,7 @@ def _setting(env: Env, name: str) -> str | None:
 
 
 def _address(url: str) -> str:
-    """A web address. Anything else on Chrome's command line could be a flag or a local file."""
+    """Accept only a web address, as Chrome could take anything else for a flag or a file."""
     check_size("The address", len(url.encode()), MAX_URL)
     if re.fullmatch(r"\w[\w.-]*(:\d+)?([/?#].*)?", url := url.strip()):
         url = f"https://{url}"

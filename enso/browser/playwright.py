@@ -18,7 +18,7 @@ _SCRIPT = "node_modules/@playwright/mcp/cli.js"
 
 
 async def server(env: Env, setting: str | None) -> list[str]:
-    """The command that starts it. `setting` names a copy to use instead of Enso's own."""
+    """Return the server's command. `setting` names a copy to use instead of Enso's own."""
     node = shutil.which("node")
     if not node:
         raise EnsoError("Playwright needs Node.js, which is not on PATH.", hint="Install Node.js.")
@@ -35,7 +35,7 @@ async def server(env: Env, setting: str | None) -> list[str]:
 
 
 def arguments(profile: Profile, chrome: str) -> list[str]:
-    """Join the open Chrome, or else start one unseen when a tool first needs it."""
+    """Return the flags that join the open Chrome, or else start a headless one when needed."""
     output = ["--output-dir", str(profile.output), "--file-paths", "absolute"]
     endpoint = profile.endpoint()
     if endpoint:
@@ -46,7 +46,7 @@ def arguments(profile: Profile, chrome: str) -> list[str]:
 
 
 async def _install(env: Env, folder: Path) -> None:
-    """Beside its place and then into it, so that an interrupted install is never used."""
+    """Install in a scratch folder and then rename it, so that half an install is never used."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
         draft = Path(scratch, VERSION)

@@ -45,14 +45,17 @@ class Profile:
         return f"--user-data-dir={self.path}"
 
     def prepare(self) -> None:
-        """A profile holds live sign-ins, so only its owner may enter."""
+        """Create the directory for its owner alone, since a profile holds live sign-ins."""
         self.home.require()
         for folder in (browser_root(self.home), self.path, self.output, self.log.parent):
             folder.mkdir(parents=True, exist_ok=True)
             folder.chmod(0o700)
 
     def chrome(self) -> psutil.Process | None:
-        """Chrome names its process in a link, which a crash leaves behind and a pid may outlive."""
+        """Find the Chrome that has this profile open.
+
+        Chrome names its process in a link. A crash leaves that behind, and the pid may be reused.
+        """
         with suppress(OSError, ValueError, psutil.Error):
             pid = int(os.readlink(self.path / "SingletonLock").rpartition("-")[2])
             if f"{self.flag} " in command_line(process := psutil.Process(pid)):
@@ -69,7 +72,7 @@ class Profile:
         return None
 
     def clear_leftovers(self) -> None:
-        """Chrome refuses a profile that seems open elsewhere, as a restored one does."""
+        """Remove stale locks, with which Chrome would take the profile to be open elsewhere."""
         for name in ("SingletonLock", "SingletonSocket", "SingletonCookie", "DevToolsActivePort"):
             (self.path / name).unlink(missing_ok=True)
 
@@ -84,7 +87,7 @@ def find_profiles(home: Home) -> list[Profile]:
 
 
 def command_line(process: psutil.Process) -> str:
-    """As one string, because Chrome rewrites its own that way. Empty once it has ended."""
+    """Return a process's command line as one string, which is how Chrome rewrites its own."""
     try:
         return "".join(f"{argument} " for argument in process.cmdline())
     except psutil.Error:

@@ -67,7 +67,7 @@ class ConfigSource:
         self.problem: EnsoError | None = None  # Why the file on disk is not the one in force.
 
     def current(self) -> Config:
-        """Raises only if the file has not been valid at any time this source has read it."""
+        """Return the settings in force. This raises only if the file has never been valid."""
         if self._valid is None and not self._home.config.exists():
             return UNCONFIGURED
         try:

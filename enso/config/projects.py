@@ -26,7 +26,7 @@ class Check:
 
 @frozen
 class Stage:
-    """Written as an object, or as just `name` or `name:human`."""
+    """A stage of a project, written as an object, or as just `name` or `name:human`."""
 
     name: str
     human: bool = False
@@ -81,7 +81,7 @@ class Project:
         return stage.return_to or (earlier[-1].name if earlier else None)
 
     def uses_worktree(self, stage: Stage) -> bool:
-        """With a repository every stage does unless it says otherwise, except a bare `plan`."""
+        """Whether a stage works in the task's worktree. By default all do but a bare `plan`."""
         if stage.worktree is not None:
             return stage.worktree
         return bool(self.repo) and stage != Stage("plan")

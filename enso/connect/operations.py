@@ -42,7 +42,7 @@ GREETING = (
 
 @frozen
 class Start:
-    """What is not given is taken from config.json."""
+    """A request to begin pairing. What it does not give is taken from config.json."""
 
     transport: str | None = None
     bot_token: str | None = field(default=None, repr=False)
@@ -117,7 +117,7 @@ async def finish(request: Finish, env: Env) -> Progress:
 
 
 def _platform(request: Start, env: Env) -> str:
-    """The one that is named, else the one the token is for, else one that is configured."""
+    """Choose the platform: the one named, else the token's, else one that is configured."""
     if request.transport:
         if request.transport.lower() not in PLATFORMS:
             raise EnsoError(f"The platforms are {', '.join(PLATFORMS)}.")
@@ -158,7 +158,7 @@ def _bind(document: dict[str, Any], pairing: Pairing, owner: Origin, workspace: 
 
 
 async def _receiver_gone(env: Env) -> None:
-    """Two receivers on one bot take each other's messages, so let ours leave first."""
+    """Wait for the pairing receiver to exit, as two on one bot take each other's messages."""
     with trio.move_on_after(15):
         async with waiting_for(store.receive_lock(env.home)):
             pass

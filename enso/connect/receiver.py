@@ -20,7 +20,7 @@ from enso.transports.hub import unpaired
 
 @define
 class PairingInbox:
-    """An inbox that wants nothing but the code."""
+    """An inbox that ignores every message but the pairing code."""
 
     home: Home
     pairing: Pairing
@@ -38,7 +38,7 @@ class PairingInbox:
             await self._say(origin.place, "Enso is being set up. Send that again afterwards.")
 
     async def preview(self, message: Incoming) -> None:
-        """No turn is running that it could stop."""
+        """Do nothing, since no turn is running that a `stop` could end."""
 
     async def press(self, press: Press) -> str:
         return "Enso is being set up."

@@ -37,7 +37,7 @@ def _source() -> tuple[str, str]:
 
 @lru_cache(maxsize=1)
 def _load(variable: str, path: str) -> ssl.SSLContext:
-    """Loading is slow, so it is done once. A failure is not kept, so a repaired file is seen."""
+    """Load the authorities, once. A failure is not cached, so a repaired file is noticed."""
     if variable == "SSL_CERT_DIR":
         return _load_directories(path)
     if variable == "SSL_CERT_FILE":

@@ -192,7 +192,7 @@ def _choice(value: object, kind: Any) -> object:
 
 
 def _shaped(shape: type, wanted: str, make: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """cattrs would take a string for a list of letters; insist on the JSON shape first."""
+    """Check a value's JSON shape first, since cattrs would take a string for a list of letters."""
 
     def factory(kind: Any) -> Callable[[Any, Any], Any]:
         hook = make(kind)

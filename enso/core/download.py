@@ -20,7 +20,7 @@ def is_loopback(url: str) -> bool:
 
 
 def shown(url: str) -> str:
-    """An address without any credentials in it. A path comes back as it is."""
+    """Return an address without its credentials. A path comes back as it is."""
     if "://" not in url:
         return url
     parts = urlsplit(url)

@@ -7,7 +7,7 @@ from enso.core.errors import MAX_INPUT, EnsoError, check_size
 
 
 def decode(data: bytes, what: str) -> str:
-    """UTF-8 text without its BOM, with Unix line ends."""
+    """Decode UTF-8 text, dropping a BOM and giving it Unix line ends."""
     try:
         return data.decode("utf-8-sig").replace("\r\n", "\n")
     except UnicodeDecodeError as error:

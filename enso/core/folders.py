@@ -16,7 +16,10 @@ def is_inside(path: Path | str, folders: Iterable[Path | str]) -> bool:
 
 
 def is_ordinary_file_in(path: Path | str, folders: Iterable[Path]) -> bool:
-    """Inside one of the folders and not hidden, as the hooks of Git and the agent CLIs are."""
+    """Whether the path is inside one of the folders and is not hidden.
+
+    Hidden files hold the hooks and settings of Git and of the agent CLIs.
+    """
     target = resolved(path)
     for folder in map(resolved, folders):
         if target.is_relative_to(folder):

@@ -28,7 +28,7 @@ def identity(pid: int) -> str:
 
 @cache
 def _boot() -> str:
-    """A service started at boot can get the same pid at the same second each time."""
+    """Identify this boot, since a service can get the same pid at the same second after each."""
     path = Path("/proc/sys/kernel/random/boot_id")
     if path.exists():
         return path.read_text()[:8]

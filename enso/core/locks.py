@@ -24,7 +24,10 @@ def locked(path: Path, *, wait: bool = False, shared: bool = False) -> Iterator[
 
 @asynccontextmanager
 async def waiting_for(path: Path) -> AsyncIterator[None]:
-    """Hold the lock once it is free. It polls: a thread blocked in flock cannot be cancelled."""
+    """Wait for the lock, and hold it during the block. Cancelling the wait leaves it free.
+
+    This polls, because a thread that is blocked in flock cannot be cancelled.
+    """
     while True:
         with locked(path) as ours:
             if ours:

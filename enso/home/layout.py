@@ -24,7 +24,7 @@ Say here what this workspace is for and how to work in it. Every turn and job he
 
 @frozen
 class Fault:
-    """Something out of place. `repair` is None when mending it would delete something."""
+    """Something out of place. `repair` is None if mending it would delete something."""
 
     path: Path
     problem: str
@@ -47,7 +47,7 @@ def prepare_home(home: Home, *, refresh: bool = False) -> list[str]:
 
 
 def write_launcher(home: Home) -> None:
-    """Put this `enso`, and nothing else of its environment, where children's PATH will look."""
+    """Write the `enso` that started programs find on their PATH, in a folder of its own."""
     path = home.bin / "enso"
     script = f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -I -m enso "$@"\n'
     if not path.exists() or path.read_text() != script:

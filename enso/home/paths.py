@@ -8,7 +8,7 @@ from enso.core.text import KEBAB
 
 
 class Home:
-    """A plain class, because every command builds one and attrs is slow to import."""
+    """The paths of a home. It is a plain class, since attrs is slow to import for each command."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -49,7 +49,7 @@ class Home:
         return sorted(p.name for p in found if p.is_dir() and KEBAB.fullmatch(p.name))
 
     def workspace(self, name: str) -> Path:
-        """The directory of a workspace that must exist."""
+        """Return a workspace's directory, or raise if there is no such workspace."""
         path = self.workspaces / check_workspace_name(name)
         if not path.is_dir():
             raise EnsoError(

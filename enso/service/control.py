@@ -30,6 +30,11 @@ _BAD_CONNECTION = (
 
 @define
 class Control(Actor[Never]):
+    """Listens on the socket, and answers each connection in a task of its own.
+
+    Stopping cancels the operations under way. What they have committed stays.
+    """
+
     env: Env
 
     async def start(self, ctx: Context[Never]) -> None:
@@ -44,7 +49,7 @@ class Control(Actor[Never]):
         ctx.spawn(trio.serve_listeners, self._serve, [trio.SocketListener(sock)])
 
     async def receive(self, message: Never, ctx: Context[Never]) -> None:
-        """It has no messages, only connections."""
+        """Do nothing. This actor gets connections, not messages."""
 
     async def stop(self, ctx: Context[Never]) -> None:
         self.env.home.socket.unlink(missing_ok=True)

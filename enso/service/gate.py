@@ -23,10 +23,10 @@ COMEBACK_SECONDS = 30.0
 
 @contextmanager
 def admitted(home: Home, *, watches: bool) -> Iterator[bool]:
-    """Count a command among the work an update must wait for. Yields False if it may not start.
+    """Count a command among the work that an update waits for. Yields False if it may not start.
 
-    Until the seal, what only looks is let in, and so is whatever accepted work calls: holding
-    that back would keep the work from ending.
+    Until the gate is sealed, commands that only read are let in. So are those that accepted work
+    calls, since holding them back would keep that work from ending.
     """
     gate = Admission(home)
     with locked(gate.commands_lock, wait=True, shared=True):
@@ -69,9 +69,9 @@ def hold_message(home: Home) -> None:
 
 
 def stand_by(home: Home) -> None:
-    """Hold the service's place during an update, and see that an abandoned one is ended.
+    """Wait out an update in place of the service, and recover one whose helper has died.
 
-    Keeping the process means that an update needs nothing of whoever supervises it.
+    Because this process stays, an update needs nothing from the service manager.
     """
     runtime = Runtime(home)
     gate = Admission(home)

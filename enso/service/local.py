@@ -27,7 +27,7 @@ _UNGATED = ("upkeep.updates.", "upkeep.units.", "upkeep.doctor.")
 
 
 def run_locally(home: Home, request: dict[str, Any], on_event: OnEvent | None) -> Any:
-    """The same handler and the same JSON as through the socket, on a short-lived writer."""
+    """Carry out a request as the socket would, with a short-lived writer of this process's own."""
     found = find(request["operation"])
     if found.needs_db:
         home.require()
@@ -67,7 +67,7 @@ def _carry_out(home: Home, request: dict[str, Any], on_event: OnEvent | None) ->
 
 
 async def _until_signalled(request: dict[str, Any], env: Env) -> str:
-    """A signal cancels the operation, so that it ends its processes and closes its rows."""
+    """Run an operation. A signal cancels it, so that it ends its processes and closes its rows."""
     if threading.current_thread() is not threading.main_thread():
         return await answer(request, env, os.getpid())
     line = to_json({"error": "Interrupted.", "hint": ""})

@@ -1,4 +1,4 @@
-"""What the service says of itself."""
+"""The service's report on itself, for `enso status`."""
 
 import os
 from datetime import datetime
@@ -56,7 +56,7 @@ async def status(request: Nothing, env: Env) -> Status:
 
 
 def _with_receivers(tree: Snapshot, health: dict[str, Health]) -> Snapshot:
-    """A receiver's task also runs while it waits for a token or a network, so say which it is."""
+    """Mark the receivers that are idle, since their tasks run even with no token or network."""
 
     def described(node: Snapshot) -> Snapshot:
         if node.name not in PLATFORMS or node.state != "running":

@@ -99,7 +99,7 @@ async def _until_stopped(env: Env) -> bool:
 
 
 async def _finish_operations(env: Env) -> None:
-    """A command may have come in between the updater's last look and the seal."""
+    """Wait for any command that came in between the updater's last look and the seal."""
     env.home.socket.unlink(missing_ok=True)
     with trio.move_on_after(LOCK_PATIENCE):
         await trio.sleep(0.1)
@@ -149,13 +149,13 @@ def service_in_thread(home: Home, mode: Mode) -> Iterator[None]:
 
 
 def _restart_unless_sealed(env: Env, restart: trio.CancelScope, _: RestartRequested) -> None:
-    """An update restarts only the lasting service. One inside `enso chat` has old code."""
+    """Restart, unless an update asks for it: a service inside `enso chat` has the old code."""
     if not env.admission.is_sealed:
         restart.cancel()
 
 
 async def _wait_for_other_terminals(env: Env) -> None:
-    """Another `enso chat TEXT` may have attached to this service, and needs it for its reply."""
+    """Keep the service up while another `enso chat TEXT` is waiting on it for a reply."""
     chat = env.part(Chat)
     while chat and chat.awaited:  # noqa: ASYNC110
         await trio.sleep(0.05)

@@ -10,7 +10,7 @@ from enso.skills.scopes import find_skills
 
 
 def audit_skills(home: Home, only: str | None = None) -> list[Finding]:
-    """Collisions, reserved names and broken skills, in one workspace or in all."""
+    """Find collisions, reserved names and broken skills, in one workspace or in all."""
     skills = find_skills(home, only)
     by_name: dict[str, list[Skill]] = {}
     for skill in skills:
@@ -34,7 +34,7 @@ def _judge(skill: Skill) -> Iterator[Finding]:
 
 
 def _collisions(name: str, group: list[Skill]) -> Iterator[Finding]:
-    """Two collide if one agent sees both. The group is ordered nearest scope first."""
+    """Report skills of one name that one agent would see together. The nearest comes first."""
     for near, far in combinations(group, 2):
         if near.scope == "user" or far.workspace not in (None, near.workspace):
             continue

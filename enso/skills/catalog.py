@@ -32,7 +32,7 @@ class Pinned:
 
 
 async def pin(stand_in: str | None = None) -> Pinned:
-    """The catalog at its newest commit. A stand-in answers for both of GitHub's hosts."""
+    """Fetch the catalog at its newest commit. A stand-in URL replaces both of GitHub's hosts."""
     if stand_in and not is_loopback(stand_in):
         raise EnsoError("ENSO_SKILLS_URL may name only this machine: there is one catalog.")
     api = (stand_in or "https://api.github.com").rstrip("/")
@@ -61,7 +61,7 @@ async def install(home: Home, pinned: Pinned, name: str) -> list[Receipt]:
 
 
 def _parse(data: bytes) -> Catalog:
-    """Keys that this release does not know are passed over, so that the catalog can gain some."""
+    """Read the catalog. Unknown keys are passed over, so that a later catalog can add some."""
 
     def known(value: object, cls: type) -> object:
         if not isinstance(value, dict):

@@ -20,7 +20,7 @@ Origin = Literal["bundled", "catalog", "local"]
 
 @frozen
 class Skill:
-    """Named by its directory. One with `problems` may be ignored by a provider."""
+    """A skill, named by its directory. A provider may ignore one that has `problems`."""
 
     name: str
     description: str
@@ -34,7 +34,7 @@ class Skill:
 
     @property
     def names(self) -> set[str]:
-        """Some providers go by the directory, and others by the header."""
+        """The directory's name and the header's, since providers differ on which they use."""
         return {self.name.lower(), (self.declared_name or self.name).lower()}
 
 

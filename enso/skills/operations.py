@@ -59,7 +59,7 @@ async def list_skills(request: ListSkills, env: Env) -> list[Skill]:
 
 @operation("skills.show", effect=ROUTINE, needs_db=False)
 async def show(request: Show, env: Env) -> dict[str, Any]:
-    """Of several with the name, the one that the caller's workspace sees first."""
+    """Return a skill. If several have the name, it is the one nearest the caller's workspace."""
     skills = await trio.to_thread.run_sync(find_skills, env.home, request.workspace)
     here = (None, request.workspace or env.caller.workspace)
     for skill in sorted(skills, key=lambda skill: skill.workspace not in here):

@@ -17,7 +17,7 @@ MAX_DESCRIPTION = 1024  # The Agent Skills format's limit.
 
 
 def find_skills(home: Home, workspace: str | None = None, *, user: bool = True) -> list[Skill]:
-    """The nearest scope comes first. Without a `workspace`, those of every one are listed."""
+    """List skills, nearest scope first. Without a `workspace`, every workspace's are listed."""
     names = [workspace] if workspace else home.workspace_names()
     found = [
         read_skill(home, path, "workspace", name)
@@ -32,7 +32,7 @@ def home_skills(home: Home) -> list[Skill]:
 
 
 def user_skills(home: Home) -> list[Skill]:
-    """Only ever read. People link one folder into several CLIs, so each skill is listed once."""
+    """List the skills in the CLIs' own folders. One that is linked into several is listed once."""
     seen = {os.path.realpath(path) for path in _directories(home.skills)}
     found = []
     for folder in _user_folders():
@@ -44,7 +44,7 @@ def user_skills(home: Home) -> list[Skill]:
 
 
 def read_skill(home: Home, path: Path, scope: Scope, workspace: str | None = None) -> Skill:
-    """A skill that cannot be read is still returned, with its problems."""
+    """Read a skill. One that cannot be read is still returned, with its problems."""
     try:
         document = frontmatter.parse(_text(path), str(path / INSTRUCTIONS))
         fields = {key: value for key, value in document.fields.items() if isinstance(value, str)}

@@ -137,7 +137,7 @@ class Guard:
 
 
 def _objection(verb: str, action: int, first: str, second: str, schema: str | None) -> str | None:
-    """Why an action is refused. What `first` and `second` name depends on the action."""
+    """Say why an action is refused, if it is. What `first` and `second` name depends on it."""
     if action in _REFUSED:
         return _REFUSED[action]
     if is_reserved(first) or (action not in _ON_ROWS and is_reserved(second)):
@@ -196,7 +196,7 @@ def _collect(db: apsw.Connection, statement: str, params: Params, limit: int, dr
 
 
 def _plain(value: object) -> object:
-    """A value that JSON can hold."""
+    """Convert a value from SQLite to one that JSON can hold."""
     if isinstance(value, bytes):
         return f"x'{value.hex()}'"
     if isinstance(value, float) and not math.isfinite(value):

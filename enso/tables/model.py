@@ -10,7 +10,7 @@ Params = list[Any] | dict[str, Any] | None
 
 @frozen
 class Table:
-    """`missing` is a registered table that was dropped behind Enso's back."""
+    """A table or view. It is `missing` if it is registered but another program has dropped it."""
 
     name: str
     kind: Literal["table", "view", "missing"]
@@ -46,7 +46,7 @@ class Rows:
 
 @frozen
 class Executed:
-    """`columns` and `rows` come from the last statement, as with RETURNING."""
+    """The result of a script. `columns` and `rows` are its last statement's, as with RETURNING."""
 
     statements: int
     changes: int

@@ -82,7 +82,7 @@ async def unregister(request: Named, env: Env) -> Named:
 
 @operation("tables.query", effect=ROUTINE)
 async def query(request: Query, env: Env) -> Rows:
-    """On a connection of its own, so that slow queries cannot use up the service's readers."""
+    """Run a query on a connection of its own, so that it cannot use up the service's readers."""
     _check(request, LONGEST_QUERY)
     if not 0 < request.limit <= MAX_ROWS:
         raise EnsoError(f"The limit must be between 1 and {MAX_ROWS:,} rows.")
@@ -103,7 +103,7 @@ async def execute(request: Exec, env: Env) -> Executed:
 
 @contextmanager
 def _deferred_constraints() -> Iterator[None]:
-    """These fail at the commit, after the guard has finished."""
+    """Report a deferred constraint, which fails only at the commit, as an ordinary error."""
     try:
         yield
     except apsw.ConstraintError as error:

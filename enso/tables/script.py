@@ -11,7 +11,7 @@ _VERB = re.compile(rf"(?:[\s;\ufeff]|{_COMMENT})*+(\w+|.?)", re.S)
 
 
 def statements(sql: str) -> Iterator[str]:
-    """A trigger's body has semicolons of its own, and runs on until one is followed by END."""
+    """Split a script. A trigger has semicolons of its own, and ends at the one after its END."""
     start = last = 0
     for end in (token.end() for token in _QUOTED_OR_END.finditer(sql) if token[1]):
         piece = sql[last:end]
@@ -26,6 +26,6 @@ def statements(sql: str) -> Iterator[str]:
 
 
 def verb(statement: str) -> str:
-    """The first word, in capitals. Empty if there are only comments."""
+    """Return a statement's first word in capitals, or nothing if it has only comments."""
     found = _VERB.match(statement)
     return found[1].upper() if found else ""

@@ -68,7 +68,7 @@ def describe(db: apsw.Connection, name: str) -> Schema:
 
 
 def register(db: apsw.Connection, name: str, title: str, description: str, sql: str) -> Table:
-    """`sql`, if any, creates the table first. An empty title leaves the one it has."""
+    """Add a table to the catalog, after creating it with `sql`. An empty title keeps the old."""
     if sql:
         execute(db, sql)
     table = find(db, name)
@@ -90,7 +90,7 @@ def query(
     limit: int = ROWS,
     seconds: float = DEADLINE,
 ) -> Rows:
-    """`db` must be a read-only connection."""
+    """Run one guarded statement. `db` must be a read-only connection."""
     found = list(islice(statements(sql), 2))
     if len(found) != 1:
         raise EnsoError("A query is exactly one statement.")
@@ -133,7 +133,7 @@ def _names(db: apsw.Connection) -> set[str]:
 
 
 def _follow(db: apsw.Connection, before: set[str], renames: dict[str, str]) -> None:
-    """A table rebuilt under its old name keeps its entry."""
+    """Update the catalog after a script. A table rebuilt under its old name keeps its entry."""
     now = _names(db)
     for name in before - now:
         new = name

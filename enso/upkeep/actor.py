@@ -1,4 +1,4 @@
-"""Says in chat what would otherwise be only in a log."""
+"""Tells the owner in chat about a broken config.json and about how an update ended."""
 
 import logging
 
@@ -26,6 +26,8 @@ class UpdateEnded:
 
 @define
 class Notifier(Actor[UpdateEnded]):
+    """Looks at config.json and the latest update when woken, and tells each piece of news once."""
+
     env: Env
 
     async def receive(self, message: UpdateEnded, ctx: Context[UpdateEnded]) -> None:

@@ -83,7 +83,7 @@ def _add(tar: tarfile.TarFile, name: str, path: Path, scratch: Path) -> str:
 
 
 def verify(path: Path) -> Contents:
-    """Read the whole archive, writing nothing, and raise unless it is all that it says it is."""
+    """Read the whole archive without writing, and raise unless every member matches its hash."""
     hashes = {}
     folders = {"."}
     listing = None

@@ -110,7 +110,7 @@ def _back_up(home: Home, file: Path) -> Archived:
 
 
 def _copy_sound_database(home: Home, copy: Path) -> int:
-    """A backup of a damaged database might replace the last good one, so none is made."""
+    """Copy the database, unless it is damaged: that backup might replace the last good one."""
     copy_database(home.db, copy)
     try:
         with closing(apsw.Connection(str(copy))) as db:
@@ -125,7 +125,7 @@ def _copy_sound_database(home: Home, copy: Path) -> int:
 
 
 def _walk(root: Path, folder: Path, own: set[Path], notes: list[str]) -> Iterator[tuple[str, Path]]:
-    """Files, directories and links; never a socket or a pipe, nor what a link leads to."""
+    """List files, directories and links. Sockets, pipes and what a link leads to are left out."""
     with suppress(FileNotFoundError):
         for path in sorted(folder.iterdir()):
             if _LEFT_OUT.fullmatch(name := str(path.relative_to(root))) or path in own:

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 
 def is_inside(env: Env) -> bool:
-    """Whether stopping the service would end this process, or the work that is asking."""
+    """Whether stopping the service would end this process, or the work that started it."""
     return env.mode != "command" or lineage.VARIABLE in os.environ
 
 
@@ -39,7 +39,10 @@ async def send_recovery(home: Home) -> None:
 
 
 async def _can_leave_cgroup() -> bool:
-    """systemd kills everything in a unit's cgroup when it stops, whatever its session."""
+    """Whether the helper can be started outside the unit's cgroup.
+
+    When a unit stops, systemd kills everything in its cgroup, whatever its session.
+    """
     if "INVOCATION_ID" not in os.environ or not shutil.which(_OWN_SCOPE[0]):
         return False
     probe = await processes.run([*_OWN_SCOPE, "true"], cwd=Path("/"), env=os.environ, timeout=10)
@@ -47,7 +50,7 @@ async def _can_leave_cgroup() -> bool:
 
 
 def last_words(done: processes.Finished) -> str:
-    """Why a program failed, as far as it said, to end a sentence with."""
+    """Return the end of a failed program's output, as a clause that can finish a sentence."""
     if done.timed_out:
         return "it took too long."
     said = (done.stderr or done.stdout).strip().splitlines()

@@ -54,7 +54,7 @@ async def run(request: Examine, env: Env) -> Report:
 
 
 async def examine(env: Env, *, quick: bool = False) -> list[Finding]:
-    """Works with the service down, config.json broken or the database unusable."""
+    """Check the home. This works with the service down, or with a broken config or database."""
     if not env.home.exists:
         return [Finding("error", "home", f"There is no home at {env.home.root}", "Run: enso init")]
     transports = env.part(Transports)
@@ -63,6 +63,8 @@ async def examine(env: Env, *, quick: bool = False) -> list[Finding]:
 
 
 class Examination:
+    """One run of the doctor, with a method for each area that it checks."""
+
     def __init__(self, env: Env, health: dict[str, Health], quick: bool) -> None:
         self.home = env.home
         self.runtime = Runtime(env.home)
@@ -212,7 +214,9 @@ class Examination:
                 yield Finding("warning", "transports", problem, "Run: enso connect start")
 
     def records(self, config: Config | None) -> list[Finding]:
-        """What the rows say. Files are still checked if the rows cannot be read."""
+        """Check messages, jobs, beats and tasks. If the rows cannot be read, files are still
+        checked.
+        """
         with closing(self._reader()) as db:
             found = _area("messages", lambda: _parked(db))
             if config:
@@ -233,7 +237,7 @@ class Examination:
 
 
 def _area(area: str, check: Callable[[], Iterable[Finding]]) -> list[Finding]:
-    """One check's findings. Its failure is one of them, and stops no other check."""
+    """Run one check. If the check itself fails, that is a finding, and the others still run."""
     found: list[Finding] = []
     try:
         found.extend(check())

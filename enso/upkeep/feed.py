@@ -19,7 +19,7 @@ FETCH_SECONDS = 300
 
 
 def locate(feed: str) -> str:
-    """The manifest's absolute path or address, however the feed was written."""
+    """Return the manifest's absolute path or address, however the feed was written."""
     parts = urlsplit(feed := feed.strip())
     if parts.scheme == "https":
         if parts.path.endswith(".json"):

@@ -15,7 +15,7 @@ IDLE_PATIENCE = 600
 
 
 async def when_idle(runtime: Runtime, verb: str) -> None:
-    """Stop, restart or remove the unit, after the turn that asked for it has had its say."""
+    """Stop, restart or remove the unit, once the turn that asked for it has sent its reply."""
     with trio.move_on_after(IDLE_PATIENCE):
         await trio.sleep(1.5)  # daemon.json is up to a second behind.
         while (daemon := runtime.daemon()) and daemon.accepted:  # noqa: ASYNC110

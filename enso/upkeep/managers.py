@@ -19,6 +19,8 @@ from enso.upkeep.unitfiles import STOP_SECONDS, Unit
 
 
 class Manager(ABC):
+    """What Enso needs from a service manager. Each operating system has a subclass."""
+
     title: str
     path: Path
 
@@ -53,7 +55,7 @@ class Manager(ABC):
 
     @abstractmethod
     async def enable(self) -> None:
-        """Take note of the written file, and start the unit at each login."""
+        """Have the manager read the unit's file, and start the unit at each login."""
 
     @abstractmethod
     async def remove(self) -> None: ...
@@ -63,7 +65,7 @@ class Manager(ABC):
 
     @abstractmethod
     async def stop(self) -> None:
-        """Return once the process has ended."""
+        """Stop the unit, and return once its process has ended."""
 
     @abstractmethod
     async def pid(self) -> int | None: ...
@@ -127,7 +129,7 @@ class Systemd(Manager):
 
 
 class Launchd(Manager):
-    """An agent that is kept alive can be stopped only by unloading it, so running means loaded."""
+    """macOS's manager. It restarts a loaded agent, so stopping one means unloading it."""
 
     title = "launchd"
 

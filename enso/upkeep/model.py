@@ -67,7 +67,7 @@ class Manifest:
 
 @frozen
 class Install:
-    """runtime/install.json"""
+    """The managed install, as runtime/install.json records it."""
 
     version: str
     release: str
@@ -78,7 +78,7 @@ class Install:
 
 @frozen
 class Update:
-    """runtime/update.json: the latest update, whose `steps` are those it has completed."""
+    """The latest update, as runtime/update.json records it. `steps` are those it has completed."""
 
     id: str
     before: Install
@@ -108,7 +108,7 @@ class Update:
 
 @frozen
 class Daemon:
-    """runtime/daemon.json"""
+    """The running service's state, as it writes it to runtime/daemon.json."""
 
     pid: int
     owner: str

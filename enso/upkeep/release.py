@@ -34,13 +34,13 @@ def build(source: Path, out: Path) -> Manifest:
 
 
 def publish_manifest(out: Path, manifest: Manifest) -> Manifest:
-    """Written last, so that a feed never names a file it does not have."""
+    """Write the manifest. This comes last, so that a feed never names a file that it lacks."""
     write_atomic(out / MANIFEST, json.dumps(json.loads(to_json(manifest)), indent=2) + "\n")
     return manifest
 
 
 def _pin(source: Path, extra: str, python: str) -> bytes:
-    """Versions and hashes for every platform, and no word of where they were found."""
+    """List the dependencies with versions and hashes for every platform, with no index's URL."""
     return _uv(
         source,
         *("pip", "compile", "pyproject.toml", "--universal", "--generate-hashes"),

@@ -76,7 +76,7 @@ class Runtime:
         return self.releases / release / "bin" / "python"
 
     def command(self) -> list[str]:
-        """How to start whichever Enso is selected at the time of starting."""
+        """Return the command line that starts whichever release is selected when it is run."""
         install = self.installed()
         if install and install.launcher.exists():
             return [str(install.launcher)]
@@ -103,14 +103,14 @@ class Runtime:
         return None
 
     def abandoned(self) -> Update | None:
-        """The update whose helper died before it had finished."""
+        """Return the latest update if its helper died before finishing it."""
         update = self.unfinished()
         if update and not lineage.is_alive(update.helper) and update == self.unfinished():
             return update  # Read twice: the helper may have finished and left in between.
         return None
 
     def daemon(self) -> Daemon | None:
-        """What the running service says of itself."""
+        """Return the state that the running service has written, if one is running."""
         try:
             daemon = _read(self.home.daemon, Daemon)
         except EnsoError:

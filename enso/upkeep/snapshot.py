@@ -15,7 +15,7 @@ from enso.upkeep.runtime import sync_directory
 
 
 def copy_database(source: Path, target: Path) -> None:
-    """A consistent copy in one file, whoever is writing and whatever the schema."""
+    """Make a consistent copy in one file, whoever is writing and whatever the schema is."""
     target.unlink(missing_ok=True)
     target.touch(0o600)
     try:
@@ -76,7 +76,7 @@ def _copy(source: Path, target: Path) -> None:
 
 
 def _set_aside(path: Path, target: Path) -> None:
-    """Move a file away. On a second attempt the first one moved is the one worth keeping."""
+    """Move a file away, unless an earlier attempt has already kept a copy there."""
     target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     if os.path.lexists(path) and not os.path.lexists(target):
         shutil.move(path, target)

@@ -55,7 +55,7 @@ def find_uv() -> str | None:
 
 
 async def _own_uv(runtime: Runtime) -> Path:
-    """A uv in runtime/tools, so that updates depend on nothing outside the home."""
+    """Return a uv kept in runtime/tools, so that updates depend on nothing outside the home."""
     tools = runtime.root / "tools"
     if (uv := tools / "bin" / "uv").exists():
         return uv

@@ -22,12 +22,12 @@ def schema_version(db: apsw.Connection) -> int:
 
 
 def damage(db: apsw.Connection) -> list[str]:
-    """What SQLite finds wrong with the file. It reads every page."""
+    """List what SQLite finds wrong with the file. This reads every page."""
     return [str(line) for (line,) in db.execute("PRAGMA integrity_check(5)") if line != "ok"]
 
 
 def blank() -> apsw.Connection:
-    """An empty database in memory, to read when the real one cannot be."""
+    """Return an empty database in memory, to read in place of one that cannot be read."""
     db = apsw.Connection(":memory:")
     db.convert_binding = bind
     for path in migrations().values():

@@ -123,7 +123,7 @@ async def status(request: UnitName, env: Env) -> UnitStatus:
 
 
 def own_unit(manager: Manager, home: Home, *, strict: bool = False) -> Unit | None:
-    """The installed unit, if it serves this home. With `strict`, another home's is an error."""
+    """Return the installed unit if it serves this home. With `strict`, another's is an error."""
     unit = manager.read()
     served = unit and unit.environment.get("ENSO_HOME")
     if unit is None or served == str(home.root):
@@ -150,7 +150,7 @@ async def _control(verb: str, request: UnitName, env: Env) -> UnitStatus:
 
 
 def require_config(env: Env) -> None:
-    """A running service outlasts a broken config.json, but a new one would restart for ever."""
+    """Raise if config.json is invalid, since a service started on it would restart for ever."""
     config_text(env.home)
     env.source.current()
     if env.source.problem:
@@ -208,7 +208,7 @@ async def _describe(manager: Manager, home: Home, notes: list[str]) -> UnitStatu
 
 
 def _search_path(home: Home) -> str:
-    """The shell's PATH, since a manager's own has neither the agent CLIs nor what they run."""
+    """Return the shell's PATH for the unit, since a manager's own lacks the agent CLIs."""
     folders = os.environ.get("PATH", "").split(os.pathsep)
     # Version managers such as fnm put a link on the PATH that goes away with the shell.
     node = shutil.which("node")

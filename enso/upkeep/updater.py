@@ -35,7 +35,7 @@ CHAT_IS_OPEN = "An `enso chat` is open with no service behind it. Close it first
 
 
 class Busy(EnsoError):
-    """Accepted work did not end in time."""
+    """The work that the service had accepted did not end in time."""
 
 
 class Updater:
@@ -79,7 +79,7 @@ class Updater:
         self.update = self.runtime.record(evolve(self.update, steps=[*self.update.steps, step]))
 
     async def end(self, reason: str, harmless: State = "refused") -> None:
-        """Settle code and data on one release, and only then admit work."""
+        """Finish or roll back, so that code and data are of one release, then admit work."""
         if self.update.state == "running":
             state = harmless
             if "verified" in self.update.steps:
@@ -119,7 +119,7 @@ class Updater:
 
     @asynccontextmanager
     async def _service_stopped(self) -> AsyncIterator[None]:
-        """A service that sees the seal stops its tree and lets go of its lock."""
+        """Wait for the service to see the seal, stop its tree and let go of its lock."""
         async with AsyncExitStack() as held:
             with trio.move_on_after(STOP_SECONDS) as wait:
                 await held.enter_async_context(waiting_for(self.home.service_lock))
@@ -128,7 +128,7 @@ class Updater:
             yield
 
     async def _try_out(self) -> None:
-        """Have the new release migrate the database and start its whole tree, out of reach."""
+        """Have the new release migrate the database and start its tree, with no way to reach it."""
         python = self.runtime.python(self.update.after.release)
         argv = [str(python), "-I", "-m", "enso", "serve", "--trial"]
         env = os.environ | {"ENSO_HOME": str(self.home.root)}

@@ -118,7 +118,7 @@ async def check(request: Check, env: Env) -> Available:
 
 @operation("upkeep.updates.announce", effect=_feed_changes)
 async def announce(request: Check, env: Env) -> Available:
-    """`check`, and tell the user of each release once."""
+    """Check for a release, and tell the user of each one once."""
     found = await check(request, env)
     if found.available and found.latest:
         text = (
@@ -133,7 +133,10 @@ async def announce(request: Check, env: Env) -> Available:
     "upkeep.updates.apply", effect=needs_consent("Update Enso"), needs_db=False, watches=True
 )
 async def apply(request: Apply, env: Env) -> UpdateStatus:
-    """Hand the update to a helper. Only a caller that it will not wait for sees it through."""
+    """Hand the update to a helper process, and follow it to its end.
+
+    A caller inside the service returns at once instead, as the update waits for it to finish.
+    """
     runtime = Runtime(env.home)
     before = runtime.managed()
     _refuse_overlap(runtime, True)
@@ -231,7 +234,7 @@ def _refuse_overlap(runtime: Runtime, lock_is_ours: bool) -> None:
 
 
 def _check_adoption(runtime: Runtime, wanted: Install) -> None:
-    """Installing takes no snapshot, so it neither updates a managed home nor takes one back."""
+    """Refuse to install over a managed home or a newer one, since installing takes no snapshot."""
     install = runtime.installed()
     present = install.version if install else version()
     if install and precedence(wanted.version) != precedence(present):
@@ -246,7 +249,7 @@ def _check_adoption(runtime: Runtime, wanted: Install) -> None:
 
 
 def _stale_units(runtime: Runtime) -> list[str]:
-    """A unit follows updates only if it starts Enso through the launcher."""
+    """Find the units that would miss updates, because they do not start Enso by its launcher."""
     notes = []
     for name, group in ((SERVICE, "service"), (VIEWER, "web")):
         unit = own_unit(manager_for(name), runtime.home)

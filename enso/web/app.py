@@ -86,7 +86,7 @@ async def application(home: Home) -> AsyncIterator[ASGIApp]:
 
 
 def _warm(site: Site, config: Config) -> None:
-    """Do now what the first visitor would otherwise wait for."""
+    """Load now what the first visitor would otherwise have to wait for."""
     for name in templates.list_templates():
         templates.get_template(name)
     for job in load_jobs(site.home, config):

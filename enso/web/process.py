@@ -59,7 +59,7 @@ def check_ready(home: Home) -> None:
 
 
 def settings(home: Home) -> WebSettings:
-    """A broken config.json is one of the things the viewer is there to show."""
+    """Return the viewer's settings, or the defaults if config.json is broken, so it can say so."""
     try:
         return config_source(home).current().web
     except EnsoError:
@@ -67,7 +67,7 @@ def settings(home: Home) -> WebSettings:
 
 
 def find(home: Home) -> Viewer:
-    """The lock says whether it runs, so a pid left by a crash is never believed."""
+    """Return the running viewer. Its lock is the evidence, since a crash leaves a stale pid."""
     with suppress(FileNotFoundError, ValueError):
         pid = int(pid_file(home).read_text())
         url = _url_file(home).read_text()

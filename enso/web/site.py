@@ -43,7 +43,7 @@ class Site:
             return UNCONFIGURED, problem
 
     def learn_secrets(self) -> None:
-        """Have `redact` know a secret from the first request after it was saved."""
+        """Read the secrets again, so that a new one is redacted from the very next request."""
         files = sorted(path for path in self.home.secrets.glob("*") if path.is_file())
         stamps = [(path, path.stat().st_mtime_ns) for path in files]
         if stamps != self._secrets:
@@ -51,7 +51,7 @@ class Site:
             export_secrets(self.home)
 
     async def service_status(self) -> dict[str, Any]:
-        """`service.status`, over the socket only: the usual door falls back to a local writer."""
+        """Ask the service for its status. The usual door is not used, as it may open a writer."""
         request = json.dumps(client.request_for("service.status", {})).encode() + b"\n"
         try:
             with trio.move_on_after(SERVICE_SECONDS), client.address(self.home.socket) as name:
@@ -67,7 +67,7 @@ class Site:
 
 
 class HealthReport:
-    """The doctor reads the whole home, so a page shows its last report while it makes the next."""
+    """The doctor's last report, which a page shows while the slow next one is being made."""
 
     def __init__(self, home: Home, nursery: trio.Nursery) -> None:
         self.findings: list[Finding] = []

@@ -45,7 +45,7 @@ def snapshot(path: Path) -> apsw.Connection:
 
 
 def under_way(db: apsw.Connection, *, chat: bool) -> list[Work]:
-    """Oldest first. Rows outlive a crash, so `chat` says whether a service holds the turns."""
+    """List the running work, oldest first. `chat` says whether a service is running its turns."""
     sql = """
         SELECT 'chat' AS kind, id, conversation AS name, message ->> 'text' AS title,
                started_at AS since, NULL AS owner
@@ -85,7 +85,7 @@ def outcomes(db: apsw.Connection, start: datetime, end: datetime) -> tuple[int, 
 
 
 def tasks_for_a_person(db: apsw.Connection, checkpoints: list[str], limit: int) -> list[Task]:
-    """Those flagged, blocked by more than another task, or at a `KEY stage` in `checkpoints`."""
+    """List tasks that are flagged, blocked on a person, or at a `KEY stage` in `checkpoints`."""
     sql = """
         SELECT * FROM _enso_tasks
         WHERE attention OR (stage = 'blocked' AND block ->> 'until' <> 'tasks')

@@ -27,7 +27,7 @@ def tone(state: str) -> str:
 
 
 def nearby(at: datetime, now: datetime) -> str:
-    """An instant in as few words as place it, seen from `now` and in its zone."""
+    """Name an instant in as few words as are needed, seen from `now` and in its zone."""
     minutes = int((at.timestamp() - now.timestamp()) / 60)
     if abs(minutes) < 60:
         if minutes > 0:

@@ -50,7 +50,7 @@ class Page(Generic[T]):
 
 
 class Visit:
-    """Made on the event loop, then used by one worker thread."""
+    """One request. It is made on the event loop, and then used by one worker thread."""
 
     def __init__(self, site: Site, request: Request) -> None:
         self.site = site
@@ -63,7 +63,7 @@ class Visit:
 
     @cached_property
     def db(self) -> apsw.Connection:
-        """One read-only snapshot. Opened for each visit, since a restore replaces the file."""
+        """A read-only snapshot, opened for each visit because a restore replaces the file."""
         return store.snapshot(self.home.db)
 
     def close(self) -> None:
@@ -89,7 +89,7 @@ class Visit:
         return self._excused(read_job(self.home, self.config, name))
 
     def _excused(self, job: Job | BrokenJob) -> Job | BrokenJob:
-        """A job is checked against config.json, so without that its faults may not be its own."""
+        """Keep a job from being blamed for faults that come from an invalid config.json."""
         if isinstance(job, BrokenJob) and self.config_is_unknown:
             return evolve(job, problems=["It cannot be checked until config.json is mended."])
         return job
@@ -115,7 +115,7 @@ class Visit:
         return self.page_at(lambda start, limit: items[start : start + limit], name)
 
     def page_at(self, fetch: Callable[[int, int], Sequence[T]], name: str = "page") -> Page[T]:
-        """Numbered pages. `fetch` takes an offset and a limit."""
+        """Return one of a list's numbered pages. `fetch` takes an offset and a limit."""
         number = min(self.number(name) or 1, 10**9)
         found = fetch((number - 1) * PAGE_SIZE, PAGE_SIZE + 1)
         back = self.url(**{name: number - 1}) if number > 1 else None
@@ -123,7 +123,7 @@ class Visit:
         return Page(found[:PAGE_SIZE], back, more)
 
     def page_before(self, fetch: Callable[[int | None, int], Sequence[Any]]) -> Page[Any]:
-        """Pages of a list that grows at its head. `fetch` takes a `before` id and a limit."""
+        """Page a list that grows at its head. `fetch` takes a `before` id and a limit."""
         found = fetch(self.number("before"), PAGE_SIZE + 1)
         last = found[PAGE_SIZE - 1].id if len(found) > PAGE_SIZE else None
         return self.page_until(found[:PAGE_SIZE], last)

@@ -10,7 +10,7 @@ from enso.skills.audit import audit_skills
 
 
 def audit(home: Home, only: str | None = None, *, fix: bool = False) -> list[Finding]:
-    """What is out of place. `fix` creates and relinks, and never deletes."""
+    """List what is out of place. `fix` creates and relinks, and never deletes."""
     findings = list(_judge("home", home_faults(home), fix))
     for name in [only] if only else home.workspace_names():
         findings += _judge(f"workspace {name}", workspace_faults(home.workspace(name)), fix)

@@ -56,7 +56,7 @@ def _picture(file: File) -> Response:
 
 
 def _file(visit: Visit, library: Library, file: File) -> Response:
-    """A note. Any other file is only described, since nothing could redact its bytes."""
+    """Show a note. Any other file is only described, since its bytes could not be redacted."""
     body = file.body.lstrip("\n").removeprefix(f"# {file.title}\n")
     return visit.render(
         "note.html",
@@ -90,7 +90,7 @@ def _search(visit: Visit, library: Library, query: str) -> Response:
 
 
 def _uncut(hit: Hit) -> Hit:
-    """An excerpt may begin or end inside a secret, which `redact` would then not recognise."""
+    """Hide the part of a secret at either end of an excerpt, which `redact` would not recognize."""
     body = hit.file.body
     if redact(body) == body:
         return hit
