@@ -9,12 +9,11 @@ import trio
 from attrs import define
 
 from actors import Actor, Child, Context, Keyed, Node, Ref, Supervisor
-from enso.beats import reminders, store, verdicts
+from enso.beats import reminders, store, verdicts, wrong_clock
 from enso.beats.assessment import assess
 from enso.beats.model import Beat, BeatChanged, earliest, has_come
 from enso.core.errors import EnsoError
 from enso.core.times import now
-from enso.jobs.scheduler import CLOCK_LEEWAY
 from enso.operations import Env
 from enso.operations.wakeups import ConfigChanged, Tick
 from enso.operations.worker import Message, Wake, Worker
@@ -77,8 +76,8 @@ class Heartbeat(Actor[Tick]):
     async def receive(self, message: Tick, ctx: Context[Tick]) -> None:
         try:
             await self._recover()
-            for beat in await self.env.db.read(store.checked_after, now() + CLOCK_LEEWAY):
-                await self.env.db.write(verdicts.restart_schedule, beat.ref, now())
+            if await self.env.db.read(wrong_clock.to_correct):
+                await self.env.db.write(wrong_clock.correct)
             for ref in await self.env.db.read(store.needed_by, now() + LOOKAHEAD):
                 self.env.wakeups.send(BeatChanged(ref))
             await self._prune()

@@ -64,13 +64,21 @@ def needed_by(db: apsw.Connection, instant: datetime) -> list[str]:
     return [ref for (ref,) in db.execute(sql, (instant,))]
 
 
-def checked_after(db: apsw.Connection, instant: datetime) -> list[Beat]:
-    """The open beats on a schedule whose last check is dated later than this."""
+def dated_after(db: apsw.Connection, instant: datetime) -> list[Beat]:
+    """The beats whose last check or newest event is dated later than this."""
     sql = """
-        SELECT * FROM _enso_beats
-        WHERE closed_at IS NULL AND schedule IS NOT NULL AND last_check_at > ?
+        SELECT * FROM _enso_beats AS beat WHERE last_check_at > ?1
+        OR (SELECT at FROM _enso_beat_events WHERE beat_id = beat.id ORDER BY id DESC LIMIT 1) > ?1
     """
     return fetch(db, Beat, sql, (instant,))
+
+
+def was_sent_between(db: apsw.Connection, id: int, start: datetime, end: datetime) -> bool:
+    sql = """
+        SELECT 1 FROM _enso_beat_events
+        WHERE beat_id = ? AND kind = 'reminded' AND at BETWEEN ? AND ? LIMIT 1
+    """
+    return bool(scalar(db, sql, (id, start, end)))
 
 
 def closed_before(db: apsw.Connection, instant: datetime) -> list[str]:

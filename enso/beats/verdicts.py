@@ -163,13 +163,6 @@ def _unsettled(db: apsw.Connection, beat: Beat, run: BeatRun, now: datetime) -> 
     return _pause_and_tell(db, beat, f"{problem} It may already have acted.")
 
 
-def restart_schedule(db: apsw.Connection, ref: str, now: datetime) -> None:
-    """Forget a check that a wrong clock made, which would silence the beat until that date."""
-    beat = store.get(db, ref)
-    if beat and not beat.closed_at:
-        store.save(db, evolve(beat, last_check_at=now, next_at=beat.slot_after(now)))
-
-
 def expire(db: apsw.Connection, ref: str, now: datetime) -> None:
     beat = store.get(db, ref)
     if beat and beat.has_expired(now):

@@ -8,6 +8,7 @@ from attrs import frozen
 from enso.core.place import Place
 from enso.core.wording import slots_between
 from enso.jobs.model import Due, Job
+from enso.outbox import button_store
 from enso.outbox.model import Action, Offer
 from enso.outbox.store import add_background
 from enso.store import after_commit, fetch, scalar
@@ -45,6 +46,22 @@ def record(db: apsw.Connection, name: str, due: Due, reason: str) -> None:
     after_commit(SlotsMissed())
 
 
+def has_run(db: apsw.Connection, name: str, slot: datetime) -> bool:
+    return bool(scalar(db, "SELECT 1 FROM _enso_runs WHERE job = ? AND slot = ?", (name, slot)))
+
+
+def give_back(db: apsw.Connection, name: str, instant: datetime) -> None:
+    """Move a job's cursor back to `instant`. The slots after it no longer count as missed."""
+    db.execute("UPDATE _enso_jobs SET cursor = ? WHERE name = ?", (instant, name))
+    db.execute("DELETE FROM _enso_missed_slots WHERE job = ? AND last > ?", (name, instant))
+    sql = """
+        UPDATE _enso_jobs SET missed_slot = NULL, missed_reason = ''
+        WHERE name = ? AND missed_slot > ? RETURNING 1
+    """
+    if scalar(db, sql, (name, instant)):
+        button_store.withdraw(db, f"missed:{name}", "The clock was ahead, and has been set back.")
+
+
 def any_unreported(db: apsw.Connection) -> bool:
     return bool(scalar(db, "SELECT 1 FROM _enso_missed_slots LIMIT 1"))
 
@@ -60,5 +77,4 @@ def tell(db: apsw.Connection, job: Job, missed: MissedSlots, place: Place, zone:
     actions = [Action("Run", "service.actions.run_job", {"name": job.name})]
     if missed.ran_since:
         text += " Its latest slot was still in time."
-        actions = []
     add_background(db, place, Offer(text, actions, f"missed:{job.name}"), f"job:{job.name}")

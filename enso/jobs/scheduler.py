@@ -25,7 +25,7 @@ from enso.operations.worker import Wake
 from enso.outbox.places import fallback_place
 from enso.store.marks import set_mark
 
-# A cursor further ahead than this came from a wrong clock, and would silence its job until then.
+# If the clock is set back by more than this, even the slots that have run are due again.
 CLOCK_LEEWAY = timedelta(days=1)
 log = logging.getLogger(__name__)
 
@@ -63,12 +63,14 @@ class Scheduler(Actor[Tick | StageMayHaveWork]):
         await self._scan()
         instant = now()
         cursors = await self.env.db.read(store.cursors)
+        if any(cursor > to_ms(instant) for _, cursor in cursors.values()):
+            await self.env.db.write(_follow_clock_back, self._found)
+            cursors = await self.env.db.read(store.cursors)
         rhythms = {job.name: job.rhythm for job in self._found if isinstance(job, Job)}
-        horizon = to_ms(instant + CLOCK_LEEWAY)
         fresh = {
             name: rhythm
             for name, rhythm in rhythms.items()
-            if name not in cursors or cursors[name][0] != rhythm or cursors[name][1] > horizon
+            if name not in cursors or cursors[name][0] != rhythm
         }
         gone = list(cursors.keys() - {job.name for job in self._found})
         if fresh or gone:
@@ -109,6 +111,20 @@ class Scheduler(Actor[Tick | StageMayHaveWork]):
         for job in self._found:
             if isinstance(job, Job) and job.header.stage and project in ("", job.header.project):
                 self.jobs.wake(job.name, Wake())
+
+
+def _follow_clock_back(db: apsw.Connection, found: list[Job | BrokenJob]) -> None:
+    """Give back the slots that a wrong clock leapt over, or their jobs would wait for that date."""
+    instant = now()
+    for job in found:
+        state = store.state(db, job.name)
+        if isinstance(job, BrokenJob) or job.schedule is None or state is None:
+            continue
+        slot = job.schedule.after(instant)
+        if state.cursor < slot:
+            continue
+        if state.cursor - instant > CLOCK_LEEWAY or not missed.has_run(db, job.name, slot):
+            missed.give_back(db, job.name, instant)
 
 
 def _report_missed(

@@ -42,7 +42,7 @@ def gather(
         instant,
         needs,
         list(_running(db, chats)),
-        store.tallies(db, start),
+        store.tallies(db, start, end),
         _coming(config, jobs, beats, instant),
         between(db, str(start.date()), start, end),
         config.agent.daily_budget_usd,

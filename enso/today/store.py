@@ -27,7 +27,7 @@ class Work:
 
 
 def under_way(db: apsw.Connection, *, chat: bool) -> list[Work]:
-    """Oldest first. Rows outlive a crash, so `chat` says whether a service holds the turns."""
+    """List the running work, oldest first. `chat` says whether a service is running its turns."""
     sql = """
         SELECT 'chat' AS kind, id, conversation AS name, message ->> 'text' AS title,
                started_at AS since, NULL AS owner
@@ -67,7 +67,7 @@ def outcomes(db: apsw.Connection, start: datetime, end: datetime) -> tuple[int, 
 
 
 def tasks_for_a_person(db: apsw.Connection, checkpoints: list[str], limit: int) -> list[Task]:
-    """Those flagged, blocked by more than another task, or at a `KEY stage` in `checkpoints`."""
+    """List tasks that are flagged, blocked on a person, or at a `KEY stage` in `checkpoints`."""
     sql = """
         SELECT * FROM _enso_tasks
         WHERE attention OR (stage = 'blocked' AND block ->> 'until' <> 'tasks')
@@ -88,25 +88,26 @@ def undelivered(
     return fetch(db, Outgoing, sql, (state, limit, start))
 
 
-def tallies(db: apsw.Connection, since: datetime) -> list[Tally]:
-    """What has ended since then, by job and beat. Those that failed come first."""
+def tallies(db: apsw.Connection, start: datetime, end: datetime) -> list[Tally]:
+    """What ended in this span, by job and beat. Those that failed come first."""
     sql = f"""
-        WITH ended (kind, name, title, status) AS (
-            SELECT 'job', job, job, status FROM _enso_runs WHERE ended_at >= ?1
-            UNION ALL SELECT 'beat', ref, title, iif(status = 'interrupted', 'error', status)
-            FROM _enso_beat_runs JOIN _enso_beats AS beat ON beat.id = beat_id WHERE ended_at >= ?1
-            UNION ALL SELECT 'reminder', ref, title, 'ok'
+        WITH ended (kind, name, title, status, at) AS (
+            SELECT 'job', job, job, status, ended_at FROM _enso_runs
+            UNION ALL SELECT 'beat', ref, title, iif(status = 'interrupted', 'error', status),
+                             ended_at
+            FROM _enso_beat_runs JOIN _enso_beats AS beat ON beat.id = beat_id
+            UNION ALL SELECT 'reminder', ref, title, 'ok', event.at
             FROM _enso_beats AS beat JOIN _enso_beat_events AS event ON beat.id = beat_id
-            WHERE last_check_at >= ?1 AND event.kind = 'reminded' AND event.at >= ?1
+            WHERE last_check_at >= ?1 AND event.kind = 'reminded'
         )
         SELECT kind, name, title,
                count(*) FILTER (WHERE status = 'ok') AS ok,
                count(*) FILTER (WHERE {_FAILED}) AS failed,
                count(*) FILTER (WHERE status = 'no_work') AS no_work,
                count(*) FILTER (WHERE status IN ('skipped', 'stopped')) AS skipped
-        FROM ended GROUP BY kind, name ORDER BY failed = 0, kind, name
+        FROM ended WHERE at >= ?1 AND at < ?2 GROUP BY kind, name ORDER BY failed = 0, kind, name
     """
-    return fetch(db, Tally, sql, (since,))
+    return fetch(db, Tally, sql, (start, end))
 
 
 def standing_miss(db: apsw.Connection, job: str) -> tuple[int, str] | None:

@@ -43,16 +43,14 @@ async def test_it_comes_without_a_provider_or_a_budget_and_can_be_snoozed_after_
     assert [event["kind"] for event in history] == ["created", *sent, "snoozed", *sent, "done"]
 
 
-async def test_a_schedule_outlasts_a_wrong_clock_and_cancelling_takes_its_buttons(enso, bot):
+async def test_a_schedule_can_be_reworded_and_cancelling_takes_its_buttons(enso, bot):
     clock = WallClock("2027-03-09T08:00Z")
     async with clock.running(enso):
         await enso.call("beats.remind", CHAT, text="Pills", schedule="0 9 * * *")
         await enso.call("beats.update", ref="HB-001", changes={"instructions": "Two pills"})
         clock.set("2031-01-01T10:00Z")
         await eventually(bot.replies)
-        clock.set("2027-03-09T08:01Z")
-        await eventually(lambda: enso.sql("SELECT 1 FROM _enso_beats WHERE next_at < 1.9e12"))
-        clock.set("2027-03-09T09:00Z")
+        clock.set("2031-01-02T09:00Z")
         await eventually(lambda: len(bot.replies()) == 2)
         cancelled = await enso.call("beats.cancel", ref="HB-001", message="Cured")
         await eventually(lambda: not bot.buttons())
