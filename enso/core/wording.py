@@ -4,11 +4,12 @@ import re
 from datetime import datetime, tzinfo
 
 from enso.core.schedule import Schedule
+from enso.core.text import as_code
 from enso.core.times import now
 
 MOST_COUNTED = 100
 # An underscore inside a word means nothing in Markdown, so names keep theirs.
-_MARKUP = re.compile(r"[\\`*\[\]<>~|]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])")
+_MARKUP = re.compile(r"[\\`*\[<~]|(?<![^\W_])_|_(?![^\W_])")
 
 
 def when(instant: datetime, zone: tzinfo) -> str:
@@ -23,8 +24,10 @@ def when(instant: datetime, zone: tzinfo) -> str:
 
 
 def as_text(line: str) -> str:
-    """Markdown that shows these words as they are, for the middle of a line."""
-    return _MARKUP.sub(lambda found: f"\\{found[0]}", line)
+    """Markdown that shows these words as they are: as code, if any of them could be markup."""
+    if _MARKUP.search(line):
+        return as_code(line)
+    return line
 
 
 def slots_between(schedule: Schedule, first: datetime, last: datetime, zone: tzinfo) -> str:

@@ -26,7 +26,7 @@ _STATES = {
 
 @frozen
 class Writer:
-    """Names, titles and errors are other people's words, so in Markdown they are escaped."""
+    """Names, titles and errors are other people's words, so they never become markup."""
 
     zone: tzinfo
     is_markdown: bool

@@ -46,7 +46,9 @@ async def test_what_it_leapt_over_comes_at_its_time(enso, jobs, wrong):
     clock.set("2027-03-09T08:00Z")
     async with clock.running(enso):
         await eventually(lambda: enso.sql("SELECT 1 FROM _enso_jobs WHERE missed_slot IS NULL"))
-        await eventually(lambda: enso.sql("SELECT 1 FROM _enso_beat_events WHERE kind LIKE 'resc%'"))
+        await eventually(
+            lambda: enso.sql("SELECT 1 FROM _enso_beat_events WHERE kind LIKE 'resc%'")
+        )
         assert (await enso.call("today.show"))["today"]["needs"] == []
 
         clock.set("2027-03-09T09:00Z")

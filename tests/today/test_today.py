@@ -46,7 +46,7 @@ async def test_today_says_what_needs_you_what_ran_what_is_next_and_what_was_spen
         "",
         "Needs you",
         "- Task EN-001 “[Menu](https://evil.example)” waits for you (12:00): Drafted.",
-        "- Job backup “A job” failed (12:00): The prerun exited 2: no *disk*",
+        "- Job backup “A job” failed (12:00): The prerun exited with status 2: no *disk*",
         "",
         "Ran today",
         "- Job backup: 1 failed",
@@ -68,7 +68,8 @@ async def test_today_says_what_needs_you_what_ran_what_is_next_and_what_was_spen
 def test_other_peoples_words_stay_text(words):
     line = one_line(words)
     (block,) = parse(f"Title: {as_text(line)}.", 80)
-    assert [(span.text, span.styles) for span in block.spans] == [(f"Title: {line}.", set())]
+    assert "".join(span.text for span in block.spans) == f"Title: {line}."
+    assert all(span.styles <= {"code"} and not span.target for span in block.spans)
 
 
 async def test_approve_acts_once_and_only_on_the_task_as_it_was_shown(enso, bot):
