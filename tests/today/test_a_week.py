@@ -61,7 +61,7 @@ class Week:
         instant = self.clock.instant
         busy = """
             SELECT 1 WHERE ?2 IS NOT (SELECT value FROM _enso_marks WHERE name = 'jobs.last_tick')
-            UNION ALL SELECT 1 FROM _enso_beats WHERE min(next_at, ifnull(followup_at, next_at)) <= ?1
+            UNION ALL SELECT 1 FROM _enso_beats WHERE next_at <= ?1 OR followup_at <= ?1
             UNION ALL SELECT 1 FROM _enso_runs WHERE ended_at IS NULL
             UNION ALL SELECT 1 FROM _enso_missed_slots
             UNION ALL SELECT 1 FROM _enso_buttons WHERE state <> 'open'
