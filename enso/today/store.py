@@ -117,6 +117,6 @@ def standing_miss(db: apsw.Connection, job: str) -> tuple[int, str] | None:
         WHERE name = ?1 AND missed_slot > coalesce(
             (SELECT started_at FROM _enso_runs WHERE job = ?1 ORDER BY id DESC LIMIT 1), 0)
     """
-    for slot, reason in db.execute(sql, (job,)).fetchall():
+    for slot, reason in list(db.execute(sql, (job,))):
         return int(slot), str(reason)
     return None

@@ -30,7 +30,7 @@ async def test_after_downtime_it_is_assessed_once_and_told_how_late(enso, beats)
 
 async def test_one_whose_time_ran_out_expires_with_a_notice(enso, beats):
     async with enso.offline():
-        await beats.create(at=beats.soon(-7200), expires_at=beats.soon(-3600))
+        await beats.create(at=beats.soon(-120), expires_at=beats.soon(-60))
     async with enso.running():
         (notice,) = await eventually(beats.said)
         assert (await beats.do("show"))["state"] == "expired"

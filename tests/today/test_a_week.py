@@ -9,6 +9,8 @@ from collections import Counter
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
+import pytest
+
 from enso.core.times import from_ms, to_ms
 from enso.jobs.files import load_jobs
 from tests.support.harness import eventually
@@ -82,6 +84,7 @@ class Week:
         await eventually(self._is_settled)
 
 
+@pytest.mark.slow
 async def test_every_slot_and_reminder_of_a_hard_week_is_accounted_for(enso, jobs):
     enso.configure(timezone=ZONE.key, agent={"daily_budget_usd": 1})
     for name, hours in JOBS.items():
