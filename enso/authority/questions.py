@@ -1,4 +1,4 @@
-"""Putting a question to a person, and taking its buttons away once it is decided.
+"""Putting a question to a person, and recording what became of it.
 
 The question is an outbox row, so it survives an outage of the platform. Whoever waits for the
 answer is in this process, so a restart withdraws it.
@@ -10,30 +10,23 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Literal, Never
+from typing import Literal
 
 import trio
 from attrs import Factory, define, frozen
 
-from actors import Child, Context, Node, Ref
 from enso.core.errors import EnsoError
 from enso.core.place import TERMINAL, Origin, Place
 from enso.core.text import duration, one_line
 from enso.operations import Env
-from enso.operations.worker import Message, Wake, Worker
 from enso.outbox import store as outbox
 from enso.outbox.buttons import Addressee, Buttons
-from enso.outbox.model import Outgoing, QuestionChanged
-from enso.outbox.parts import question_pieces
-from enso.transports.hub import Transports
-from enso.transports.pace import persist
 
 Answer = Literal["allow", "always", "deny"]
 
 MAX_QUESTION = 25_000  # Characters.
 MAX_LABEL = 40
 RECORDING_SECONDS = 5.0
-EDITING_SECONDS = 20.0
 _TYPED: dict[str, Answer] = {
     **dict.fromkeys(("y", "yes", "allow"), "allow"),
     **dict.fromkeys(("n", "no", "deny"), "deny"),
@@ -75,17 +68,11 @@ class OpenQuestion:
 
 
 class Questions:
-    def __init__(self, env: Env, transports: Transports, buttons: Buttons) -> None:
+    def __init__(self, env: Env, buttons: Buttons) -> None:
         self._env = env
-        self._transports = transports
         self._buttons = buttons
         self._open: list[OpenQuestion] = []
         self._attended: Counter[str] = Counter()  # Terminals with a person at them, by workspace.
-
-    def node(self) -> Node:
-        ref: Ref[Message[Never]] = Ref("questions")
-        self._env.wakeups.on(QuestionChanged, lambda _: ref.wake(Wake()))
-        return Child(ref, lambda: _ButtonRemover(self._env, self._transports, self._open))
 
     @contextmanager
     def attending(self, workspace: str) -> Iterator[None]:
@@ -152,37 +139,6 @@ class Questions:
 def _is_asked_of(origin: Origin, to: Addressee) -> bool:
     in_its_thread = origin.is_direct or to.place.thread in ("", origin.thread_ts)
     return to.includes(origin) and origin.is_in_chat_of(to.place) and in_its_thread
-
-
-class _ButtonRemover(Worker[Outgoing, Never]):
-    """Leaves each decided question in its chat, with the verdict in place of the buttons."""
-
-    def __init__(self, env: Env, transports: Transports, still_open: list[OpenQuestion]) -> None:
-        self._env = env
-        self._transports = transports
-        self._still_open = still_open
-
-    async def start(self, ctx: Context[Message[Never]]) -> None:
-        await super().start(ctx)
-        left_over = await self._env.db.read(outbox.questions_with_buttons)
-        if left_over and not self._still_open:
-            verdict = "Not run: Enso was restarted."
-            await self._env.db.write_with_retry(outbox.decide_question, "", verdict, answered=False)
-
-    async def next_work(self) -> Outgoing | None:
-        rows = await self._env.db.read(outbox.questions_with_buttons)
-        return next((row for row in rows if row.verdict and row.state != "queued"), None)
-
-    async def perform(self, work: Outgoing) -> None:
-        if work.state == "delivered":
-            with suppress(EnsoError):  # Its buttons do nothing any more, so this is a courtesy.
-                await persist(partial(self._show_verdict, work), EDITING_SECONDS, tries=20)
-        await self._env.db.write_with_retry(outbox.remove_buttons, work.id)
-
-    async def _show_verdict(self, row: Outgoing) -> None:
-        transport = self._transports.get(row.place.transport)
-        text = f"{question_pieces(row.text, transport)[-1]}\n\n{row.verdict}"
-        await transport.edit_note(row.place, row.receipts[-1], text)
 
 
 def visible(text: str) -> str:

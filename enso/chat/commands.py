@@ -11,7 +11,7 @@ import apsw
 
 from enso.authority import store as grant_store
 from enso.authority.rules import Rule
-from enso.chat import store
+from enso.chat import listings, store
 from enso.chat.deferred import AtOnce, InOrder
 from enso.chat.model import ChatTurn, TurnStopped, agent_for
 from enso.config.agents import LADDER, Agent
@@ -156,6 +156,10 @@ def help(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
 
 
 COMMANDS: dict[str, tuple[Run | AtOnce | InOrder, str]] = {
+    "today": (AtOnce(listings.listing), "show what needs you, what ran and what comes next"),
+    "jobs": (AtOnce(listings.listing), "list the jobs, with buttons to run or pause them"),
+    "tasks": (AtOnce(listings.listing), "list the open tasks, with buttons to approve them"),
+    "press": (listings.press, "press a button in the terminal, as in `press 12 Done`"),
     "stop": (stop, "end the running turn and drop the queue"),
     "steer": (steer, "add the words that follow to the running turn"),
     "clear": (clear, "start a new session and keep the history (also `new`)"),
@@ -168,7 +172,7 @@ COMMANDS: dict[str, tuple[Run | AtOnce | InOrder, str]] = {
     "help": (help, "show this list"),
 }
 _ALIASES = {"new": "clear", "start": "help"}
-_TAKE_WORDS = ("steer", "model", "usage", "grants")
+_TAKE_WORDS = ("steer", "model", "usage", "grants", "jobs", "tasks", "press")
 
 
 def parse(text: str, prefixes: str) -> tuple[str, str]:

@@ -11,11 +11,12 @@ from attrs import frozen
 
 from enso.chat.model import ChatTurn
 from enso.operations import Env
+from enso.outbox.model import Offer
 
 
 @frozen
 class Result:
-    text: str
+    text: str | Offer
     change: Callable[[apsw.Connection], object] | None = None
 
 

@@ -20,6 +20,7 @@ from enso.core.place import TERMINAL, Origin, Place
 from enso.operations import Env, worker
 from enso.operations.wakeups import Tick
 from enso.operations.worker import Wake
+from enso.outbox import presses
 from enso.outbox import store as outbox
 from enso.outbox.buttons import Buttons
 from enso.providers.catalog import PROVIDERS
@@ -120,9 +121,9 @@ class Chat:
     def __init__(self, env: Env, transports: Transports) -> None:
         self._env = env
         self._transports = transports
-        self._buttons = Buttons()
+        self._buttons = Buttons(env)
         self._pool = env.provide(ProcessPool())
-        self.questions = env.provide(Questions(env, transports, self._buttons))
+        self.questions = env.provide(Questions(env, self._buttons))
         self.awaited: set[str] = set()  # Messages whose reply some `enso chat TEXT` waits for.
         self._unstored_stops: dict[str, trio.Event] = {}
         self._router: Ref[Message] = Ref("router")
@@ -147,7 +148,7 @@ class Chat:
         on(CommandPending, lambda _: runner.wake(Wake()))
         return Supervisor(
             "chat",
-            self.questions.node(),
+            presses.remover(self._env, self._transports, self._buttons),
             self._pool.node(),
             conversations,
             Child(runner, lambda: CommandRunner(self._env)),

@@ -110,6 +110,7 @@ class Config:
     version: Literal[1]
     defaults: Agent
     timezone: str | None = None
+    quiet_hours: str | None = None
     transports: TransportSettings = TransportSettings()
     bindings: dict[str, str] = Factory(dict)
     providers: dict[str, ProviderSettings] = Factory(dict)

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from enso.config.model import Config
 from enso.config.projects import project_problems
+from enso.core.quiet import quiet_problems
 from enso.core.text import KEBAB
 
 _MINIMUMS = {
@@ -29,6 +30,7 @@ _MINIMUMS = {
 def problems(config: Config) -> Iterator[str]:
     if config.timezone and (problem := zone_problem(config.timezone)):
         yield f"timezone: {problem}"
+    yield from quiet_problems(config.quiet_hours)
     for path, least in _MINIMUMS.items():
         if attrgetter(path)(config) < least:
             yield f"{path}: must be at least {least}"

@@ -5,6 +5,7 @@ from datetime import datetime
 
 import apsw
 
+from enso.jobs import missed
 from enso.jobs.model import Due, JobState
 from enso.store import fetch_one, scalar
 
@@ -35,6 +36,7 @@ def reset(
 
 def pass_slot(db: apsw.Connection, name: str, due: Due, reason: str) -> bool:
     """Move the cursor to the slot and record any miss. False if it was already there."""
+    missed.record(db, name, due, reason)
     sql = "UPDATE _enso_jobs SET cursor = :slot WHERE name = :name AND cursor < :slot RETURNING 1"
     if not scalar(db, sql, {"slot": due.slot, "name": name}):
         return False

@@ -46,6 +46,9 @@ class Hooks(Protocol):
     def claim_action(self, db: apsw.Connection, caller: Caller, key: str) -> bool:
         """If the caller keeps its own record of action keys, spend this one there, or raise."""
 
+    async def listing(self, env: "Env", command: str, name: str, prefix: str) -> list[Any]:
+        """The replies to the chat command `today`, `jobs` or `tasks`, as the outbox takes them."""
+
 
 async def _unheard(event: object) -> None:
     """Drop a progress event, for a caller that did not ask for any."""

@@ -72,14 +72,8 @@ def recall(subject: str) -> str:
 
 
 def remind(number: float, unit: str, what: str) -> str:
-    definition = {
-        "title": f"Reminder: {one_line(what, 80)}",
-        "instructions": SEND + what,
-        "completion": "The reminder has been sent.",
-        "allowed_actions": "Message the user.",
-        "at": (datetime.now(UTC) + timedelta(**{f"{unit}s": number})).isoformat(),
-    }
-    beat = _enso("heartbeat", "create", "--file", "-", stdin=json.dumps(definition))
+    at = datetime.now(UTC) + timedelta(**{f"{unit}s": number})
+    beat = _enso("heartbeat", "remind", "-", "--at", at.isoformat(), stdin=f"Reminder: {what}")
     if number == int(number):
         delay = count(int(number), unit)
     else:
@@ -89,7 +83,7 @@ def remind(number: float, unit: str, what: str) -> str:
 
 
 def keep_promise(beat: str, instructions: str) -> str:
-    """Send a reminder that `remind` arranged. Any other beat is left unsettled, and says why."""
+    """Send a reminder that an earlier release arranged. Any other beat is left unsettled."""
     if not instructions.startswith(SEND):
         return "The offline agent has no model, so it can only send its own reminders."
     _enso("message", "send", "-", stdin=f"Reminder: {instructions.removeprefix(SEND)}")

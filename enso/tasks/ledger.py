@@ -14,10 +14,11 @@ from enso.core.times import now
 from enso.jobs.model import StageMayHaveWork
 from enso.operations import Env
 from enso.outbox import store as outbox
+from enso.outbox.model import Offer
 from enso.outbox.places import fallback_place
 from enso.runs import store as runs
 from enso.store import after_commit
-from enso.tasks import store
+from enso.tasks import offers, store
 from enso.tasks.model import Block, Spent, Task, TaskMoved
 from enso.tasks.rules import ENSO, Who, project_of, resume_target
 
@@ -72,7 +73,10 @@ class Ledger:
         else:
             detail = detail[:MAX_NOTICE] + "…"
         parts = (f"{task.ref} ({one_line(task.title)}) {news}", detail, advice)
-        outbox.add_background(self.db, place, "\n\n".join(filter(None, parts)), f"task:{task.ref}")
+        subject = f"task:{task.ref}"
+        actions = offers.actions_for(self.db, task, self.project(task))
+        offer = Offer("\n\n".join(filter(None, parts)), actions, subject)
+        outbox.add_background(self.db, place, offer, subject)
 
     def announce_move(self, task: Task) -> None:
         """After the commit, wake the task's actor and the jobs of its project's stages."""

@@ -58,7 +58,14 @@ TOOLS = (
     Tool(
         "beat_create",
         "beats.create",
-        "Arrange one action in the future, such as a reminder (`at`), or follow a situation "
-        "until it is settled (`schedule`). Pass on any warnings in the result.",
+        "Arrange one action by an agent in the future (`at`), or follow a situation until it is "
+        "settled (`schedule`). Pass on any warnings in the result.",
+    ),
+    Tool(
+        "reminder_create",
+        "beats.remind",
+        "Have a text sent to the user at a time (`at`) or regularly (`schedule`), with Done and "
+        "Snooze buttons. It needs no model, so prefer it for every plain reminder. Pass on any "
+        "warnings in the result.",
     ),
 )

@@ -1,6 +1,6 @@
 """Sums over the usage rows, which `providers.store` writes."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal
 
 import apsw
@@ -39,5 +39,6 @@ def first_from(db: apsw.Connection, since: datetime) -> int | None:
 
 
 def cost_since(db: apsw.Connection, since: datetime) -> float:
-    sql = "SELECT round(total(cost_usd), 6) FROM _enso_usage WHERE at >= ?"
-    return float(scalar(db, sql, (since,)))
+    """The cost of the day that begins then. A later date on a row came from a wrong clock."""
+    sql = "SELECT round(total(cost_usd), 6) FROM _enso_usage WHERE at >= ? AND at < ?"
+    return float(scalar(db, sql, (since, since + timedelta(days=1))))

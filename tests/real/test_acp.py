@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from enso.core.times import now
 from tests.real.person import Person, enso_tool, steps, write_file
 from tests.support.harness import is_running, until
 from tests.tasks.shop import Shop
@@ -68,7 +69,9 @@ def test_a_job_a_beat_and_a_stage_run_on_it(real):
     assert real.json("job", "run", "hello")["refused"] == []
     assert person.reply() == "From the job"
 
-    beat = dict.fromkeys(("title", "completion", "allowed_actions"), "x") | {"at": "2026-01-01"}
+    beat = dict.fromkeys(("title", "completion", "allowed_actions"), "x") | {
+        "at": now().isoformat()
+    }
     beat["instructions"] = "RUN: enso heartbeat complete HB-001 --message Done"
     real.cli("heartbeat", "create", "--file", "-", input=json.dumps(beat))
     until(lambda: real.sql("SELECT state FROM _enso_beats") == [("fulfilled",)])
