@@ -6,10 +6,10 @@ from pathlib import Path
 
 from enso.core import frontmatter
 from enso.core.errors import EnsoError, check_size
-from enso.core.files import decode, sha256, write_atomic
+from enso.core.files import sha256, write_atomic
 from enso.knowledge.library import Library
 from enso.knowledge.links import key
-from enso.knowledge.model import MAX_NOTE, File, is_note
+from enso.knowledge.model import MAX_NOTE, File, decode_note, is_note
 from enso.knowledge.roots import Root, clean_path
 
 SHORTEST_HASH = 8
@@ -46,14 +46,16 @@ def update(note: File, text: str, expected_hash: str | None, *, append: bool) ->
     saved = note.read()
     if expected_hash is not None or not append:
         _check_hash(note, saved, key(expected_hash or "").strip())
-    old = decode(saved, note.ref)
-    new = _ended(text.replace("\r\n", "\n"))
+    old = decode_note(saved, note.ref)
+    new = _ended(text.replace("\r\n", "\n").replace("\r", "\n"))
     if append:
         whole = _ended(old) + new
     else:
         whole = _with_header(old, new)
     if b"\r\n" in saved:
         whole = whole.replace("\n", "\r\n")
+    elif saved.count(b"\r") > saved.count(b"\n"):
+        whole = whole.replace("\n", "\r")
     rewrite(note, (BOM_UTF8 if saved.startswith(BOM_UTF8) else b"") + whole.encode())
 
 

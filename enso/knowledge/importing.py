@@ -11,7 +11,7 @@ from attrs import frozen
 from enso.core.errors import EnsoError, check_size
 from enso.core.text import count
 from enso.knowledge.edit import free_path
-from enso.knowledge.model import is_note
+from enso.knowledge.model import File, is_note
 from enso.knowledge.roots import Root, clean_path, walk
 
 MAX_FILES = 100_000
@@ -25,13 +25,22 @@ class Imported:
     attachments: int
     unchanged: int
     skipped: list[str]  # Symbolic links, and whatever else is not a plain file.
+    warnings: list[str]  # Files left out for their names, and copied notes that cannot be read.
 
 
 def import_files(source: Path, root: Root, into: str = "") -> Imported:
     """Nothing is overwritten, and identical files are passed over, so a second run is harmless."""
     files, skipped = _survey(source)
     into = clean_path(into) if into else ""
-    paths = {clean_path(posixpath.join(into, name)): origin for name, origin in files.items()}
+    paths = {}
+    warnings = []
+    for name, origin in sorted(files.items()):
+        try:
+            paths[clean_path(posixpath.join(into, name))] = origin
+        except EnsoError as error:  # Such as the "Icon\r" that macOS puts in a synced folder.
+            warnings.append(f"{error.message} It was left out.")
+    if not paths:
+        raise EnsoError(f"Nothing in {source} can be imported. {warnings[0]}")
     new = {path: origin for path, origin in paths.items() if not _same(origin, root.locate(path))}
     clashes = [path for path in new if root.locate(path).exists()]
     if clashes:
@@ -44,7 +53,9 @@ def import_files(source: Path, root: Root, into: str = "") -> Imported:
     for place, origin in places.items():
         _copy(origin, place)
     notes = sum(map(is_note, new))
-    return Imported(root.name, notes, len(new) - notes, len(paths) - len(new), skipped)
+    problems = (File(root, path).problem for path in paths)
+    warnings += filter(None, problems)
+    return Imported(root.name, notes, len(new) - notes, len(paths) - len(new), skipped, warnings)
 
 
 def _survey(source: Path) -> tuple[dict[str, Path], list[str]]:

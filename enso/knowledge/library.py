@@ -4,6 +4,7 @@ import posixpath
 import time
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import chain
 
 from attrs import define, frozen
 
@@ -11,7 +12,7 @@ from enso.core.errors import EnsoError
 from enso.core.text import one_line
 from enso.home.paths import Home
 from enso.knowledge.links import Link, key
-from enso.knowledge.model import File, without_suffix
+from enso.knowledge.model import File, last_name, without_suffix
 from enso.knowledge.roots import SHARED, Root, clean_path, find_roots, walk
 
 
@@ -28,6 +29,7 @@ class Library:
         self.roots = {root.name: root for root in roots}
         self._files = {(file.root.name, file.path): file for file in files}
         self._backlinks: dict[File, list[File]] = {}
+        self._by_alias: dict[str, dict[str, list[File]]] = {}  # For each root.
 
     @classmethod
     def scan(cls, home: Home, previous: "Library | None" = None) -> "Library":
@@ -48,6 +50,11 @@ class Library:
     @cached_property
     def notes(self) -> list[File]:
         return [file for file in self.files if file.is_note]
+
+    @cached_property
+    def linking(self) -> list[File]:
+        """The files that can hold links: notes and canvases."""
+        return [file for file in self.files if file.can_link]
 
     def root(self, name: str) -> Root:
         if name not in self.roots:
@@ -85,11 +92,17 @@ class Library:
         return (None, ref)
 
     def find(self, ref: str, roots: Iterable[str]) -> File:
-        """The one file a person means by a path or a name, in the first of `roots` with any."""
+        """The one file a person means by a path or a name, in the first of `roots` with any.
+
+        An alias counts only if no file in any of them has that name.
+        """
         named, path = self.split(ref)
         path = clean_path(path)
-        for root in [named] if named else roots:
-            match self._at(root, path) or self._ending(root, path):
+        roots = [named] if named else list(roots)
+        by_name = (self._at(root, path) or self._ending(root, path) for root in roots)
+        by_alias = (self._aliased(root, path) for root in roots)
+        for found in chain(by_name, by_alias):
+            match found:
                 case [file]:
                     return file
                 case [*several] if several:
@@ -105,13 +118,13 @@ class Library:
 
     def backlinks(self, file: File) -> list[File]:
         if file not in self._backlinks:
-            name = key(file.name).rpartition(":")[2].strip()
-            likely = (note for note in self.notes if name in note.mentions and note is not file)
-            self._backlinks[file] = [note for note in likely if self._links_to(note, file, name)]
+            names = {last_name(name) for name in (file.path, *file.aliases)}
+            likely = (note for note in self.linking if names & note.mentions and note is not file)
+            self._backlinks[file] = [note for note in likely if self._links_to(note, file, names)]
         return self._backlinks[file]
 
-    def _links_to(self, note: File, file: File, name: str) -> bool:
-        likely = (link for link in note.links if name in key(link.target))
+    def _links_to(self, note: File, file: File, names: set[str]) -> bool:
+        likely = (link for link in note.links if last_name(link.target) in names)
         return any(self.resolve(link, note) == [file] for link in likely)
 
     def _readings(self, link: Link, source: File) -> Iterator[list[File]]:
@@ -130,9 +143,25 @@ class Library:
         target = target.lstrip("/")
         for path in (target, beside) if link.wiki else (beside, target):
             yield self._at(root, path)
-        yield self._ending(root, target)
-        if link.wiki and root != SHARED:
+        yield _nearest(self._ending(root, target), target, source)
+        also_shared = link.wiki and root != SHARED
+        if also_shared:
             yield self._at(SHARED, target) or self._ending(SHARED, target)
+        # Aliases come last, as finding one means reading every note.
+        if named:
+            yield self._aliased(named, rest)
+        yield self._aliased(root, target)
+        if also_shared:
+            yield self._aliased(SHARED, target)
+
+    def _aliased(self, root: str, name: str) -> list[File]:
+        if root not in self._by_alias:
+            notes: dict[str, list[File]] = {}
+            for note in self.below(root, ""):
+                for alias in {key(without_suffix(alias)) for alias in note.aliases}:
+                    notes.setdefault(alias, []).append(note)
+            self._by_alias[root] = notes
+        return self._by_alias[root].get(key(without_suffix(name)), [])
 
     def _at(self, root: str, path: str) -> list[File]:
         exact = self.get(root, path) or self.get(root, f"{path}.md")
@@ -154,6 +183,22 @@ class Library:
         for file in self.files:
             names.setdefault((file.root.name, file.key.rpartition("/")[2]), []).append(file)
         return names
+
+
+def _nearest(files: list[File], target: str, source: File) -> list[File]:
+    """Narrow down several files whose paths end with `target`, if Obsidian has a rule for it.
+
+    A vault may lie in any folder above the note, and a path from a vault's top comes first. Next
+    come the files below the note's own folder.
+    """
+    if len(files) < 2:
+        return files
+    own = key(f"{source.folder}/")
+    wanted = key(without_suffix(target))
+    from_above = [file for file in files if own.startswith(file.key.removesuffix(wanted))]
+    if from_above:
+        return [min(from_above, key=lambda file: len(file.key))]
+    return [file for file in files if file.key.startswith(own)] or files
 
 
 def _scan(root: Root, known: dict[tuple[str, str], File]) -> Iterator[File]:

@@ -13,12 +13,15 @@ from enso.core import frontmatter
 from enso.core.errors import EnsoError, check_size
 from enso.core.files import decode
 from enso.core.times import from_ms
-from enso.knowledge.links import Link, find_anchors, find_links, key
+from enso.knowledge.anchors import find_anchors
+from enso.knowledge.canvas import find_canvas_links, is_canvas
+from enso.knowledge.links import Link, find_links, key
 from enso.knowledge.roots import Root
 
 MAX_NOTE = 4 * 1024 * 1024
 NOTE_SUFFIXES = (".md", ".markdown")
 _TITLE = re.compile(r"\s*# +(\S.{0,199})")
+_ALIASES = re.compile(r"(?i)alias")
 _ACCENTS = re.compile("[\u0300-\u036f]")
 
 
@@ -31,6 +34,16 @@ def without_suffix(path: str) -> str:
     if is_note(path):
         return path.rpartition(".")[0]
     return path
+
+
+def decode_note(data: bytes, what: str) -> str:
+    """Return a note's text with Unix line ends, whichever of the three kinds it was saved with."""
+    return decode(data, what).replace("\r", "\n")
+
+
+def last_name(target: str) -> str:
+    """Return the last name in a link's target, without its folders, root or suffix."""
+    return key(re.split("[/:]", without_suffix(target))[-1].strip())
 
 
 def fold(text: str) -> str:
@@ -48,6 +61,7 @@ class File:
     path: str
     size: int = 0
     stamp: tuple[int, int] = (0, 0)
+    moved_from: "File | None" = None  # While a move is planned, the contents are still there.
 
     @property
     def ref(self) -> str:
@@ -64,6 +78,10 @@ class File:
     @cached_property
     def is_note(self) -> bool:
         return is_note(self.path)
+
+    @cached_property
+    def can_link(self) -> bool:
+        return self.is_note or is_canvas(self.path)
 
     @cached_property
     def name(self) -> str:
@@ -86,15 +104,15 @@ class File:
     @cached_property
     def _content(self) -> str | EnsoError:
         try:
-            if self.is_note:
-                return decode(self.read(), self.ref)
+            if self.can_link:
+                return decode_note(self.read(), self.ref)
             return ""
         except EnsoError as error:
             return error
 
     @property
     def text(self) -> str:
-        """Empty for an attachment, and for a note with a `problem`."""
+        """Empty for an attachment other than a canvas, and for a note with a `problem`."""
         if isinstance(self._content, str):
             return self._content
         return ""
@@ -126,7 +144,26 @@ class File:
         return self.name
 
     @cached_property
+    def aliases(self) -> list[str]:
+        """Its other names. Older versions of Obsidian wrote `alias`, and lists with commas."""
+        if self.moved_from:
+            return self.moved_from.aliases
+        header = frontmatter.split(self.text)[0]
+        if not header or not _ALIASES.search(header):  # Parsing every header would be slow.
+            return []
+        names = []
+        for value in (self.fields.get("aliases"), self.fields.get("alias")):
+            if isinstance(value, str):
+                names += [value, *value.split(",")]
+            elif isinstance(value, list):
+                names += [name for name in value if isinstance(name, str)]
+        stripped = dict.fromkeys(name.strip() for name in names)
+        return [name for name in stripped if name not in ("", "null", "~")]
+
+    @cached_property
     def links(self) -> list[Link]:
+        if is_canvas(self.path):
+            return find_canvas_links(self.text)
         return find_links(self.text)
 
     @cached_property
@@ -134,8 +171,7 @@ class File:
         """The last name in each of its links, by which most notes are quickly ruled out as
         backlinks.
         """
-        names = (re.split("[/:]", without_suffix(link.target))[-1] for link in self.links)
-        return frozenset(key(name.strip()) for name in names)
+        return frozenset(last_name(link.target) for link in self.links)
 
     @cached_property
     def anchors(self) -> set[str]:
@@ -143,5 +179,6 @@ class File:
 
     @cached_property
     def folded(self) -> tuple[str, str]:
-        """What search reads: the path with the title, and the text."""
-        return fold(f"{without_suffix(self.path)}\n{self.title}"), fold(self.text)
+        """What search reads: the path, title and aliases, one to a line, and the text."""
+        names = [without_suffix(self.path), self.title, *self.aliases]
+        return fold("\n".join(names)), fold(self.text)

@@ -1,5 +1,6 @@
 """Moving a note, an attachment or a folder so that every link still leads where it led."""
 
+import json
 import os
 import posixpath
 import re
@@ -10,13 +11,12 @@ from urllib.parse import quote
 from attrs import frozen
 
 from enso.core.errors import EnsoError
+from enso.knowledge.canvas import cards, is_canvas
 from enso.knowledge.edit import free_path, note_path, rewrite
 from enso.knowledge.library import Library
-from enso.knowledge.links import Link, find_links, key, markdown_link, wiki_link
+from enso.knowledge.links import Link, find_links, key
 from enso.knowledge.model import File, is_note, without_suffix
 from enso.knowledge.roots import Root, clean_path
-
-_UNLINKABLE = re.compile(r"[\[\]#|`]")
 
 
 @frozen
@@ -25,7 +25,7 @@ class Moved:
     destination: str
     files: int
     repaired: list[str]
-    unread: list[str]  # Notes too large to read, whose links were not looked at.
+    unread: list[str]  # Notes that are too large or not UTF-8, whose links may be left stale.
 
 
 def move_file(library: Library, file: File, root: Root, path: str) -> Moved:
@@ -36,7 +36,7 @@ def move_file(library: Library, file: File, root: Root, path: str) -> Moved:
         path = note_path(path)
     else:
         path = clean_path(path)
-    return _move(library, file, File(root, path), {file: File(root, path)})
+    return _move(library, file, File(root, path), {file: File(root, path, moved_from=file)})
 
 
 def move_folder(library: Library, folder: File, root: Root, path: str) -> Moved:
@@ -46,7 +46,9 @@ def move_folder(library: Library, folder: File, root: Root, path: str) -> Moved:
     if f"{target.ref}/".startswith(f"{folder.ref}/"):
         raise EnsoError(f"{folder.ref} cannot move into itself.")
     files = library.below(folder.root.name, folder.path)
-    moves = {f: File(root, target.path + f.path.removeprefix(folder.path)) for f in files}
+    moves = {}
+    for file in files:
+        moves[file] = File(root, target.path + file.path.removeprefix(folder.path), moved_from=file)
     return _move(library, folder, target, moves)
 
 
@@ -61,12 +63,14 @@ def _move(before: Library, source: File, target: File, moves: dict[File, File]) 
     plan = _Plan(before, after, moves)
     repairs = {}
     unread = []
-    for note in before.notes:
+    for note in before.linking:
         try:
             content = note.read()
         except EnsoError:
             unread.append(note.ref)
             continue
+        if not _is_utf8(content):
+            unread.append(note.ref)
         repaired = plan.repair(note, content)
         if repaired != content:
             repairs[moves.get(note, note)] = repaired
@@ -76,6 +80,14 @@ def _move(before: Library, source: File, target: File, moves: dict[File, File]) 
         rewrite(note, content)
     _prune(source)
     return Moved(source.ref, target.ref, len(moves), [note.ref for note in repairs], unread)
+
+
+def _is_utf8(content: bytes) -> bool:
+    try:
+        content.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
 
 
 def _check_names(library: Library, moves: dict[File, File]) -> None:
@@ -104,14 +116,44 @@ class _Plan:
     def repair(self, note: File, content: bytes) -> bytes:
         """Only the targets of links change. Every other byte, valid UTF-8 or not, stays."""
         text = content.decode(errors="surrogateescape")
-        pieces = []
-        done = 0
+        if is_canvas(note.path):
+            text = self._repair_canvas(note, text)
+        else:
+            text = self._repair_markdown(note, text)
+        return text.encode(errors="surrogateescape")
+
+    def _repair_markdown(self, note: File, text: str) -> str:
+        changes = []
         for link in find_links(text):
             spelling = self._respell(link, note)
             if spelling is not None:
-                pieces += [text[done : link.start], spelling]
-                done = link.end
-        return "".join([*pieces, text[done:]]).encode(errors="surrogateescape")
+                changes.append((link.start, link.end, link.escaped(spelling)))
+        return _spliced(text, changes)
+
+    def _repair_canvas(self, canvas: File, text: str) -> str:
+        changes = []
+        for card in cards(text):
+            if card.is_a_path:
+                value = self._new_path(card.value, canvas)
+            else:
+                value = self._repair_markdown(canvas, card.value)
+            if value != card.value:
+                changes.append((card.start, card.end, json.dumps(value, ensure_ascii=False)))
+        return _spliced(text, changes)
+
+    def _new_path(self, path: str, canvas: File) -> str:
+        """A card names its file by the whole path, even where a link could be shorter."""
+        link = Link(path)
+        found = self.before.resolve(link, canvas)
+        if len(found) != 1 or not path:
+            return path
+        source = self.moves.get(canvas, canvas)
+        target = self.moves.get(found[0], found[0])
+        if target is found[0] and self.after.resolve(link, source) == [target]:
+            return path
+        if source.root == target.root:
+            return target.path
+        return target.ref
 
     def _respell(self, link: Link, note: File) -> str | None:
         """Return the link's new target, if it needs one.
@@ -129,18 +171,34 @@ class _Plan:
         if not goes_stale and self.after.resolve(link, source) == [target]:
             return None
         for spelling in _spellings(link, source, target):
-            write_link = wiki_link if link.wiki else markdown_link
-            new = write_link(spelling)
-            if (
-                new
-                and not _UNLINKABLE.search(spelling)
-                and self.after.resolve(new, source) == [target]
-            ):
+            new = _read_back(spelling, link)
+            if new and self.after.resolve(new, source) == [target]:
                 return spelling
         raise EnsoError(
             f"The link {link} in {note.ref} could not be made to reach {target.ref}.",
             hint="Choose a name without any of [ ] # | `.",
         )
+
+
+def _spliced(text: str, changes: list[tuple[int, int, str]]) -> str:
+    """Replace spans of the text, which are given in order."""
+    pieces = []
+    done = 0
+    for start, end, new in changes:
+        pieces += [text[done:start], new]
+        done = end
+    return "".join([*pieces, text[done:]])
+
+
+def _read_back(spelling: str, like: Link) -> Link | None:
+    """Return the link that a new target would make, unless part of it would be read as syntax."""
+    if "`" in spelling:  # It could pair up with another one on the same line.
+        return None
+    written = f"[[{spelling}]]" if like.wiki else f"[]({spelling})"
+    for link in find_links(written):
+        if written[link.start : link.end] == spelling:
+            return link
+    return None
 
 
 def _relative(source: File, target: File) -> str:

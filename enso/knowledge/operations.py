@@ -13,20 +13,21 @@ import trio
 from attrs import frozen
 
 from enso.core.errors import EnsoError, check_size
-from enso.core.files import decode, sha256
+from enso.core.files import sha256
 from enso.core.findings import Report
 from enso.core.locks import locked
 from enso.knowledge import edit
 from enso.knowledge.audit import audit, audit_note, audit_symlinks
 from enso.knowledge.importing import Imported, import_files
 from enso.knowledge.library import Library
-from enso.knowledge.model import File
+from enso.knowledge.model import File, decode_note
 from enso.knowledge.move import Moved, move_file, move_folder
 from enso.knowledge.roots import SHARED, clean_path, root_name
 from enso.knowledge.search import search
 from enso.operations import ROUTINE, Change, Env, operation, path_changes
 
 T = TypeVar("T")
+MAX_NAMED = 5
 
 
 @frozen(kw_only=True)
@@ -112,27 +113,46 @@ class Saved:
     warnings: list[str]
 
 
+@frozen
+class Unreadable:
+    """Emitted for a note that a list or a search could know only by its path."""
+
+    problem: str
+
+
 @operation("knowledge.list", effect=ROUTINE, needs_db=False)
 async def list_notes(request: List, env: Env) -> list[Entry]:
-    def work(library: Library) -> list[Entry]:
+    def work(library: Library) -> tuple[list[Entry], list[File]]:
         named, folder = library.split(request.folder)
         folder = clean_path(folder) if folder else ""
         roots = [named] if named else _roots_in_reach(request, library, env)
-        return [_entry(f) for root in roots for f in library.below(root, folder) if f.is_note]
+        notes = [file for root in roots for file in library.below(root, folder) if file.is_note]
+        return [_entry(note) for note in notes], notes
 
-    return await _with_library(env, work)
+    entries, notes = await _with_library(env, work)
+    await _name_unreadable(notes, env)
+    return entries
 
 
 @operation("knowledge.search", effect=ROUTINE, needs_db=False)
 async def search_notes(request: Search, env: Env) -> list[Entry]:
-    def work(library: Library) -> list[Entry]:
+    def work(library: Library) -> tuple[list[Entry], list[File]]:
         roots = _roots_in_reach(request, library, env)
-        notes = (note for note in library.notes if note.root.name in roots)
-        return [
-            _entry(hit.file, hit.excerpt) for hit in search(notes, request.query, request.limit)
-        ]
+        notes = [note for note in library.notes if note.root.name in roots]
+        hits = search(notes, request.query, request.limit)
+        return [_entry(hit.file, hit.excerpt) for hit in hits], notes
 
-    return await _with_library(env, work)
+    entries, notes = await _with_library(env, work)
+    await _name_unreadable(notes, env)
+    return entries
+
+
+async def _name_unreadable(notes: list[File], env: Env) -> None:
+    problems = [note.problem for note in notes if note.problem]
+    for problem in problems[:MAX_NAMED]:
+        await env.emit(Unreadable(problem))
+    if len(problems) > MAX_NAMED:
+        await env.emit(Unreadable("More notes are unreadable. See them all: enso knowledge audit"))
 
 
 @operation("knowledge.show", effect=ROUTINE, needs_db=False)
@@ -257,7 +277,7 @@ def _describe(library: Library, note: File) -> Note:
         note.root.locate(note.path),
         sha256(content) if note.is_note else "",
         note.fields,
-        decode(content, note.ref),
+        decode_note(content, note.ref),
         sorted({found[0].ref for found in targets if len(found) == 1} - {note.ref}),
         [source.ref for source in library.backlinks(note)],
     )

@@ -42,11 +42,12 @@ def _terms(query: str) -> list[str]:
 
 
 def _score(note: File, terms: list[str]) -> float:
-    """A word in the path or title outweighs any in the text, where repeats count ever less."""
+    """A word in the path, title or aliases outweighs any in the text, where repeats fade."""
     name, text = note.folded
     damping = 1 + math.sqrt(len(text) / 2000)
     counts = [text.count(term) for term in terms]
-    is_the_name = " ".join(terms) in name.rpartition("/")[2].split("\n")
+    path, *other_names = name.split("\n")
+    is_the_name = " ".join(terms) in (path.rpartition("/")[2], *other_names)
     in_name = sum(term in name for term in terms)
     return 2 * (is_the_name + in_name) + sum(n / (n + damping) for n in counts)
 

@@ -11,12 +11,13 @@ from markdown_it.token import Token
 from markupsafe import Markup, escape
 
 from enso.core.redact import redact
-from enso.knowledge.links import Link, anchor, markdown_link, wiki_link
+from enso.knowledge.anchors import anchor, slug
+from enso.knowledge.links import WIKI, Link, markdown_link, wiki_link
 from enso.knowledge.model import File
 
 Resolve = Callable[[Link], list[File]]
 
-_WIKI = re.compile(r"(!?)\[\[([^\[\]\n]{1,1000})\]\]")
+_BLOCK_ID = re.compile(r"(?:^|\s)(\^[A-Za-z0-9-]+)$")
 _WEB = re.compile(r"(?i)https?://|mailto:")
 _BOXES = {"[ ] ": "☐ ", "[x] ": "☑ ", "[X] ": "☑ "}
 
@@ -29,12 +30,14 @@ def render(text: str, resolve: Resolve | None = None) -> Markup:
         if block.type.startswith("heading"):
             block.tag = "h2" if block.tag == "h1" else block.tag  # The page has its own h1.
             if resolve and block.nesting == 1:
-                block.attrSet("id", _heading_id(blocks[place + 1].content))
+                block.attrSet("id", f"h-{slug(blocks[place + 1].content)}")
         elif style := block.attrs.pop("style", None):  # The content policy forbids inline styles.
             block.attrSet("class", str(style).replace("text-align:", "align-"))
         elif block.children:
             if place > 1 and blocks[place - 2].type == "list_item_open":
                 _draw_box(blocks[place - 2], block.children[0])
+            if resolve:
+                block.children = _with_block_id(block.children)
             block.children = list(_linked(block.children, resolve))
     return Markup(parser.renderer.render(blocks, parser.options, {}))
 
@@ -47,8 +50,14 @@ def is_image(path: str) -> bool:
     return (mimetypes.guess_type(f"/{path}")[0] or "").startswith("image/")
 
 
-def _heading_id(heading: str) -> str:
-    return f"h-{anchor(heading)}"
+def _with_block_id(tokens: list[Token]) -> list[Token]:
+    """Hide the `^id` that ends a block, and make its place something that a link can lead to."""
+    last = tokens[-1]
+    found = _BLOCK_ID.search(last.content) if last.type == "text" else None
+    if found is None:
+        return tokens
+    last.content = last.content[: found.start()]
+    return [_html(f'<span id="h-{escape(anchor(found[1]))}"></span>'), *tokens]
 
 
 def _draw_box(item: Token, first: Token) -> None:
@@ -92,7 +101,7 @@ def _tags(target: Link | str, resolve: Resolve | None) -> tuple[str, str]:
     match resolve(target):
         case [file]:
             if target.heading:
-                fragment = f"#{quote(_heading_id(target.heading))}"
+                fragment = f"#h-{quote(anchor(target.heading))}"
             else:
                 fragment = ""
             return f'<a href="{address(file.root.name, file.path)}{fragment}">', "</a>"
@@ -116,12 +125,14 @@ def _html(content: str) -> Token:
 
 
 def _wiki_rule(state: StateInline, silent: bool) -> bool:
-    match = _WIKI.match(state.src, state.pos, state.posMax)
+    mark = "!" if state.src[state.pos] == "!" else ""
+    match = WIKI.match(state.src, state.pos + len(mark), state.posMax)
     if not match:
         return False
     if not silent:
         token = state.push("wiki", "", 0)
-        token.markup, token.content = match.groups()
+        token.markup = mark
+        token.content = match[1]
     state.pos = match.end()
     return True
 

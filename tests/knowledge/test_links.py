@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 from enso.core.errors import EnsoError
 from enso.home.paths import Home
+from enso.knowledge.anchors import anchor, find_anchors
 from enso.knowledge.library import Library
-from enso.knowledge.links import anchor, find_anchors, find_links
+from enso.knowledge.links import find_links
 from enso.knowledge.move import move_file
 
 

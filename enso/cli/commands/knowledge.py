@@ -58,11 +58,15 @@ def _report_saved(verb: str, saved: dict[str, Any]) -> None:
     report(saved, "\n".join([f"{verb} {saved['ref']} (hash {saved['hash']})", *warnings]))
 
 
+def _warn(event: dict[str, Any]) -> None:
+    click.echo(f"warning: {event['problem']}", err=True)
+
+
 @click.group()
 def knowledge() -> None:
     """Keep linked Markdown notes, shared or in a workspace.
 
-    A note is named by its path (People/Ada), by its name alone, or with its root
+    A note is named by its path (People/Ada), by its name or an alias, or with its root
     (shared:People/Ada).
 
     Example: enso knowledge search "boiler service"
@@ -78,7 +82,7 @@ def list_notes(**args: Any) -> None:
     Example: enso knowledge list People --shared
     """
     columns = {"Note": "ref", "Title": "title", "Modified": "modified"}
-    report_rows(call("knowledge.list", **args), columns, "No notes here.")
+    report_rows(call("knowledge.list", _warn, **args), columns, "No notes here.")
 
 
 @knowledge.command()
@@ -90,7 +94,7 @@ def search(words: tuple[str, ...], **args: Any) -> None:
 
     Example: enso knowledge search boiler service
     """
-    hits = call("knowledge.search", query=" ".join(words), **args)
+    hits = call("knowledge.search", _warn, query=" ".join(words), **args)
     if wants_json():
         return report({"items": hits}, "")
     columns = {"Note": "ref", "Excerpt": "excerpt"}
@@ -155,7 +159,7 @@ def move(**args: Any) -> None:
     moved = call("knowledge.move", **args)
     lines = [f"Moved {moved['source']} to {moved['destination']}."]
     lines += [f"Repaired links in {ref}" for ref in moved["repaired"]]
-    lines += [f"warning: could not read {ref} to check its links" for ref in moved["unread"]]
+    lines += [f"warning: {ref} is unreadable, so check its links" for ref in moved["unread"]]
     report(moved, "\n".join(lines))
 
 
@@ -172,6 +176,7 @@ def import_folder(**args: Any) -> None:
     copied = f"{count(done['notes'], 'note')} and {count(done['attachments'], 'attachment')}"
     lines = [f"Copied {copied} into {done['root']}; {done['unchanged']:,} already there."]
     lines += [f"Skipped {name}: not a plain file" for name in done["skipped"]]
+    lines += [f"warning: {warning}" for warning in done["warnings"]]
     report(done, "\n".join([*lines, "Check the links: enso knowledge audit"]))
 
 
