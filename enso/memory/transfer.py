@@ -1,23 +1,33 @@
 """Importing and exporting messages, in batches small enough that chat goes on meanwhile."""
 
 import os
-from collections.abc import AsyncIterator, Iterator
+import re
+from codecs import BOM_UTF8
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import closing
 from datetime import tzinfo
-from typing import BinaryIO
+from pathlib import Path
+from typing import BinaryIO, Literal
 
 import trio
 from attrs import frozen
 
 from enso.core.errors import EnsoError
+from enso.home.paths import check_workspace_name
 from enso.memory import lines
 from enso.memory.access import as_caller
 from enso.memory.model import NewMessage, Reader
 from enso.memory.operations import Filters
-from enso.memory.store import messages
+from enso.memory.store import imported, messages
 from enso.operations import ROUTINE, Change, Env, operation, path_changes
 
 BATCH_LINES, BATCH_BYTES = 500, 256 * 1024
+BATCH_CONVERSATIONS = 100
 MAX_PROBLEMS = 10
+NAME_THE_SOURCE = (
+    "For another assistant's export, add --from chatgpt, claude, claude-code or openclaw."
+)
+_OTHER_EXPORT = re.compile(rb"PK|\x1f\x8b|SQLite|\s*\[\s*\{")
 
 
 @frozen
@@ -28,11 +38,25 @@ class Import:
 
 
 @frozen
+class ImportHistory:
+    path: str
+    source: Literal["chatgpt", "claude", "claude-code", "openclaw"]
+    workspace: str | None = None
+    summarize: bool = False
+
+
+@frozen
 class Imported:
     ok: bool
     imported: int
     skipped: int  # Known already, or once known and forgotten.
     warnings: list[str]
+
+
+@frozen
+class ImportedHistory(Imported):
+    conversations: int  # Those in the export that hold any message, new or not.
+    workspace: str
 
 
 @frozen
@@ -54,6 +78,8 @@ async def import_messages(request: Import, env: Env) -> Imported:
     Cancelling keeps the batches stored so far, and a second run adds only the rest.
     """
     reader = await as_caller(env)
+    if os.path.isdir(request.path):
+        raise EnsoError(f"{request.path} is a folder.", hint=NAME_THE_SOURCE)
     with open(request.path, "rb") as file:
         source = _Source(file, request.workspace or env.caller.workspace, env.config.zone, reader)
         workspaces = set()
@@ -65,11 +91,81 @@ async def import_messages(request: Import, env: Env) -> Imported:
             analysed = await trio.to_thread.run_sync(list, map(messages.TokenizedMessage.of, batch))
             added += await env.db.write(messages.add, analysed, pending=request.summarize)
             total += len(batch)
-    warnings = [
+    return Imported(True, added, total - added, _missing(workspaces, env))
+
+
+async def _history_changes(request: ImportHistory, env: Env) -> list[Change]:
+    changes = path_changes(request.path, "read", env)
+    if request.summarize:
+        changes.append(Change(f"Have a model summarize all of {request.path}, which costs tokens"))
+    return changes
+
+
+# It can take many minutes and is safe to cut short, so Ctrl-C stops it and no update waits for it.
+@operation("memory.transfer.import_history", effect=_history_changes, watches=True)
+async def import_history(request: ImportHistory, env: Env) -> ImportedHistory:
+    """Check the whole of another assistant's export, then store it in batches.
+
+    Cancelling keeps the batches stored so far, and a second run adds only the rest.
+    """
+    from enso.memory.history.export import Export  # It brings the archive libraries.
+
+    reader = await as_caller(env)
+    workspace = check_workspace_name(request.workspace or env.caller.workspace)
+    if not reader.owns(workspace):
+        raise EnsoError(f"A turn or run may only import into {reader.workspace}.")
+
+    export = Export(Path(request.path), request.source, workspace)
+    with closing(export.read()) as conversations:
+        async for _ in _in_thread(_batches(conversations)):
+            await env.emit(Progress("Checking", export.done, export.total))
+
+    export = Export(Path(request.path), request.source, workspace)
+    total = 0
+    added = 0
+    with closing(export.read()) as conversations:
+        async for batch in _in_thread(_batches(conversations)):
+            new = await env.db.read(imported.unknown, batch)
+            if new:
+                tokenized = map(messages.TokenizedMessage.of, new)
+                analysed = await trio.to_thread.run_sync(list, tokenized)
+                added += await env.db.write(imported.add, analysed, pending=request.summarize)
+            total += len(batch)
+            await env.emit(Progress("Importing", export.done, export.total))
+    warnings = export.warnings + _missing({workspace}, env)
+    found = len(export.conversations)
+    return ImportedHistory(True, added, total - added, warnings, found, workspace)
+
+
+def _batches(conversations: Iterable[list[NewMessage]]) -> Iterator[list[NewMessage]]:
+    """Regroup messages into batches. One ends early, even empty, after many conversations."""
+    batch: list[NewMessage] = []
+    size = 0
+    for number, conversation in enumerate(conversations, 1):
+        for said in conversation:
+            batch.append(said)
+            size += len(said.text)
+            if len(batch) == BATCH_LINES or size > BATCH_BYTES:
+                yield batch
+                batch = []
+                size = 0
+        if number % BATCH_CONVERSATIONS == 0:
+            yield batch
+            batch = []
+            size = 0
+    yield batch
+
+
+async def _in_thread(batches: Iterator[list[NewMessage]]) -> AsyncIterator[list[NewMessage]]:
+    while (batch := await trio.to_thread.run_sync(lambda: next(batches, None))) is not None:
+        yield batch
+
+
+def _missing(workspaces: set[str], env: Env) -> list[str]:
+    return [
         f"There is no workspace named {name} yet. Create it: enso workspace create {name}"
         for name in sorted(workspaces - set(env.home.workspace_names()))[:MAX_PROBLEMS]
     ]
-    return Imported(True, added, total - added, warnings)
 
 
 @operation("memory.transfer.export", effect=ROUTINE, watches=True)
@@ -96,19 +192,20 @@ class _Source:
 
     async def read(self, step: str, env: Env) -> AsyncIterator[list[NewMessage]]:
         size = os.fstat(self.file.fileno()).st_size
-        batches = self._batches()
-        while batch := await trio.to_thread.run_sync(lambda: next(batches, None)):
+        async for batch in _in_thread(self._batches()):
             yield batch
             await env.emit(Progress(step, self.file.tell(), size))
 
     def _batches(self) -> Iterator[list[NewMessage]]:
-        self.file.seek(0)
+        self._refuse_other_exports()
         batch: list[NewMessage] = []
         problems: list[str] = []
+        none_is_good = True
         size = 0
         for number, data in lines.numbered(self.file):
             try:
                 batch.append(self._permitted(lines.read(data, self.workspace, self.zone)))
+                none_is_good = False
             except EnsoError as error:
                 problems.append(f"\n  line {number}: {error}")
                 if len(problems) == MAX_PROBLEMS:
@@ -119,8 +216,19 @@ class _Source:
                 batch = []
                 size = 0
         if problems:
-            raise EnsoError("Nothing was imported, because of:" + "".join(problems))
+            message = "Nothing was imported, because of:" + "".join(problems)
+            raise EnsoError(message, hint=NAME_THE_SOURCE if none_is_good else "")
         yield batch
+
+    def _refuse_other_exports(self) -> None:
+        """A zip or a JSON list would otherwise be reported as so many bad lines."""
+        self.file.seek(0)
+        start = self.file.read(64).removeprefix(BOM_UTF8)
+        self.file.seek(0)
+        if _OTHER_EXPORT.match(start):
+            raise EnsoError(
+                "Nothing was imported, because line 1 is not a JSON object.", hint=NAME_THE_SOURCE
+            )
 
     def _permitted(self, said: NewMessage) -> NewMessage:
         if not self.reader.owns(said.workspace):

@@ -20,11 +20,12 @@ from enso.cli.kit import (
 from enso.core.errors import EnsoError
 from enso.core.text import as_data, count, one_line
 
+_WORTH_PROGRESS = 10_000_000  # Bytes. A smaller import is over in moments.
 _FILTERS = (
     click.option("--workspace", help="Only this workspace's."),
     click.option("--since", help="From a date, a time, or a span back such as 7d."),
     click.option("--until", help="Up to, and not including, a date or time."),
-    click.option("--transport", help="A chat platform, or terminal."),
+    click.option("--transport", help="A chat platform, terminal, or the source of an import."),
     click.option("--channel", help="A channel or chat id."),
     click.option("--conversation", help="One conversation, as results name it."),
 )
@@ -111,27 +112,36 @@ def forget(id: str) -> None:
 
 @memory.command("import")
 @click.argument("file", type=INPUT_PATH)
-@click.option("--workspace", help="For lines that name none.")
+@click.option(
+    "--from",
+    "source",
+    type=click.Choice(["chatgpt", "claude", "claude-code", "openclaw"], False),
+    help="The assistant that FILE was exported from.",
+)
+@click.option("--workspace", help="Where they go, unless a line names its own.")
 @click.option("--summarize", is_flag=True, help="Have episodes written for them, using tokens.")
 @json_option
-def import_messages(file: str, workspace: str | None, summarize: bool) -> None:
-    """Add messages from JSON Lines, or from stdin for -. Those already known are skipped.
+def import_messages(file: str, source: str | None, **given: Any) -> None:
+    """Add messages from FILE, or from stdin for -. Those already known are skipped.
 
-    Each line has workspace, conversation, sender, text, at and external_id.
+    With --from, FILE is that assistant's export as it is: a zip, a folder or a JSON file.
+    Otherwise it is JSON Lines, each with workspace, conversation, sender, text, at and external_id.
 
-    Example: enso memory import history.jsonl
+    Example: enso memory import ~/Downloads/export.zip --from chatgpt
     """
-    with _on_disk(file) as path, _progress() as advance:
-        given = {"path": path, "workspace": workspace, "summarize": summarize}
-        done = call("memory.transfer.import", advance, **given)
+    with _on_disk(file) as path, _progress(or_lines=not wants_json()) as advance:
+        if source:
+            done = call(
+                "memory.transfer.import_history", advance, path=path, source=source, **given
+            )
+        else:
+            done = call("memory.transfer.import", advance, path=path, **given)
+    outcome = f"Imported {count(done['imported'], 'message')}"
+    if source:
+        outcome += f" from {count(done['conversations'], 'conversation')} into {done['workspace']}"
     if done["skipped"]:
-        known = f"; {done['skipped']:,} known already"
-    else:
-        known = ""
-    report(
-        done,
-        "\n".join([f"Imported {count(done['imported'], 'message')}{known}.", *done["warnings"]]),
-    )
+        outcome += f"; {done['skipped']:,} known already"
+    report(done, "\n".join([f"{outcome}.", *done["warnings"]]))
 
 
 @memory.command()
@@ -231,10 +241,12 @@ def _export(write: Callable[[bytes], object], filters: dict[str, Any], bar: bool
 
 
 @contextmanager
-def _progress(wanted: bool = True) -> Iterator[Callable[[dict[str, Any]], None]]:
-    """A bar on stderr, if a person is looking at it."""
+def _progress(
+    wanted: bool = True, *, or_lines: bool = False
+) -> Iterator[Callable[[dict[str, Any]], None]]:
+    """A bar on stderr, if a person is looking at it. `or_lines` is for when it goes to a log."""
     if not (wanted and sys.stderr.isatty()):
-        yield lambda event: None
+        yield _line_for_each_tenth() if or_lines else lambda event: None
         return
     from rich.console import Console
     from rich.progress import Progress
@@ -246,11 +258,26 @@ def _progress(wanted: bool = True) -> Iterator[Callable[[dict[str, Any]], None]]
         )
 
 
+def _line_for_each_tenth() -> Callable[[dict[str, Any]], None]:
+    shown = set()
+
+    def show(event: dict[str, Any]) -> None:
+        if event["total"] < _WORTH_PROGRESS:
+            return
+        line = f"{event['step']}: {10 * event['done'] // event['total'] * 10}%"
+        if line not in shown:
+            shown.add(line)
+            click.echo(line, err=True)
+
+    return show
+
+
 @contextmanager
 def _on_disk(file: str) -> Iterator[str]:
     """A path that the service can open and read twice, which a pipe is not."""
-    if file != "-" and os.path.isfile(os.path.realpath(file)):
-        yield os.path.realpath(file)
+    real = os.path.realpath(file)
+    if file != "-" and (os.path.isfile(real) or os.path.isdir(real)):
+        yield real
         return
     import shutil
     import tempfile

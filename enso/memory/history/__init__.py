@@ -1,0 +1,1 @@
+"""Reading the history that other assistants export. Each format has a module of its own."""
