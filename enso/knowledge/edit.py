@@ -56,10 +56,10 @@ def update(note: File, text: str, expected_hash: str | None, *, append: bool) ->
         whole = whole.replace("\n", "\r\n")
     elif saved.count(b"\r") > saved.count(b"\n"):
         whole = whole.replace("\n", "\r")
-    rewrite(note, (BOM_UTF8 if saved.startswith(BOM_UTF8) else b"") + whole.encode())
+    _rewrite(note, (BOM_UTF8 if saved.startswith(BOM_UTF8) else b"") + whole.encode())
 
 
-def rewrite(note: File, content: bytes) -> None:
+def _rewrite(note: File, content: bytes) -> None:
     check_size(note.ref, len(content), MAX_NOTE)
     place = note.root.locate(note.path)
     write_atomic(place, content, place.stat().st_mode & 0o777)

@@ -37,7 +37,7 @@ def import_files(source: Path, root: Root, into: str = "") -> Imported:
     for name, origin in sorted(files.items()):
         try:
             paths[clean_path(posixpath.join(into, name))] = origin
-        except EnsoError as error:  # Such as the "Icon\r" that macOS puts in a synced folder.
+        except EnsoError as error:
             warnings.append(f"{error.message} It was left out.")
     if not paths:
         raise EnsoError(f"Nothing in {source} can be imported. {warnings[0]}")

@@ -13,7 +13,7 @@ from enso.core import frontmatter
 from enso.core.errors import EnsoError, check_size
 from enso.core.files import decode
 from enso.core.times import from_ms
-from enso.knowledge.anchors import find_anchors
+from enso.knowledge.anchors import Heading, find_anchors, find_headings
 from enso.knowledge.canvas import find_canvas_links, is_canvas
 from enso.knowledge.links import Link, find_links, key
 from enso.knowledge.roots import Root
@@ -41,6 +41,11 @@ def decode_note(data: bytes, what: str) -> str:
     return decode(data, what).replace("\r", "\n")
 
 
+def printable(path: str) -> str:
+    """Spell out the bytes of a file's name that are not UTF-8, which no output could carry."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
 def last_name(target: str) -> str:
     """Return the last name in a link's target, without its folders, root or suffix."""
     return key(re.split("[/:]", without_suffix(target))[-1].strip())
@@ -65,7 +70,7 @@ class File:
 
     @property
     def ref(self) -> str:
-        return f"{self.root.name}:{self.path}"
+        return f"{self.root.name}:{printable(self.path)}"
 
     @property
     def folder(self) -> str:
@@ -85,7 +90,7 @@ class File:
 
     @cached_property
     def name(self) -> str:
-        return without_suffix(self.path.rpartition("/")[2])
+        return printable(without_suffix(self.path.rpartition("/")[2]))
 
     @cached_property
     def key(self) -> str:
@@ -126,6 +131,11 @@ class File:
     @property
     def body(self) -> str:
         return frontmatter.split(self.text)[1]
+
+    @property
+    def below_title(self) -> str:
+        """The body without the heading that gives the note its title."""
+        return self.body.lstrip("\n").removeprefix(f"# {self.title}\n")
 
     @cached_property
     def fields(self) -> dict[str, Any]:
@@ -176,6 +186,10 @@ class File:
     @cached_property
     def anchors(self) -> set[str]:
         return find_anchors(self.body)
+
+    @cached_property
+    def headings(self) -> list[Heading]:
+        return find_headings(self.below_title)
 
     @cached_property
     def folded(self) -> tuple[str, str]:

@@ -10,12 +10,13 @@ from urllib.parse import quote
 
 from attrs import frozen
 
-from enso.core.errors import EnsoError
+from enso.core.errors import EnsoError, check_size
+from enso.knowledge.applying import apply_move
 from enso.knowledge.canvas import cards, is_canvas
-from enso.knowledge.edit import free_path, note_path, rewrite
+from enso.knowledge.edit import free_path, note_path
 from enso.knowledge.library import Library
 from enso.knowledge.links import Link, find_links, key
-from enso.knowledge.model import File, is_note, without_suffix
+from enso.knowledge.model import MAX_NOTE, File, is_note, without_suffix
 from enso.knowledge.roots import Root, clean_path
 
 
@@ -73,13 +74,12 @@ def _move(before: Library, source: File, target: File, moves: dict[File, File]) 
             unread.append(note.ref)
         repaired = plan.repair(note, content)
         if repaired != content:
-            repairs[moves.get(note, note)] = repaired
-    place.parent.mkdir(parents=True, exist_ok=True)
-    origin.rename(place)
-    for note, content in repairs.items():
-        rewrite(note, content)
+            check_size(note.ref, len(repaired), MAX_NOTE)
+            repairs[note] = repaired
+    apply_move(origin, place, {note.root.locate(note.path): new for note, new in repairs.items()})
     _prune(source)
-    return Moved(source.ref, target.ref, len(moves), [note.ref for note in repairs], unread)
+    refs = [moves.get(note, note).ref for note in repairs]
+    return Moved(source.ref, target.ref, len(moves), refs, unread)
 
 
 def _is_utf8(content: bytes) -> bool:

@@ -20,7 +20,7 @@ from enso.knowledge import edit
 from enso.knowledge.audit import audit, audit_note, audit_symlinks
 from enso.knowledge.importing import Imported, import_files
 from enso.knowledge.library import Library
-from enso.knowledge.model import File, decode_note
+from enso.knowledge.model import File, decode_note, printable
 from enso.knowledge.move import Moved, move_file, move_folder
 from enso.knowledge.roots import SHARED, clean_path, root_name
 from enso.knowledge.search import search
@@ -262,7 +262,8 @@ def _folder(library: Library, roots: list[str], path: str) -> File | None:
 
 
 def _entry(note: File, excerpt: str = "") -> Entry:
-    return Entry(note.ref, note.root.name, note.path, note.title, note.modified, excerpt)
+    path = printable(note.path)
+    return Entry(note.ref, note.root.name, path, note.title, note.modified, excerpt)
 
 
 def _describe(library: Library, note: File) -> Note:

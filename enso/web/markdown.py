@@ -6,20 +6,22 @@ from collections.abc import Callable, Iterator, Sequence
 from urllib.parse import quote
 
 from markdown_it import MarkdownIt
-from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 from markupsafe import Markup, escape
+from mdit_py_plugins.footnote import footnote_plugin
+from mdit_py_plugins.gfm_autolink import gfm_autolink_plugin
+from mdit_py_plugins.tasklists import tasklists_plugin
 
 from enso.core.redact import redact
-from enso.knowledge.anchors import anchor, slug
-from enso.knowledge.links import WIKI, Link, markdown_link, wiki_link
+from enso.knowledge.anchors import anchor, locate
+from enso.knowledge.links import Link, markdown_link, wiki_link
 from enso.knowledge.model import File
+from enso.web.obsidian import element_id, obsidian_plugin
 
 Resolve = Callable[[Link], list[File]]
 
-_BLOCK_ID = re.compile(r"(?:^|\s)(\^[A-Za-z0-9-]+)$")
 _WEB = re.compile(r"(?i)https?://|mailto:")
-_BOXES = {"[ ] ": "☐ ", "[x] ": "☑ ", "[X] ": "☑ "}
+_SIZE = re.compile(r"(?:^|\|) *([0-9]{1,5})(?:x([0-9]{1,5}))?$")
 
 
 def render(text: str, resolve: Resolve | None = None) -> Markup:
@@ -27,17 +29,14 @@ def render(text: str, resolve: Resolve | None = None) -> Markup:
     parser = _NOTES if resolve else _MESSAGES
     blocks = parser.parse(redact(text))
     for place, block in enumerate(blocks):
-        if block.type.startswith("heading"):
-            block.tag = "h2" if block.tag == "h1" else block.tag  # The page has its own h1.
-            if resolve and block.nesting == 1:
-                block.attrSet("id", f"h-{slug(blocks[place + 1].content)}")
-        elif style := block.attrs.pop("style", None):  # The content policy forbids inline styles.
-            block.attrSet("class", str(style).replace("text-align:", "align-"))
+        if block.tag == "h1":  # The page has its own.
+            block.tag = "h2"
+        elif "style" in block.attrs:  # The content policy forbids inline styles.
+            style = str(block.attrs.pop("style"))
+            block.attrSet("class", style.replace("text-align:", "align-"))
+        elif block.type == "footnote_open" and block.meta["label"]:  # A link may name it.
+            blocks[place + 1].attrSet("id", element_id(anchor(f"[^{block.meta['label']}]")))
         elif block.children:
-            if place > 1 and blocks[place - 2].type == "list_item_open":
-                _draw_box(blocks[place - 2], block.children[0])
-            if resolve:
-                block.children = _with_block_id(block.children)
             block.children = list(_linked(block.children, resolve))
     return Markup(parser.renderer.render(blocks, parser.options, {}))
 
@@ -48,22 +47,6 @@ def address(root: str, path: str = "") -> str:
 
 def is_image(path: str) -> bool:
     return (mimetypes.guess_type(f"/{path}")[0] or "").startswith("image/")
-
-
-def _with_block_id(tokens: list[Token]) -> list[Token]:
-    """Hide the `^id` that ends a block, and make its place something that a link can lead to."""
-    last = tokens[-1]
-    found = _BLOCK_ID.search(last.content) if last.type == "text" else None
-    if found is None:
-        return tokens
-    last.content = last.content[: found.start()]
-    return [_html(f'<span id="h-{escape(anchor(found[1]))}"></span>'), *tokens]
-
-
-def _draw_box(item: Token, first: Token) -> None:
-    if first.type == "text" and (box := _BOXES.get(first.content[:4])):
-        item.attrSet("class", "box")
-        first.content = box + first.content[4:]
 
 
 def _linked(tokens: Sequence[Token], resolve: Resolve | None) -> Iterator[Token]:
@@ -77,13 +60,14 @@ def _linked(tokens: Sequence[Token], resolve: Resolve | None) -> Iterator[Token]
             yield _html(closing)
         elif token.type == "image":
             source = str(token.attrs["src"])
-            yield _html(_whole(_target(source), token.content or source, resolve, embed=True))
+            yield _html(_embed(_target(source), token.content, source, resolve))
         elif token.type == "wiki":
             link = wiki_link(token.content)
-            named = " › ".join(filter(None, (link.target, link.heading)))
-            is_size = token.markup and re.fullmatch(r"[\dx]+", link.label)
-            label = named if is_size else link.label or named
-            yield _html(_whole(link, label, resolve, embed=bool(token.markup)))
+            named = " › ".join(filter(None, (link.target, *link.heading.split("#"))))
+            if token.markup:
+                yield _html(_embed(link, link.label, named, resolve))
+            else:
+                yield _html(_link(link, link.label or named, resolve))
         else:
             yield token
 
@@ -101,7 +85,7 @@ def _tags(target: Link | str, resolve: Resolve | None) -> tuple[str, str]:
     match resolve(target):
         case [file]:
             if target.heading:
-                fragment = f"#h-{quote(anchor(target.heading))}"
+                fragment = "#" + quote(element_id(locate(target.heading, file.headings)))
             else:
                 fragment = ""
             return f'<a href="{address(file.root.name, file.path)}{fragment}">', "</a>"
@@ -112,32 +96,40 @@ def _tags(target: Link | str, resolve: Resolve | None) -> tuple[str, str]:
     return f'<span class="broken" title="{escape(why)}">', "</span>"
 
 
-def _whole(target: Link | str, label: str, resolve: Resolve | None, *, embed: bool) -> str:
-    found = resolve(target) if embed and resolve and isinstance(target, Link) else []
-    if len(found) == 1 and is_image((file := found[0]).path):
-        return f'<img src="{address(file.root.name, file.path)}" alt="{escape(label)}">'
+def _link(target: Link | str, label: str, resolve: Resolve | None) -> str:
     opening, closing = _tags(target, resolve)
     return f"{opening}{escape(label)}{closing}"
+
+
+def _embed(target: Link | str, label: str, name: str, resolve: Resolve | None) -> str:
+    """Show one of the library's images, and link to anything else.
+
+    The label may end with a size, as in `A cat|100` or `100x50`.
+    """
+    if resolve is None:
+        return _link(target, label or name, resolve)
+    size = _SIZE.search(label)
+    dimensions = ""
+    if size:
+        label = label[: size.start()]
+        dimensions = f' width="{size[1]}"'
+        if size[2]:
+            dimensions += f' height="{size[2]}"'
+    found = resolve(target) if isinstance(target, Link) else []
+    if len(found) != 1 or not is_image(found[0].path):
+        return _link(target, label or name, resolve)
+    source = address(found[0].root.name, found[0].path)
+    return f'<img src="{source}" alt="{escape(label or name)}"{dimensions}>'
 
 
 def _html(content: str) -> Token:
     return Token("html_inline", "", 0, content=content)
 
 
-def _wiki_rule(state: StateInline, silent: bool) -> bool:
-    mark = "!" if state.src[state.pos] == "!" else ""
-    match = WIKI.match(state.src, state.pos + len(mark), state.posMax)
-    if not match:
-        return False
-    if not silent:
-        token = state.push("wiki", "", 0)
-        token.markup = mark
-        token.content = match[1]
-    state.pos = match.end()
-    return True
+def _parser() -> MarkdownIt:
+    """This preset escapes raw HTML. A single line break is kept, as in chat and in Obsidian."""
+    return MarkdownIt("js-default", {"breaks": True}).use(tasklists_plugin).use(gfm_autolink_plugin)
 
 
-# This preset escapes raw HTML. In a message, as in chat, a line break is kept.
-_MESSAGES = MarkdownIt("js-default", {"breaks": True})
-_NOTES = MarkdownIt("js-default")
-_NOTES.inline.ruler.before("link", "wiki", _wiki_rule)
+_MESSAGES = _parser()
+_NOTES = _parser().use(footnote_plugin).use(obsidian_plugin)

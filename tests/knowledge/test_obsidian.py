@@ -193,7 +193,7 @@ async def test_a_note_with_bare_cr_line_ends_reads_like_any_other_and_keeps_them
 @pytest.mark.parametrize("encoding", ["latin-1", "utf-16"])
 async def test_a_note_that_is_not_utf8_is_named_and_stops_nothing(enso, notes, encoding):
     files = {"Bad.md": "# Café\n[[Good]]".encode(encoding), "Good.md": "[[Bad#Café]] tea"}
-    vault = notes(files | {"Icon\r": ""}, enso.user_home / "vault")
+    vault = notes(files | {"Icon\t1": ""}, enso.user_home / "vault")
     done = await enso.call("knowledge.import", source=str(vault))
     left_out, unreadable = done["warnings"]
     assert done["notes"] == 2 and "Icon" in left_out and "shared:Bad.md is not UTF-8" in unreadable
@@ -214,14 +214,25 @@ def test_a_file_name_that_is_not_utf8_is_named_and_stops_nothing(enso, notes):
         notes({os.fsdecode(b"caf\xe9.md"): "tea", "Good.md": "tea"})
     except OSError:
         pytest.skip("This file system takes only UTF-8 names.")
-    assert "Good.md" in enso.cli("knowledge", "search", "tea").stdout
+    assert len(enso.json("knowledge", "search", "tea")["items"]) == 2
     assert "caf\\xe9.md" in enso.cli("knowledge", "audit").stdout
 
 
-def test_the_viewer_leads_to_a_block_and_hides_its_id(enso, notes):
-    notes({"A.md": "---\nalias: Bee\n---\n"})
+@pytest.mark.parametrize(
+    ("link", "html"),
+    [
+        ("[[Bee#^Fact-1|a [b]]]", 'A.md#h-%5Efact-1">a [b]</a>'),
+        ("[[A#Notes]]", 'A.md#h-notes">A › Notes</a>'),
+        ("[[A#June#Notes]]", 'A.md#h-notes-1">A › June › Notes</a>'),
+        ("[x](A.md#notes-1)", 'A.md#h-notes-1">'),
+        ("[[A#C# v1 2]]", 'A.md#h-c-v12">'),
+        ("![[p.png|100]]", 'alt="p.png" width="100">'),
+        ("![[p.png|A cat|100x50]]", 'alt="A cat" width="100" height="50">'),
+        ("![A cat|100](p.png)", 'alt="A cat" width="100">'),
+    ],
+)
+def test_the_viewer_leads_where_obsidian_does(enso, notes, link, html):
+    text = "---\nalias: Bee\n---\n# Notes\n## May\n### Notes\n## June\n### Notes\n## C# v1.2"
+    notes({"A.md": text, "p.png": ""})
     library = Library.scan(enso.home)
-    resolve = partial(library.resolve, source=library.notes[0])
-    html = render("A fact. ^Fact-1\n\n[[Bee#^fact-1|a [b]]] x^2", resolve)
-    assert '<p><span id="h-^fact-1"></span>A fact.</p>' in html
-    assert '<a href="/knowledge/shared/A.md#h-%5Efact-1">a [b]</a> x^2' in html
+    assert html in render(link, partial(library.resolve, source=library.notes[0]))
