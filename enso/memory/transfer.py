@@ -1,5 +1,6 @@
 """Importing and exporting messages, in batches small enough that chat goes on meanwhile."""
 
+import json
 import os
 import re
 from codecs import BOM_UTF8
@@ -7,16 +8,17 @@ from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import closing
 from datetime import tzinfo
 from pathlib import Path
-from typing import BinaryIO, Literal
+from typing import BinaryIO
 
 import trio
-from attrs import frozen
+from attrs import fields_dict, frozen
 
 from enso.core.errors import EnsoError
 from enso.home.paths import check_workspace_name
 from enso.memory import lines
 from enso.memory.access import as_caller
-from enso.memory.model import NewMessage, Reader
+from enso.memory.history import SOURCES, Source
+from enso.memory.model import Message, NewMessage, Reader
 from enso.memory.operations import Filters
 from enso.memory.store import imported, messages
 from enso.operations import ROUTINE, Change, Env, operation, path_changes
@@ -24,9 +26,7 @@ from enso.operations import ROUTINE, Change, Env, operation, path_changes
 BATCH_LINES, BATCH_BYTES = 500, 256 * 1024
 BATCH_CONVERSATIONS = 100
 MAX_PROBLEMS = 10
-NAME_THE_SOURCE = (
-    "For another assistant's export, add --from chatgpt, claude, claude-code or openclaw."
-)
+NAME_THE_SOURCE = f"For another assistant's export, add --from {'|'.join(SOURCES)}"
 _OTHER_EXPORT = re.compile(rb"PK|\x1f\x8b|SQLite|\s*\[\s*\{")
 
 
@@ -40,7 +40,7 @@ class Import:
 @frozen
 class ImportHistory:
     path: str
-    source: Literal["chatgpt", "claude", "claude-code", "openclaw"]
+    source: Source
     workspace: str | None = None
     summarize: bool = False
 
@@ -166,6 +166,17 @@ def _missing(workspaces: set[str], env: Env) -> list[str]:
         f"There is no workspace named {name} yet. Create it: enso workspace create {name}"
         for name in sorted(workspaces - set(env.home.workspace_names()))[:MAX_PROBLEMS]
     ]
+
+
+def is_export(path: str) -> bool:
+    """Whether a file holds nothing but lines that an export wrote. An empty file does."""
+    keys = fields_dict(Message).keys() - {"id"}
+    with open(path, "rb") as file:
+        try:
+            records = (json.loads(line) for _, line in lines.numbered(file))
+            return all(isinstance(record, dict) and record.keys() == keys for record in records)
+        except (EnsoError, ValueError, RecursionError):
+            return False
 
 
 @operation("memory.transfer.export", effect=ROUTINE, watches=True)

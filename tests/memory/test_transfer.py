@@ -3,6 +3,7 @@ import json
 import pytest
 
 from enso.core.errors import EnsoError
+from enso.memory.transfer import is_export
 from tests.memory.support import MARCH_8, inside
 
 LINE = {"conversation": "slack:C1:1.5", "sender": "Zoë", "text": "a\u2028b", "external_id": 7}
@@ -88,3 +89,24 @@ def test_the_commands_as_a_person_uses_them(enso):
     assert json.loads(enso.cli("tool", "call", "memory_search").stdout)["items"] == []
     refused = enso.cli("tool", "call", "memory_read", "--args", "{", code=1)
     assert "not JSON" in json.loads(refused.stdout)["error"]
+
+
+async def test_only_what_an_export_wrote_counts_as_an_export(memory, tmp_path):
+    await memory.load(lines({}, {"external_id": 8}))
+    written = await exported(memory)
+    resaved = b"\xef\xbb\xbf" + written.replace(b"\n", b"\r\n\r\n")
+    exports = [b"", written, resaved]
+    others = [b"My thesis", b"\xff\x00", b"[1]", lines({}), written + b"A remark of mine"]
+    for content in exports + others:
+        (tmp_path / "file").write_bytes(content)
+        assert is_export(tmp_path / "file") == (content in exports), content
+
+
+def test_an_export_replaces_another_file_only_by_force(enso):
+    thesis = enso.user_home / "thesis.txt"
+    thesis.write_text("My thesis")
+    (enso.user_home / "link").symlink_to(thesis)
+    assert "--force" in enso.cli("memory", "export", "link", code=1).stderr
+    assert thesis.read_text() == "My thesis"
+    enso.cli("memory", "export", "link", "--force")
+    assert thesis.read_text() == ""

@@ -19,6 +19,7 @@ from enso.cli.kit import (
 )
 from enso.core.errors import EnsoError
 from enso.core.text import as_data, count, one_line
+from enso.memory.history import SOURCES
 
 _WORTH_PROGRESS = 10_000_000  # Bytes. A smaller import is over in moments.
 _FILTERS = (
@@ -115,7 +116,7 @@ def forget(id: str) -> None:
 @click.option(
     "--from",
     "source",
-    type=click.Choice(["chatgpt", "claude", "claude-code", "openclaw"], False),
+    type=click.Choice(SOURCES, case_sensitive=False),
     help="The assistant that FILE was exported from.",
 )
 @click.option("--workspace", help="Where they go, unless a line names its own.")
@@ -146,8 +147,9 @@ def import_messages(file: str, source: str | None, **given: Any) -> None:
 
 @memory.command()
 @click.argument("file", type=OUTPUT_PATH, default="-")
+@click.option("--force", is_flag=True, help="Replace FILE even if it is not an earlier export.")
 @options(*_FILTERS, json_option)
-def export(file: str, **filters: Any) -> None:
+def export(file: str, force: bool, **filters: Any) -> None:
     """Write messages as JSON Lines, to FILE or stdout, in the form that import reads.
 
     Example: enso memory export history.jsonl --workspace default
@@ -159,6 +161,8 @@ def export(file: str, **filters: Any) -> None:
     if file == "-":
         _export(sys.stdout.buffer.write, filters, bar=not sys.stdout.isatty())
         return None
+    if not force:
+        _refuse_other_file(file)
     with _private_file(file) as write:
         done = _export(write, filters)
     return report(done, f"Exported {count(done['exported'], 'message')} to {file}.")
@@ -295,6 +299,19 @@ def _on_disk(file: str) -> Iterator[str]:
         yield copy.name
 
 
+def _refuse_other_file(path: str) -> None:
+    """Raise if an export to this path would destroy anything but an earlier export."""
+    if not os.path.isfile(path):
+        return
+    from enso.memory.transfer import is_export
+
+    if not is_export(path):
+        raise EnsoError(
+            f"{path} already exists, and is not an export of memory.",
+            hint="Choose another name, or add --force to replace it.",
+        )
+
+
 @contextmanager
 def _private_file(path: str) -> Iterator[Callable[[bytes], object]]:
     """A file for its owner's eyes, which replaces an earlier one only once it is whole."""
@@ -302,6 +319,7 @@ def _private_file(path: str) -> Iterator[Callable[[bytes], object]]:
         with open(path, "wb") as file:
             yield file.write
         return
+    path = os.path.realpath(path)  # A link stays, and the file that it leads to is replaced.
     draft = f"{path}.{os.urandom(4).hex()}.partial"  # A fixed name could be a link to elsewhere.
     with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         try:

@@ -93,7 +93,7 @@ def _in_database(db: apsw.Connection, file: File) -> Iterator[Session]:
             yield str(name), _events(io.BytesIO(content), file)
 
 
-def _rows(db: apsw.Connection, session: apsw.SQLiteValue, file: File) -> Iterator[Record]:
+def _rows(db: apsw.Connection, session: str, file: File) -> Iterator[Record]:
     try:
         columns = db.execute("SELECT name FROM pragma_table_info('transcript_events')").fetchall()
         event = "coalesce(event_json, event_zstd)" if ("event_zstd",) in columns else "event_json"
