@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from enso.core.errors import EnsoError
+from enso.core.redact import keep_secret
 from enso.memory.history import records
 from enso.memory.history.export import Export
 from enso.memory.history.files import File
@@ -115,7 +116,8 @@ async def test_a_line_still_being_written_and_ensos_own_sessions_are_left_out(me
 
 
 def test_half_an_emoji_is_replaced_and_a_token_is_hidden(save):
-    token = "xoxb-1234567890-1234567890-abcdefghijklmnopqrstuvwx"
+    token = "a-token-that-enso-was-given"
+    keep_secret(token)
     conversation = chatgpt_conversation(said=["cut \ud83d", f"Use {token}", "ok"])
     cut, secret, _ = texts(save("c.json", json.dumps([conversation])), "chatgpt")
     assert cut == "cut \ufffd"
@@ -133,8 +135,9 @@ def test_openclaws_database_is_read_with_its_compressed_events(tmp_path):
     db.close()
 
 
+TEXTS = st.text('a "\\\n[]{},é🙂', max_size=30)
 VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text(max_size=30),
+    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | TEXTS,
     lambda inner: st.lists(inner, max_size=3),
     max_leaves=5,
 )

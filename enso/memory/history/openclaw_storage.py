@@ -83,7 +83,7 @@ def _in_database(db: apsw.Connection, file: File) -> Iterator[Session]:
         names = db.execute("SELECT DISTINCT session_id FROM transcript_events").fetchall()
         for number, (name,) in enumerate(names):
             file.done = file.size * number // len(names)
-            yield str(name), _rows(db, name, file)
+            yield str(name), _rows(db, str(name), file)
     if ("session_transcript_archives",) in tables:
         sql = """
             SELECT session_id, CAST(archive_blob AS BLOB) FROM session_transcript_archives
