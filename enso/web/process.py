@@ -25,7 +25,7 @@ from enso.settings.format import config_source
 
 START_SECONDS = 60
 STOP_SECONDS = 5
-_LIBRARIES = ("hypercorn", "jinja2", "starlette")
+_LIBRARIES = ("hypercorn", "jinja2", "mdit_py_plugins", "starlette")
 _LOG_BYTES = 1024 * 1024
 
 

@@ -26,6 +26,8 @@ def code_of(path):
 def test_at_most_two_files_outside_the_package_name_one(package, names):
     naming = re.compile(rf"(?i)(?<![a-z])({'|'.join(names)})(?![a-z])")
     sources = (path for path in (ROOT / "enso").rglob("*.py") if package not in path.parts)
+    # The readers of other assistants' exports name formats, and drive no provider.
+    sources = (path for path in sources if path.parent != ROOT / "enso/memory/history")
     candidates = (path for path in sources if naming.search(path.read_text()))
     found = [str(path.relative_to(ROOT)) for path in candidates if naming.search(code_of(path))]
     assert len(found) <= 2, found

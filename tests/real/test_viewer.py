@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import pytest
@@ -117,3 +118,60 @@ def test_a_page_refreshes_itself_and_keeps_the_readers_place(page, demo):
     expect(page.locator(".timeline")).to_contain_text("Looks right on my phone")
     expect(passed.locator("pre")).to_be_visible()
     expect(passed.locator("summary")).to_be_focused()
+
+
+VAULT_NOTE = """\
+# Trip
+First line
+second line,[^why] at https://example.org/a_b.
+
+[[#June#Notes|later]] and [[#^packed|the list]]
+
+- [ ] Pack ^packed
+\t- [x] Boots
+\t\t- [ ] Laces
+
+![[dot.svg|120]] ![A dot|40x20](dot.svg)
+
+> [!warning]- Mind the gap
+> It is ==wide==.
+
+## May
+### Notes
+## June
+### Notes
+Warmer.
+
+[^why]: The timetable.
+"""
+
+
+def test_an_obsidian_note_reads_as_it_does_there(page, demo):
+    vault = Path(demo[1], "knowledge/Vault")
+    vault.mkdir()
+    (vault / "Trip.md").write_text(VAULT_NOTE)
+    dot = '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 2 2"><circle r="2"/></svg>'
+    (vault / "dot.svg").write_text(dot)
+    page.goto("/knowledge/shared/Vault/Trip.md")
+    note = page.locator("article")
+    assert note.inner_text().startswith("First line\nsecond line")
+    expect(note.get_by_role("link", name="example")).to_have_text("https://example.org/a_b")
+
+    boxes = note.get_by_role("checkbox").all()
+    assert [box.is_checked() for box in boxes] == [False, True, False]
+    outer, middle, inner = (box.bounding_box()["x"] for box in boxes)
+    assert outer + 10 < middle < inner - 10
+    sizes = note.locator("img").evaluate_all("all => all.map(each => [each.width, each.height])")
+    assert sizes == [[120, 120], [40, 20]]
+
+    expect(note.locator("mark")).to_be_hidden()
+    note.get_by_text("Mind the gap").click()
+    expect(note.locator("mark")).to_be_visible()
+    note.get_by_role("link", name="later").click()
+    expect(note.locator(":target + p")).to_have_text("Warmer.")
+    note.get_by_role("link", name="[1]").click()
+    expect(note.locator(":target")).to_contain_text("The timetable.")
+    note.get_by_role("link", name="the list").click()
+    expect(note.locator(":target")).to_contain_text("Pack")
+    assert "^packed" not in note.inner_text()
+    page.screenshot(path=SHOTS / "obsidian.png", full_page=True)

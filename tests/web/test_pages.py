@@ -160,7 +160,7 @@ async def test_a_note_has_its_links_images_and_backlinks(enso, viewer):
         note = await get("/knowledge/shared/Café.md")
         assert note.text.count("The café") == 2  # In the tab and the heading, and not again.
         assert '<h2 id="h-opening-hours">' in note.text and "<code>[[code]]</code>" in note.text
-        assert '<img src="/knowledge/shared/cup.png" alt="cup.png">' in note.text
+        assert '<img src="/knowledge/shared/cup.png" alt="cup.png" width="200">' in note.text
         assert f'<a href="{tea}">tea</a>' in note.text and ">Nowhere</span>" in note.text
         assert tea in card(note, "Linked from")
         assert 'Caf%C3%A9.md#h-opening-hours">when</a>' in (await get(tea)).text

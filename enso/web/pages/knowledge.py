@@ -57,12 +57,11 @@ def _picture(file: File) -> Response:
 
 def _file(visit: Visit, library: Library, file: File) -> Response:
     """Show a note. Any other file is only described, since its bytes could not be redacted."""
-    body = file.body.lstrip("\n").removeprefix(f"# {file.title}\n")
     return visit.render(
         "note.html",
         file=file,
         crumbs=_crumbs(file.root.name, file.folder),
-        html=render(body, partial(library.resolve, source=file)),
+        html=render(file.below_title, partial(library.resolve, source=file)),
         backlinks=visit.page_of(library.backlinks(file)),
     )
 
