@@ -6,7 +6,7 @@ from attrs import frozen
 from actors import Context
 from enso.chat import store
 from enso.chat.command_runner import carry_out
-from enso.chat.model import SteerQueued, TurnStopped
+from enso.chat.model import ChatTurn, SteerQueued, TurnStopped
 from enso.chat.turn import ChatServices, RunningTurn
 from enso.home.log import tagged
 from enso.operations import worker
@@ -30,6 +30,7 @@ class Conversation(Worker[str, Order]):
         self._services = services
         self._env = services.env
         self._turn: RunningTurn | None = None
+        self._command_id: int | None = None  # The command that is being carried out, if any.
         self._stopped_up_to = 0
 
     async def start(self, ctx: Context[Message]) -> None:
@@ -58,6 +59,8 @@ class Conversation(Worker[str, Order]):
                 self._stopped_up_to = turn_id
                 if turn and turn.id == turn_id:
                     turn.stop()
+                elif self._command_id == turn_id:
+                    self.cancel_work()
             case SteerQueued(addition) if turn and turn.id < addition.id:
                 turn.steer(addition)
 
@@ -78,7 +81,7 @@ class Conversation(Worker[str, Order]):
         if claim is None:
             return
         if claim.turn.command:
-            await carry_out(self._env, claim.turn)
+            await self._carry_out(claim.turn)
             return
         self._turn = RunningTurn(self._services, claim, self.context.spawn)
         if claim.turn.id <= self._stopped_up_to:  # The stop overtook the claim's answer.
@@ -86,3 +89,12 @@ class Conversation(Worker[str, Order]):
         with tagged(turn=claim.turn.id):
             await self._turn.run()
         self._turn = None
+
+    async def _carry_out(self, command: ChatTurn) -> None:
+        if command.id <= self._stopped_up_to:
+            return
+        self._command_id = command.id
+        try:
+            await carry_out(self._env, command)
+        finally:
+            self._command_id = None

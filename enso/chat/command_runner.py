@@ -53,7 +53,9 @@ def _conclude(db: apsw.Connection, turn: ChatTurn, state: str, result: Result) -
         return
     if result.change is not None:
         result.change(db)
-    outbox.add_reply(db, turn.message.origin.place, result.text, turn.id)
+    id = outbox.add_reply(db, turn.message.origin.place, result.text, turn.id)
+    if result.file is not None:
+        outbox.set_file(db, id, result.file)
 
 
 def _run_in_transaction(db: apsw.Connection, turn: ChatTurn, run: Run, config: Config) -> None:

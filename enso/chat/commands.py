@@ -4,6 +4,7 @@ So a command is recorded, carried out and answered together or not at all, and a
 the platform delivers again does nothing. `enso.chat.deferred` describes the others.
 """
 
+import difflib
 import re
 from collections.abc import Callable
 
@@ -11,17 +12,15 @@ import apsw
 
 from enso.authority import store as grant_store
 from enso.authority.rules import Rule
-from enso.chat import store
+from enso.chat import agents, compacting, overview, repository, session_store, sessions, store
 from enso.chat.deferred import AtOnce, InOrder
-from enso.chat.model import ChatTurn, TurnStopped, agent_for
-from enso.config.agents import LADDER, Agent
+from enso.chat.model import ChatTurn, TurnStopped, scopes_of
 from enso.config.model import Config
 from enso.core.errors import EnsoError
 from enso.core.text import as_code, count, one_line
 from enso.core.times import parse_since
 from enso.operations.wakeups import RestartRequested
 from enso.outbox import store as outbox
-from enso.providers.catalog import agent_problems, effective
 from enso.store import after_commit
 
 Run = Callable[[apsw.Connection, ChatTurn, Config], str]  # Returns the reply.
@@ -49,21 +48,9 @@ def stop(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
 
 
 def clear(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
-    store.forget_sessions(db, turn.conversation)
+    session_store.drop(db, turn)
+    store.disown_last_turns(db, turn)
     return "Cleared. The next message starts a new session; history is kept."
-
-
-def status(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
-    agent = _agent(db, turn, config)
-    session = store.sessions(db, turn.conversation, turn.workspace).get(agent.provider)
-    states = [each.state for each in store.open_turns(db, turn.conversation)]
-    lines = (
-        f"Workspace: {turn.workspace}",
-        f"Agent: {agent.label}",
-        f"Session: {session.id if session else 'none yet'}",
-        f"Queue: {states.count('running')} running, {states.count('queued')} waiting",
-    )
-    return "\n".join(lines)
 
 
 def restart(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
@@ -81,37 +68,6 @@ def retry(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
 def steer(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
     """Only a bare `steer` comes here. Text after it is queued, so that it cannot be lost."""
     return f"Say what to add: `{_prefix(turn)}steer TEXT`"
-
-
-def model(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
-    name = f"{_prefix(turn)}model"
-    how = f"Send `{name} PROVIDER MODEL EFFORT` to change it here, or `{name} default` to go back."
-    match turn.message.text.split()[1:]:
-        case []:
-            current = _agent(db, turn, config)
-            return "\n\n".join([f"Agent: `{current}`", _choices(config), how])
-        case [word] if word.lower() == "default":
-            store.choose(db, turn.conversation, None)
-        case [provider, model, effort]:
-            agent = Agent(provider.lower(), model, effort)
-            problems = list(agent_problems(config, agent))
-            if problems:
-                return f"Not changed: {one_line('; '.join(problems), 600)}."
-            store.choose(db, turn.conversation, agent)
-        case _:
-            return f"Not changed: an agent is a provider, a model and an effort. {how}"
-    return f"From the next turn, this conversation uses {_agent(db, turn, config).label}."
-
-
-def _choices(config: Config) -> str:
-    lines = [
-        f"- `{name}`: "
-        + (", ".join(f"`{each}`" for each in config.provider(name).models) or "any of its models")
-        for name in config.provider_names
-    ]
-    if not lines:
-        return "No provider is set up yet."
-    return "\n".join([*lines, "", f"Efforts: {', '.join(LADDER)}"])
 
 
 def usage(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
@@ -137,13 +93,9 @@ def grants(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
         case [verb, id] if verb.lower() == "revoke" and re.fullmatch(r"[0-9]{1,18}", id.strip()):
             return f"Revoked {as_code(grant_store.revoke(db, int(id)).label)}."
         case [verb, rule] if verb.lower() == "add":
-            (added,) = grant_store.add(db, f"workspace:{turn.workspace}", [Rule.parse(rule)])
+            (added,) = grant_store.add(db, scopes_of(turn)[0], [Rule.parse(rule)])
             return f"Grant {added.id}: {as_code(added.label)} for {as_code(added.scope)}."
     return f"Not changed. {how}"
-
-
-def _agent(db: apsw.Connection, turn: ChatTurn, config: Config) -> Agent:
-    return effective(config, agent_for(config, turn.workspace, store.choice(db, turn.conversation)))
 
 
 def _prefix(turn: ChatTurn) -> str:
@@ -159,16 +111,23 @@ COMMANDS: dict[str, tuple[Run | AtOnce | InOrder, str]] = {
     "stop": (stop, "end the running turn and drop the queue"),
     "steer": (steer, "add the words that follow to the running turn"),
     "clear": (clear, "start a new session and keep the history (also `new`)"),
-    "status": (status, "show the workspace, agent, session and queue"),
-    "model": (model, "list the agents, or choose one for this conversation"),
+    "status": (AtOnce(overview.status), "show the folder, agent, session, queue and spend"),
+    "model": (agents.model, "list the agents, or choose one for this conversation"),
+    "repo": (InOrder(repository.repo), "work in a repository, by its path or name, or `off`"),
+    "diff": (AtOnce(repository.diff), "show the repository's uncommitted change"),
+    "sessions": (AtOnce(sessions.sessions), "list this folder's sessions, the desk's included"),
+    "resume": (InOrder(sessions.resume), "carry on the session with this id"),
+    "desk": (InOrder(sessions.desk), "let go of the session, to carry it on at the desk"),
+    "compact": (InOrder(compacting.compact), "have the agent summarize its session"),
     "usage": (usage, "show tokens and cost for a week, or a span such as 30d"),
     "grants": (grants, "list what agents may do without asking, or add or revoke a rule"),
     "retry": (retry, "run an interrupted, failed or stopped turn again"),
     "restart": (restart, "restart Enso"),
     "help": (help, "show this list"),
 }
+_COMMAND = re.compile(r"(\W)([A-Za-z]+)(?:\s+(.*))?", re.DOTALL)
 _ALIASES = {"new": "clear", "start": "help"}
-_TAKE_WORDS = ("steer", "model", "usage", "grants")
+_TAKE_WORDS = ("steer", "model", "usage", "grants", "repo", "resume", "compact")
 
 
 def parse(text: str, prefixes: str) -> tuple[str, str]:
@@ -176,10 +135,30 @@ def parse(text: str, prefixes: str) -> tuple[str, str]:
 
     Anything else, such as a path, is for the agent.
     """
-    found = re.fullmatch(r"(\W)([A-Za-z]+)(?:\s+(.*))?", text.strip(), re.DOTALL)
+    found = _COMMAND.fullmatch(text.strip())
     if found and found[1] in prefixes:
         name = _ALIASES.get(found[2].lower(), found[2].lower())
         words = found[3] or ""
         if name in COMMANDS and (not words or name in _TAKE_WORDS):
             return name, words
     return "", ""
+
+
+def suggestion(text: str, prefixes: str) -> str:
+    """The reply to a message that is a command but for a slip of the finger, if it is one."""
+    found = _COMMAND.fullmatch(text.strip())
+    if not found or found[1] not in prefixes:
+        return ""
+    prefix, word, words = found.groups()
+    if word.lower() in (*COMMANDS, *_ALIASES):
+        return ""
+    if words:
+        names = list(_TAKE_WORDS)
+    else:
+        names = [*COMMANDS, *_ALIASES]
+    # A longer word that merely contains a command, such as `report`, may be one of the agent's.
+    names = [name for name in names if abs(len(name) - len(word)) <= 1]
+    nearest = difflib.get_close_matches(word.lower(), names, n=1, cutoff=0.75)
+    if not nearest:
+        return ""
+    return f"There is no `{prefix}{word}`. Did you mean `{prefix}{nearest[0]}`?"

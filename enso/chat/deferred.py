@@ -5,18 +5,21 @@ applied and answered in one transaction. An `EnsoError` that it raises becomes t
 """
 
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 
 import apsw
 from attrs import frozen
 
 from enso.chat.model import ChatTurn
 from enso.operations import Env
+from enso.outbox.model import Offer
 
 
 @frozen
 class Result:
-    text: str
+    text: str | Offer
     change: Callable[[apsw.Connection], object] | None = None
+    file: Path | None = None  # The text is its caption.
 
 
 Work = Callable[[Env, ChatTurn], Awaitable[Result]]

@@ -21,9 +21,13 @@ def admit(
     check_size("That message", len(message.text.encode()))
     name = ""
     words = ""
+    suggestion = ""
     if not message.attachments:
         name, words = commands.parse(message.text, prefixes)
-    if not name:
+        suggestion = commands.suggestion(message.text, prefixes)
+    if suggestion:
+        admit_answer(db, message, workspace, suggestion)
+    elif not name:
         store.add_turn(db, message, workspace, "queued")
     elif name == "steer" and words:
         turn = store.add_turn(db, evolve(message, text=words), workspace, "queued")
@@ -55,7 +59,8 @@ def _must_keep_its_place(db: apsw.Connection, message: Incoming, name: str) -> b
     if name in ("stop", "restart"):
         return False
     ahead = store.open_turns(db, message.origin.conversation)
-    return bool(ahead) and all(turn.command for turn in ahead)
+    # A compaction takes as long as a turn.
+    return bool(ahead) and all(turn.command not in ("", "compact") for turn in ahead)
 
 
 def refuse(db: apsw.Connection, message: Incoming, workspace: str, error: Exception) -> None:
@@ -71,7 +76,7 @@ def refuse(db: apsw.Connection, message: Incoming, workspace: str, error: Except
 
 
 def admit_answer(db: apsw.Connection, message: Incoming, workspace: str, reply: str) -> bool:
-    """Store a typed answer to a question. False if it was stored before, and so has been used."""
+    """Store a message that is not for the agent, with any reply. False if it was stored before."""
     turn = store.add_turn(db, message, workspace, "handled")
     if turn and reply:
         outbox.add_reply(db, message.origin.place, reply, turn.id)

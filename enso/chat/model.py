@@ -18,6 +18,7 @@ class ChatTurn:
     message: Incoming
     state: str
     command: str = ""  # The name of a command that was stored to be carried out later.
+    repository: str = ""  # Where it runs, once that is settled. Empty for the workspace.
 
 
 @frozen
@@ -32,7 +33,7 @@ class Claim:
     """A turn marked as running, with what it needs from the database."""
 
     turn: ChatTurn
-    sessions: dict[str, Session]  # By provider; only those made in the turn's workspace.
+    sessions: dict[str, Session]  # By provider; only those made in the turn's folder.
     background: list[Outgoing]
     choice: Choice | None = None
     has_grants: bool = False
@@ -67,6 +68,14 @@ class SteerQueued:
 class Exchange:
     said: str
     reply: str
+
+
+def scopes_of(turn: ChatTurn) -> tuple[str, ...]:
+    """The scopes whose grants apply to a turn. New grants are saved in the first."""
+    workspace = f"workspace:{turn.workspace}"
+    if turn.repository:
+        return (f"repository:{turn.repository}", workspace)
+    return (workspace,)
 
 
 def agent_for(config: Config, workspace: str, choice: Choice | None) -> Agent:

@@ -10,6 +10,7 @@ import trio
 from attrs import frozen
 
 from enso.chat import store
+from enso.chat.deferred import prefix_of
 from enso.chat.model import agent_for
 from enso.chat.router import Chat
 from enso.core.errors import EnsoError, check_size
@@ -37,6 +38,12 @@ class Say:
 class PressButton:
     workspace: str
     data: str
+
+
+@frozen
+class Resume:
+    listing: int  # The turn of the `sessions` command that offered it.
+    session: str
 
 
 @frozen
@@ -108,6 +115,19 @@ async def press(request: PressButton, env: Env) -> str:
         raise EnsoError("Only a person at a terminal can answer an approval.")
     chat, _ = _parts(env, request.workspace)
     return await chat.press(Press(_origin(request.workspace), request.data))
+
+
+@operation("chat.resume", effect=needs_consent("Carry on another session in a conversation"))
+async def resume(request: Resume, env: Env) -> str:
+    """A button of `sessions`. It is the `resume` command, stored and answered like any other."""
+    listing = await env.db.read(store.get_turn, request.listing)
+    if listing is None or listing.command != "sessions":
+        raise EnsoError("That list of sessions is gone.", hint="Ask for it again.")
+    chat, _ = _parts(env, listing.workspace)
+    asked = listing.message
+    text = f"{prefix_of(listing)}resume {request.session}"
+    await chat.accept(Incoming(asked.origin, asked.bot, f"resume-{listing.id}", text))
+    return "Resuming."
 
 
 def _message(request: Say) -> Incoming:

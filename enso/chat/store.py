@@ -1,13 +1,14 @@
-"""The inbox and the sessions."""
+"""The SQL of the inbox and its turns."""
 
 import logging
 from typing import cast
 
 import apsw
-from attrs import frozen
+from attrs import evolve
 
 from enso.authority import store as grants
-from enso.chat.model import ChatTurn, Choice, Claim, CommandPending, Exchange, TurnQueued
+from enso.chat import session_store
+from enso.chat.model import ChatTurn, Choice, Claim, CommandPending, Exchange, TurnQueued, scopes_of
 from enso.config.agents import Agent
 from enso.core.place import Place
 from enso.core.text import one_line
@@ -15,7 +16,7 @@ from enso.core.times import from_ms, now
 from enso.memory.capture import capture
 from enso.outbox import store as outbox
 from enso.outbox.model import Outgoing
-from enso.providers.model import Outcome, Session, Usage
+from enso.providers.model import Outcome
 from enso.providers.store import record_usage
 from enso.store import after_commit, fetch, fetch_one, scalar
 from enso.store.marks import get_mark, set_mark
@@ -54,7 +55,16 @@ def add_turn(
         after_commit(TurnQueued(conversation))
     elif state == "pending":
         after_commit(CommandPending())
-    return ChatTurn(id, conversation, workspace, message, state, command)
+    return _placed(db, ChatTurn(id, conversation, workspace, message, state, command))
+
+
+def _placed(db: apsw.Connection, turn: ChatTurn) -> ChatTurn:
+    """The turn with the repository that its conversation has chosen as of now."""
+    return evolve(turn, repository=session_store.repository(db, turn.conversation))
+
+
+def get_turn(db: apsw.Connection, id: int) -> ChatTurn | None:
+    return fetch_one(db, ChatTurn, "SELECT * FROM _enso_turns WHERE id = ?", (id,))
 
 
 def find_turn(db: apsw.Connection, identity: str) -> ChatTurn | None:
@@ -94,7 +104,10 @@ def close_turn(db: apsw.Connection, id: int, state: str) -> bool:
 
 def next_pending(db: apsw.Connection) -> ChatTurn | None:
     sql = "SELECT * FROM _enso_turns WHERE state = 'pending' ORDER BY id LIMIT 1"
-    return fetch_one(db, ChatTurn, sql)
+    turn = fetch_one(db, ChatTurn, sql)
+    if turn is None:
+        return None
+    return _placed(db, turn)
 
 
 def close_command(db: apsw.Connection, id: int, state: str) -> bool:
@@ -169,17 +182,17 @@ def claim(db: apsw.Connection, conversation: str) -> Claim | None:
     waiting = _next_turns(db, conversation)
     if not waiting:
         return None
-    turn = waiting[0]
-    sql = "UPDATE _enso_turns SET state = 'running', started_at = ? WHERE id = ?"
-    db.execute(sql, (now(), turn.id))
+    turn = _placed(db, waiting[0])
+    sql = "UPDATE _enso_turns SET state = 'running', started_at = ?, repository = ? WHERE id = ?"
+    db.execute(sql, (now(), turn.repository, turn.id))
     if len(waiting) > 1:
         after_commit(TurnQueued(conversation))
     return Claim(
         turn,
-        sessions(db, conversation, turn.workspace),
+        session_store.sessions(db, turn),
         outbox.unread(db, turn.message.origin),
         choice(db, conversation),
-        has_grants=bool(grants.list_grants(db, [f"workspace:{turn.workspace}"])),
+        has_grants=bool(grants.list_grants(db, scopes_of(turn))),
     )
 
 
@@ -225,17 +238,13 @@ def add_late(db: apsw.Connection, turn: ChatTurn, outcome: Outcome, reply: str) 
 def record_attempt(db: apsw.Connection, turn: ChatTurn, outcome: Outcome) -> None:
     """Keep what one agent spent on a turn, and its session."""
     record_usage(db, "chat", turn.conversation, turn.workspace, outcome)
+    provider = outcome.agent.provider
     if outcome.session:
-        db.execute(
-            """
-            INSERT OR REPLACE INTO _enso_sessions
-            SELECT conversation, ?, workspace, ?, ? FROM _enso_turns WHERE id = ? AND keep_session
-            """,
-            (outcome.agent.provider, outcome.session.id, outcome.session.totals, turn.id),
-        )
+        session_store.note_use(db, turn, outcome, outcome.session)
+        if scalar(db, "SELECT keep_session FROM _enso_turns WHERE id = ?", (turn.id,)):
+            session_store.keep(db, turn, provider, outcome.session)
     elif outcome.session_lost:
-        sql = "DELETE FROM _enso_sessions WHERE conversation = ? AND provider = ?"
-        db.execute(sql, (turn.conversation, outcome.agent.provider))
+        session_store.drop(db, turn, provider)
 
 
 def settle_steer(db: apsw.Connection, turn: ChatTurn, refusal: str | None) -> None:
@@ -253,9 +262,10 @@ def missed(db: apsw.Connection, turn: ChatTurn, provider: str) -> list[Exchange]
     rows = db.execute(
         """
         SELECT keep_session AND workspace = ? AND provider <> ?, id, message ->> 'text'
-        FROM _enso_turns WHERE conversation = ? AND state = 'done' ORDER BY id DESC LIMIT ?
+        FROM _enso_turns WHERE conversation = ? AND repository = ? AND state = 'done'
+        ORDER BY id DESC LIMIT ?
         """,
-        (turn.workspace, provider, turn.conversation, MAX_MISSED),
+        (turn.workspace, provider, turn.conversation, turn.repository, MAX_MISSED),
     ).fetchall()
     exchanges = []
     for is_unseen, id, said in rows:
@@ -312,35 +322,25 @@ def requeue_last(db: apsw.Connection, command: ChatTurn) -> ChatTurn | None:
     return None
 
 
-@frozen
-class _SessionRow:
-    provider: str
-    id: str
-    totals: Usage
-
-
-def sessions(db: apsw.Connection, conversation: str, workspace: str) -> dict[str, Session]:
-    sql = "SELECT * FROM _enso_sessions WHERE conversation = ? AND workspace = ?"
-    rows = fetch(db, _SessionRow, sql, (conversation, workspace))
-    return {row.provider: Session(row.id, row.totals) for row in rows}
-
-
 def move_home(db: apsw.Connection, root: str, travelling: list[str]) -> None:
-    """Note where the home is. If it has moved, keep only the `travelling` providers' sessions."""
+    """Note where the home is. If it has moved, its workspaces keep only `travelling` sessions."""
     if get_mark(db, HOME_MARK) not in (None, root):
-        sql = "DELETE FROM _enso_sessions WHERE provider NOT IN (SELECT value FROM json_each(?))"
+        sql = """
+            DELETE FROM _enso_sessions
+            WHERE repository = '' AND provider NOT IN (SELECT value FROM json_each(?))
+        """
         db.execute(sql, (travelling,))
     set_mark(db, HOME_MARK, root)
 
 
-def forget_sessions(db: apsw.Connection, conversation: str) -> None:
-    db.execute("DELETE FROM _enso_sessions WHERE conversation = ?", (conversation,))
+def disown_last_turns(db: apsw.Connection, command: ChatTurn) -> None:
+    """Keep a running turn, or a late reply, from bringing back a session that has been let go."""
     db.execute(
         """
         UPDATE _enso_turns SET keep_session = 0
         WHERE id IN (SELECT id FROM _enso_turns
-                     WHERE conversation = ? AND state IN ('running', 'done')
+                     WHERE conversation = ? AND repository = ? AND state IN ('running', 'done')
                      ORDER BY id DESC LIMIT 2)
         """,
-        (conversation,),
+        (command.conversation, command.repository),
     )

@@ -8,8 +8,9 @@ import trio
 from attrs import Factory, define, evolve, field, frozen
 
 from enso.authority.approver import Asker, GrantsThenPerson, approver_for
-from enso.chat import store, voice
-from enso.chat.model import ChatTurn, Claim, agent_for
+from enso.chat import instructions, repository, sessions, store, voice
+from enso.chat.changes import ChangeWatch
+from enso.chat.model import ChatTurn, Claim, agent_for, scopes_of
 from enso.chat.prompt import assemble, defused
 from enso.chat.replies import fallback_remark, reply_for
 from enso.chat.status import Status
@@ -20,7 +21,7 @@ from enso.core.times import now
 from enso.operations import Env
 from enso.outbox.buttons import Addressee, Buttons
 from enso.providers.catalog import effective
-from enso.providers.model import Continuity, Outcome, Turn
+from enso.providers.model import Continuity, Outcome, Session, Turn
 from enso.providers.runner import TURN_ID, TurnControl, run_turn
 from enso.transports.base import Incoming, Prepared, Transport
 from enso.transports.hub import Transports
@@ -47,12 +48,14 @@ class RunningTurn:
     _turn: ChatTurn = field(init=False)  # The claim's, with names and transcripts once known.
     _preparing: trio.CancelScope = Factory(trio.CancelScope)
     _control: TurnControl = Factory(TurnControl)
+    _request: Turn | None = None  # What the latest agent was asked.
     _approver: GrantsThenPerson | None = None
     _stop_stored: trio.Event | None = None
     _steering: trio.Lock = Factory(trio.Lock)
     _steers_settled: list[trio.Event] = Factory(list)
     _steers: list[str] = Factory(list)
     _remarks: list[str] = Factory(list)  # These open the reply.
+    _changes: ChangeWatch = Factory(ChangeWatch)
 
     def __attrs_post_init__(self) -> None:
         self._turn = self.claim.turn
@@ -107,6 +110,8 @@ class RunningTurn:
         except Exception as error:
             log.exception("The turn hit a bug")
             await db.write_with_retry(store.fail, self._turn, store.bug_notice(error))
+        finally:
+            self._changes.close()
 
     async def _finish(self, outcome: Outcome) -> None:
         db = self.services.env.db
@@ -118,7 +123,11 @@ class RunningTurn:
             await db.write_with_retry(store.close_turn, self.id, "stopped")
         refusals = self._approver.refusals if self._approver else []
         reply = "\n\n".join([*self._remarks, reply_for(outcome, refusals)])
+        if outcome.status != "stopped":
+            reply = await self._changes.added_to(reply)
         await db.write_with_retry(store.finish, self._turn, outcome, reply, self.claim.background)
+        if self._request is not None:
+            await instructions.note_given(self.services.env, self._request, outcome)
 
     async def _answer(self, config: Config) -> Outcome:
         origin = self._turn.message.origin
@@ -146,6 +155,8 @@ class RunningTurn:
         env = self.services.env
         turn = self._turn
         text = turn.message.text
+        if turn.repository:
+            await self._changes.begin(repository.folder_of(env.home, turn))
         uploads = env.home.workspace(turn.workspace) / "uploads" / str(turn.id)
         fresh = agent.provider not in self.claim.sessions
         prepared = await transport.prepare(turn.message, uploads, fresh=fresh)
@@ -193,6 +204,7 @@ class RunningTurn:
             missed,
         )
         variables = prepared.origin.variables() | {TURN_ID: str(turn.id)}
+        variables |= repository.variables_of(turn)
         warm_seconds = 0 if env.mode == "reply" else config.agent.live_seconds
         request = Turn(
             agent,
@@ -200,13 +212,26 @@ class RunningTurn:
             prompt,
             config.agent.timeout,
             variables,
-            self.claim.sessions.get(agent.provider),
+            await self._session_for(agent),
             continuity=Continuity(turn.conversation, warm_seconds, self._store_late_reply),
         )
         source = f"chat:{prepared.origin.user_id}"
-        asker = Asker(self._sender, source, (f"workspace:{turn.workspace}",), turn_id=turn.id)
+        asker = Asker(self._sender, source, scopes_of(turn), turn_id=turn.id)
+        if turn.repository:
+            asker = evolve(asker, allow=repository.EVERYDAY_RULES)
+            request = await instructions.add_to(request, env, turn)
         self._approver = approver_for(env, asker, request, has_grants=self.claim.has_grants)
+        self._request = request
         return await run_turn(env, request, status.on_event, self._approver, self._control)
+
+    async def _session_for(self, agent: Agent) -> Session | None:
+        saved = self.claim.sessions.get(agent.provider)
+        if saved is None:
+            return None
+        session = await sessions.unshared(self.services.env, self._turn, agent, saved)
+        if session != saved:
+            self._remarks.append("(The session is open elsewhere, so this is a fork of it.)")
+        return session
 
     @property
     def _sender(self) -> Addressee:

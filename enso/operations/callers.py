@@ -9,9 +9,12 @@ import trio
 from attrs import Factory, define, frozen
 
 from enso.core import lineage
+from enso.core.folders import resolved
 from enso.core.place import Origin
 from enso.core.text import KEBAB
 from enso.home.paths import Home
+
+REPOSITORY = "ENSO_REPOSITORY"  # The variable that names the repository a person has chosen.
 
 
 @frozen
@@ -111,13 +114,21 @@ def _agent_started_with(env: dict[str, str], parent: int | None) -> CallingAgent
     is_genuine = lineage.marked_by(env) == str(parent) and parent != os.getpid()
     if not is_genuine:  # It chose its own variables, so it may not claim a folder by them.
         variables.pop("ENSO_TASK_DIR", None)
+        variables.pop(REPOSITORY, None)
     return CallingAgent(variables)
 
 
 def own_folders(home: Home, variables: Mapping[str, str]) -> list[Path]:
-    """A run's workspace, and its task's worktree if it has one."""
+    """A run's working directory, and then its other folders.
+
+    These are its workspace, and its conversation's repository or its task's worktree.
+    """
     workspace = variables.get("ENSO_WORKSPACE", "")
     folders = [home.workspaces / workspace] if KEBAB.fullmatch(workspace) else []
+    repository = Path(variables.get(REPOSITORY, ""))
+    # It was chosen with its links resolved, so a link there now leads where nobody chose.
+    if repository.is_absolute() and resolved(repository) == repository:
+        folders.insert(0, repository)
     if variables.get("ENSO_TASK_DIR"):
         folders.append(Path(variables["ENSO_TASK_DIR"]))
     return list(dict.fromkeys(folders))

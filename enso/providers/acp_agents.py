@@ -10,10 +10,12 @@ from attrs import evolve
 
 from enso.core.errors import EnsoError
 from enso.core.files import read_text
+from enso.operations.callers import RunningAgents
 from enso.providers.base import Command, Launch, Provider
 from enso.providers.model import Failed, ToolCall, Usage
 from enso.providers.protocols.acp import Acp
 from enso.providers.protocols.base import Message
+from enso.providers.sessions import AcpSessions
 
 
 class AcpAgent(Provider):
@@ -39,6 +41,9 @@ class AcpAgent(Provider):
 
     def live(self, launch: Launch) -> Acp:
         return Acp(self, launch, Command([launch.program, *launch.args]))
+
+    def sessions(self, launch: Launch, agents: RunningAgents) -> AcpSessions:
+        return AcpSessions(self, launch, agents)
 
 
 class Copilot(AcpAgent):
@@ -101,7 +106,10 @@ class GeminiAcp(Acp):
         params = super().prompt_params(text)
         if not self.launch.resume and not self._is_instructed:
             self._is_instructed = True
-            for folder in (Path(self.launch.env["ENSO_HOME"]), self.launch.cwd):
+            folders = [self.launch.cwd]
+            if not self.launch.instructions:  # Or the prompt has the home's already.
+                folders.insert(0, self.launch.home)
+            for folder in folders:
                 with suppress(EnsoError):
                     path = folder / "AGENTS.md"
                     block = f"\n\n[Standing instructions, from {path}]\n{read_text(path)}"

@@ -4,17 +4,21 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from attrs import Factory, evolve, frozen
 
 from enso.config.agents import DEFAULT_MODEL, LADDER, Agent
+from enso.core.errors import EnsoError
+from enso.operations.callers import RunningAgents
 from enso.providers.model import Event
 
 if TYPE_CHECKING:
     from enso.providers.protocols.base import Protocol
+    from enso.providers.sessions import Sessions
 
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+COMPACT = "/compact"  # A prompt that begins so asks the CLI to summarize its session.
 
 LineReader = Callable[[dict[str, Any]], Iterable[Event]]
 
@@ -37,6 +41,26 @@ class Launch:
     asks: bool = False  # Whether a live CLI should send Enso its permission requests.
     guarded: bool = False
     tool_seconds: int = 0  # How long a call to Enso may wait for a person's consent.
+    # In a repository, a file with the instructions that the CLI would have found in the workspace.
+    instructions: Path | None = None
+
+    @property
+    def home(self) -> Path:
+        return Path(self.env["ENSO_HOME"])
+
+    @property
+    def skill_folders(self) -> list[Path]:
+        """Those of the workspace and the home."""
+        workspace = self.home / "workspaces" / self.env["ENSO_WORKSPACE"]
+        return [workspace / "skills", self.home / "skills"]
+
+    @property
+    def is_compaction(self) -> bool:
+        return self.resume is not None and self.prompt.partition(" ")[0] == COMPACT
+
+    def cli_folder(self, variable: str, name: str) -> Path:
+        """A CLI's own folder, which is in the user's home unless a variable has moved it."""
+        return Path(self.env.get(variable) or Path(self.env.get("HOME", "/"), name))
 
     @property
     def folders(self) -> list[Path]:
@@ -52,7 +76,7 @@ class Launch:
 
     @property
     def folder_flags(self) -> list[str]:
-        """Lets an agent in a safe mode write in its task's worktree."""
+        """Lets an agent in a safe mode write in its other folders."""
         return [f"--add-dir={folder}" for folder in self.extra_folders]
 
     def model_flags(self, flag: str) -> list[str]:
@@ -93,6 +117,12 @@ class Provider:
     assigns_session = False  # Whether Enso may choose a new session's id.
     # Resumed from another directory, most CLIs work in the old one, or hang.
     session_travels = False
+    resume_words: tuple[str, ...] = ()  # What a person types between the program and an id.
+    compacts = False  # Whether it takes a `COMPACT` prompt.
+
+    # When it heeds `Launch.instructions`. At other times they have to be put in the prompt.
+    takes_instructions: Literal["always", "at_start", "never"] = "never"
+    loads_skills_anywhere = False  # If not, those instructions list Enso's skills.
 
     top_effort: str | None = None  # Its highest rung of the ladder, or None if it has no ladder.
     maker: str | None = None  # Whose models it takes, under their ids in the models.dev catalog.
@@ -126,6 +156,20 @@ class Provider:
     def can_resume(self, launch: Launch) -> bool:
         """False when the session is known to be gone without asking the CLI."""
         return True
+
+    def sessions(self, launch: Launch, agents: RunningAgents) -> "Sessions":
+        """What it can tell of its sessions in the launch's directory."""
+        from enso.providers.sessions import Sessions
+
+        return Sessions(self, launch, agents)
+
+    def refuse_compaction(self, launch: Launch) -> None:
+        """For a `command` that would pass a `COMPACT` prompt on to the model."""
+        if launch.is_compaction:
+            raise EnsoError(
+                f"{self.title} compacts only when it runs live, which a flag in its args prevents.",
+                hint="`enso logs` names the flag.",
+            )
 
     def first_settings(self) -> dict[str, Any]:
         """Its entry under `providers` in a new home's config.json."""

@@ -6,9 +6,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import trio
+from attrs import evolve
+
 from enso.config.agents import DEFAULT_MODEL
+from enso.operations.callers import RunningAgents
 from enso.providers.base import Command, Launch, Provider, user_folder
+from enso.providers.codex_sessions import CodexSessions, read_usage
 from enso.providers.model import (
+    ContextUsed,
     Event,
     Failed,
     Finished,
@@ -16,11 +22,10 @@ from enso.providers.model import (
     SessionSeen,
     Spent,
     ToolUsed,
-    Usage,
     Working,
 )
 from enso.providers.protocols.app_server import AppServer
-from enso.providers.protocols.base import parse_flags
+from enso.providers.protocols.base import Message, parse_flags
 
 _BYPASS = ("--dangerously-bypass-approvals-and-sandbox", "--yolo")
 _SANDBOX = ("-s", "--sandbox")
@@ -35,6 +40,9 @@ class Codex(Provider):
     name = "codex"
     title = "Codex"
     sign_in = "run `codex login`"
+    resume_words = ("resume",)
+    compacts = True
+    takes_instructions = "at_start"
     top_effort = "xhigh"
     maker = "openai"
     metered_key = "CODEX_API_KEY"
@@ -57,6 +65,7 @@ class Codex(Provider):
         return self.top_effort
 
     def command(self, launch: Launch) -> Command:
+        self.refuse_compaction(launch)
         # `resume` takes few flags of its own, so all of them go before it.
         argv = [launch.program, "exec"]
         if launch.structured:
@@ -81,7 +90,8 @@ class Codex(Provider):
             case {"item": {"type": "reasoning"}}:
                 yield Working()
             case {"type": "turn.completed"}:
-                yield from _spent(line.get("usage"))
+                if line.get("usage"):
+                    yield Spent(totals=read_usage(line["usage"]))
                 yield Finished()
             case {"type": "turn.failed", "error": {"message": str(message)}}:
                 yield Failed(message)
@@ -104,17 +114,35 @@ class Codex(Provider):
                 thread.setdefault("sandbox", value)
             elif flag in _BYPASS:
                 thread |= {"sandbox": "danger-full-access", "approvalPolicy": "never"}
-        return AppServer(self, launch, Command(argv), thread)
+        return CodexServer(self, launch, Command(argv), thread)
+
+    def sessions(self, launch: Launch, agents: RunningAgents) -> CodexSessions:
+        return CodexSessions(self, launch, agents)
 
     def skill_folders(self) -> list[Path]:
         return [user_folder("CODEX_HOME", "~/.codex") / "skills"]
 
 
-def _spent(usage: dict[str, Any] | None) -> Iterator[Spent]:
-    if usage:
-        cached = usage.get("cached_input_tokens", 0)
-        fresh = usage.get("input_tokens", 0) - cached
-        yield Spent(totals=Usage(fresh, cached, usage.get("output_tokens")))
+class CodexServer(AppServer):
+    """Compacting is a call of its own, which runs as a turn."""
+
+    async def prompt(self, text: str) -> None:
+        if not evolve(self.launch, prompt=text).is_compaction:
+            await super().prompt(text)
+            return
+        if not self._thread:
+            self._thread = await self._open_thread()
+        self.listener.tell(SessionSeen(self._thread))
+        self._turn_over = trio.Event()
+        await self.call("thread/compact/start", threadId=self._thread)
+        await self._turn_over.wait()
+
+    def notified(self, method: str, params: Message) -> None:
+        match params:
+            case {"threadId": self._thread, "tokenUsage": {"last": dict(last)} as usage}:
+                window = usage.get("modelContextWindow")
+                self.listener.tell(ContextUsed(last.get("totalTokens"), window))
+        super().notified(method, params)
 
 
 def _overrides(launch: Launch) -> list[str]:
@@ -123,6 +151,8 @@ def _overrides(launch: Launch) -> list[str]:
         "model_reasoning_effort": launch.agent.effort,
         "allow_login_shell": False,  # A login shell resets PATH and loses `enso`.
     }
+    if launch.instructions:
+        settings["developer_instructions"] = launch.instructions.read_text("utf-8")
     if launch.tools:
         settings |= {
             "mcp_servers.enso.command": launch.tools[0],

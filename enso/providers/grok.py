@@ -9,9 +9,11 @@ from urllib.parse import unquote
 
 from attrs import evolve
 
+from enso.operations.callers import RunningAgents
 from enso.providers.base import Command, Launch, Provider, user_folder
 from enso.providers.calls import stays_in_own_folders
 from enso.providers.model import (
+    ContextUsed,
     Event,
     Failed,
     Finished,
@@ -24,8 +26,10 @@ from enso.providers.model import (
 )
 from enso.providers.protocols.acp import Acp
 from enso.providers.protocols.base import Message, UnsupportedFlag, parse_flags
-from enso.providers.protocols.rpc import RpcError
+from enso.providers.protocols.rpc import Rpc, RpcError
 from enso.providers.protocols.stream_json import read_events
+from enso.providers.session_files import is_running, read_json
+from enso.providers.sessions import AcpSessions
 
 # By default it retries an outage in silence for over seven minutes, and then starts over.
 _DEFAULT_ENV = {"GROK_MAX_RETRIES": "3", "GROK_TURN_TRANSIENT_RETRY": "0"}
@@ -43,6 +47,9 @@ class Grok(Provider):
     title = "Grok"
     sign_in = "run `grok login`"
     assigns_session = True
+    resume_words = ("--resume",)
+    compacts = True
+    takes_instructions = "at_start"
     top_effort = "xhigh"
     maker = "xai"
     home_variables = ("GROK_HOME",)
@@ -58,12 +65,15 @@ class Grok(Provider):
     safe_means = "it may edit files in the workspace and run enso commands; the rest needs approval"
 
     def command(self, launch: Launch) -> Command:
+        self.refuse_compaction(launch)
         argv = [launch.program]
         if launch.structured:
             # Without partial messages a tool call shows only once it has ended.
             argv += ["--output-format", "streaming-messages-json", "--include-partial-messages"]
             argv += launch.session_flags
         argv += [*launch.model_flags("-m"), "--effort", launch.agent.effort]
+        if launch.instructions:
+            argv.append(f"--rules={launch.instructions.read_text('utf-8')}")
         # Untrusted, it silently loads no instructions; not verbatim, it abridges a long prompt.
         argv += [flag for flag in ("--trust", "--verbatim") if flag not in launch.args]
         argv += [*launch.args, "--prompt-file", "/dev/stdin"]
@@ -84,12 +94,39 @@ class Grok(Provider):
     def can_resume(self, launch: Launch) -> bool:
         # Asked for a session it lacks, it starts a remote restore and a sign-in. With no folder
         # for this directory we cannot tell, and its refusal is recognised instead.
-        root = launch.env.get("GROK_HOME") or Path(launch.env.get("HOME", "/"), ".grok")
-        folders = [d for d in Path(root).glob("sessions/*") if unquote(d.name) == str(launch.cwd)]
+        root = launch.cli_folder("GROK_HOME", ".grok")
+        folders = [d for d in root.glob("sessions/*") if unquote(d.name) == str(launch.cwd)]
         return not folders or any((folder / str(launch.resume)).exists() for folder in folders)
+
+    def sessions(self, launch: Launch, agents: RunningAgents) -> "GrokSessions":
+        return GrokSessions(self, launch, agents)
 
     def skill_folders(self) -> list[Path]:
         return [user_folder("GROK_HOME", "~/.grok") / "skills"]
+
+
+class GrokSessions(AcpSessions):
+    def is_open_elsewhere(self, id: str, *, is_warm: bool) -> bool:
+        """Only a desk enters itself in this list, so Enso's own process is never in it."""
+        desks = read_json(self.launch.cli_folder("GROK_HOME", ".grok") / "active_sessions.json")
+        if not isinstance(desks, list):
+            return False
+        for desk in desks:
+            match desk:
+                case {"session_id": session, "pid": pid} if session == id and is_running(pid):
+                    return True
+        return False
+
+    async def fork(self, id: str) -> str:
+        cwd = str(self.launch.cwd)
+
+        async def calls(rpc: Rpc) -> str:
+            await self.greet(rpc)
+            source = {"sourceSessionId": id, "sourceCwd": cwd}
+            forked = await rpc.call("_x.ai/session/fork", newCwd=cwd, **source)
+            return str(forked["newSessionId"])
+
+        return await self.inquire(calls)
 
 
 def _corrected_events(line: Message) -> Iterator[Event]:
@@ -116,6 +153,7 @@ class GrokAcp(Acp):
         mode = dict(given).get("--permission-mode", "default")
         if mode not in ("default", "acceptEdits", "bypassPermissions"):
             raise UnsupportedFlag(f"--permission-mode {mode}")
+        self._window: int | None = None
         self._accepts_edits = mode == "acceptEdits"
         self._rules = [value for flag, value in given if flag.startswith("--allow")]
         argv = [launch.program, "--trust", "agent", "--no-leader"]
@@ -125,8 +163,24 @@ class GrokAcp(Acp):
         command = Command([*argv, "stdio"], env=launch.env_defaults(_DEFAULT_ENV))
         super().__init__(provider, launch, command)
 
+    async def call(self, method: str, /, **params: Any) -> Message:
+        if method == "session/new" and self.launch.instructions:
+            params["_meta"] = {"rules": self.launch.instructions.read_text("utf-8")}
+        result = await super().call(method, **params)
+        for model in (result.get("models") or {}).get("availableModels") or ():
+            if model.get("modelId") == result["models"].get("currentModelId"):
+                self._window = (model.get("_meta") or {}).get("totalContextTokens")
+        return result
+
     async def configure(self, opened: Message) -> None:
         """The command line has set the model and the effort."""
+
+    def notified(self, method: str, params: Message) -> None:
+        match params:
+            case {"sessionId": self.session, "_meta": {"totalTokens": int(tokens)}} if tokens:
+                if self.unanswered_prompts:
+                    self.listener.tell(ContextUsed(tokens, self._window))
+        super().notified(method, params)
 
     def prompt_params(self, text: str) -> Message:
         return super().prompt_params(text) | {"_meta": {"verbatim": True}}

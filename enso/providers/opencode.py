@@ -9,6 +9,7 @@ from typing import Any
 
 from attrs import evolve
 
+from enso.operations.callers import REPOSITORY, RunningAgents
 from enso.providers.base import Command, Launch, LineReader, Provider, gist, user_folder
 from enso.providers.calls import show_arguments
 from enso.providers.model import (
@@ -26,6 +27,7 @@ from enso.providers.model import (
 )
 from enso.providers.protocols.acp import Acp
 from enso.providers.protocols.base import Message, parse_flags
+from enso.providers.sessions import AcpSessions
 
 _CONFIG = "OPENCODE_CONFIG_CONTENT"
 _PASSED_ON = ("--pure", "--print-logs", "--log-level")
@@ -42,12 +44,17 @@ class OpenCode(Provider):
     title = "OpenCode"
     sign_in = "run `opencode auth login`"
     session_id = re.compile(r"ses_[A-Za-z0-9]{26}")
+    resume_words = ("-s",)
+    compacts = True
+    takes_instructions = "always"
+    loads_skills_anywhere = True
     takes_any_maker = True
     home_variables = ("OPENCODE_CONFIG_DIR",)
     safe_means = "it may edit files in the workspace and run enso commands; the rest needs approval"
     everyday_rules = ("shell:ls", "shell:pwd", "shell:git status")
 
     def command(self, launch: Launch) -> Command:
+        self.refuse_compaction(launch)
         argv = [launch.program, "run"]
         if launch.structured:
             argv += ["--format", "json"]
@@ -96,6 +103,9 @@ class OpenCode(Provider):
     def live(self, launch: Launch) -> "OpenCodeAcp":
         return OpenCodeAcp(self, launch)
 
+    def sessions(self, launch: Launch, agents: RunningAgents) -> AcpSessions:
+        return AcpSessions(self, launch, agents)
+
     def skill_folders(self) -> list[Path]:
         roots = (
             user_folder("XDG_CONFIG_HOME", "~/.config") / "opencode",
@@ -131,6 +141,13 @@ def _failure(error: Message) -> Failed:
 
 def _config_variable(launch: Launch, config: Message) -> dict[str, str]:
     """Enso's settings for this run. A key that the user's own variable sets is left alone."""
+    if launch.instructions:
+        ours = [*launch.extra_folders, *launch.skill_folders]
+        config = config | {
+            "instructions": [str(launch.instructions)],
+            "skills": {"paths": list(map(str, launch.skill_folders))},
+            "permission": {"external_directory": {f"{folder}/*": "allow" for folder in ours}},
+        }
     if launch.guarded:
         config = config | {"permission": _safe_permissions(launch)}
         config["experimental"] = {"mcp_timeout": launch.tool_seconds * 1000}
@@ -145,17 +162,26 @@ def _config_variable(launch: Launch, config: Message) -> dict[str, str]:
 
 def _safe_permissions(launch: Launch) -> Message:
     """Its safe mode. Left alone it runs any command, and takes the whole home for its project."""
-    home = Path(launch.env["ENSO_HOME"])
+    # The last pattern that matches counts. A file's path is given relative to the project.
+    skills = launch.home / "skills"
+    project = launch.home
     edit = {"*": "ask"}
-    read = {"*": "ask", "skills/*": "allow"}
+    read = {"*": "ask"}
     external = {"*": "ask"}
-    # The last pattern that matches counts. A file's path is given relative to the home.
+    if REPOSITORY in launch.env:
+        project = launch.cwd
+        edit = {"*": "allow", ".*": "ask", "*/.*": "ask"}
+        read = {"*": "allow", "../*": "ask"}
+        external[f"{skills}/*"] = "allow"
     for folder in launch.folders:
-        relative = os.path.relpath(folder, home)
-        read[f"{relative}/*"] = "allow"
-        edit[f"{relative}/*"] = "allow"
-        edit[f"{relative}/.*"] = "ask"
         external[f"{folder}/*"] = "allow"
+        if folder != project:
+            relative = os.path.relpath(folder, project)
+            read[f"{relative}/*"] = "allow"
+            read[f"{relative}/../*"] = "ask"  # For a repository that lies in the workspace.
+            edit[f"{relative}/*"] = "allow"
+            edit[f"{relative}/.*"] = "ask"
+    read[f"{os.path.relpath(skills, project)}/*"] = "allow"
     edit["*opencode.json*"] = "ask"
     # Enso reads a command more strictly than a pattern can, so it is asked whenever it can be.
     if launch.asks:

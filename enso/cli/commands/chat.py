@@ -2,14 +2,15 @@ import sys
 
 import click
 
-from enso.cli.kit import TEXT, json_option, read_stdin
+from enso.cli.kit import PATH, TEXT, json_option, read_stdin
 
 
 @click.command()
 @click.argument("text", required=False, type=TEXT)
 @click.option("--workspace", "-w", default="default", help="The workspace to talk to.")
+@click.option("--repo", type=PATH, help="A Git repository to work in, from now until `/repo off`.")
 @json_option
-def chat(text: str | None, workspace: str) -> None:
+def chat(text: str | None, workspace: str, repo: str | None) -> None:
     """Talk to Enso in this terminal.
 
     With TEXT or piped input, sends it as one message, prints the replies and exits. Attaches to
@@ -23,6 +24,6 @@ def chat(text: str | None, workspace: str) -> None:
         text = read_stdin().removesuffix("\n")
     first_run.prepare(interactive=text is None)
     if text is None:
-        terminal.converse(workspace)
+        terminal.converse(workspace, repo)
     else:
-        terminal.ask_once(workspace, text)
+        terminal.ask_once(workspace, text, repo)

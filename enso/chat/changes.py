@@ -1,0 +1,229 @@
+"""What has changed in a repository's files, found without writing anything into it.
+
+Git records the files as a tree, in an index and an object store that Enso keeps elsewhere.
+"""
+
+import json
+import logging
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import trio
+from attrs import Factory, frozen
+
+from enso.core.errors import EnsoError
+from enso.core.git import git_environment, run_git
+from enso.core.text import as_code, count, one_line
+
+PATIENCE = 15  # Seconds for each Git command.
+MAX_FILE = 2 * 1024 * 1024  # Bytes. A larger file is named, but not read.
+MAX_FILES = 1000  # So are the files beyond this many.
+MAX_NAMED = 5
+# Git would otherwise run the repository's own programs, or leave a shared index in it.
+_SETTINGS = ("core.fsmonitor=false", "core.hooksPath=/dev/null", "core.splitIndex=false")
+_DIFF = ("diff", "--no-ext-diff", "--no-textconv", "--no-color", "--submodule=short")
+log = logging.getLogger(__name__)
+
+
+@frozen
+class Snapshot:
+    """The files at one moment. Those left `unread` are known by their size and time instead."""
+
+    tree: str
+    unread: dict[str, tuple[int, int]] = Factory(dict)
+
+
+@frozen
+class FileChange:
+    """A binary or unread file has no counts of lines."""
+
+    path: str
+    added: int | None = None
+    removed: int | None = None
+
+
+@frozen
+class Uncommitted:
+    files: list[FileChange]
+    patch: str
+    unread: list[str]
+
+
+@frozen
+class Checkout:
+    """Git in a repository's working tree."""
+
+    root: Path
+    env: dict[str, str] = Factory(lambda: git_environment(os.environ))
+
+    async def git(self, *args: str, stdin: str = "") -> str:
+        settings = [word for setting in _SETTINGS for word in ("-c", setting)]
+        with trio.move_on_after(PATIENCE):
+            done = await run_git([*settings, *args], self.root, self.env, stdin)
+            if done.ok and not done.cut:
+                return done.stdout.removesuffix("\n")
+            said = one_line(done.stderr, 400) or "it printed too much"
+            raise EnsoError(f"`git {args[0]}` failed in {as_code(str(self.root))}: {said}")
+        raise EnsoError(f"`git {args[0]}` took more than {PATIENCE} seconds.")
+
+    async def branch(self) -> str:
+        name = await self.git("branch", "--show-current")
+        if name:
+            return name
+        commit = await self.git("rev-parse", "--short", "HEAD")
+        return f"detached at {commit}"
+
+
+@frozen
+class Snapshots:
+    """Takes and compares snapshots of a working tree. They last as long as its scratch folder."""
+
+    _checkout: Checkout
+    _real_index: Path
+    _index: Path
+
+    @classmethod
+    async def of(cls, root: Path, scratch: Path) -> "Snapshots":
+        plain = Checkout(root)
+        paths = await plain.git("rev-parse", "--git-path", "index", "--git-path", "objects")
+        index, objects = [root / line for line in paths.split("\n")]
+        (scratch / "objects").mkdir()
+        elsewhere = {
+            "GIT_INDEX_FILE": str(scratch / "index"),
+            "GIT_OBJECT_DIRECTORY": str(scratch / "objects"),
+            # Quoted, or a colon in the path would split it.
+            "GIT_ALTERNATE_OBJECT_DIRECTORIES": json.dumps(str(objects), ensure_ascii=False),
+        }
+        return cls(Checkout(root, plain.env | elsewhere), index, scratch / "index")
+
+    async def take(self) -> Snapshot:
+        """The tracked files, and the untracked ones that are not ignored."""
+        git = self._checkout.git
+        await trio.to_thread.run_sync(self._copy_index)
+        listing = await git("ls-files", "-z", "--modified", "--others", "--exclude-standard")
+        read, unread = await trio.to_thread.run_sync(self._sort_out, listing.split("\0")[:-1])
+        if read:
+            paths = "".join(f"{path}\0" for path in read)
+            options = ("--add", "--remove", "--replace", "-z", "--stdin")
+            await git("update-index", *options, stdin=paths)
+        return Snapshot(await git("write-tree"), unread)
+
+    async def last_commit(self) -> Snapshot:
+        try:
+            return Snapshot(await self._checkout.git("rev-parse", "--verify", "HEAD^{tree}"))
+        except EnsoError:  # Nothing has been committed yet.
+            return Snapshot(await self._checkout.git("mktree"))
+
+    async def changes(self, before: Snapshot, after: Snapshot) -> list[FileChange]:
+        found = {}
+        if before.tree != after.tree:
+            options = ("--numstat", "--no-renames", "-z", before.tree, after.tree)
+            listing = await self._checkout.git(*_DIFF, *options)
+            for line in listing.split("\0")[:-1]:
+                added, removed, path = line.split("\t", 2)
+                if added == "-":
+                    found[path] = FileChange(path)
+                else:
+                    found[path] = FileChange(path, int(added), int(removed))
+        for path, _ in before.unread.items() ^ after.unread.items():
+            found[path] = FileChange(path)
+        return [found[path] for path in sorted(found)]
+
+    async def patch(self, before: Snapshot, after: Snapshot) -> str:
+        prefixes = ("--src-prefix=a/", "--dst-prefix=b/")
+        return await self._checkout.git(*_DIFF, *prefixes, before.tree, after.tree)
+
+    def _copy_index(self) -> None:
+        """The copy keeps its time, by which Git tells which entries it can trust."""
+        self._index.unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            shutil.copy2(self._real_index, self._index)
+
+    def _sort_out(self, paths: list[str]) -> tuple[list[str], dict[str, tuple[int, int]]]:
+        """Divide the paths that differ from the index into those to read and those to leave."""
+        read: list[str] = []
+        unread = {}
+        for path in dict.fromkeys(paths):
+            if path.endswith("/"):  # Another repository lies there.
+                continue
+            try:
+                found = os.lstat(self._checkout.root / path)
+            except OSError:  # It has been deleted.
+                read.append(path)
+                continue
+            if found.st_size > MAX_FILE or len(read) >= MAX_FILES:
+                unread[path] = (found.st_size, found.st_mtime_ns)
+            else:
+                read.append(path)
+        return read, unread
+
+
+def _scratch_folder() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="enso-changes-", ignore_cleanup_errors=True)
+
+
+async def uncommitted(root: Path) -> Uncommitted:
+    """All that differs from the last commit, whether staged, unstaged or untracked."""
+    with _scratch_folder() as scratch:
+        snapshots = await Snapshots.of(root, Path(scratch))
+        before = await snapshots.last_commit()
+        after = await snapshots.take()
+        files = await snapshots.changes(before, after)
+        return Uncommitted(files, await snapshots.patch(before, after), sorted(after.unread))
+
+
+class ChangeWatch:
+    """Finds what one turn changed. It is a courtesy, so its failures never reach the turn."""
+
+    def __init__(self) -> None:
+        self._cleanup = ExitStack()
+        self._start: tuple[Snapshots, Snapshot] | None = None
+
+    async def begin(self, root: Path) -> None:
+        with _logged():
+            scratch = self._cleanup.enter_context(_scratch_folder())
+            snapshots = await Snapshots.of(root, Path(scratch))
+            self._start = (snapshots, await snapshots.take())
+
+    async def added_to(self, reply: str) -> str:
+        """The reply with a last line that says what has changed since `begin`, if anything has."""
+        if self._start is None:
+            return reply
+        snapshots, before = self._start
+        with _logged():
+            files = await snapshots.changes(before, await snapshots.take())
+            if files:
+                return f"{reply}\n\nChanged {summary(files)}"
+        return reply
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+
+@contextmanager
+def _logged() -> Iterator[None]:
+    try:
+        yield
+    except (EnsoError, OSError) as error:
+        log.warning("The turn's changes are not reported: %s", error)
+
+
+def summary(files: list[FileChange]) -> str:
+    """The first few files with their lines added and removed, on one line."""
+    named = []
+    for file in files[:MAX_NAMED]:
+        name = as_code(one_line(file.path, 120))
+        if file.added is None:
+            named.append(name)
+        else:
+            named.append(f"{name} +{file.added:,} -{file.removed:,}")
+    line = f"{count(len(files), 'file')}: {', '.join(named)}"
+    if len(files) > MAX_NAMED:
+        added = sum(file.added or 0 for file in files)
+        removed = sum(file.removed or 0 for file in files)
+        line += f" and {len(files) - MAX_NAMED:,} more, +{added:,} -{removed:,} in all"
+    return line

@@ -1,0 +1,74 @@
+"""The command `status`."""
+
+import apsw
+
+from enso.chat import agents, session_store, store
+from enso.chat.changes import Checkout
+from enso.chat.deferred import Result
+from enso.chat.model import ChatTurn
+from enso.chat.repository import folder_of
+from enso.config.model import Config
+from enso.core.errors import EnsoError
+from enso.core.text import as_code
+from enso.core.times import now
+from enso.operations import Env
+from enso.providers.catalog import effective
+from enso.providers.model import ContextUsed
+from enso.usage import store as usage
+from enso.usage.model import cost, dollars
+from enso.usage.report import midnight
+
+
+async def status(env: Env, turn: ChatTurn) -> Result:
+    lines = [f"Workspace: {turn.workspace}"]
+    if turn.repository:
+        lines.append(f"Repository: {as_code(turn.repository)}")
+        try:
+            branch = await Checkout(folder_of(env.home, turn)).branch()
+            lines.append(f"Branch: {as_code(branch)}")
+        except EnsoError as error:
+            lines.append(f"Branch: unknown. {error}")
+    lines += await env.db.read(_stored_facts, turn, env.config)
+    return Result("\n".join(lines))
+
+
+def _stored_facts(db: apsw.Connection, turn: ChatTurn, config: Config) -> list[str]:
+    agent = effective(config, agents.current(db, turn, config))
+    lines = [f"Agent: {agent.label}"]
+    session = session_store.sessions(db, turn).get(agent.provider)
+    if session is None:
+        lines.append("Session: none yet")
+    else:
+        known = session_store.known(db, agent.provider, session.id)
+        lines.append(f"Session: {session.id}")
+        lines.append(f"Context: {_context(known.context if known else None)}")
+    others = [each for each in store.open_turns(db, turn.conversation) if each.id != turn.id]
+    states = [each.state for each in others]
+    lines.append(f"Queue: {states.count('running')} running, {states.count('queued')} waiting")
+    lines.append(f"Today: {_spent_today(db, config)}")
+    return lines
+
+
+def _context(context: ContextUsed | None) -> str:
+    if context is None or context.tokens is None:
+        return "not reported yet"
+    if not context.window:
+        return f"{context.tokens:,} tokens"
+    share = context.tokens / context.window
+    return f"{context.tokens:,} of {context.window:,} tokens ({share:.0%})"
+
+
+def _spent_today(db: apsw.Connection, config: Config) -> str:
+    """What all conversations and background work have spent, which is what the budget limits."""
+    at = now()
+    today = usage.between(db, "today", midnight(at, config.zone), midnight(at, config.zone, 1))
+    if not today.turns:
+        spent = dollars(0)
+    elif today.cost_usd is None:
+        tokens = sum(filter(None, (today.input_tokens, today.cached_tokens, today.output_tokens)))
+        spent = f"{tokens:,} tokens, cost unknown"
+    else:
+        spent = cost(today)
+    if config.agent.daily_budget_usd is not None:
+        spent += f" (budget {dollars(config.agent.daily_budget_usd)})"
+    return spent

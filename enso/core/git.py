@@ -1,0 +1,26 @@
+"""Running Git."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from enso.core import processes
+
+TIMEOUT = 600
+MAX_LISTING = 64 * 1024 * 1024
+# Set when Enso is called from a Git hook, and they would point every command at that repository.
+_ELSEWHERE = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
+_QUIET = {"GIT_TERMINAL_PROMPT": "0", "GIT_EDITOR": "true", "GIT_OPTIONAL_LOCKS": "0"}
+
+
+def git_environment(inherited: Mapping[str, str]) -> dict[str, str]:
+    """An environment in which Git asks nothing, and goes by its working directory."""
+    return {name: value for name, value in inherited.items() if name not in _ELSEWHERE} | _QUIET
+
+
+async def run_git(
+    args: Sequence[str | Path], cwd: Path, env: Mapping[str, str], stdin: str = ""
+) -> processes.Finished:
+    argv = ["git", *map(str, args)]
+    return await processes.run(
+        argv, cwd=cwd, env=env, stdin=stdin, timeout=TIMEOUT, max_output=MAX_LISTING
+    )

@@ -1,0 +1,76 @@
+"""Claude Code's sessions, which are files under its own folder."""
+
+import re
+import uuid
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+import trio
+from attrs import evolve
+
+from enso.providers.base import UUID
+from enso.providers.model import Usage
+from enso.providers.protocols.one_shot import OneShot
+from enso.providers.session_files import is_running, last_records, read_json
+from enso.providers.sessions import MAX_LISTED, ListedSession, Sessions
+
+_TITLES = ("customTitle", "aiTitle", "lastPrompt")  # The best comes first.
+_LONGEST_NAME = 200
+
+
+class ClaudeSessions(Sessions):
+    async def recent(self) -> list[ListedSession]:
+        return await trio.to_thread.run_sync(self._read_folder)
+
+    def totals(self, session: ListedSession) -> Usage:
+        totals = Usage()
+        for record in last_records(session.file, "totalCostUSD"):
+            match record:
+                case {"type": "cost-state", "totalCostUSD": float(cost)}:
+                    totals = Usage(cost_usd=cost)
+        return totals
+
+    def is_open_elsewhere(self, id: str, *, is_warm: bool) -> bool:
+        """This reads the files behind `claude agents`, which is too slow to run for each turn."""
+        holders = 0
+        for path in self._root.glob("sessions/*.json"):
+            match read_json(path):
+                case {"sessionId": session, "pid": pid} if session == id and is_running(pid):
+                    holders += 1
+        return holders > int(is_warm)
+
+    async def fork(self, id: str) -> str:
+        """It forks only on the way to a prompt, so it is given one that needs no model."""
+        copy = str(uuid.uuid4())
+        args = ["--fork-session", "--session-id", copy, *self.launch.args]
+        launch = evolve(self.launch, resume=id, prompt="/cost", args=args)
+        await self.run(OneShot(self.provider, launch))
+        return copy
+
+    @property
+    def _root(self) -> Path:
+        return self.launch.cli_folder("CLAUDE_CONFIG_DIR", ".claude")
+
+    def _read_folder(self) -> list[ListedSession]:
+        name = re.sub(r"[^A-Za-z0-9]", "-", str(self.launch.cwd))
+        if len(name) > _LONGEST_NAME:  # Such a name is cut, and ends in a hash.
+            name = f"{name[:_LONGEST_NAME]}*"
+        changed = {}
+        for path in self._root.glob(f"projects/{name}/*.jsonl"):
+            with suppress(OSError):
+                if UUID.fullmatch(path.stem):
+                    changed[path] = datetime.fromtimestamp(path.stat().st_mtime, UTC)
+        newest = sorted(changed, key=changed.__getitem__)[-MAX_LISTED:]
+        return [ListedSession(path.stem, _title(path), changed[path], str(path)) for path in newest]
+
+
+def _title(path: Path) -> str:
+    latest = {}
+    for record in last_records(path, *_TITLES):
+        if isinstance(record, dict):
+            latest.update(record)
+    for key in _TITLES:
+        if latest.get(key):
+            return str(latest[key])
+    return ""
