@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+import trio
 from attrs import evolve
 
 from enso.operations.callers import RunningAgents
@@ -40,6 +41,7 @@ _LIVE_FLAGS = {
 # One command and its arguments: nothing that a shell would expand, redirect or chain.
 _SIMPLE_COMMAND = re.compile(r"""(?:[\w @%+=:,./-]|'[^']*'|"[^"$`\\]*")*""")
 _TICKS_PER_DOLLAR = 1e10
+TOOLS_PATIENCE = 10.0  # Seconds that the first prompt waits for Enso's tools to be connected.
 
 
 class Grok(Provider):
@@ -154,6 +156,7 @@ class GrokAcp(Acp):
         if mode not in ("default", "acceptEdits", "bypassPermissions"):
             raise UnsupportedFlag(f"--permission-mode {mode}")
         self._window: int | None = None
+        self._tools_ready = trio.Event()
         self._accepts_edits = mode == "acceptEdits"
         self._rules = [value for flag, value in given if flag.startswith("--allow")]
         argv = [launch.program, "--trust", "agent", "--no-leader"]
@@ -173,9 +176,17 @@ class GrokAcp(Acp):
         return result
 
     async def configure(self, opened: Message) -> None:
-        """The command line has set the model and the effort."""
+        """The command line has set the model and the effort.
+
+        Grok opens a session before its tool servers are up, and a call meanwhile finds no tool.
+        """
+        if self.launch.tools:
+            with trio.move_on_after(TOOLS_PATIENCE):
+                await self._tools_ready.wait()
 
     def notified(self, method: str, params: Message) -> None:
+        if method == "_x.ai/mcp_initialized":
+            self._tools_ready.set()
         match params:
             case {"sessionId": self.session, "_meta": {"totalTokens": int(tokens)}} if tokens:
                 if self.unanswered_prompts:
