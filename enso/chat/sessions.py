@@ -139,6 +139,9 @@ async def unshared(env: Env, turn: ChatTurn, agent: Agent, session: Session) -> 
     if reader.is_open_elsewhere(session.id, is_warm=is_warm):
         await _close_process(env, turn)
         return evolve(session, id=await reader.fork(session.id))
+    # A warm process has not read what the desk added, and would go on from before it.
+    if is_warm and await trio.to_thread.run_sync(reader.desk_spoke_last, session.id):
+        await _close_process(env, turn)
     return session
 
 

@@ -40,6 +40,15 @@ class ClaudeSessions(Sessions):
                     holders += 1
         return holders > int(is_warm)
 
+    def desk_spoke_last(self, id: str) -> bool:
+        entrypoint = None
+        for path in self._transcripts(id):
+            for record in last_records(path, "entrypoint"):
+                match record:
+                    case {"type": "user" | "assistant", "entrypoint": str(name)}:
+                        entrypoint = name
+        return entrypoint == "cli"
+
     async def fork(self, id: str) -> str:
         """It forks only on the way to a prompt, so it is given one that needs no model."""
         copy = str(uuid.uuid4())
@@ -52,12 +61,15 @@ class ClaudeSessions(Sessions):
     def _root(self) -> Path:
         return self.launch.cli_folder("CLAUDE_CONFIG_DIR", ".claude")
 
-    def _read_folder(self) -> list[ListedSession]:
+    def _transcripts(self, id_pattern: str) -> list[Path]:
         name = re.sub(r"[^A-Za-z0-9]", "-", str(self.launch.cwd))
         if len(name) > _LONGEST_NAME:  # Such a name is cut, and ends in a hash.
             name = f"{name[:_LONGEST_NAME]}*"
+        return list(self._root.glob(f"projects/{name}/{id_pattern}.jsonl"))
+
+    def _read_folder(self) -> list[ListedSession]:
         changed = {}
-        for path in self._root.glob(f"projects/{name}/*.jsonl"):
+        for path in self._transcripts("*"):
             with suppress(OSError):
                 if UUID.fullmatch(path.stem):
                     changed[path] = datetime.fromtimestamp(path.stat().st_mtime, UTC)

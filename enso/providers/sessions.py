@@ -50,6 +50,10 @@ class Sessions:
         """Whether another process has it open. `is_warm` says that one of Enso's own has."""
         return False
 
+    def desk_spoke_last(self, id: str) -> bool:
+        """Whether its latest turn was taken at the desk. This reads a file, and blocks."""
+        return False
+
     async def fork(self, id: str) -> str:
         """Copy a session, and return the copy's id."""
         raise EnsoError(f"That session is in use, and {self.provider.title} cannot fork one.")
