@@ -27,6 +27,7 @@ def moved_to(config: Config, workspace: str, agent: Agent, provider: str) -> Age
 
 
 def model(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
+    """A model's name alone keeps the provider, unless just one other provider lists it."""
     name = f"{prefix_of(turn)}model"
     how = (
         f"Send `{name} MODEL` or `{name} PROVIDER MODEL EFFORT` to change it here, or "

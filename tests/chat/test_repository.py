@@ -100,6 +100,7 @@ async def test_a_reply_names_only_what_its_turn_changed_and_diff_shows_everythin
         assert await enso.ask("/diff") == "Nothing is uncommitted in `the shop`."
 
 
+@pytest.mark.slow
 async def test_a_long_diff_reaches_telegram_as_a_file(enso, shop, bot):
     (shop.repo / "long.txt").write_text("a line\n" * 1000)
     async with enso.running():
@@ -138,6 +139,7 @@ async def test_a_grant_made_in_a_repository_holds_only_there(enso, shop):
         assert (await enso.ask("ASK: expr 1 + 1")).startswith("denied")
 
 
+@pytest.mark.slow
 async def test_a_cli_that_takes_no_instructions_gets_them_once_in_its_prompt(enso, shop):
     session = "0" * 8 + "-0000" * 3 + "-" + "0" * 12
     lines = [

@@ -32,6 +32,7 @@ def open_at_desk(enso, id):
     (folder / "desk.json").write_text(json.dumps({"pid": os.getpid(), "sessionId": id}))
 
 
+@pytest.mark.slow
 async def test_a_desks_session_is_resumed_by_its_button_even_after_a_restart(enso, bot):
     id = write_at_desk(enso, {"customTitle": "*Fix* the total"}, {"lastPrompt": "thanks"})
     write_at_desk(enso, {"lastPrompt": "[Job nightly] Tidy up."})
@@ -88,6 +89,7 @@ async def test_a_warm_process_is_replaced_once_the_desk_has_taken_a_turn(enso):
     assert third["session"] == first["session"]
 
 
+@pytest.mark.slow
 async def test_a_session_from_one_persons_direct_messages_is_not_offered_to_another(enso, bot):
     enso.configure(
         transports={"telegram": {"allowed_users": [OWNER, 77]}},

@@ -147,9 +147,11 @@ def walk_through(real, shop, phone):
     assert "back" in at_the_desk(real, line, "SAY: back")
     assert "It subtracted" in last_request(real)
 
-    assert "Changed" not in phone.ask("/sessions")
+    assert f"({real.provider}, " in phone.ask("/sessions")
     assert "carries on" in phone.after(lambda: phone.bot.press("Resume 1"))
-    assert phone.ask("SAY: again") == "again"
+    # The scripted model gives this as its summary too, and Grok rejects a short one.
+    summary = "The total adds now, and the change is committed. " * 30 + "That is all."
+    assert phone.ask(f"SAY: {summary}") == summary
     assert "SAY: back" in last_request(real)
     assert phone.ask("/compact").startswith("Compacted.")
     assert phone.ask("SAY: shorter") == "shorter"
