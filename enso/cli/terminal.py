@@ -31,7 +31,7 @@ _ANSWERS = {
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # A reply must not drive the terminal.
 
 
-def ask_once(workspace: str, text: str) -> None:
+def ask_once(workspace: str, text: str, repo: str | None = None) -> None:
     home = Home.locate()
     replies = []
     as_json = wants_json()
@@ -50,6 +50,7 @@ def ask_once(workspace: str, text: str) -> None:
 
         gate.hold_message(home)
     with _service(home, "reply"):
+        _choose_repository(home, workspace, repo)
         try:
             said = {"workspace": workspace, "text": text, "attended": attended}
             result = _send(home, "chat.ask", show, **said)
@@ -65,10 +66,11 @@ def ask_once(workspace: str, text: str) -> None:
     report({**result, **failure, "replies": replies}, unanswered, ok=result["ok"])
 
 
-def converse(workspace: str) -> None:
+def converse(workspace: str, repo: str | None = None) -> None:
     home = Home.locate()
     with _service(home, "chat"):
         home.workspace(workspace)
+        _choose_repository(home, workspace, repo)
         screen = Screen(workspace)
         threading.Thread(target=_listen, args=(home, workspace, screen), daemon=True).start()
         screen.ready.wait(10)
@@ -81,6 +83,20 @@ def converse(workspace: str) -> None:
                     _send(home, "chat.say", None, workspace=workspace, text=text)
             except EnsoError as error:
                 click.echo(f"Not sent: {error}", err=True)
+
+
+def _choose_repository(home: Home, workspace: str, repo: str | None) -> None:
+    """Send `/repo`. If that fails, nothing more is said, as it would run in the wrong folder."""
+    if repo is None:
+        return
+    events: list[dict[str, Any]] = []
+    result = _send(home, "chat.ask", events.append, workspace=workspace, text=f"/repo {repo}")
+    said = [_CONTROLS.sub("", each["text"]) for each in events if each["kind"] == "message"]
+    refusal = said.pop() if said and not result["ok"] else "The repository was not chosen."
+    for text in said:
+        click.echo(text, err=True)
+    if not result["ok"]:
+        raise EnsoError(refusal)
 
 
 @contextmanager

@@ -25,6 +25,7 @@ Mode = Literal["serve", "chat", "reply", "command"]
 
 _OF_ONE_RUN = (
     "ENSO_WORKSPACE",
+    "ENSO_REPOSITORY",
     "ENSO_ORIGIN_",
     "ENSO_TURN_",
     "ENSO_JOB",

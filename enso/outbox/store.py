@@ -45,6 +45,11 @@ def add_sent(
     return id, True
 
 
+def set_file(db: apsw.Connection, id: int, file: Path) -> None:
+    """Make a message that has just been queued the caption of this file."""
+    db.execute("UPDATE _enso_outbox SET file = ? WHERE id = ?", (file, id))
+
+
 def add_question(
     db: apsw.Connection,
     place: Place,

@@ -1,6 +1,7 @@
 """A provider turn: what goes in, the events it streams, what it asks, and how it ends."""
 
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 from typing import Literal, Protocol
 
 from attrs import Factory, astuple, frozen
@@ -78,6 +79,7 @@ class Turn:
     session: Session | None = None
     structured: bool = True
     continuity: Continuity | None = None
+    instructions: Path | None = None  # As in `Launch`.
 
 
 @frozen
@@ -124,6 +126,14 @@ class SpentSoFar:
 
     request: str
     usage: Usage
+
+
+@frozen
+class ContextUsed:
+    """How many tokens the session holds, and how many would fit. Either may come alone."""
+
+    tokens: int | None = None
+    window: int | None = None
 
 
 @frozen
@@ -212,6 +222,7 @@ Event = (
     | Refused
     | Spent
     | SpentSoFar
+    | ContextUsed
     | BackgroundCommands
     | FailureSignalled
     | Failed
@@ -236,3 +247,4 @@ class Outcome:
     ended_background: bool = False  # A command left by the turn before was ended for this one.
     seconds: float = 0.0  # The time it took, less that spent waiting for a person.
     started_as: int | None = None  # The ENSO_TURN_ID that its process was started with.
+    context: ContextUsed | None = None

@@ -137,6 +137,18 @@ class ProcessPool:
         if self.has_background(key):
             self._idle[key].process.close()
 
+    def holds(self, key: str, session: str) -> bool:
+        """Whether the conversation has a process left that may have this session open."""
+        idle = self._idle.get(key)
+        return idle is not None and (idle.session is None or idle.session.id == session)
+
+    async def release(self, key: str) -> None:
+        """End the conversation's process, if it has one, and wait until it is gone."""
+        idle = self._idle.get(key)
+        if idle is not None:
+            idle.process.close()
+            await idle.process.ended.wait()
+
     async def take(self, key: str, fixed: object, session: str | None) -> AgentProcess | None:
         """The conversation's process if it suits. If not, it has ended when this returns."""
         idle = self._idle.get(key)

@@ -14,7 +14,7 @@ from attrs import Factory, define, evolve, field
 from enso.core.errors import EnsoError
 from enso.core.text import duration
 from enso.operations import Env
-from enso.operations.callers import CallingAgent, ConsentRequest, own_folders
+from enso.operations.callers import REPOSITORY, CallingAgent, ConsentRequest, own_folders
 from enso.providers.base import Launch, Provider
 from enso.providers.catalog import effective, provider_for
 from enso.providers.model import (
@@ -182,7 +182,7 @@ class _TurnRun:
                 "Effort %s is clamped to %s for %s", turn.agent.effort, agent.effort, agent.model
             )
         variables = env.child_env(turn.workspace, turn.variables)
-        cwd = env.home.workspace(turn.workspace)
+        cwd = Path(turn.variables.get(REPOSITORY) or env.home.workspace(turn.workspace))
         asks = self.approver is not None and self.approver.wants_requests
         launch = Launch(
             agent,
@@ -194,6 +194,7 @@ class _TurnRun:
             structured=turn.structured or asks or not self.provider.runs_once,
             tools=[str(env.home.bin / "enso"), "mcp"],
             extra_folders=[path for path in own_folders(env.home, variables) if path != cwd],
+            instructions=turn.instructions,
             asks=asks,
             guarded=config.agent.guard,
             tool_seconds=config.agent.approval_timeout + CONSENT_MARGIN

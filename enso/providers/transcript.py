@@ -9,6 +9,7 @@ from enso.providers.base import Launch, Provider
 from enso.providers.failures import classify, explain
 from enso.providers.model import (
     BackgroundCommands,
+    ContextUsed,
     Event,
     Failed,
     FailureKind,
@@ -91,6 +92,7 @@ class Transcript:
     _totals: Usage | None = None
     _unsettled: dict[str, Usage] = Factory(dict)
     _tool_ran: bool = False
+    _context: ContextUsed = ContextUsed()
 
     def add(self, event: Event) -> None:
         match event:
@@ -108,6 +110,9 @@ class Transcript:
                     self._unsettled.clear()
             case SpentSoFar(request, usage):
                 self._unsettled[request] = usage
+            case ContextUsed(tokens, window):
+                before = self._context
+                self._context = ContextUsed(tokens or before.tokens, window or before.window)
             case FailureSignalled(kind):
                 self._signalled = kind
             case Failed():
@@ -140,6 +145,7 @@ class Transcript:
             usage=self._usage(),
             exit_code=exit_code,
             tool_ran=self._tool_ran,
+            context=self._context if self._context.tokens else None,
             session_lost="unknown_session" if self._replaced and not breach else None,
         )
 

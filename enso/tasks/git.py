@@ -8,14 +8,9 @@ from attrs import frozen
 
 from enso.core import processes
 from enso.core.errors import EnsoError
+from enso.core.git import git_environment, run_git
 from enso.core.locks import waiting_for
 from enso.operations import Env
-
-TIMEOUT = 600
-MAX_LISTING = 64 * 1024 * 1024
-# Set when Enso is called from a Git hook, and they would point every command at that repository.
-_ELSEWHERE = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
-_QUIET = {"GIT_TERMINAL_PROMPT": "0", "GIT_EDITOR": "true", "GIT_OPTIONAL_LOCKS": "0"}
 
 
 @frozen
@@ -26,15 +21,8 @@ class Git:
     cwd: Path
 
     async def attempt(self, *args: str | Path, stdin: str = "") -> processes.Finished:
-        environ = self.env.child_env("default", _QUIET)
-        return await processes.run(
-            ["git", *map(str, args)],
-            cwd=self.cwd,
-            env={name: value for name, value in environ.items() if name not in _ELSEWHERE},
-            stdin=stdin,
-            timeout=TIMEOUT,
-            max_output=MAX_LISTING,
-        )
+        environ = git_environment(self.env.child_env("default", {}))
+        return await run_git(args, self.cwd, environ, stdin)
 
     async def run(self, *args: str | Path, stdin: str = "") -> str:
         done = await self.attempt(*args, stdin=stdin)

@@ -69,7 +69,7 @@ async def test_a_moved_home_drops_the_sessions_that_are_tied_to_their_directory(
     async with enso.running():
         await enso.ask("hello")
     for name in ("codex", "grok", "opencode"):
-        copy = "SELECT conversation, ?, workspace, id, totals FROM _enso_sessions LIMIT 1"
+        copy = "SELECT conversation, ?, workspace, id, totals, '' FROM _enso_sessions LIMIT 1"
         enso.sql(f"INSERT INTO _enso_sessions {copy}", name)
     async with enso.running():
         assert len(enso.sql(providers)) == 4

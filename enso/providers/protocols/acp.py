@@ -9,6 +9,7 @@ from enso.providers.base import Command, Launch, Provider, gist
 from enso.providers.calls import stays_in_own_folders
 from enso.providers.failures import classify, kind_of_words
 from enso.providers.model import (
+    ContextUsed,
     Decision,
     Failed,
     Retrying,
@@ -214,6 +215,8 @@ class Acp(Rpc):
         if not self._has_prompted or params.get("sessionId") != self.session:
             return
         update = params.get("update") or {}
+        if update.get("sessionUpdate") == "usage_update":
+            self.listener.tell(ContextUsed(update.get("used"), update.get("size")))
         match update.get("sessionUpdate"), update:
             case "agent_message_chunk", {"content": dict(content)}:
                 if update.get("messageId") != self._message_id:
