@@ -5,6 +5,7 @@ applied and answered in one transaction. An `EnsoError` that it raises becomes t
 """
 
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 
 import apsw
 from attrs import frozen
@@ -18,6 +19,7 @@ from enso.outbox.model import Offer
 class Result:
     text: str | Offer
     change: Callable[[apsw.Connection], object] | None = None
+    file: Path | None = None  # The text is its caption.
 
 
 Work = Callable[[Env, ChatTurn], Awaitable[Result]]
