@@ -8,8 +8,10 @@ import trio
 from attrs import Factory, define, frozen
 
 from enso.authority import store
+from enso.authority.forms import Answer, Permission
 from enso.authority.model import Refusal, grant_command
-from enso.authority.questions import MAX_QUESTION, Answer, Question, Questions
+from enso.authority.person import Sender
+from enso.authority.questions import MAX_QUESTION, Question, Questions
 from enso.authority.rules import Rule, Surroundings, missing_rules
 from enso.core.errors import EnsoError
 from enso.core.redact import hide_secrets, redact
@@ -19,7 +21,7 @@ from enso.operations.callers import Change, ConsentRequest, own_folders
 from enso.outbox.buttons import Addressee
 from enso.outbox.store import add_reply
 from enso.providers.catalog import provider_for
-from enso.providers.model import Decision, ToolCall, Turn
+from enso.providers.model import Decision, Person, ToolCall, Turn
 
 MAX_RECORDED = 50
 MAX_RECORDED_CALL = 500  # Characters.
@@ -54,6 +56,15 @@ class GrantsThenPerson:
     is_asking: bool = False
     _seen: set[ToolCall] = Factory(set)
     _one_at_a_time: trio.Lock = Factory(trio.Lock)
+
+    @property
+    def person(self) -> Person | None:
+        """Only a chat turn has one. A job's question would take the next message for its answer."""
+        asker = self.asker
+        questions = self._questions()
+        if questions is None or asker.turn_id is None:
+            return None
+        return Sender(self.env, questions, asker.to, asker.source, asker.turn_id)
 
     @property
     def wants_requests(self) -> bool:
@@ -127,16 +138,17 @@ class GrantsThenPerson:
         saves = ", ".join(rule.label for rule in always or ())
         if saves:
             text += f"\n\nAlways saves {saves} for {asker.scopes[0].replace(':', ' ', 1)}."
-        question = Question(asker.to, text, asker.source, asker.turn_id, saves)
+        permission = Permission(text, saves)
+        question = Question(asker.to, permission, asker.source, asker.turn_id)
         self.is_asking = True
         try:
-            answer = await questions.ask(question, self.env.config.agent.approval_timeout)
+            await questions.ask(question, self.env.config.agent.approval_timeout)
         except EnsoError as error:
             log.warning("Nobody could be asked: %s", error)
             return "unasked"
         finally:
             self.is_asking = False
-        return answer or "unanswered"
+        return permission.answer or "unanswered"
 
     def _conclude(
         self, answer: Answer | Reason, tool: str, shown: str, allow_with: list[str]

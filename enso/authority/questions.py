@@ -10,14 +10,16 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Literal, Never
+from typing import Never
 
 import trio
 from attrs import Factory, define, frozen
 
 from actors import Child, Context, Node, Ref
+from enso.authority.forms import Form, OnPress
 from enso.core.errors import EnsoError
 from enso.core.place import TERMINAL, Origin, Place
+from enso.core.redact import hide_secrets
 from enso.core.text import duration, one_line
 from enso.operations import Env
 from enso.operations.worker import Message, Wake, Worker
@@ -28,17 +30,9 @@ from enso.outbox.parts import question_pieces
 from enso.transports.hub import Transports
 from enso.transports.pace import persist
 
-Answer = Literal["allow", "always", "deny"]
-
 MAX_QUESTION = 25_000  # Characters.
-MAX_LABEL = 40
 RECORDING_SECONDS = 5.0
 EDITING_SECONDS = 20.0
-_TYPED: dict[str, Answer] = {
-    **dict.fromkeys(("y", "yes", "allow"), "allow"),
-    **dict.fromkeys(("n", "no", "deny"), "deny"),
-    "always": "always",
-}
 _UNSEEN = ("Cc", "Cf", "Cs", "Zl", "Zp")
 log = logging.getLogger(__name__)
 
@@ -46,32 +40,33 @@ log = logging.getLogger(__name__)
 @frozen
 class Question:
     to: Addressee
-    text: str
+    form: Form
     source: str  # Who asks, as the outbox names it.
     turn_id: int | None = None
-    always: str = ""  # What Always would save. Without it there is no such button.
 
 
-@define
+@define(eq=False)
 class OpenQuestion:
     question: Question
     row_id: int | None = None
-    answer: Answer | None = None
-    answered: trio.Event = Factory(trio.Event)
+    changed: trio.Event = Factory(trio.Event)
 
-    async def give(self, answer: Answer) -> str:
-        """The first answer counts. Returns the verdict."""
-        self.answer = self.answer or answer
-        self.answered.set()
-        return self.verdict
+    async def press(self, on_press: OnPress) -> str:
+        """The first answer counts. Returns a few words for whoever pressed."""
+        form = self.question.form
+        if not form.verdict:
+            on_press()
+            self.changed.set()
+        return form.verdict or form.hint
 
-    @property
-    def verdict(self) -> str:
-        if self.answer == "always":
-            return "Allowed, now and from now on."
-        if self.answer == "allow":
-            return "Allowed."
-        return "Denied."
+
+@frozen
+class TypedAnswer:
+    """A message that is meant for a question. With an `objection`, it does not answer it."""
+
+    opened: OpenQuestion
+    text: str
+    objection: str
 
 
 class Questions:
@@ -103,50 +98,87 @@ class Questions:
         is_receiving = self._env.mode == "serve"
         return is_receiving and place.transport in self._env.config.transports.enabled()
 
-    async def ask(self, question: Question, timeout: float) -> Answer | None:
-        """The answer, or None if none came in time. Cancelling withdraws the question."""
+    async def ask(self, question: Question, timeout: float) -> None:
+        """Wait until the question's form has its answer, or the time is up.
+
+        Cancelling withdraws the question.
+        """
         opened = OpenQuestion(question)
-        actions = {"Allow": partial(opened.give, "allow")}
-        if question.always:
-            label = one_line(f"Always: {question.always}", MAX_LABEL)
-            actions[label] = partial(opened.give, "always")
-        actions["Deny"] = partial(opened.give, "deny")
-        verdict = "Not run: the turn ended first."
+        form = question.form
+        callbacks = {label: partial(opened.press, do) for label, do in form.buttons().items()}
+        why_unanswered = "the turn ended first"
         self._open.append(opened)
-        with self._buttons.offer(question.to, actions) as buttons:
+        with self._buttons.offer(question.to, callbacks) as buttons:
             try:
                 with trio.move_on_after(timeout):
                     opened.row_id = await self._env.db.write(
                         outbox.add_question,
                         question.to.place,
-                        visible(question.text),
+                        visible(form.text),
                         question.source,
                         question.turn_id,
                         buttons,
                     )
-                    await opened.answered.wait()
-                verdict = f"Not run: no answer in {duration(timeout)}."
+                    await self._await_answer(opened, opened.row_id)
+                why_unanswered = f"no answer in {duration(timeout)}"
             finally:
                 self._open.remove(opened)
-                await self._record(opened, buttons[0].data, verdict)
-        return opened.answer
+                await self._record(form, buttons[0].data, why_unanswered)
 
-    async def _record(self, opened: OpenQuestion, button: str, unanswered: str) -> None:
-        is_answered = opened.answer is not None
-        verdict = opened.verdict if is_answered else unanswered
-        log.info("%s %s", one_line(opened.question.text, 100), verdict)
+    async def _await_answer(self, opened: OpenQuestion, row_id: int) -> None:
+        form = opened.question.form
+        while not form.verdict:
+            await opened.changed.wait()
+            opened.changed = trio.Event()
+            if not form.verdict:
+                with suppress(EnsoError):  # Whoever pressed has been told already.
+                    await self._show_hint(row_id, form.hint)
+
+    async def _show_hint(self, row_id: int, hint: str) -> None:
+        row = await self._env.db.read(outbox.get, row_id)
+        transports = self._env.part(Transports)
+        if transports is None or row.state != "delivered":
+            return
+        transport = transports.get(row.place.transport)
+        text = f"{question_pieces(row.text, transport)[-1]}\n\n{hide_secrets(hint)}"
+        await transport.edit_note(row.place, row.receipts[-1], text, row.buttons or ())
+
+    async def _record(self, form: Form, button: str, why_unanswered: str) -> None:
+        is_answered = bool(form.verdict)
+        verdict = hide_secrets(form.verdict) or f"{form.unanswered}: {why_unanswered}."
+        # An answer in a person's own words belongs in the conversation, and not in the log.
+        log.info("%s %s", one_line(form.text, 100), verdict.partition(":")[0])
         with trio.move_on_after(RECORDING_SECONDS, shield=True), suppress(EnsoError):
             await self._env.db.write(outbox.decide_question, button, verdict, answered=is_answered)
 
-    async def typed_answer(self, origin: Origin, text: str) -> tuple[list[OpenQuestion], Answer]:
-        """The questions that these words may be the answer to, and what they say."""
-        answer = _TYPED.get(text[:20].strip().rstrip(".!").lower())
-        meant = [each for each in self._open if answer and _is_asked_of(origin, each.question.to)]
-        if not meant or answer is None:
-            return [], "deny"
-        # One that has not even been tried cannot have been read.
-        unsent = await self._env.db.read(outbox.behind_others, origin.place.chat)
-        return [each for each in meant if each.row_id and each.row_id not in unsent], answer
+    async def typed_answer(self, origin: Origin, text: str) -> TypedAnswer | None:
+        """What these words say to an open question. None if they are an ordinary message."""
+        meant = [
+            each
+            for each in self._open
+            if _is_asked_of(origin, each.question.to)
+            and each.question.form.may_be_answered_by(text)
+        ]
+        if meant:
+            # One that has not even been tried cannot have been read.
+            unsent = await self._env.db.read(outbox.behind_others, origin.place.chat)
+            meant = [each for each in meant if each.row_id and each.row_id not in unsent]
+        if not meant:
+            return None
+        objection = meant[0].question.form.objection_to(text)
+        if len(meant) > 1:
+            objection = "Several questions are open here. Use the buttons of the one you mean."
+        return TypedAnswer(meant[0], text, objection)
+
+    async def give(self, answer: TypedAnswer) -> None:
+        """Hand over a typed answer. If its question has closed meanwhile, the person is told."""
+        opened = answer.opened
+        question = opened.question
+        if opened in self._open and not question.form.verdict:
+            await opened.press(partial(question.form.take, answer.text))
+        else:
+            notice = "That question had just closed, so the agent did not get this answer."
+            await self._env.db.write_with_retry(outbox.add_reply, question.to.place, notice, None)
 
 
 def _is_asked_of(origin: Origin, to: Addressee) -> bool:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from enso.operations.env import Mode
 
 PROMPT = "> "
+ANSWER_PROMPT = "Your answer: "
 _ANSWERS = {
     "y": "Allow",
     "yes": "Allow",
@@ -107,6 +108,10 @@ def _is_attended() -> bool:
 
 def _put_question(home: Home, workspace: str, event: dict[str, Any]) -> None:
     choices = _choices(event)
+    if _is_from_the_agent(event):
+        click.echo(_CONTROLS.sub("", event["text"]), err=True)
+        typed = click.prompt(ANSWER_PROMPT, prompt_suffix="", value_proc=_not_blank, err=True)
+        _send(home, "chat.say", None, workspace=workspace, text=typed)
     if not choices:
         return
     click.echo(_CONTROLS.sub("", event["text"]), err=True)
@@ -125,6 +130,17 @@ def _choices(event: dict[str, Any]) -> dict[str, str]:
     if "Allow" in buttons:
         return buttons
     return {}
+
+
+def _is_from_the_agent(event: dict[str, Any]) -> bool:
+    """Whether it is the agent's own question or plan, which an ordinary message answers."""
+    return len(event.get("buttons", ())) > 1 and not _choices(event)
+
+
+def _not_blank(typed: str) -> str:
+    if not typed.strip():
+        raise click.UsageError("Type an answer.")
+    return typed
 
 
 def _question(choices: dict[str, str]) -> str:
@@ -146,10 +162,11 @@ class Screen:
         self._typed = readline.get_line_buffer
         self._console = Console()
         self._status = ""  # The line above the prompt, while there is one.
+        self._status_id = ""
         self._busy = False
         self._questions: set[str] = set()  # The notes that have yet to get their verdict.
         self.choices: dict[str, str] = {}  # The buttons of the open question.
-        self._asking = ""
+        self._asking = ""  # The note of the open question, of whichever kind.
 
     def read(self) -> str | None:
         """The next message, or None to leave. Ctrl-C stops a running turn, and otherwise leaves."""
@@ -178,33 +195,58 @@ class Screen:
             # A restart has denied them.
             self._questions = set()
             self.choices = {}
+            self._asking = ""
             return
+        is_plain_note = event["kind"] == "note" and not event["buttons"]
+        if is_plain_note and not event["text"] and event["id"] != self._status_id:
+            return  # It has been printed, and cannot be taken back.
         text = _CONTROLS.sub("", event["text"])
         sys.stdout.write("\r\x1b[K" + ("\x1b[A\x1b[K" if self._status else ""))
         if event["kind"] == "message":
             self._status = ""
             self._busy = False
             print_reply(self._console, text)
-        elif choices := _choices(event):
+        elif len(event["buttons"]) > 1:
             self._status = ""
-            self.choices = choices
+            self.choices = _choices(event)
             self._asking = event["id"]
             self._questions.add(event["id"])
             click.echo(text)
         elif event["id"] in self._questions:
             self._questions.remove(event["id"])
             self._status = ""
-            self.choices = {} if event["id"] == self._asking else self.choices
+            if event["id"] == self._asking:
+                self.choices = {}
+                self._asking = ""
             self._print_dim(text.rpartition("\n")[2])
+        elif is_plain_note and text:
+            self._status = ""
+            self._print_dim(text)
         else:
-            self._status = text.replace("\n", " · ")
+            self._status = self._on_one_line(text)
+            self._status_id = event["id"]
             if self._status:
                 self._busy = True
                 self._print_dim(self._status)
         typed = self._typed()
-        prompt = _question(self.choices) if self.choices else PROMPT
-        sys.stdout.write(prompt + ("" if typed.endswith("\n") else typed))
+        sys.stdout.write(self._prompt() + ("" if typed.endswith("\n") else typed))
         sys.stdout.flush()
+
+    def _prompt(self) -> str:
+        if self.choices:
+            return _question(self.choices)
+        if self._asking:
+            return ANSWER_PROMPT
+        return PROMPT
+
+    def _on_one_line(self, status: str) -> str:
+        """A status that is too wide keeps its heading and its end, where the newest words are."""
+        heading, _, rest = status.partition("\n")
+        rest = rest.replace("\n", " · ")
+        room = max(10, self._console.width - len(heading) - len(" · …"))
+        if len(rest) > room:
+            rest = f"…{rest[-room:]}"
+        return " · ".join(filter(None, [heading, rest]))
 
     def _print_dim(self, text: str) -> None:
         self._console.print(

@@ -1,11 +1,15 @@
 """Turning a CLI's permission request into a `ToolCall`."""
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
 
 from enso.core.folders import is_ordinary_file_in
 from enso.providers.base import Launch
 from enso.providers.model import ToolCall
+
+MAX_COMPARED = 2000  # Lines. Comparing more could hold up the event loop.
+MAX_REPLACED = 200_000  # Bytes of a file that is about to be overwritten.
 
 
 def show_arguments(arguments: object) -> str:
@@ -22,6 +26,76 @@ def show_arguments(arguments: object) -> str:
         elif value is not None:
             lines.append(f"{name}: {json.dumps(value, ensure_ascii=False)}")
     return "\n\n".join(filter(None, [command, "\n".join(lines)]))
+
+
+def show_diff(path: str, old: str | None, new: str | None) -> str:
+    """An edit as a unified diff. None stands for a file that does not exist on that side."""
+    import difflib
+
+    before = _lines(old)
+    after = _lines(new)
+    heading = [
+        f"--- {'/dev/null' if old is None else path}",
+        f"+++ {'/dev/null' if new is None else path}",
+    ]
+    if len(before) + len(after) > MAX_COMPARED:
+        body = [*(f"-{line}" for line in before), *(f"+{line}" for line in after)]
+    else:
+        body = list(difflib.unified_diff(before, after, lineterm=""))[2:]
+    # A CLI often sends only the part of the file that changes, so line numbers would mislead.
+    body = ["@@" if line.startswith("@@") else line for line in body]
+    if old and new and old.endswith("\n") != new.endswith("\n"):
+        change = "removed" if old.endswith("\n") else "added"
+        body.append(f"\\ The last newline is {change}")
+    return "\n".join([*heading, *body])
+
+
+def _lines(text: str | None) -> list[str]:
+    """Only a newline ends a line, so that a carriage return stays in sight."""
+    if not text:
+        return []
+    return text.removesuffix("\n").split("\n")
+
+
+def show_overwrite(path: str, new: str) -> str:
+    """Writing a whole file, as a diff against what is there now."""
+    target = Path(path)
+    try:
+        if not target.is_absolute() or not target.exists():
+            return show_diff(path, None, new)
+        if target.is_file() and target.stat().st_size <= MAX_REPLACED:
+            return show_diff(path, target.read_bytes().decode(), new)
+    except (OSError, ValueError):
+        pass
+    return f"{show_diff(path, '', new)}\n\\ This replaces all that the file holds"
+
+
+def with_other_arguments(diff: str, arguments: object, shown: Iterable[str]) -> str:
+    """The diff, and below it each argument that is set and is not one of those `shown` in it."""
+    if not isinstance(arguments, dict):
+        return diff
+    hidden = set(shown)
+    rest = {name: value for name, value in arguments.items() if value and name not in hidden}
+    return "\n\n".join(filter(None, [diff, show_arguments(rest)]))
+
+
+def show_edit(arguments: object) -> str | None:
+    """The arguments of the usual editing tools as a diff, or None if they have another shape."""
+    match arguments:
+        case {"file_path": str(path), "old_string": str(old), "new_string": str(new)}:
+            diff = show_diff(path, old, new)
+            return with_other_arguments(diff, arguments, ("file_path", "old_string", "new_string"))
+        case {"file_path": str(path), "content": str(new)}:
+            diff = show_overwrite(path, new)
+            return with_other_arguments(diff, arguments, ("file_path", "content"))
+        case {"file_path": str(path), "edits": [_, *_] as edits}:
+            parts = [show_edit({**edit, "file_path": path}) for edit in edits]
+            if all(parts):
+                diff = "\n\n".join(filter(None, parts))
+                return with_other_arguments(diff, arguments, ("file_path", "edits"))
+        case {"diff": str(diff)}:
+            return with_other_arguments(diff.strip("\n"), arguments, ("diff",))
+    return None
 
 
 def texts_at(arguments: object, *keys: str) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """A provider turn: what goes in, the events it streams, what it asks, and how it ends."""
 
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 from typing import Literal, Protocol
 
 from attrs import Factory, astuple, frozen
@@ -20,6 +21,7 @@ FailureKind = Literal[
     "other",
 ]
 CallKind = Literal["shell", "read", "write", "web", "other", "unruled"]
+Mode = Literal["plan", "work"]
 
 
 @frozen
@@ -78,6 +80,7 @@ class Turn:
     session: Session | None = None
     structured: bool = True
     continuity: Continuity | None = None
+    plan_first: bool = False  # The agent plans, and acts only if a person then says so.
 
 
 @frozen
@@ -88,6 +91,18 @@ class SessionSeen:
 @frozen
 class Working:
     """The model has begun to think or write."""
+
+
+@frozen
+class Writing:
+    """The next few words of a message, which comes whole as `Said` afterwards."""
+
+    text: str
+
+
+@frozen
+class Consulting:
+    """The agent is waiting for a person to answer its question or to decide on its plan."""
 
 
 @frozen
@@ -187,8 +202,59 @@ class Decision:
     unanswered: bool = False
 
 
+@frozen
+class Option:
+    label: str
+    description: str = ""
+
+
+@frozen
+class AgentQuestion:
+    """Something that the agent wants to know. No answer to it permits anything."""
+
+    text: str
+    options: tuple[Option, ...] = ()
+    takes_several: bool = False
+
+
+@frozen
+class Plan:
+    """Without `text`, the plan is whatever the agent has just said.
+
+    An `implied` plan was not put forward: the agent merely stopped while it was planning.
+    """
+
+    text: str = ""
+    implied: bool = False
+
+
+@frozen
+class PlanVerdict:
+    """`words` say what to revise, or why the plan stops here."""
+
+    kind: Literal["go", "revise", "stop"]
+    words: str = ""
+
+
+class Person(Protocol):
+    """Someone who is there to answer the agent. Where None is returned, no answer came in time."""
+
+    async def show(self, markdown: str) -> None:
+        """Send some of the agent's words now, ahead of the turn's reply."""
+
+    async def answer(self, question: AgentQuestion, number: int, of: int) -> list[str] | None:
+        """The chosen labels or the person's own words. The list is empty if they skipped it."""
+
+    async def review_plan(self) -> PlanVerdict | None:
+        """Ask about the plan that has just been shown."""
+
+
 class Approver(Protocol):
     """Answers a turn's permission requests, from grants or by asking a person."""
+
+    @property
+    def person(self) -> Person | None:
+        """Whoever can answer the agent's own questions just now. A grant never does."""
 
     @property
     def wants_requests(self) -> bool:
@@ -206,6 +272,8 @@ class Approver(Protocol):
 Event = (
     SessionSeen
     | Working
+    | Writing
+    | Consulting
     | ToolUsed
     | Retrying
     | Said
@@ -236,3 +304,4 @@ class Outcome:
     ended_background: bool = False  # A command left by the turn before was ended for this one.
     seconds: float = 0.0  # The time it took, less that spent waiting for a person.
     started_as: int | None = None  # The ENSO_TURN_ID that its process was started with.
+    folders: tuple[Path, ...] = ()  # The run's own, beginning with its working directory.

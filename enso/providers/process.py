@@ -9,7 +9,7 @@ import trio
 from enso.core import processes
 from enso.core.errors import EnsoError
 from enso.operations.callers import CallingAgent, RunningAgents
-from enso.providers.model import Failed
+from enso.providers.model import Failed, Mode
 from enso.providers.protocols.base import MISSHAPEN, Protocol, TurnListener
 
 EXIT_GRACE = 3.0
@@ -43,7 +43,7 @@ class AgentProcess:
         """End after this long, unless a turn comes first."""
         self._life.deadline = trio.current_time() + seconds
 
-    async def take_turn(self, prompt: str, listener: TurnListener) -> bool:
+    async def take_turn(self, prompt: str, listener: TurnListener, mode: Mode | None) -> bool:
         """Run a turn to its result. False if the process ended first.
 
         Cancelling ends the process and all that it started, and waits until they are gone.
@@ -52,7 +52,7 @@ class AgentProcess:
         self._life.deadline = math.inf
         self.protocol.listener = listener
         try:
-            if await self._unless_ended(lambda: self._converse(prompt)):
+            if await self._unless_ended(lambda: self._converse(prompt, mode)):
                 self._mid_turn = False
             elif self._failure:
                 listener.tell(self._failure)
@@ -65,9 +65,9 @@ class AgentProcess:
     async def steer(self, text: str) -> bool:
         return self._mid_turn and await self._unless_ended(lambda: self.protocol.steer(text))
 
-    async def _converse(self, prompt: str) -> bool:
+    async def _converse(self, prompt: str, mode: Mode | None) -> bool:
         try:
-            await self.protocol.take_turn(prompt)
+            await self.protocol.converse(prompt, mode)
         except MISSHAPEN as error:
             self.protocol.listener.tell(Failed(f"an answer was unreadable ({error!r})", "protocol"))
         return True

@@ -17,24 +17,27 @@ from enso.operations import Env
 from enso.operations.callers import CallingAgent, ConsentRequest, own_folders
 from enso.providers.base import Launch, Provider
 from enso.providers.catalog import effective, provider_for
+from enso.providers.consulting import Consultation
 from enso.providers.model import (
     Approver,
     BackgroundCommands,
     Event,
     Failed,
     FailureKind,
+    Mode,
     Outcome,
     Refused,
-    ToolCall,
     ToolUsed,
     Turn,
     Usage,
 )
 from enso.providers.pool import ProcessPool
 from enso.providers.process import AgentProcess
-from enso.providers.protocols.base import OnDecision, Protocol, TurnListener, UnsupportedFlag
+from enso.providers.protocols.base import NO_PLAN_MODE, Protocol, UnsupportedFlag
 from enso.providers.protocols.one_shot import Batch, OneShot
+from enso.providers.relay import Relay
 from enso.providers.transcript import Transcript
+from enso.store.marks import get_mark, remove_mark, set_mark
 
 OnEvent = Callable[[Event], None]
 TURN_ID = "ENSO_TURN_ID"
@@ -125,6 +128,7 @@ class _TurnRun:
     _transcript: Transcript = field(init=False)
     _started_as: int | None = None
     _ended_background: bool = False
+    _mode: Mode | None = None  # None leaves the CLI in whichever mode it is in.
 
     async def run(self) -> Outcome:
         launch = self._launch()
@@ -137,7 +141,7 @@ class _TurnRun:
         outcome = None
         try:
             with self.control.scope, self._limit.scope:
-                outcome = await self._attempt_in_some_session(launch)
+                outcome = await self._attempt_in_mode(launch)
         finally:
             self.control.outcome = evolve(
                 outcome or self._cut_short(),
@@ -154,6 +158,27 @@ class _TurnRun:
         limit = duration(self.turn.timeout)
         reason = f"{self.provider.title} was stopped after {limit}, the time limit."
         return evolve(so_far, status="timeout", error=reason)
+
+    async def _attempt_in_mode(self, launch: Launch) -> Outcome:
+        """A plan lasts for one turn, but a CLI saves its mode with the session.
+
+        So a mark is set beforehand, and however the turn ends, the next one leaves plan mode.
+        """
+        db = self.env.db
+        continuity = self.turn.continuity
+        if continuity is None:
+            self._mode = "plan" if self.turn.plan_first else None
+            return await self._attempt_in_some_session(launch)
+        mark = f"planning:{self.provider.name}:{continuity.key}:{launch.cwd}"
+        if self.turn.plan_first:
+            self._mode = "plan"
+            await db.write_with_retry(set_mark, mark, "yes")
+        elif launch.resume and await db.read(get_mark, mark):
+            self._mode = "work"
+        outcome = await self._attempt_in_some_session(launch)
+        if self._mode == "work" and outcome.status == "ok":
+            await db.write_with_retry(remove_mark, mark)
+        return outcome
 
     async def _attempt_in_some_session(self, launch: Launch) -> Outcome:
         why: FailureKind | None = "unknown_session"
@@ -183,7 +208,7 @@ class _TurnRun:
             )
         variables = env.child_env(turn.workspace, turn.variables)
         cwd = env.home.workspace(turn.workspace)
-        asks = self.approver is not None and self.approver.wants_requests
+        asks = turn.plan_first or (self.approver is not None and self.approver.wants_requests)
         launch = Launch(
             agent,
             os.path.expanduser(settings.path or self.provider.name),
@@ -258,7 +283,7 @@ class _TurnRun:
         return AgentProcess(protocol, identity, self.env.agents)
 
     def _protocol(self, launch: Launch, stays_warm: bool) -> Protocol:
-        if launch.asks or stays_warm or not self.provider.runs_once:
+        if launch.asks or stays_warm or self._mode or not self.provider.runs_once:
             try:
                 live = self.provider.live(launch)
                 if live is not None:
@@ -266,6 +291,8 @@ class _TurnRun:
             except UnsupportedFlag as flag:
                 title = self.provider.title
                 log.warning("%s cannot run live with %s: no approvals or steering", title, flag)
+        if self._mode == "plan":
+            raise EnsoError(f"{self.provider.title} {NO_PLAN_MODE}")
         launch = evolve(launch, asks=False)
         if launch.structured:
             return OneShot(self.provider, launch)
@@ -279,27 +306,18 @@ class _TurnRun:
             transcript.add(event)
             self._note(event, process)
 
-        async def relay(call: ToolCall, answer: OnDecision) -> None:
-            assert self.approver is not None
-            process.identity.has_acted = True
-            with self._limit.paused():
-                answer(await self.approver.decide(call))
-
-        def ask(call: ToolCall, answer: OnDecision) -> None:
-            if self.approver is None or questions.cancel_scope.cancel_called:
-                TurnListener().ask(call, answer)
-            else:
-                questions.start_soon(relay, call, answer)
-
         with suppress(KeyError):
             self._started_as = int(protocol.launch.env[TURN_ID])
         self.control.process = process
-        async with trio.open_nursery() as questions:
+        consultation = Consultation(transcript, self.approver)
+        async with trio.open_nursery() as requests:
+            relay = Relay(requests, consultation, process.identity, tell, self._limit.paused)
             with process.identity.in_turn(transcript.launch.tool_env, self._consent):
-                listener = TurnListener(tell, ask, self.control.underway)
-                has_result = await process.take_turn(transcript.launch.prompt, listener)
+                listener = relay.listener(self.control.underway)
+                has_result = await process.take_turn(transcript.launch.prompt, listener, self._mode)
             self.control.process = None
-            questions.cancel_scope.cancel()
+            requests.cancel_scope.cancel()
+        consultation.close()
         if has_result:
             return transcript.outcome(0, "")
         if protocol.takes_more_turns and not transcript.failure and not process.exit_code:

@@ -9,6 +9,7 @@ from enso.providers.base import Launch, Provider
 from enso.providers.failures import classify, explain
 from enso.providers.model import (
     BackgroundCommands,
+    Consulting,
     Event,
     Failed,
     FailureKind,
@@ -25,6 +26,7 @@ from enso.providers.model import (
     ToolUsed,
     Usage,
     Working,
+    Writing,
 )
 
 MAX_REPLY = 1024 * 1024  # Characters.
@@ -61,6 +63,11 @@ class Answer:
                 self._size -= len(text)
             else:
                 self._kept.append(text)
+        self._latest = []
+
+    def keep(self, text: str) -> None:
+        """Add words that stay in the answer, however short they are and whatever follows."""
+        self._kept += [*self._latest, text]
         self._latest = []
 
     def text(self, *, complete: bool) -> str:
@@ -112,10 +119,26 @@ class Transcript:
                 self._signalled = kind
             case Failed():
                 self.failure = event
-            case Working() | Retrying() | Refused() | BackgroundCommands() | Finished():
+            case Working() | Writing() | Consulting() | Retrying():
+                pass
+            case Refused() | BackgroundCommands() | Finished():
                 pass
             case _:
                 assert_never(event)
+
+    @property
+    def has_text(self) -> bool:
+        return bool(self._answer.text(complete=True))
+
+    def keep(self, text: str) -> None:
+        """Make this text part of the turn's reply."""
+        self._answer.keep(text)
+
+    def take_text(self) -> str:
+        """Remove and return what the agent has said so far, for showing before the turn ends."""
+        text = self._answer.text(complete=True)
+        self._answer = Answer()
+        return text
 
     def outcome(self, exit_code: int | None, stderr: str, *, complete: bool = True) -> Outcome:
         """The outcome of the events so far, as if the turn had ended with them."""
@@ -141,6 +164,7 @@ class Transcript:
             exit_code=exit_code,
             tool_ran=self._tool_ran,
             session_lost="unknown_session" if self._replaced and not breach else None,
+            folders=tuple(self.launch.folders),
         )
 
     @property

@@ -14,6 +14,7 @@ from enso.config.model import Config
 from enso.core.documents import parse_json, schema_of
 from enso.core.errors import EnsoError
 from enso.core.findings import Finding, Report
+from enso.core.times import now
 from enso.home.layout import prepare_home
 from enso.jobs.bundled import install_bundled_jobs
 from enso.operations import ROUTINE, Change, Env, Nothing, needs_consent, operation
@@ -45,6 +46,12 @@ class Saved:
     ok: bool
     hash: str
     findings: list[Finding]
+
+
+@frozen
+class Zone:
+    name: str
+    time: str
 
 
 @frozen
@@ -84,6 +91,13 @@ async def begin(request: Agent, env: Env) -> Saved:
 async def show(request: Nothing, env: Env) -> Shown:
     document = parse_json(config_text(env.home), "config.json")
     return Shown(env.home.config, config_hash(env.home), _hide_tokens(document))
+
+
+@operation("service.settings.zone", effect=ROUTINE, needs_db=False)
+async def zone(request: Nothing, env: Env) -> Zone:
+    """The home's time zone, and the day and time that it is there."""
+    found = env.config.zone
+    return Zone(str(found), f"{now().astimezone(found):%A %H:%M}")
 
 
 @operation("service.settings.check", effect=ROUTINE, needs_db=False)

@@ -7,6 +7,8 @@ It obeys the last order in the conversation that it has not answered yet:
     TOOL: name {json}   call the tool whose name ends like that, and answer likewise
     FAIL: status words  refuse with this HTTP status, and these words if there are any
     STEPS: [json]       obey each of these orders in turn; a pair is some text and then an order
+
+An answer stops at " | " for as long as `Model.writing` is clear.
 """
 
 import itertools
@@ -14,7 +16,9 @@ import json
 import re
 import threading
 from collections import namedtuple
+from functools import partial
 
+from tests.support.harness import PATIENCE
 from tests.support.loopback import Loopback
 
 ORDER = re.compile(r"^(SAY|RUN|TOOL|FAIL|STEPS): (.*)$", re.MULTILINE)
@@ -59,11 +63,32 @@ def as_messages(asked):
 
 
 Failure = namedtuple("Failure", "status words")
+PAUSE = object()
+
+
+def in_pieces(text, as_event):
+    """The events that stream a text, with a pause where it has " | "."""
+    first, bar, rest = text.partition(" | ")
+    yield as_event(first + bar)
+    if bar:
+        yield PAUSE
+        yield as_event(rest)
+
+
+def with_delta(event, key, text):
+    return event | {"delta": event["delta"] | {key: text}}
+
+
+def frame(event):
+    name = f"event: {event['type']}\n" if "type" in event else ""
+    return f"{name}data: {json.dumps(event)}\n\n".encode()
 
 
 class Model(Loopback):
     def __init__(self):
         self.requests = []  # Those that offered tools, so not titles or summaries.
+        self.writing = threading.Event()
+        self.writing.set()
         self._ids = itertools.count(1)
         self._local = threading.local()  # A CLI may ask for a title at the same time.
 
@@ -92,12 +117,21 @@ class Model(Loopback):
         if isinstance(action, Failure):
             error = {"type": "error", "code": action.status, "message": action.words}
             return request.reply(action.status, {"error": error})
-        frames = [
-            (f"event: {event['type']}\n" if "type" in event else "") + f"data: {json.dumps(event)}"
-            for event in apis[route](action, f"call_{next(self._ids)}")
-        ]
-        frames += ["data: [DONE]"] if route == "chat/completions" else []
-        return request.reply(200, ("\n\n".join(frames) + "\n\n").encode(), "text/event-stream")
+        events = apis[route](action, f"call_{next(self._ids)}")
+        frames = [event if event is PAUSE else frame(event) for event in events]
+        frames += [b"data: [DONE]\n\n"] if route == "chat/completions" else []
+        return self.stream(request, frames)
+
+    def stream(self, request, frames):
+        request.send_response(200)
+        request.send_header("content-type", "text/event-stream")
+        request.send_header("content-length", sum(len(f) for f in frames if f is not PAUSE))
+        request.end_headers()
+        for each in frames:
+            if each is PAUSE:
+                self.writing.wait(PATIENCE)
+            else:
+                request.wfile.write(each)
 
     def decide(self, asked):
         """Text to say, a Failure, or a (name, namespace, arguments) call."""
@@ -148,7 +182,11 @@ class Model(Loopback):
         opening = ({"type": "text", "text": ""}, {"type": "text_delta", "text": self.preamble})
         for index, pair in enumerate([opening, (block, delta)][not self.preamble :]):
             yield {"type": "content_block_start", "index": index, "content_block": pair[0]}
-            yield {"type": "content_block_delta", "index": index, "delta": pair[1]}
+            event = {"type": "content_block_delta", "index": index, "delta": pair[1]}
+            if "text" in pair[1]:
+                yield from in_pieces(pair[1]["text"], partial(with_delta, event, "text"))
+            else:
+                yield event
             yield {"type": "content_block_stop", "index": index}
         yield {"type": "message_delta", "delta": {"stop_reason": stop}, "usage": usage}
         yield {"type": "message_stop"}
@@ -169,6 +207,10 @@ class Model(Loopback):
             }
             opening = {"type": "message", "id": f"{id}_opening", **said}
             yield {"type": "response.output_item.done", "item": opening}
+        if isinstance(action, str):
+            yield {"type": "response.output_item.added", "item": item | {"content": []}}
+            event = {"type": "response.output_text.delta", "item_id": id}
+            yield from in_pieces(action, lambda text: event | {"delta": text})
         yield {"type": "response.output_item.done", "item": item}
         yield {"type": "response.completed", "response": {"id": id, "usage": usage}}
 
@@ -182,8 +224,16 @@ class Model(Loopback):
         chunk = {"id": id, "object": "chat.completion.chunk", "created": 1, "model": "scripted"}
         usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
         usage["prompt_tokens_details"] = {"cached_tokens": 20}
-        for each in [{"content": self.preamble}, delta][not self.preamble :]:
-            yield chunk | {"choices": [{"index": 0, "delta": {"role": "assistant"} | each}]}
+
+        def streamed(part):
+            return chunk | {"choices": [{"index": 0, "delta": {"role": "assistant"} | part}]}
+
+        if self.preamble:
+            yield streamed({"content": self.preamble})
+        if isinstance(action, str):
+            yield from in_pieces(action, lambda text: streamed({"content": text}))
+        else:
+            yield streamed(delta)
         yield chunk | {
             "choices": [{"index": 0, "delta": {}, "finish_reason": stop}],
             "usage": usage,

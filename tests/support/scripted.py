@@ -3,6 +3,7 @@
     SAY: text     answer with this (the default answer is "ok")
     RUN: command  run it in a shell, in a new session as real CLIs do, and answer with its output
     ASK: command  the same, if permission is given; otherwise answer "denied"
+    USE: name json  ask to use this tool, as for a question or a plan, and answer with the response
     SLEEP: n      wait
     FAIL: text    end with this error
     EMIT: json    print this line
@@ -51,13 +52,24 @@ def accept(message):
 
 
 def permitted(command):
-    if "--permission-prompt-tool" not in argv:
-        return False
-    request = {"subtype": "can_use_tool", "tool_name": "Bash", "input": {"command": command}}
+    is_asking = "--permission-prompt-tool" in argv
+    return is_asking and may_use("Bash", {"command": command})["behavior"] == "allow"
+
+
+def may_use(tool, arguments):
+    request = {"subtype": "can_use_tool", "tool_name": tool, "input": arguments}
     emit(type="control_request", request_id="question", request=request)
     while (message := receive() or sys.exit(1))["type"] != "control_response":
         joined.append(message)
-    return message["response"]["response"]["behavior"] == "allow"
+    return message["response"]["response"]
+
+
+def control(message):
+    """Agree to whatever Enso requests, and append the request to $ENSO_HOME/controls.jsonl."""
+    with open(f"{home}/controls.jsonl", "a") as log:
+        log.write(json.dumps(message["request"]) + "\n")
+    response = {"subtype": "success", "request_id": message["request_id"]}
+    emit(type="control_response", response=response)
 
 
 def run(command, ask):
@@ -93,6 +105,11 @@ def obey(prompt):
             fail(rest)
         elif verb == "EMIT":
             print(rest, flush=True)
+        elif verb == "USE":
+            tool, _, arguments = rest.partition(" ")
+            response = may_use(tool, json.loads(arguments))
+            answers = response.get("updatedInput", {}).get("answers")
+            answer = " / ".join(answers.values()) if answers else response.get("message", "allowed")
         elif verb in ("RUN", "ASK"):
             answer = run(rest, ask=verb == "ASK")
     return answer
@@ -117,6 +134,9 @@ def take_turn(prompt):
 
 if live:
     while first := receive():
-        take_turn(accept(first))
+        if first["type"] == "control_request":
+            control(first)
+        else:
+            take_turn(accept(first))
 else:
     take_turn(sys.stdin.read())

@@ -22,6 +22,7 @@ def setup(api_url: str | None) -> None:
     call("service.settings.init")
     require_agent(interactive=True)
     first_run.mention_other_agents()
+    _confirm_time_zone()
     places = click.Choice([*PLATFORMS, "terminal"], case_sensitive=False)
     where = click.prompt("Where will you talk to Enso?", type=places, default=DEFAULT_PLATFORM.name)
     if where == "terminal":
@@ -38,6 +39,22 @@ def setup(api_url: str | None) -> None:
         click.echo("Enso is running. See how it is: enso status")
     else:
         click.echo("Start it when you want it: enso serve")
+
+
+def _confirm_time_zone() -> None:
+    """A server's clock is often on UTC, and every schedule would then be hours off."""
+    found = call("service.settings.zone")
+    click.echo(f"The time zone is {found['name']}, where it is now {found['time']}.")
+    while True:
+        name = click.prompt("Your time zone", default=found["name"]).strip()
+        if name == found["name"]:  # Left unset, it goes on following a machine that travels.
+            return
+        try:
+            call("service.settings.set", path="timezone", value=name)
+            break
+        except EnsoError as error:
+            click.echo(str(error), err=True)
+    click.echo(f"It is now {call('service.settings.zone')['time']} in {name}.")
 
 
 def _pair(platform: str, api_url: str | None) -> None:

@@ -1,7 +1,5 @@
 """The Agent Client Protocol. An agent needs only its four basic methods; the rest is optional."""
 
-from collections.abc import Iterator
-
 import trio
 
 from enso.config.agents import DEFAULT_MODEL
@@ -11,6 +9,8 @@ from enso.providers.failures import classify, kind_of_words
 from enso.providers.model import (
     Decision,
     Failed,
+    Mode,
+    PlanVerdict,
     Retrying,
     Said,
     SessionSeen,
@@ -19,8 +19,9 @@ from enso.providers.model import (
     ToolUsed,
     Usage,
     Working,
+    Writing,
 )
-from enso.providers.protocols import acp_calls
+from enso.providers.protocols import acp_calls, acp_plans
 from enso.providers.protocols.base import Message
 from enso.providers.protocols.rpc import PendingCall, Respond, Rpc, RpcError
 
@@ -44,13 +45,17 @@ class _Unusable(RpcError):
 class Acp(Rpc):
     """Works with any agent. A provider subclasses it for what its own CLI adds or gets wrong."""
 
+    unstated_modes: tuple[str, str] | None = None  # Its plan and work modes, if it lists none.
+
     def __init__(self, provider: Provider, launch: Launch, command: Command) -> None:
         super().__init__(provider, launch)
         self.command = command
         self.session = ""
         self.unanswered_prompts: list[PendingCall] = []
         self._sign_in_methods: list[str] = []
-        self._has_prompted = False  # Before that, updates are a loaded session's history.
+        self._modes: acp_plans.Modes | None = None
+        # Until it is prompted, an agent sends only a loaded session's history, or its own notices.
+        self._is_heard = False
         self._chunks: list[str] = []
         self._message_id: object = None  # Which message the chunks belong to.
         self._tool_calls: dict[object, Message] = {}  # An update carries only what has changed.
@@ -84,7 +89,7 @@ class Acp(Rpc):
 
     def heard_text(self, text: str) -> None:
         self._chunks.append(text)
-        self.listener.tell(Working())
+        self.listener.tell(Writing(text))
 
     async def configure(self, opened: Message) -> None:
         """Set the model and then the effort, each only if the agent offers a way."""
@@ -97,14 +102,29 @@ class Acp(Rpc):
         elif agent.model != DEFAULT_MODEL and opened.get("models"):
             await self.call("session/set_model", sessionId=self.session, modelId=agent.model)
         effort = _find_option(options, "thought_level", "effort")
-        if effort and agent.effort in _values(effort):
+        if effort and agent.effort in acp_plans.values_of(effort):
             await self.set_option(effort["id"], agent.effort)
 
     async def set_option(self, option: str, value: str) -> Message:
+        if self._modes and option == self._modes.option and value != self._modes.plan:
+            self._modes.work = value
         choice = {"sessionId": self.session, "configId": option, "value": value}
         return await self.call("session/set_config_option", **choice)
 
     # A turn.
+
+    async def enter(self, mode: Mode) -> bool:
+        if not self.session:
+            await self._open_session()
+        if self._modes is None:
+            return False
+        id = self._modes.plan if mode == "plan" else self._modes.work
+        self._is_heard = False
+        if self._modes.option:
+            await self.set_option(self._modes.option, id)
+        else:
+            await self.call("session/set_mode", sessionId=self.session, modeId=id)
+        return True
 
     async def prompt(self, text: str) -> None:
         if not self.session:
@@ -120,7 +140,7 @@ class Acp(Rpc):
             self.listener.tell(Said(_CUT_SHORT[reason]))
 
     def send_prompt(self, text: str) -> None:
-        self._has_prompted = True
+        self._is_heard = True
         sent = self.send("session/prompt", sessionId=self.session, **self.prompt_params(text))
         self.unanswered_prompts.append(sent)
 
@@ -176,6 +196,9 @@ class Acp(Rpc):
         else:
             opened = await self.call("session/new", **where)
         self.session = self.launch.resume or str(opened["sessionId"])
+        self._modes = acp_plans.find_modes(opened)
+        if self._modes is None and self.unstated_modes:
+            self._modes = acp_plans.Modes(*self.unstated_modes)
         await self.configure(opened)
 
     def _tool_servers(self) -> list[Message]:
@@ -211,7 +234,7 @@ class Acp(Rpc):
     # What the agent sends.
 
     def notified(self, method: str, params: Message) -> None:
-        if not self._has_prompted or params.get("sessionId") != self.session:
+        if not self._is_heard or params.get("sessionId") != self.session:
             return
         update = params.get("update") or {}
         match update.get("sessionUpdate"), update:
@@ -242,8 +265,11 @@ class Acp(Rpc):
 
     def asked(self, method: str, params: Message, respond: Respond) -> bool:
         if method != "session/request_permission":
-            return False
-        call = self.read_call(self._note_tool_call(params.get("toolCall") or {}))
+            self.end_message()
+            return acp_plans.take_extension(self, method, params, respond)
+        fields = self._note_tool_call(params.get("toolCall") or {})
+        call = self.read_call(fields)
+        plan = acp_plans.plan_in(fields)
         options = params.get("options") or []
 
         def answer(decision: Decision) -> None:
@@ -252,11 +278,18 @@ class Acp(Rpc):
                 self.pass_on_reason(decision)
                 respond({"outcome": acp_calls.outcome_for(decision, options)})
 
+        def decide_plan(verdict: PlanVerdict) -> None:
+            if verdict.kind == "revise":  # A rejection cannot carry the person's words.
+                self.follow_up(verdict.words)
+            answer(Decision(verdict.kind == "go"))
+
         self._open_requests.append(respond)
-        if self.permits(call):
+        if plan is not None:
+            self.propose(plan, decide_plan)
+        elif self.permits(call) and not self.must_wait_for_plan(call):
             answer(Decision(True))
         else:
-            self.listener.ask(call, answer)
+            self.ask(call, answer)
         return True
 
 
@@ -265,10 +298,3 @@ def _find_option(options: list[Message], category: str, usual_id: str) -> Messag
         if option.get("category") == category or option.get("id") == usual_id:
             return option
     return None
-
-
-def _values(option: Message) -> Iterator[object]:
-    """The values that an option offers, which may be nested in groups."""
-    for choice in option.get("options") or ():
-        yield choice.get("value")
-        yield from _values(choice)

@@ -5,7 +5,7 @@ import shlex
 
 from attrs import evolve
 
-from enso.providers.calls import show_arguments, texts_at
+from enso.providers.calls import show_arguments, show_diff, show_edit, texts_at
 from enso.providers.model import CallKind, Decision, ToolCall
 from enso.providers.protocols.base import Message
 
@@ -56,17 +56,42 @@ def _command(arguments: object) -> str:
 
 
 def _show(fields: Message) -> str:
+    if fields.get("kind") == "edit":
+        diff = _show_edit(fields)
+        if diff is not None:
+            return diff
     if fields.get("rawInput"):
         return show_arguments(fields["rawInput"])
     parts = [str(fields.get("title") or "")]
     for item in fields.get("content") or ():
         if item.get("type") == "diff":
-            parts.append(show_arguments({key: item.get(key) for key in ("path", "newText")}))
+            parts.append(_show_diff_item(item))
         elif item.get("type") == "content":
             parts.append(text_of(item["content"]))
     for location in fields.get("locations") or ():
         parts += texts_at(location, "path")
     return "\n\n".join(dict.fromkeys(filter(None, parts)))
+
+
+def _show_edit(fields: Message) -> str | None:
+    """The arguments are what will be run, so they come before the agent's own picture of them."""
+    diff = show_edit(fields.get("rawInput"))
+    if diff is not None:
+        return diff
+    items = [item for item in fields.get("content") or () if item.get("type") == "diff"]
+    if not items:
+        return None
+    parts = [_show_diff_item(item) for item in items]
+    arguments = fields.get("rawInput")
+    if isinstance(arguments, dict):
+        in_sight = [item.get(key) for item in items for key in ("path", "oldText", "newText")]
+        rest = {name: value for name, value in arguments.items() if value not in in_sight}
+        parts.append(show_arguments(rest))
+    return "\n\n".join(filter(None, parts))
+
+
+def _show_diff_item(item: Message) -> str:
+    return show_diff(str(item.get("path")), item.get("oldText"), item.get("newText"))
 
 
 def text_of(content: Message) -> str:

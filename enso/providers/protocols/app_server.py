@@ -9,13 +9,14 @@ from attrs import evolve
 
 from enso.home.version import version
 from enso.providers.base import Command, Launch, Provider
-from enso.providers.calls import show_arguments, texts_at
+from enso.providers.calls import show_arguments, show_diff, texts_at
 from enso.providers.failures import classify
 from enso.providers.model import (
     Decision,
     Event,
     Failed,
     FailureKind,
+    Mode,
     Retrying,
     Said,
     SessionSeen,
@@ -24,8 +25,10 @@ from enso.providers.model import (
     ToolUsed,
     Usage,
     Working,
+    Writing,
 )
 from enso.providers.protocols.base import Message
+from enso.providers.protocols.forms import read_questions
 from enso.providers.protocols.rpc import Respond, Rpc, RpcError
 
 _NOT_TOOLS = ("userMessage", "agentMessage", "reasoning", "plan", "contextCompaction")
@@ -65,10 +68,16 @@ class AppServer(Rpc):
         self.command = command
         self._settings = settings
         self._thread = ""
+        self._model = ""
+        self._next_mode: Mode | None = None
         self._turn = ""
         self._turn_over = trio.Event()
         self._retries = 0
         self._changes: dict[object, list[Message]] = {}  # A request names its edits only by id.
+
+    async def enter(self, mode: Mode) -> bool:
+        self._next_mode = mode
+        return True
 
     async def prompt(self, text: str) -> None:
         if not self._thread:
@@ -77,8 +86,7 @@ class AppServer(Rpc):
         self._turn_over = trio.Event()
         self._retries = 0
         self._changes = {}
-        effort = self.launch.agent.effort
-        started = await self.call("turn/start", effort=effort, **self._input(text))
+        started = await self.call("turn/start", **self._turn_settings(), **self._input(text))
         self._turn = started["turn"]["id"]
         self.listener.underway.set()
         await self._turn_over.wait()
@@ -96,17 +104,32 @@ class AppServer(Rpc):
             self.send("turn/interrupt", threadId=self._thread, turnId=self._turn)
             await self._turn_over.wait()
 
+    def _turn_settings(self) -> Message:
+        """A mode lasts until another is named, and replaces the model and the effort."""
+        effort = self.launch.agent.effort
+        settings: Message = {"effort": effort}
+        if self._next_mode is not None:
+            settings["collaborationMode"] = {
+                "mode": "plan" if self._next_mode == "plan" else "default",
+                "settings": {"model": self._model, "reasoning_effort": effort},
+            }
+            self._next_mode = None
+        return settings
+
     def _input(self, text: str) -> Message:
         return {"threadId": self._thread, "input": [{"type": "text", "text": text}]}
 
     async def _open_thread(self) -> str:
-        await self.call("initialize", clientInfo={"name": "enso", "version": version()})
+        client = {"name": "enso", "version": version()}
+        # Modes and questions are both in the experimental part of the protocol.
+        await self.call("initialize", clientInfo=client, capabilities={"experimentalApi": True})
         self.write({"jsonrpc": "2.0", "method": "initialized"})
         if self.launch.resume:
             earlier = {"threadId": self.launch.resume, "excludeTurns": True}
             opened = await self.call("thread/resume", **earlier, **self._settings)
         else:
             opened = await self.call("thread/start", **self._settings)
+        self._model = opened.get("model") or self.launch.agent.model
         return str(opened["thread"]["id"])
 
     def notified(self, method: str, params: Message) -> None:
@@ -122,6 +145,8 @@ class AppServer(Rpc):
         match method, params:
             case "item/completed", {"item": {"type": "agentMessage" | "plan", "text": str(text)}}:
                 return Said(text)
+            case "item/agentMessage/delta" | "item/plan/delta", {"delta": str(text)}:
+                return Writing(text)
             case "item/started", {"item": {"type": "reasoning" | "agentMessage"}}:
                 return Working()
             case "item/started", {"item": {"type": "commandExecution", "command": str(command)}}:
@@ -146,6 +171,9 @@ class AppServer(Rpc):
         yes: Message = {"decision": "accept"}
         no: Message = {"decision": "decline"}
         match method:
+            case "item/tool/requestUserInput":
+                self._inquire(params["questions"], respond)
+                return True
             case "item/commandExecution/requestApproval":
                 call = _command_call(params)
             case "item/fileChange/requestApproval":
@@ -167,8 +195,17 @@ class AppServer(Rpc):
             self.pass_on_reason(decision)
             respond(yes if decision.allowed else no)
 
-        self.listener.ask(call, answer)
+        self.ask(call, answer)
         return True
+
+    def _inquire(self, items: list[Message], respond: Respond) -> None:
+        ids = [item["id"] for item in items]
+
+        def answer(answers: list[list[str]]) -> None:
+            by_id = {id: {"answers": chosen} for id, chosen in zip(ids, answers, strict=True)}
+            respond({"answers": by_id})
+
+        self.listener.inquire(read_questions(items), answer)
 
 
 def _show(params: Message, *names: str) -> str:
@@ -185,9 +222,21 @@ def _command_call(params: Message) -> ToolCall:
     return ToolCall("shell", shown, "shell", command, cwd="".join(texts_at(params, "cwd")))
 
 
+def _show_change(change: Message) -> str:
+    """The `diff` of a file that is added or deleted is just its contents."""
+    path = change["path"]
+    match change["kind"]:
+        case {"type": "add"}:
+            return show_diff(path, None, change["diff"])
+        case {"type": "delete"}:
+            return show_diff(path, change["diff"], None)
+    (new_path, *_) = [*texts_at(change["kind"], "move_path", "movePath"), path]
+    return f"--- {path}\n+++ {new_path}\n{change['diff']}".removesuffix("\n")
+
+
 def _edit_call(params: Message, changes: list[Message]) -> ToolCall:
-    diffs = {f"{change['path']} {change['kind']}": f"\n{change['diff']}" for change in changes}
-    call = ToolCall("edit", _show(params | diffs, *diffs, "grantRoot"), "write")
+    parts = [*map(_show_change, changes), _show(params, "grantRoot")]
+    call = ToolCall("edit", "\n\n".join(filter(None, parts)), "write")
     if params.get("grantRoot"):  # Accepting would open a whole folder, which no grant foresaw.
         return call
     paths: list[str] = []

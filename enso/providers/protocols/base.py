@@ -11,13 +11,28 @@ import trio
 from attrs import Factory, frozen
 
 from enso.core import processes
+from enso.core.folders import is_inside
 from enso.providers.base import Command, Launch, Provider
-from enso.providers.model import Decision, Event, ToolCall
+from enso.providers.model import (
+    AgentQuestion,
+    Decision,
+    Event,
+    Failed,
+    Mode,
+    Plan,
+    PlanVerdict,
+    ToolCall,
+)
 
 Message = dict[str, Any]
 OnDecision = Callable[[Decision], None]
+OnAnswers = Callable[[list[list[str]]], None]  # Is given one list for each question.
+OnVerdict = Callable[[PlanVerdict], None]
 # What reading a message of an unexpected shape can raise.
 MISSHAPEN = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
+NO_PLAN_MODE = "has no plan mode here, so nothing was run. Ask for a plan in plain words."
+_TURN_ENDED = "The turn has ended, so nobody can be asked. Say what you need."
+_GO_AHEAD = "The user has approved the plan. Carry it out now."
 log = logging.getLogger(__name__)
 
 
@@ -30,12 +45,20 @@ def _ignore(event: Event) -> None:
 
 
 def _deny(call: ToolCall, answer: OnDecision) -> None:
-    answer(Decision(False, "The turn has ended, so nobody can be asked. Say what you need."))
+    answer(Decision(False, _TURN_ENDED))
+
+
+def _leave_unanswered(questions: list[AgentQuestion], answer: OnAnswers) -> None:
+    answer([[f"({_TURN_ENDED})"] for _ in questions])
+
+
+def _hold_back(plan: Plan, answer: OnVerdict) -> None:
+    answer(PlanVerdict("stop", _TURN_ENDED))
 
 
 @frozen
 class TurnListener:
-    """Receives a turn's events and answers its permission requests.
+    """Receives a turn's events, and answers its permission requests, questions and plans.
 
     By default, as between turns, events are dropped and requests are denied.
     """
@@ -43,6 +66,8 @@ class TurnListener:
     tell: Callable[[Event], None] = _ignore
     ask: Callable[[ToolCall, OnDecision], None] = _deny
     underway: trio.Event = Factory(trio.Event)  # Set once the CLI has the prompt.
+    inquire: Callable[[list[AgentQuestion], OnAnswers], None] = _leave_unanswered
+    propose: Callable[[Plan, OnVerdict], None] = _hold_back
 
 
 class Protocol(ABC):
@@ -57,6 +82,7 @@ class Protocol(ABC):
         self.launch = launch
         self.listener = TurnListener()
         self.lines_heard = 0
+        self.is_planning = False  # Whether this turn began with a plan that is not yet approved.
         self.stdin, self.outgoing = trio.open_memory_channel[str](math.inf)
 
     def write(self, message: Message) -> None:
@@ -77,8 +103,59 @@ class Protocol(ABC):
         """Handle what the CLI wrote. Unknown messages are ignored, and unknown requests refused."""
 
     @abstractmethod
-    async def take_turn(self, prompt: str) -> None:
-        """Send the prompt and return with the CLI's result. The first turn opens the session."""
+    async def take_turn(self, prompt: str, mode: Mode | None = None) -> None:
+        """Send the prompt and return with the CLI's result. The first turn opens the session.
+
+        The CLI is first put into `mode`, if one is given. If it cannot plan, the turn fails.
+        """
+
+    async def converse(self, prompt: str, mode: Mode | None) -> None:
+        """Take a turn, and as many more as it takes to settle its plan.
+
+        Some CLIs ask for a plan to be approved in the middle of a turn. Others write it and
+        stop, and then the verdict is the next prompt.
+        """
+        self.is_planning = mode == "plan"
+        await self.take_turn(prompt, mode)
+        while self.is_planning:
+            verdict = await self._review_what_was_said()
+            if verdict.kind == "go":
+                await self.take_turn(f"[From Enso]\n{_GO_AHEAD}", "work")
+            elif verdict.kind == "revise":
+                await self.take_turn(f"[From Enso]\n{verdict.words}", "plan")
+            else:
+                self.is_planning = False
+
+    async def _review_what_was_said(self) -> PlanVerdict:
+        send, receive = trio.open_memory_channel[PlanVerdict](1)
+        self.propose(Plan(implied=True), send.send_nowait)
+        return await receive.receive()
+
+    def propose(self, plan: Plan, answer: OnVerdict) -> None:
+        """Have a plan reviewed. Its approval ends the planning."""
+
+        def decided(verdict: PlanVerdict) -> None:
+            if verdict.kind == "go":
+                self.is_planning = False
+            answer(verdict)
+
+        self.listener.propose(plan, decided)
+
+    def ask(self, call: ToolCall, answer: OnDecision) -> None:
+        """Pass on a permission request, unless it is for an edit that must wait for the plan."""
+        if self.must_wait_for_plan(call):
+            answer(Decision(False, "No file may be changed until the plan is approved."))
+        else:
+            self.listener.ask(call, answer)
+
+    def must_wait_for_plan(self, call: ToolCall) -> bool:
+        """A CLI keeps its own draft of the plan outside the run's folders, and may edit that."""
+        if not self.is_planning or call.kind != "write":
+            return False
+        return any(is_inside(self.launch.cwd / path, self.launch.folders) for path in call.paths)
+
+    def fail_to_plan(self) -> None:
+        self.listener.tell(Failed(f"it {NO_PLAN_MODE}", "other"))
 
     async def steer(self, text: str) -> bool:
         """Add to the turn that is underway. False if the CLI did not take it."""

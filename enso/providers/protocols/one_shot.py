@@ -4,7 +4,7 @@ import trio
 
 from enso.core import processes
 from enso.providers.base import Launch, Provider
-from enso.providers.model import Finished, Said
+from enso.providers.model import Finished, Mode, Said
 from enso.providers.protocols.base import Message, Protocol
 
 
@@ -20,7 +20,7 @@ class OneShot(Protocol):
         self._read_line = provider.line_reader()
         self._finished = trio.Event()
 
-    async def take_turn(self, prompt: str) -> None:
+    async def take_turn(self, prompt: str, mode: Mode | None = None) -> None:
         self.stdin.send_nowait(self.command.stdin)
         self.stdin.close()
         self.listener.underway.set()

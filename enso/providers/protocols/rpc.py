@@ -10,7 +10,7 @@ import trio
 from attrs import Factory, define
 
 from enso.providers.base import Launch, Provider
-from enso.providers.model import Decision, Failed
+from enso.providers.model import Decision, Failed, Mode
 from enso.providers.protocols.base import Message, Protocol
 
 METHOD_NOT_FOUND = -32601
@@ -52,6 +52,11 @@ class Rpc(Protocol):
         self._ids = itertools.count(1)
         self._calls: dict[object, PendingCall] = {}
         self._untold: list[str] = []
+        self._has_told_of_silence = False
+
+    @abstractmethod
+    async def enter(self, mode: Mode) -> bool:
+        """Put the agent into this mode for the next prompt. False if it has no plan mode."""
 
     @abstractmethod
     async def prompt(self, text: str) -> None:
@@ -67,19 +72,33 @@ class Rpc(Protocol):
     def failure_of(self, error: RpcError) -> Failed:
         return Failed(str(error))
 
-    async def take_turn(self, prompt: str) -> None:
+    async def take_turn(self, prompt: str, mode: Mode | None = None) -> None:
         self._untold = []
+        self._has_told_of_silence = False
         try:
+            if mode and not await self.enter(mode) and mode == "plan":
+                self.fail_to_plan()
+                return
             await self.prompt(prompt)
-            if self._untold:
-                await self.prompt("[From Enso]\n" + "\n".join(dict.fromkeys(self._untold)))
+            while self._untold:
+                untold = "\n".join(dict.fromkeys(self._untold))
+                self._untold = []
+                await self.prompt(f"[From Enso]\n{untold}")
         except RpcError as error:
             self.listener.tell(self.failure_of(error))
 
     def pass_on_reason(self, decision: Decision) -> None:
-        """A rejection carries no reason here, so one that matters follows as a prompt."""
-        if decision.unanswered:
-            self._untold.append(decision.reason)
+        """A rejection carries no reason here, so one that matters follows as a prompt.
+
+        That is done once a turn, or an agent that kept trying would be prompted for ever.
+        """
+        if decision.unanswered and (self._untold or not self._has_told_of_silence):
+            self._has_told_of_silence = True
+            self.follow_up(decision.reason)
+
+    def follow_up(self, text: str) -> None:
+        """Have this sent as a prompt of its own once the agent has stopped."""
+        self._untold.append(text)
 
     def send(self, method: str, /, **params: Any) -> PendingCall:
         id = next(self._ids)

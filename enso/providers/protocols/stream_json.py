@@ -1,13 +1,16 @@
 """The stream-json protocol: its output lines, and the input that keeps a process live."""
 
+import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
 
 import trio
 from attrs import evolve
 
 from enso.providers.base import Launch, Provider, gist
-from enso.providers.calls import show_arguments, texts_at
+from enso.providers.calls import show_arguments, show_edit, texts_at
 from enso.providers.failures import kind_of_status
 from enso.providers.model import (
     BackgroundCommands,
@@ -17,6 +20,9 @@ from enso.providers.model import (
     FailureKind,
     FailureSignalled,
     Finished,
+    Mode,
+    Plan,
+    PlanVerdict,
     Refused,
     Retrying,
     Said,
@@ -27,11 +33,15 @@ from enso.providers.model import (
     ToolUsed,
     Usage,
     Working,
+    Writing,
 )
-from enso.providers.protocols.base import Message, Protocol
+from enso.providers.protocols.base import MISSHAPEN, Message, Protocol
+from enso.providers.protocols.forms import read_questions
 
 # How long after a result the CLI may still begin another pass, for a message it has not read yet.
 UNREAD_PATIENCE = 10.0
+_QUESTION_TOOL = "AskUserQuestion"
+_PLAN_TOOL = "ExitPlanMode"
 _ERROR_KINDS: dict[object, FailureKind] = {
     "authentication_failed": "signed_out",
     "billing_error": "rate_limit",
@@ -52,6 +62,12 @@ def read_events(line: Message) -> Iterator[Event]:
             yield BackgroundCommands(len(tasks))
         case {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected"}}:
             yield FailureSignalled("rate_limit")
+        case {
+            "type": "stream_event",
+            "event": {"delta": {"type": "text_delta", "text": str(text)}},
+        }:
+            if not line.get("parent_tool_use_id"):
+                yield Writing(text)
         case {"type": "assistant"} if line.get("error") or line.get("is_api_error_message"):
             # Its text is the CLI's complaint, which the result repeats.
             if line.get("error") in _ERROR_KINDS:
@@ -90,7 +106,8 @@ def _result_events(line: Message) -> Iterator[Event]:
     if line.get("usage"):
         yield Spent(_usage(line["usage"]), Usage(cost_usd=line.get("total_cost_usd")))
     for denial in line.get("permission_denials") or ():
-        yield Refused(tool_call(denial["tool_name"], denial.get("tool_input")))
+        if denial["tool_name"] not in (_QUESTION_TOOL, _PLAN_TOOL):
+            yield Refused(tool_call(denial["tool_name"], denial.get("tool_input")))
     if line.get("is_error"):
         detail = line.get("result") or "; ".join(line.get("errors") or ())
         yield Failed(detail, status=line.get("api_error_status"))
@@ -109,7 +126,7 @@ def tool_call(tool: str, arguments: object) -> ToolCall:
         case "Read" | "Glob" | "Grep", _:
             return evolve(call, kind="read", paths=paths)
         case "Edit" | "MultiEdit" | "Write" | "NotebookEdit", _:
-            return evolve(call, kind="write", paths=paths)
+            return evolve(call, kind="write", paths=paths, shown=show_edit(arguments) or call.shown)
         case "WebFetch" | "WebSearch", _:
             return evolve(call, kind="web")
     return call
@@ -133,8 +150,14 @@ class StreamJson(Protocol):
         self._turn: trio.CancelScope | None = None  # The turn ends at its deadline.
         self._unread: list[str] = []  # Messages that the CLI has not echoed yet.
         self._in_pass = False
+        self._work_mode = ""  # Its permission mode when it is not planning, once that is known.
+        self._request_ids = itertools.count(1)
+        self._requests: dict[str, trio.MemorySendChannel[Message]] = {}
 
-    async def take_turn(self, prompt: str) -> None:
+    async def take_turn(self, prompt: str, mode: Mode | None = None) -> None:
+        if mode and not await self._enter(mode) and mode == "plan":
+            self.fail_to_plan()
+            return
         # The result of a pass that is underway already is not the answer to this prompt.
         self._unread = [prompt] if self._in_pass else []
         self._in_pass = True
@@ -151,15 +174,37 @@ class StreamJson(Protocol):
         self._plan_end()
         return True
 
+    async def _enter(self, mode: Mode) -> bool:
+        if not self._work_mode:
+            started = await self._request(subtype="initialize")
+            self._note_mode((started.get("response") or {}).get("current_permission_mode"))
+        name = "plan" if mode == "plan" else self._work_mode or "default"
+        changed = await self._request(subtype="set_permission_mode", mode=name)
+        return changed.get("subtype") == "success"
+
+    def _note_mode(self, name: object) -> None:
+        if isinstance(name, str) and name != "plan":
+            self._work_mode = name
+
+    async def _request(self, **request: object) -> Message:
+        id = f"enso-{next(self._request_ids)}"
+        self._requests[id], response = trio.open_memory_channel[Message](1)
+        self.write({"type": "control_request", "request_id": id, "request": request})
+        return await response.receive()
+
     def hear(self, message: Message) -> None:
         for event in self.provider.events(message):
             self.listener.tell(event)
         match message:
+            case {"type": "control_response", "response": {"request_id": str(id)} as response}:
+                if id in self._requests:
+                    self._requests.pop(id).send_nowait(response)
             case {"type": "control_request", "request_id": id, "request": dict(request)}:
                 self._asked(id, request)
             case {"type": "user", "message": {"content": str(text)}}:
                 self._unread = [sent for sent in self._unread if sent not in text]
             case {"type": "system", "subtype": "init"}:
+                self._note_mode(message.get("permissionMode"))
                 self._in_pass = True
                 self._plan_end()
             case {"type": "result"} if not _ends_an_empty_pass(message):
@@ -186,17 +231,38 @@ class StreamJson(Protocol):
             response = {"subtype": subtype, "request_id": id, **body}
             self.write({"type": "control_response", "response": response})
 
-        def answer(decision: Decision) -> None:
-            if decision.allowed:
-                verdict = {"behavior": "allow", "updatedInput": request.get("input")}
-            else:
-                verdict = {"behavior": "deny", "message": decision.reason}
-            respond("success", response=verdict)
-
         match request:
-            case {"subtype": "can_use_tool", "tool_name": "AskUserQuestion"}:
-                answer(Decision(False, "This chat has no forms. Ask the question in your reply."))
             case {"subtype": "can_use_tool", "tool_name": str(tool)}:
-                self.listener.ask(tool_call(tool, request.get("input")), answer)
+                try:
+                    self._may_use(tool, request.get("input"), partial(respond, "success"))
+                except MISSHAPEN:  # A request without an answer would hang the turn.
+                    respond("error", error="Enso cannot read this request.")
             case _:
                 respond("error", error="Enso does not handle this request.")
+
+    def _may_use(self, tool: str, arguments: Any, respond: Callable[..., None]) -> None:
+        """Questions and plans come as permission requests too, and are told apart here."""
+
+        def allow(updated: object) -> None:
+            respond(response={"behavior": "allow", "updatedInput": updated})
+
+        def decide(decision: Decision) -> None:
+            if decision.allowed:
+                allow(arguments)
+            else:
+                respond(response={"behavior": "deny", "message": decision.reason})
+
+        def decide_plan(verdict: PlanVerdict) -> None:
+            decide(Decision(verdict.kind == "go", verdict.words))
+
+        def answer(answers: list[list[str]]) -> None:
+            texts = [question["question"] for question in arguments["questions"]]
+            joined = dict(zip(texts, map(", ".join, answers), strict=True))
+            allow(arguments | {"answers": joined})
+
+        if tool == _QUESTION_TOOL:
+            self.listener.inquire(read_questions(arguments["questions"]), answer)
+        elif tool == _PLAN_TOOL:
+            self.propose(Plan("".join(texts_at(arguments, "plan"))), decide_plan)
+        else:
+            self.ask(tool_call(tool, arguments), decide)

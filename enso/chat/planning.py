@@ -1,0 +1,50 @@
+"""The `plan` command. A message to be planned is stored with the command in front of it.
+
+So it waits in the queue like any other, and is planned again if it is retried.
+"""
+
+import re
+
+import apsw
+from attrs import evolve
+
+from enso.chat.model import ChatTurn
+from enso.config.model import Config
+from enso.store.marks import get_mark, remove_mark, set_mark
+from enso.transports.base import Incoming
+
+_COMMAND = re.compile(r"\s*(\W)plan(\s+|$)", re.IGNORECASE)
+
+
+def plan(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
+    """Only a bare `plan` comes here, as from Telegram's menu. It applies to the next message."""
+    mark = _mark(turn.conversation)
+    if get_mark(db, mark):
+        remove_mark(db, mark)
+        return "Your next message will be answered as usual, without a plan."
+    set_mark(db, mark, "yes")
+    command = turn.message.text.strip()
+    return f"Say what to plan. Nothing is changed until you go ahead. `{command}` again cancels."
+
+
+def if_announced(db: apsw.Connection, message: Incoming, prefixes: str) -> Incoming:
+    """The message, with the command in front of it if a bare `plan` came before."""
+    mark = _mark(message.origin.conversation)
+    if not get_mark(db, mark):
+        return message
+    remove_mark(db, mark)
+    if words_to_plan(message.text, prefixes) is not None:
+        return message
+    return evolve(message, text=f"{prefixes[0]}plan {message.text}")
+
+
+def words_to_plan(text: str, prefixes: str) -> str | None:
+    """What follows the command, or None if the message does not begin with it."""
+    found = _COMMAND.match(text)
+    if found and found[1] in prefixes:
+        return text[found.end() :]
+    return None
+
+
+def _mark(conversation: str) -> str:
+    return f"plan-next:{conversation}"

@@ -1,0 +1,71 @@
+"""Carrying what a CLI asks during a turn to whoever decides it, and the answer back."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager
+from functools import partial
+from typing import TypeVar
+
+import trio
+from attrs import Factory, define
+
+from enso.operations.callers import CallingAgent
+from enso.providers.consulting import Consultation
+from enso.providers.model import AgentQuestion, Consulting, Event, Plan, ToolCall, Working
+from enso.providers.protocols.base import OnAnswers, OnDecision, OnVerdict, TurnListener
+
+T = TypeVar("T")
+
+
+@define
+class Relay:
+    """Each request waits in a task of its own, so that the CLI's output is read meanwhile."""
+
+    nursery: trio.Nursery  # It is cancelled when the turn ends, which withdraws the requests.
+    consultation: Consultation
+    identity: CallingAgent
+    tell: Callable[[Event], None]
+    pause_time_limit: Callable[[], AbstractContextManager[None]]
+    _one_at_a_time: trio.Lock = Factory(trio.Lock)
+
+    def listener(self, underway: trio.Event) -> TurnListener:
+        return TurnListener(self.tell, self._ask, underway, self._inquire, self._propose)
+
+    @property
+    def _has_ended(self) -> bool:
+        return self.nursery.cancel_scope.cancel_called
+
+    def _ask(self, call: ToolCall, answer: OnDecision) -> None:
+        approver = self.consultation.approver
+        if approver is None or self._has_ended:
+            TurnListener().ask(call, answer)
+            return
+
+        async def decide() -> None:
+            self.identity.has_acted = True
+            with self.pause_time_limit():
+                answer(await approver.decide(call))
+
+        self.nursery.start_soon(decide)
+
+    def _inquire(self, questions: list[AgentQuestion], answer: OnAnswers) -> None:
+        if self._has_ended:
+            TurnListener().inquire(questions, answer)
+        else:
+            consult = partial(self.consultation.answer, questions)
+            self.nursery.start_soon(self._consult, consult, answer)
+
+    def _propose(self, plan: Plan, answer: OnVerdict) -> None:
+        if self._has_ended:
+            TurnListener().propose(plan, answer)
+        else:
+            self.nursery.start_soon(self._consult, partial(self.consultation.review, plan), answer)
+
+    async def _consult(
+        self, consult: Callable[[], Awaitable[T]], answer: Callable[[T], None]
+    ) -> None:
+        with self.pause_time_limit():
+            async with self._one_at_a_time:
+                self.tell(Consulting())
+                result = await consult()
+                self.tell(Working())
+        answer(result)
