@@ -20,7 +20,7 @@ OnPress = Callable[[], None]
 
 MAX_LABEL = 40
 MAX_OPTION_BUTTONS = 10  # Further options are chosen by typing their number.
-MAX_QUOTED = 200  # Characters of an answer that its verdict repeats.
+MAX_QUOTED = 150  # Characters of an answer that a verdict repeats. It must fit a pop-up.
 _PERMISSION_WORDS: dict[str, Answer] = {
     **dict.fromkeys(("y", "yes", "allow"), "allow"),
     **dict.fromkeys(("n", "no", "deny"), "deny"),

@@ -6,6 +6,7 @@ from attrs import frozen
 from actors import Context
 from enso.chat import store
 from enso.chat.model import SteerQueued, TurnStopped
+from enso.chat.queue_note import QueueNote
 from enso.chat.turn import ChatServices, RunningTurn
 from enso.home.log import tagged
 from enso.operations import worker
@@ -30,6 +31,7 @@ class Conversation(Worker[str, Order]):
         self._env = services.env
         self._turn: RunningTurn | None = None
         self._stopped_up_to = 0
+        self._queue_note = QueueNote(services.env, services.transports, key)
 
     async def start(self, ctx: Context[Message]) -> None:
         # A crash, a restart and a kill all leave the same thing: a running row with no runner.
@@ -38,7 +40,11 @@ class Conversation(Worker[str, Order]):
 
     async def next_work(self) -> str:
         """The oldest turn is looked for only once there is a slot, in the write that claims it."""
+        self._queue_note.watch(self.context.spawn)
         return self._key
+
+    async def woken_while_busy(self, work: str) -> None:
+        self._queue_note.watch(self.context.spawn)
 
     async def perform(self, work: str) -> None:
         env = self._env

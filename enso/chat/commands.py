@@ -11,7 +11,7 @@ import apsw
 
 from enso.authority import store as grant_store
 from enso.authority.rules import Rule
-from enso.chat import store
+from enso.chat import planning, store
 from enso.chat.model import ChatTurn, TurnStopped, agent_for
 from enso.config.agents import LADDER, Agent
 from enso.config.model import Config
@@ -157,6 +157,7 @@ def help(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
 COMMANDS: dict[str, tuple[Run, str]] = {
     "stop": (stop, "end the running turn and drop the queue"),
     "steer": (steer, "add the words that follow to the running turn"),
+    "plan": (planning.plan, "have the agent plan what follows, and ask before it begins"),
     "clear": (clear, "start a new session and keep the history (also `new`)"),
     "status": (status, "show the workspace, agent, session and queue"),
     "model": (model, "list the agents, or choose one for this conversation"),

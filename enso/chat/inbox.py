@@ -3,7 +3,7 @@
 import apsw
 from attrs import evolve
 
-from enso.chat import commands, store
+from enso.chat import commands, planning, store
 from enso.chat.model import SteerQueued
 from enso.config.model import Config
 from enso.core.errors import EnsoError, check_size
@@ -23,7 +23,8 @@ def admit(
     if not message.attachments:
         command, words = commands.parse(message.text, prefixes)
     if command is None:
-        store.add_turn(db, message, workspace, "queued")
+        if store.find_turn(db, message.identity) is None:
+            store.add_turn(db, planning.if_announced(db, message, prefixes), workspace, "queued")
     elif command is commands.steer and words:
         turn = store.add_turn(db, evolve(message, text=words), workspace, "queued")
         if turn:

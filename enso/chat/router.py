@@ -93,18 +93,19 @@ class Router(Actor[Message]):
             await self.env.db.write(inbox.refuse, message, workspace or "", error)
 
     async def _take_as_answer(self, message: Incoming, workspace: str) -> bool:
-        meant, answer = await self.questions.typed_answer(message.origin, message.text)
-        if not meant or message.attachments:
+        answer = await self.questions.typed_answer(message.origin, message.text)
+        if answer is None or message.attachments or self._is_command(message):
             return False
-        objection = ""
-        if len(meant) > 1:
-            objection = "Several questions are open here. Use the buttons of the one you mean."
-        elif answer == "always" and not meant[0].question.always:
-            objection = "This one is asked each time, so answer yes or no."
-        is_new = await self.env.db.write(inbox.admit_answer, message, workspace, objection)
-        if is_new and not objection:
-            await meant[0].give(answer)
+        is_new = await self.env.db.write(inbox.admit_answer, message, workspace, answer.objection)
+        if is_new and not answer.objection:
+            await self.questions.give(answer)
         return True
+
+    def _is_command(self, message: Incoming) -> bool:
+        """Whether it is shaped like one. A mistyped `stop` must not pass for an answer either."""
+        prefixes = self.transports.get(message.origin.transport).command_prefixes
+        word = (message.text.split(maxsplit=1) or [" "])[0]
+        return word[0] in prefixes and word[1:].isalpha()
 
 
 def workspace_of(origin: Origin, config: Config) -> str | None:

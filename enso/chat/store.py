@@ -7,6 +7,7 @@ import apsw
 from attrs import frozen
 
 from enso.authority import store as grants
+from enso.chat import pictures
 from enso.chat.model import ChatTurn, Choice, Claim, Exchange, TurnQueued
 from enso.config.agents import Agent
 from enso.core.place import Place
@@ -166,17 +167,23 @@ def fail(db: apsw.Connection, turn: ChatTurn, reply: str) -> None:
 
 
 def finish(
-    db: apsw.Connection, turn: ChatTurn, outcome: Outcome, reply: str, shown: list[Outgoing]
-) -> None:
+    db: apsw.Connection,
+    turn: ChatTurn,
+    outcome: Outcome,
+    reply: pictures.Reply,
+    shown: list[Outgoing],
+) -> bool:
     """Store everything a turn leaves behind. A stopped one keeps its session but has no reply.
 
     The background messages that it was `shown` are used up only if it succeeded, so that a retry
-    sees them too.
+    sees them too. Returns whether the reply was queued.
     """
     origin = turn.message.origin
     is_ok = outcome.status == "ok"
-    if outcome.status != "stopped" and close_turn(db, turn.id, "done" if is_ok else "failed"):
-        outbox.add_reply(db, origin.place, reply, turn.id)
+    state = "done" if is_ok else "failed"
+    is_answered = outcome.status != "stopped" and close_turn(db, turn.id, state)
+    if is_answered:
+        pictures.send(db, origin.place, reply, turn.id)
     if is_ok:
         sql = "UPDATE _enso_turns SET provider = ? WHERE id = ?"
         db.execute(sql, (outcome.agent.provider, turn.id))
@@ -188,6 +195,7 @@ def finish(
         outbox.retire(db, origin, id)
     _remember(db, turn, outcome.text if is_ok else "")
     record_attempt(db, turn, outcome)
+    return is_answered
 
 
 def add_late(db: apsw.Connection, turn: ChatTurn, outcome: Outcome, reply: str) -> None:

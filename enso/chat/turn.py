@@ -8,7 +8,7 @@ import trio
 from attrs import Factory, define, evolve, field, frozen
 
 from enso.authority.approver import Asker, GrantsThenPerson, approver_for
-from enso.chat import store, voice
+from enso.chat import pictures, planning, store, voice
 from enso.chat.model import ChatTurn, Claim, agent_for
 from enso.chat.prompt import assemble, defused
 from enso.chat.replies import fallback_remark, reply_for
@@ -118,7 +118,12 @@ class RunningTurn:
             await db.write_with_retry(store.close_turn, self.id, "stopped")
         refusals = self._approver.refusals if self._approver else []
         reply = "\n\n".join([*self._remarks, reply_for(outcome, refusals)])
-        await db.write_with_retry(store.finish, self._turn, outcome, reply, self.claim.background)
+        home = self.services.env.home
+        limit = self.services.transports.get(self._turn.message.origin.transport).max_upload
+        whole = await pictures.illustrated(reply, outcome.folders, limit, home)
+        shown = self.claim.background
+        if not await db.write_with_retry(store.finish, self._turn, outcome, whole, shown):
+            pictures.discard(home, whole)
 
     async def _answer(self, config: Config) -> Outcome:
         origin = self._turn.message.origin
@@ -183,11 +188,14 @@ class RunningTurn:
         missed = []
         if self.claim.choice or config.agent.fallback:  # Or no other agent can have answered.
             missed = await env.db.read(store.missed, turn, agent.provider)
+        transport = self.services.transports.get(prepared.origin.transport)
+        to_plan = planning.words_to_plan(turn.message.text, transport.command_prefixes)
+        text = turn.message.text if to_plan is None else to_plan
         prompt = assemble(
-            "\n\n".join([turn.message.text, *self._steers]),
+            "\n\n".join([text, *self._steers]),
             prepared,
             self.claim.background,
-            self.services.transports.get(prepared.origin.transport).contract,
+            transport.contract,
             now(),
             config.zone,
             missed,
@@ -202,6 +210,7 @@ class RunningTurn:
             variables,
             self.claim.sessions.get(agent.provider),
             continuity=Continuity(turn.conversation, warm_seconds, self._store_late_reply),
+            plan_first=to_plan is not None,
         )
         source = f"chat:{prepared.origin.user_id}"
         asker = Asker(self._sender, source, (f"workspace:{turn.workspace}",), turn_id=turn.id)

@@ -152,7 +152,10 @@ def drop_replies_underway(db: apsw.Connection, origin: Origin) -> int:
 
 
 def last_reply(db: apsw.Connection, turn_id: int) -> str:
-    sql = "SELECT text FROM _enso_outbox WHERE turn_id = ? AND kind = 'reply' ORDER BY id DESC"
+    sql = """
+        SELECT text FROM _enso_outbox WHERE turn_id = ? AND kind = 'reply'
+        ORDER BY file IS NOT NULL, id DESC
+    """
     return str(scalar(db, sql, (turn_id,)) or "")
 
 

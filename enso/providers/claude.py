@@ -38,6 +38,7 @@ class Claude(Provider):
         argv = [launch.program, "-p"]
         if launch.structured:
             argv += ["--output-format", "stream-json", "--verbose", *launch.session_flags]
+            argv.append("--include-partial-messages")
         if launch.tools:
             server = {"command": launch.tools[0], "args": launch.tools[1:], "alwaysLoad": True}
             argv += ["--mcp-config", json.dumps({"mcpServers": {"enso": server}})]

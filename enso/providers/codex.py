@@ -123,6 +123,8 @@ def _overrides(launch: Launch) -> list[str]:
         "model_reasoning_effort": launch.agent.effort,
         "allow_login_shell": False,  # A login shell resets PATH and loses `enso`.
     }
+    if launch.asks:  # Otherwise it may ask a question only while it is planning.
+        settings["features.default_mode_request_user_input"] = True
     if launch.tools:
         settings |= {
             "mcp_servers.enso.command": launch.tools[0],

@@ -113,6 +113,8 @@ class GrokAcp(Acp):
     This allows no more than Grok would. Whatever is in doubt is left for the approver.
     """
 
+    unstated_modes = ("plan", "default")
+
     def __init__(self, provider: Provider, launch: Launch) -> None:
         given = list(parse_flags(launch.args, _LIVE_FLAGS))
         mode = dict(given).get("--permission-mode", "default")

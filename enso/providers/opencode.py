@@ -133,6 +133,8 @@ def _config_variable(launch: Launch, config: Message) -> dict[str, str]:
     """Enso's settings for this run. A key that the user's own variable sets is left alone."""
     if launch.guarded:
         config = config | {"permission": _safe_permissions(launch)}
+        # The permissions above would otherwise override its plan mode's own.
+        config["agent"] = {"plan": {"permission": {"edit": "deny"}}}
         config["experimental"] = {"mcp_timeout": launch.tool_seconds * 1000}
     try:
         config = config | json.loads(launch.env.get(_CONFIG) or "{}")

@@ -71,5 +71,5 @@ def first_config(agent: Agent) -> dict[str, Any]:
         "version": 1,
         "defaults": {"provider": agent.provider, "model": agent.model, "effort": agent.effort},
         "providers": {agent.provider: provider.first_settings() if provider else {}},
-        "agent": {"approvals": True, "guard": True},
+        "agent": {"approvals": True, "guard": True, "live_seconds": 600},
     }

@@ -10,6 +10,7 @@ Enso never imports it, and it imports nothing of Enso.
 # mypy: disable-error-code="import-not-found"
 
 import json
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -126,7 +127,9 @@ class _Weights:
 def transcribe(audio: str) -> None:
     from faster_whisper import WhisperModel
 
-    whisper = WhisperModel(str(MODEL), device="cpu", compute_type="int8")
+    # Its threads spin while they wait, so on a small machine it leaves a core to the others.
+    threads = max(1, (os.cpu_count() or 1) // 2)
+    whisper = WhisperModel(str(MODEL), device="cpu", compute_type="int8", cpu_threads=threads)
     # Whisper invents words for silence, so that is cut out first.
     segments, _ = whisper.transcribe(audio, vad_filter=True)
     words = "".join(segment.text for segment in segments)

@@ -14,6 +14,7 @@ from tests.support.harness import eventually
 
 chat = test_approvals.chat
 on_telegram = test_approvals.on_telegram
+connected = test_approvals.connected
 
 
 def asking(*labels, several=False):
@@ -41,7 +42,8 @@ def modes(enso):
 
 
 async def test_several_options_are_ticked_in_sight_and_then_sent(enso, chat):
-    async with enso.running():
+    async with enso.running() as env:
+        await eventually(lambda: getattr(chat, "sockets", None) is None or connected(env))
         chat.say(asking("Red", "Green", "Blue", several=True))
         await press(chat, "Blue")
         await noted(chat, "Chosen: Blue.")

@@ -15,6 +15,7 @@ from tests.chat import test_approvals
 from tests.support.harness import eventually
 
 chat = test_approvals.chat
+connected = test_approvals.connected
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(40)
 
 
@@ -40,7 +41,7 @@ async def statuses_while_writing(pieces, seconds_apart):
 
 async def test_the_newest_words_show_at_a_steady_rate(autojump_clock):
     shown = await statuses_while_writing([f"word{n} " for n in range(1000)], 0.01)
-    assert "word0 word1" in shown[0][1]
+    assert "word98 word99" in shown[0][1]
     assert "word840 " in shown[-2][1] + shown[-1][1]
     assert all(len(text) < 600 for _, text in shown)
     gaps = [later - earlier for (earlier, _), (later, _) in itertools.pairwise(shown)]
@@ -59,7 +60,8 @@ async def test_a_message_that_must_wait_is_acknowledged_until_it_begins(enso, ch
         return [note for note in chat.notes() if note.startswith("Queued")]
 
     release = enso.user_home / "release"
-    async with enso.running():
+    async with enso.running() as env:
+        await eventually(lambda: getattr(chat, "sockets", None) is None or connected(env))
         chat.say(f"RUN: until [ -e {release} ]; do sleep 0.05; done; echo first")
         await eventually(enso.calls)
         chat.say("SAY: second")

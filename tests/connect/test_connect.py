@@ -74,7 +74,7 @@ def test_the_wizard_ends_with_an_answer_in_slack_and_admits_only_the_owner(enso)
             slack.say(code, channel=slack_api.DM)
 
         threading.Thread(target=owner, daemon=True).start()
-        answers = ["", "", "", "slack", settings["bot_token"], settings["app_token"], "n", ""]
+        answers = ["", "", "", "", "slack", settings["bot_token"], settings["app_token"], "n", ""]
         path = {"PATH": f"{enso.user_home}/bin:/usr/bin:/bin"}
         done = enso.cli(
             "setup", "--api-url", settings["api_url"], input="\n".join(answers), env=path

@@ -93,6 +93,7 @@ def test_questions_are_answered_by_a_button_by_several_and_in_words(real, bot):
 @with_questions
 def test_a_question_that_nobody_can_answer_does_not_hang_or_end_in_silence(real):
     real.start_anew()
+    real.cli("grant", "add", "web")  # Without one, the CLI is not even offered a way to ask.
     assert "nobody is there" in real.cli("chat", ask(real, ("Walls?", False))).stdout
 
 

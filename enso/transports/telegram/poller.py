@@ -25,6 +25,7 @@ GATHER_SECONDS = 1.0  # Over half a second, within which a repeated offset gets 
 REMEMBERED = 300
 MENU = {
     "stop": "Stop the turn and drop the queue",
+    "plan": "Plan the next message before acting on it",
     "new": "Start a fresh session",
     "status": "Show the workspace, agent and queue",
     "model": "List or choose the agent",

@@ -170,4 +170,6 @@ def _keyboard(buttons: Sequence[Button]) -> dict[str, Any]:
     if not buttons:
         return {}
     row = [{"text": button.label, "callback_data": button.data} for button in buttons]
+    if len(row) > 3:  # Side by side, a phone would cut their labels short.
+        return {"reply_markup": {"inline_keyboard": [[button] for button in row]}}
     return {"reply_markup": {"inline_keyboard": [row]}}
