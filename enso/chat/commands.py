@@ -12,7 +12,7 @@ import apsw
 
 from enso.authority import store as grant_store
 from enso.authority.rules import Rule
-from enso.chat import agents, compacting, listings, overview, repository, session_store, sessions, store
+from enso.chat import agents, compacting, listings, overview, planning, repository, session_store, sessions, store
 from enso.chat.deferred import AtOnce, InOrder
 from enso.chat.model import ChatTurn, TurnStopped, scopes_of
 from enso.config.model import Config
@@ -114,6 +114,7 @@ COMMANDS: dict[str, tuple[Run | AtOnce | InOrder, str]] = {
     "press": (listings.press, "press a button in the terminal, as in `press 12 Done`"),
     "stop": (stop, "end the running turn and drop the queue"),
     "steer": (steer, "add the words that follow to the running turn"),
+    "plan": (planning.plan, "have the agent plan what follows, and ask before it begins"),
     "clear": (clear, "start a new session and keep the history (also `new`)"),
     "status": (AtOnce(overview.status), "show the folder, agent, session, queue and spend"),
     "model": (agents.model, "list the agents, or choose one for this conversation"),

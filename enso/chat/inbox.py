@@ -3,7 +3,7 @@
 import apsw
 from attrs import evolve
 
-from enso.chat import commands, store
+from enso.chat import commands, planning, store
 from enso.chat.deferred import AtOnce, InOrder
 from enso.chat.model import SteerQueued
 from enso.config.model import Config
@@ -28,7 +28,8 @@ def admit(
     if suggestion:
         admit_answer(db, message, workspace, suggestion)
     elif not name:
-        store.add_turn(db, message, workspace, "queued")
+        if store.find_turn(db, message.identity) is None:
+            store.add_turn(db, planning.if_announced(db, message, prefixes), workspace, "queued")
     elif name == "steer" and words:
         turn = store.add_turn(db, evolve(message, text=words), workspace, "queued")
         if turn:

@@ -153,6 +153,8 @@ def _overrides(launch: Launch) -> list[str]:
     }
     if launch.instructions:
         settings["developer_instructions"] = launch.instructions.read_text("utf-8")
+    if launch.asks:  # Otherwise it may ask a question only while it is planning.
+        settings["features.default_mode_request_user_input"] = True
     if launch.tools:
         settings |= {
             "mcp_servers.enso.command": launch.tools[0],
