@@ -4,6 +4,7 @@ croniter only ever sees wall-clock readings without a zone. Turning those into i
 here, because that is where daylight saving makes it fire twice. Every instant returned is UTC.
 """
 
+import heapq
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta, tzinfo
@@ -28,7 +29,7 @@ _DAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
 _NAMES = {name: n for n, name in enumerate(_DAYS)} | {name: n for n, name in enumerate(_MONTHS, 1)}
 _FIELDS = (("minute", 0, 59), ("hour", 0, 23), ("day", 1, 31), ("month", 1, 12), ("weekday", 0, 7))
 _SPAN = re.compile(r"(?:[*?]|(\d{1,4})(?:-(\d{1,4}))?)(?:/(\d{1,4}))?")
-_SPECIAL = {"day": r"l|\d{1,2}w", "weekday": r"[0-7]#[1-5]|l[0-7]"}
+_SPECIAL = {"day": r"l|(0?[1-9]|[12][0-9]|3[01])w", "weekday": r"[0-7]#[1-5]|l[0-7]"}
 _EXAMPLE = "Write minute, hour, day, month and weekday, like 0 9 * * 1-5, or @daily."
 
 
@@ -76,7 +77,6 @@ class Schedule:
             found = self.after(middle)
             if found <= until:
                 slot = found
-                bound = bound
             else:
                 slot = following
                 bound = middle
@@ -104,11 +104,52 @@ _after = lru_cache(maxsize=256)(Schedule._find)
 
 
 def _readings(cron: str, start: datetime) -> Iterator[datetime]:
+    """The readings after `start`, in order. One that two alternatives name comes twice."""
+    return heapq.merge(*(_walk(alternative, start) for alternative in _alternatives(cron)))
+
+
+def _walk(cron: str, start: datetime) -> Iterator[datetime]:
     from croniter import croniter  # Slow to import, and a home may have no schedule.
 
     walker = croniter(cron, start)
     while True:
         yield walker.get_next(datetime)
+
+
+@lru_cache(maxsize=256)
+def _alternatives(cron: str) -> tuple[str, ...]:
+    """Expressions that each name days in one way, and together name those of `cron`.
+
+    croniter refuses or misreads L, W and # when any other day stands beside them, and gives up
+    on a weekday that stands beside a date that never comes.
+    """
+    minute, hour, day, month, weekday = cron.split()
+    pairs = [(days, "*") for days in _ways_of_naming(day)]
+    pairs += [("*", weekdays) for weekdays in _ways_of_naming(weekday)]
+    if not pairs:
+        return (cron,)
+    expressions = [f"{minute} {hour} {days} {month} {weekdays}" for days, weekdays in pairs]
+    return tuple(filter(_ever_comes, expressions))
+
+
+def _ways_of_naming(field: str) -> list[str]:
+    """A day field's plain numbers as one list, and each of its special forms alone."""
+    if field == "*":
+        return []
+    parts = field.split(",")
+    ways = [part for part in parts if not part.isdecimal()]
+    numbers = [part for part in parts if part.isdecimal()]
+    if numbers:
+        ways.append(",".join(numbers))
+    return list(dict.fromkeys(ways))
+
+
+def _ever_comes(cron: str) -> bool:
+    try:
+        next(_walk(cron, datetime(2024, 1, 1)))
+    except ValueError:
+        return False
+    return True
 
 
 @lru_cache(maxsize=256)
@@ -122,25 +163,22 @@ def _checked(text: str) -> tuple[str, tuple[str, ...]]:
             seconds = ""
         raise EnsoError(f"{text[:80]!r} is not five cron fields.{seconds}", hint=_EXAMPLE)
     cron = " ".join(_spelled_out(f, *kind) for f, kind in zip(fields, _FIELDS, strict=True))
-    try:
-        next(_readings(cron, datetime(2024, 1, 1)))
-    except ValueError:
-        raise EnsoError(
-            f"{text!r} never runs.", hint="Check that its day exists in its month."
-        ) from None
+    if not _alternatives(cron):
+        raise EnsoError(f"{text!r} never runs.", hint="Check that its day exists in its month.")
     return cron, tuple(_surprises(fields, cron.split()))
 
 
 def _spelled_out(field: str, name: str, low: int, high: int) -> str:
     """A field as a plain list of values: croniter takes the range 9-9 for every hour."""
-    names = {"month": _MONTHS, "weekday": _DAYS}.get(name, ())
-    numeric = re.sub("[a-z]{3}", lambda m: str(_NAMES[m[0]]) if m[0] in names else m[0], field)
+    numeric = field
+    for word in {"month": _MONTHS, "weekday": _DAYS}.get(name, ()):
+        numeric = re.sub(rf"(?<![0-9]){word}(?![0-9a-z])", str(_NAMES[word]), numeric)
     values: set[int] = set()
     special = []
     for part in numeric.split(","):
         if name in _SPECIAL and re.fullmatch(_SPECIAL[name], part):
             special.append(part)
-        elif span := _span(part, low, high):
+        elif span := _span(part, low, high, is_weekday=name == "weekday"):
             values.update(value % 7 if name == "weekday" else value for value in span)
         else:
             raise EnsoError(f"{field!r} is not a {name} from {low} to {high}.", hint=_EXAMPLE)
@@ -149,7 +187,7 @@ def _spelled_out(field: str, name: str, low: int, high: int) -> str:
     return ",".join([*map(str, sorted(values)), *special])
 
 
-def _span(part: str, low: int, high: int) -> list[int]:
+def _span(part: str, low: int, high: int, *, is_weekday: bool) -> list[int]:
     """The values of `*`, `a` or `a-b`, each with an optional `/step`. Empty if it is invalid."""
     found = _SPAN.fullmatch(part)
     if not found:
@@ -159,8 +197,12 @@ def _span(part: str, low: int, high: int) -> list[int]:
     last = int(found[2] or (found[1] if found[1] and not found[3] else high))
     if not (low <= first <= high and low <= last <= high and step):
         return []
-    wrapped = [*range(first, high + 1), *range(low, last + 1)]  # As in 22-2, or fri-mon.
-    return (wrapped if last < first else list(range(first, last + 1)))[::step]
+    if first <= last:
+        return list(range(first, last + 1, step))
+    # It wraps, as in 22-2 or fri-mon. Sunday is both 7 and 0, and a step must count it once.
+    if is_weekday:
+        high = 6
+    return [*range(first, high + 1), *range(low, last + 1)][::step]
 
 
 def _surprises(typed: list[str], plain: list[str]) -> Iterator[str]:

@@ -74,6 +74,7 @@ def test_a_slot_is_due_at_its_very_second():
         ("H * * * *", "not a minute"),
         ("*/0 * * * *", "not a minute"),
         ("0 24 * * *", "from 0 to 23"),
+        ("0 9 32W * *", "not a day"),
         ("0 9 * * jan", "not a weekday"),
     ],
 )
@@ -97,12 +98,19 @@ def test_refused(cron, reason):
         ("0 9 * * 1#1", ["06-01T09:00", "07-06T09:00"]),
         ("0 9 L * *", ["06-30T09:00", "07-31T09:00"]),
         ("0 9 15W * *", ["06-15T09:00", "07-15T09:00"]),
+        ("0 9 * * fri-tue/2", ["06-02T09:00", "06-05T09:00"]),
+        ("0 9 * * Lfri", ["06-26T09:00", "07-31T09:00"]),
+        ("0 9 * * 1#1,fri", ["06-01T09:00", "06-05T09:00"]),
+        ("0 9 2 * L5", ["06-02T09:00", "06-26T09:00"]),
+        ("0 9 15W,L * *", ["06-15T09:00", "06-30T09:00"]),
+        ("0 9 31 6 mon", ["06-01T09:00", "06-08T09:00"]),
         ("59/5 9 * * *", ["06-01T09:59", "06-02T09:59"]),
     ],
 )
 def test_accepted(cron, expected):
     assert [slot[:11] for slot in slots(cron, "2026-06-01T00:00Z", 2, UTC)] == expected
-    assert not Schedule.parse(cron, UTC).warnings
+    names_both = "*" not in cron.split()[2::2] and not cron.startswith("@")
+    assert bool(Schedule.parse(cron, UTC).warnings) == names_both
 
 
 def test_days_and_weekdays_are_either_or_with_a_warning():
