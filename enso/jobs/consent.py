@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from attrs import evolve
 
 from enso.authority.model import Grant
-from enso.jobs.model import BrokenJob, Job
+from enso.jobs.model import BrokenJob, Header, Job
 from enso.operations import Change, Env
 from enso.runs.rights import wider_rights
 
@@ -28,8 +28,7 @@ def job_changes(
     if not reasons:
         return []
     verb = "Create" if before is None else "Change"
-    when = after.header.schedule or f"stage {after.header.stage} of {after.header.project}"
-    head = f"{verb} the job {after.name} ({when})."
+    head = f"{verb} the job {after.name} ({_when(after.header)})."
     return [Change("\n".join([head, *reasons, f"Its prompt:\n{after.prompt}"]))]
 
 
@@ -39,6 +38,17 @@ def input_changes(job: Job, input: str, granted: list[Grant], env: Env) -> list[
     if not input or not reasons:
         return []
     return [Change("\n".join([f"Run the job {job.name}.", *reasons, f"Its input:\n{input}"]))]
+
+
+def _when(header: Header) -> str:
+    triggers = []
+    if header.schedule:
+        triggers.append(header.schedule)
+    if header.stage:
+        triggers.append(f"stage {header.stage} of {header.project}")
+    if header.events:
+        triggers.append("on events from outside")
+    return ", ".join(triggers)
 
 
 def _beyond_a_prompt(

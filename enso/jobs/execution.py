@@ -2,26 +2,30 @@
 
 import math
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
-from attrs import evolve
+from attrs import evolve, frozen
 
 from enso.core.errors import EnsoError
 from enso.core.folders import resolved
 from enso.core.locks import locked
 from enso.core.text import count, duration
 from enso.core.times import now, spoken
-from enso.jobs.model import Job, filled
+from enso.home.paths import Home
+from enso.jobs import events, limits
+from enso.jobs.events import Event
+from enso.jobs.model import Job, filled, has_input
 from enso.jobs.stages import Stages
 from enso.operations import Env
 from enso.outbox.places import fallback_place
-from enso.providers.model import Session, Turn
-from enso.runs import store
+from enso.providers.model import Outcome, Session, Turn
+from enso.runs import continuations, store
 from enso.runs.agent import BackgroundWork, ask_agent
 from enso.runs.budget import background_held
+from enso.runs.continuations import Continuation
 from enso.runs.model import Attempt, Result, Run, Status, tail
 from enso.runs.scripts import ScriptResult, run_script
 
@@ -29,26 +33,58 @@ FOLLOW_UP = 10  # The exit code with which a postrun asks for another turn.
 _STATUSES: dict[str, Status] = {"ok": "ok", "timeout": "timeout"}
 
 
+@frozen
+class Start:
+    """A run whose row has just been opened, and what it works from."""
+
+    run: Run
+    input: str = ""
+    event: Event | None = None
+    continuation: Continuation | None = None
+
+    @property
+    def has_waited(self) -> bool:
+        """Work that waited as a row starts only once it has a slot, its group and the budget."""
+        return self.event is not None or self.continuation is not None
+
+
+def group_lock(home: Home, group: str) -> AbstractContextManager[bool]:
+    return locked(home.jobs / ".concurrency" / f"{group}.lock")
+
+
 class Execution:
     """One open run. It is also the `StageRun` that the board drives."""
 
-    def __init__(self, env: Env, job: Job, run: Run, input: str) -> None:
+    def __init__(self, env: Env, job: Job, start: Start) -> None:
+        run = start.run
         self.id = run.id
         self.job = job
         self.prompt = ""
         self.variables = {"ENSO_JOB": job.name, "ENSO_RUN_ID": str(run.id)}
         if job.header.notify:
             self.variables["ENSO_JOB_NOTIFY"] = str(job.header.notify)
+        if start.event:
+            self.variables["ENSO_JOB_EVENT"] = str(start.event.id)
+            self.variables["ENSO_JOB_EVENT_TYPE"] = start.event.kind
+        self.plan: Continuation | None = None  # To go on, if a usage limit stopped the last turn.
         self.agent_seconds = 0.0
         self._limit = math.inf
         self.notes: list[str] = []
         self.prerun_works = False
         self._env = env
         self._run = run
-        self._input = input
+        self._start = start
+        self._agent = job.header.agent
+        self._going_on: Continuation | None = None
         self._session: Session | None = None
         self._turns = self._followups = 0
         self._checked = False
+        if start.continuation:
+            self._resume(start.continuation)
+
+    @property
+    def will_go_on(self) -> bool:
+        return self.plan is not None
 
     async def perform(self, stages: Stages, locks: ExitStack) -> Result:
         """The group's lock joins `locks`, to be held until the row is closed."""
@@ -63,6 +99,15 @@ class Execution:
     async def note_task(self, ref: str) -> None:
         self.variables["ENSO_TASK"] = ref
         await self._env.db.write_with_retry(store.set_task, self.id, ref)
+        plan = await self._env.db.write_with_retry(limits.take_for_task, self.job.name, ref)
+        if plan:
+            self._resume(plan)
+
+    def _resume(self, plan: Continuation) -> None:
+        self._going_on = plan
+        self._agent = plan.agent
+        self._session = plan.session
+        self.notes.append(f"It goes on with run {plan.stopped_id}, which a usage limit stopped.")
 
     async def turn(
         self, prompt: str, *, variables: Mapping[str, str] | None = None, limit: float = math.inf
@@ -88,13 +133,19 @@ class Execution:
         """How the run ends, if it ends before its work."""
         header = self.job.header
         found = ""
+        if self._start.continuation:  # Its prerun has had its say.
+            self.prompt = continuations.prompt(self._start.continuation.request)
+            return None
         # These two come before the prerun, which may use up what it finds.
         if header.stage and not await stages.ready(header.project or "", header.stage):
             return Result("no_work")
-        if header.agent and (held := await background_held(self._env)):
-            return Result("skipped", error=held)
+        if header.agent and not self._start.has_waited:
+            held = await background_held(self._env)
+            if held:
+                return Result("skipped", error=held)
         if header.prerun:
-            gate = await self._hook("prerun", header.prerun, header.prerun_timeout, self._input, {})
+            input = self._start.input
+            gate = await self._hook("prerun", header.prerun, header.prerun_timeout, input, {})
             if gate.exit_code not in (0, 1):
                 return Result("prerun_error", "", gate.complaint("prerun"), gate.exit_code)
             self.prerun_works = not gate.crash
@@ -104,13 +155,24 @@ class Execution:
                 return Result("no_work", exit_code=1)
             found = gate.stdout.strip("\n")
         self.prerun_works = True
-        self.prompt = filled(self.job.prompt, found, self._input)
+        self.prompt = self._filled_prompt(found)
         group = header.concurrency_group
-        if group:
-            path = self._env.home.jobs / ".concurrency" / f"{group}.lock"
-            if not locks.enter_context(locked(path)):
-                return Result("skipped", error=f"Another job of the group {group} is running.")
+        if not group or self._start.has_waited:
+            return None
+        if not locks.enter_context(group_lock(self._env.home, group)):
+            return Result("skipped", error=f"Another job of the group {group} is running.")
         return None
+
+    def _filled_prompt(self, prerun_output: str) -> str:
+        """Input that is given by hand to a job with events is marked too, so that it is a trial."""
+        job = self.job
+        input = self._start.input
+        if not (self._start.event or (job.header.events and input)):
+            return filled(job.prompt, prerun_output, input)
+        prompt = job.prompt
+        if not has_input(prompt) and not job.header.prerun:  # Or nothing would see the event.
+            prompt += "\n{{input}}"
+        return filled(prompt, prerun_output, events.as_input(input))
 
     async def _work(self, stages: Stages) -> Result:
         return await (stages.work(self) if self.job.header.stage else self.turn(self.prompt))
@@ -124,25 +186,31 @@ class Execution:
         ]
         if run.late and run.slot:
             lines.append(f"This run is late: it was due {spoken(run.slot, zone)}.")
+        event = self._start.event
+        if event:
+            kind = f" ({event.kind})" if event.kind else ""
+            lines.append(f"It is for an event{kind} that came {spoken(event.received_at, zone)}.")
         lines.append("Your final text is only recorded. To tell the user, run `enso message send`.")
+        if self._going_on and self.job.header.stage:  # The board writes the rest of the prompt.
+            lines.append(f"\n{continuations.prompt('')}")
         return "\n".join(lines)
 
     async def _ask(self, prompt: str) -> Result:
         header = self.job.header
         spent = f"The agent was stopped after {duration(header.timeout)}, the job's timeout."
-        if header.agent is None:
+        if self._agent is None:
             raise EnsoError(f"The job {self.job.name} names no provider, model and effort.")
         remaining = min(header.timeout, self._limit) - self.agent_seconds
         if remaining <= 0:
             return Result("timeout", error=spent)
         turn = Turn(
-            header.agent,
+            self._agent,
             header.workspace,
             prompt,
             remaining,
             dict(self.variables),
             self._session,
-            structured=bool(header.postrun or header.stage),
+            structured=bool(header.postrun or header.stage or header.events or self._session),
         )
         started = now()
         outcome = await ask_agent(self._env, turn, self._as_background_work())
@@ -153,10 +221,37 @@ class Execution:
             self.notes.append(f"The provider lost its session, so turn {self._turns} began anew.")
         status = _STATUSES.get(outcome.status, "error")
         error = spent if status == "timeout" else outcome.error
+        if (outcome.agent.provider, outcome.agent.model) != (turn.agent.provider, turn.agent.model):
+            self._agent = outcome.agent
+            self.notes.append(f"After a usage limit, the run went to {outcome.agent.label}.")
+        if outcome.resets_at:
+            error += f" {await self._plan_to_go_on(outcome, outcome.resets_at)}"
         await self._record(
             "provider", status, started, ScriptResult(outcome.exit_code, outcome.text, error)
         )
         return Result(status, outcome.text, error, outcome.exit_code)
+
+    async def _plan_to_go_on(self, outcome: Outcome, resets_at: datetime) -> str:
+        """Returns what the owner is told about it. The plan is stored when the run is closed."""
+        name = self.job.name
+        reset = continuations.say_reset(outcome.agent, resets_at, self.job.zone)
+        task = self.variables.get("ENSO_TASK")
+        others = await self._env.db.read(continuations.waiting, "job", name)
+        for other in others:
+            if other.task == task:
+                return f"{reset} Run {other.stopped_id} is waiting for that, so this one ends here."
+        if outcome.session is None:
+            return f"{reset} The run has no session to go on in, so it ends here."
+        plan = continuations.plan("job", self.id, name, outcome, self._going_on)
+        if plan is None:
+            return f"{reset} {continuations.TOO_OFTEN}"
+        request = self.prompt[: continuations.MAX_QUOTED + 1]
+        by_hand = self._run.trigger == "manual"
+        if self._going_on:
+            request = self._going_on.request
+            by_hand = self._going_on.by_hand
+        self.plan = evolve(plan, request=request, task=task, by_hand=by_hand)
+        return f"{reset} The run goes on then, unless you run `enso runs cancel {self.id}`."
 
     def _as_background_work(self) -> BackgroundWork:
         header = self.job.header
@@ -169,7 +264,8 @@ class Execution:
             repository = str(resolved(Path(project.repo).expanduser()))
         notify = header.notify or fallback_place(self._env)
         allow = tuple(header.allow)
-        return BackgroundWork("job", self.job.name, self.id, title, notify, allow, repository)
+        work = BackgroundWork("job", self.job.name, self.id, title, notify, allow, repository)
+        return evolve(work, has_slot=self._start.has_waited)
 
     def _refusal(self, check: ScriptResult, left: int) -> str | None:
         """Why a postrun that did not pass gets no follow-up."""

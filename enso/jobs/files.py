@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from enso.core.frontmatter import Document
 
 FILE = "JOB.md"
-_FLAGS = ("enabled", "catch_up")
+_FLAGS = ("enabled", "catch_up", "events")
 
 
 def job_names(home: Home) -> list[str]:

@@ -4,7 +4,7 @@ import re
 from datetime import datetime, timedelta, tzinfo
 from pathlib import Path
 
-from attrs import Factory, frozen
+from attrs import Factory, field, frozen
 
 from enso.config.agents import Agent
 from enso.core.place import Place
@@ -20,6 +20,7 @@ class Header:
     enabled: bool
     schedule: str | None = None
     timezone: str | None = None
+    events: bool = field(default=False, kw_only=True)
     project: str | None = None
     stage: str | None = None
     provider: str | None = None
@@ -113,6 +114,10 @@ def due(job: Job, cursor: datetime, now: datetime) -> Due | None:
         return Due(slot, True, late or job.schedule.after(cursor) < slot, None)
     earlier = job.schedule.latest(cursor, slot - timedelta(seconds=1))
     return Due(slot, not late, late, slot if late else earlier)
+
+
+def has_input(prompt: str) -> bool:
+    return re.search(r"\{\{ *input *\}\}", prompt) is not None
 
 
 def filled(prompt: str, prerun_output: str, input: str) -> str:

@@ -6,6 +6,7 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
+import apsw
 import trio
 from attrs import Factory, asdict, evolve, field, fields_dict, frozen
 
@@ -14,13 +15,15 @@ from enso.authority.rules import ALLOW_DESCRIPTION
 from enso.core.documents import about
 from enso.core.errors import EnsoError, Invalid
 from enso.core.place import Place
+from enso.core.text import count
 from enso.core.times import now, parse_instant
-from enso.jobs import consent, files, rules
+from enso.jobs import consent, events, files, rules
 from enso.jobs.bundled import install_bundled_jobs
 from enso.jobs.model import BrokenJob, Header, Job, JobsChanged
 from enso.jobs.overview import JobDetail, JobView, overview, view
 from enso.jobs.running import job_lock
 from enso.operations import ROUTINE, Change, Env, Nothing, operation
+from enso.runs import continuations
 
 MAX_PREVIEW = 1000
 
@@ -37,6 +40,10 @@ class JobRequest:
         "Its final text is only recorded, so tell it to report with `enso message send`."
     )
     schedule: str | None = _optional("Five cron fields, like '0 9 * * 1-5', or @daily.")
+    events: bool | None = _optional(
+        "Run once for each event posted to its webhook, with the body in place of {{input}} in the "
+        "prompt. It then needs no schedule. The owner gets the address from `enso job hook NAME`."
+    )
     title: str | None = _optional("A name for people; by default the short one.")
     timezone: str | None = _optional("An IANA zone; by default the user's.")
     workspace: str | None = _optional("By default the current one.")
@@ -113,7 +120,7 @@ async def create(request: JobRequest, env: Env) -> JobDetail:
     changes = _defaults(request, env) | changes
     save = partial(files.save_job, env.home, env.config, name, changes, request.prompt, scripts)
     job = await trio.to_thread.run_sync(partial(save, base=request.text or "", replace=False))
-    await env.db.write(grants.revoke_scope, f"job:{name}")  # Those of an earlier job of this name.
+    await env.db.write(_revoke, name)  # What an earlier job of this name was given.
     return await _saved(job, env)
 
 
@@ -139,6 +146,9 @@ async def update(request: Update, env: Env) -> JobDetail:
 async def _delete_changes(request: Named, env: Env) -> list[Change]:
     directory = files.existing(env.home, request.name)
     others = sorted(path.name for path in directory.iterdir() if path.name != files.FILE)
+    waiting = await env.db.read(events.count_waiting, request.name)
+    if waiting:
+        others.append(count(waiting, "waiting event"))
     if others:
         return [Change(f"Delete the job {request.name}, with {', '.join(others)}")]
     return []
@@ -154,9 +164,16 @@ async def delete(request: Named, env: Env) -> dict[str, object]:
             directory.unlink()
         else:
             await trio.to_thread.run_sync(shutil.rmtree, directory)
-    await env.db.write(grants.revoke_scope, f"job:{request.name}")
+    await env.db.write(_revoke, request.name)
+    dropped = await env.db.write(events.drop_waiting, request.name)
     env.wakeups.send(JobsChanged())
-    return {"ok": True, "name": request.name}
+    return {"ok": True, "name": request.name, "dropped_events": dropped}
+
+
+def _revoke(db: apsw.Connection, name: str) -> None:
+    grants.revoke_scope(db, f"job:{name}")
+    events.revoke_secret(db, name)
+    continuations.cancel_all(db, "job", name)
 
 
 @operation("jobs.next", effect=ROUTINE)

@@ -71,8 +71,10 @@ def needs_agent(header: Header, config: Config) -> bool:
 def _timing(header: Header, config: Config) -> Iterator[str]:
     if header.timezone and (problem := zone_problem(header.timezone)):
         yield f"timezone: {problem}"
-    if not (header.schedule or header.project or header.stage):
-        yield 'schedule: is required; add a line like schedule: "0 9 * * 1-5"'
+    if not (header.schedule or header.project or header.stage or header.events):
+        yield 'schedule: is required; add a line like schedule: "0 9 * * 1-5", or events: true'
+    if header.events and header.stage:
+        yield "events: a stage job takes its work from the board, so remove the line"
     try:
         schedule_of(attrs.evolve(header, timezone=None), config)
     except EnsoError as error:

@@ -12,19 +12,21 @@ from enso.core.locks import locked
 from enso.core.place import Place
 from enso.core.redact import redact
 from enso.home.paths import Home
-from enso.jobs import store
-from enso.jobs.execution import Execution
+from enso.jobs import events, limits, store
+from enso.jobs.execution import Execution, Start, group_lock
 from enso.jobs.model import Due, Job
 from enso.jobs.stages import Stages
 from enso.operations import Env
 from enso.outbox.places import fallback_place
-from enso.runs import alerts
+from enso.runs import alerts, continuations
 from enso.runs import store as runs
+from enso.runs.continuations import Continuation
 from enso.runs.lifecycle import abandoned_runs, closed_if_cut_short
-from enso.runs.model import Result, Run, Trigger
+from enso.runs.model import INTERRUPTED, Result, Run, Trigger
+from enso.store import after_commit
 
-INTERRUPTED = Result("error", error="The run was interrupted, and is not repeated.")
 STILL_RUNNING = "the run before it had not finished"
+AT_LIMIT = "the run before it was waiting for a usage limit to reset"
 NOT_RUNNING = "Enso was not running"
 log = logging.getLogger(__name__)
 
@@ -50,11 +52,38 @@ async def run_job(
             run = await env.db.write(open_for_slot, job, trigger, alert_place, due)
             if run is None:
                 return None
-            log.info("Run %d has started", run.id)
-            execution = Execution(env, job, run, input)
-            result = await execution.perform(stages, locks)
-            log.info("Run %d ended: %s %s", run.id, result.status, result.error)
-            return await _close(env, run.id, result, execution)
+            return await _execute(env, job, Start(run, input), stages, locks)
+
+
+async def run_waiting(env: Env, job: Job, stages: Stages, plan: Continuation | None) -> bool:
+    """Carry out `plan` or, without one, run the oldest event. The caller holds a provider slot.
+
+    Returns False, with the row still waiting, if the job or its group is busy.
+    """
+    group = job.header.concurrency_group
+    with ExitStack() as locks:
+        if not locks.enter_context(job_lock(env.home, job.name)):
+            return False
+        if group and not locks.enter_context(group_lock(env.home, group)):
+            return False
+        await recover(env)  # So that a run which a kill cut short is reported first.
+        alert_place = job.header.notify or fallback_place(env)
+        async with closed_if_cut_short(partial(_abandon, env, job)):
+            start = await env.db.write_with_retry(_open_for_waiting, job, alert_place, plan)
+            if start is not None:
+                await _execute(env, job, start, stages, locks)
+    return True
+
+
+async def _execute(
+    env: Env, job: Job, start: Start, stages: Stages, locks: ExitStack
+) -> Run | None:
+    id = start.run.id
+    log.info("Run %d has started", id)
+    execution = Execution(env, job, start)
+    result = await execution.perform(stages, locks)
+    log.info("Run %d ended: %s %s", id, result.status, result.error)
+    return await _close(env, id, result, execution)
 
 
 async def miss(env: Env, job: Job, due: Due, reason: str) -> None:
@@ -66,7 +95,7 @@ async def recover(env: Env) -> None:
     """Close the runs of processes that died."""
     for id in await abandoned_runs(env, runs.JOB_RUNS):
         log.warning("Run %d was interrupted", id)
-        await _close(env, id, INTERRUPTED)
+        await _close(env, id, Result("error", error=INTERRUPTED))
 
 
 def open_for_slot(
@@ -83,8 +112,26 @@ def open_for_slot(
     )
 
 
+def _open_for_waiting(
+    db: apsw.Connection, job: Job, alert_place: Place, plan: Continuation | None
+) -> Start | None:
+    """Take the row and open its run together. None if the row has gone meanwhile."""
+    header = job.header
+    open_run = partial(runs.open_run, db, job.name, header.workspace)
+    if plan is not None:
+        if not continuations.remove(db, plan):
+            return None
+        run = open_run(plan.agent, "continuation", alert_place, None, False)
+        return Start(run, continuation=plan)
+    if not events.count_waiting(db, job.name):
+        return None
+    run = open_run(header.agent, "event", alert_place, None, False)
+    event = events.take_oldest(db, job.name, run.id)
+    return Start(run, event.body, event)
+
+
 async def _abandon(env: Env, job: Job, error: BaseException) -> None:
-    result = INTERRUPTED
+    result = Result("error", error=INTERRUPTED)
     if isinstance(error, Exception):
         result = Result("error", error=redact(f"Enso hit a bug ({error!r})."))
     # Asked of the writer, since a cancelled `open_for_slot` may still be waiting there.
@@ -95,17 +142,22 @@ async def _abandon(env: Env, job: Job, error: BaseException) -> None:
 async def _close(
     env: Env, id: int, result: Result, execution: Execution | None = None
 ) -> Run | None:
-    note = " ".join(execution.notes) if execution else ""
-    prerun_works = execution is not None and execution.prerun_works
-    return await env.db.write_with_retry(_finish, id, result, note, prerun_works, env.config.runs)
+    return await env.db.write_with_retry(_finish, id, result, execution, env.config.runs)
 
 
 def _finish(
-    db: apsw.Connection, id: int, result: Result, note: str, prerun_works: bool, keep: RunSettings
+    db: apsw.Connection, id: int, result: Result, execution: Execution | None, keep: RunSettings
 ) -> Run | None:
     """The row and its alert are one transaction, so a crash neither loses nor doubles the alert."""
+    note = " ".join(execution.notes) if execution else ""
     run = runs.close_run(db, id, result, note)
-    if run is not None:
-        alerts.tell_of_outcome(db, run, prerun_works)
-        runs.prune(db, run.job, keep)
+    if run is None:
+        return None
+    if execution and execution.plan:
+        limits.keep(db, run, execution.plan)
+    else:
+        alerts.tell_of_outcome(db, run, execution is not None and execution.prerun_works)
+    runs.prune(db, run.job, keep)
+    if events.count_waiting(db, run.job):
+        after_commit(events.WorkWaits(run.job))
     return run

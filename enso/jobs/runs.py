@@ -3,6 +3,8 @@
 from attrs import Factory, asdict, frozen
 
 from enso.core.errors import EnsoError
+from enso.jobs import events
+from enso.jobs.events import Event
 from enso.jobs.running import recover
 from enso.operations import ROUTINE, Env, operation
 from enso.runs import store as run_store
@@ -25,6 +27,7 @@ class ShowRun:
 @frozen
 class RunDetail(Run):
     attempts: list[Attempt] = Factory(list)
+    event: Event | None = None
 
 
 @operation("jobs.runs.list", effect=ROUTINE)
@@ -42,4 +45,5 @@ async def show(request: ShowRun, env: Env) -> RunDetail:
     if run is None:
         raise EnsoError(f"There is no run {request.id}.", hint="See those kept: enso runs list")
     attempts = await env.db.read(run_store.attempts, run.id)
-    return RunDetail(**asdict(run, recurse=False), attempts=attempts)
+    event = await env.db.read(events.of_run, run.id)
+    return RunDetail(**asdict(run, recurse=False), attempts=attempts, event=event)

@@ -28,6 +28,10 @@ class StageRun(Protocol):
     def agent_seconds(self) -> float:
         """How long its provider turns have taken, less any wait for a slot or a person."""
 
+    @property
+    def will_go_on(self) -> bool:
+        """Whether a usage limit stopped its last turn, so that a later run resumes the session."""
+
     async def note_task(self, ref: str) -> None:
         """Record the claimed task on the run, and set ENSO_TASK."""
 

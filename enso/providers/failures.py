@@ -62,7 +62,8 @@ def kind_of_words(detail: str) -> FailureKind:
     return "other"
 
 
-def explain(provider: Provider, kind: FailureKind, detail: str) -> str:
+def explain(provider: Provider, kind: FailureKind, detail: str, *, resets: bool = False) -> str:
+    """`resets` says that the time is known at which a limit ends, which the caller will add."""
     title = provider.title
     said = one_line(redact(_COLOUR.sub("", detail)), 300).rstrip(".")
     match kind:
@@ -75,6 +76,8 @@ def explain(provider: Provider, kind: FailureKind, detail: str) -> str:
             return f"{title} is not signed in: {provider.sign_in} on Enso's machine."
         case "signed_out":
             return f"{title} is not signed in ({said}): sign it in on Enso's machine."
+        case "rate_limit" if resets:
+            return f"{title} has hit its usage limit ({said})."
         case "rate_limit":
             return f"{title} has hit a rate or usage limit ({said}): try again later."
         case "outage":

@@ -1,5 +1,6 @@
 """Running an agent with nobody watching: its slot, its questions, its usage and its refusals."""
 
+import logging
 from contextlib import AsyncExitStack
 
 import apsw
@@ -15,7 +16,10 @@ from enso.providers.model import Outcome, Turn
 from enso.providers.runner import TurnControl, run_turn
 from enso.providers.store import record_usage
 from enso.runs import alerts, store
+from enso.runs.continuations import soonest_to_reset
 from enso.runs.lifecycle import closed_if_cut_short
+
+log = logging.getLogger(__name__)
 
 
 @frozen
@@ -29,6 +33,7 @@ class BackgroundWork:
     notify: Place
     allow: tuple[str, ...] = ()
     repository: str | None = None  # A stage's. The stages of one repository share their grants.
+    has_slot: bool = False  # Whether it holds a provider slot already.
 
     @property
     def subject(self) -> str:
@@ -36,12 +41,29 @@ class BackgroundWork:
 
 
 async def ask_agent(env: Env, turn: Turn, work: BackgroundWork) -> Outcome:
+    """Run the turn, and hand it to each fallback if a usage limit stops it before it has acted.
+
+    If none of them can take it, the outcome is that of the agent whose limit resets first.
+    """
+    settings = env.config.agent
+    if settings.daily_budget_usd is not None or settings.fallback:
+        # A batch run says neither what it cost nor whether it has called a tool.
+        turn = evolve(turn, structured=True)
+    tried = [await _ask_one(env, turn, work)]
+    if tried[0].resets_at is None or turn.session:  # No other agent knows what a session holds.
+        return tried[0]
+    for spare in settings.fallback:
+        if spare != turn.agent and tried[-1].status == "error" and not tried[-1].tool_ran:
+            log.warning("Falling back to %s: %s", spare, tried[-1].error)
+            tried.append(await _ask_one(env, evolve(turn, agent=spare), work))
+    return soonest_to_reset(tried) or tried[-1]
+
+
+async def _ask_one(env: Env, turn: Turn, work: BackgroundWork) -> Outcome:
     """Wait for a slot and run the turn. What it spent and was refused is kept even if cancelled.
 
     Work started from inside a turn or run borrows that one's slot, or the two could deadlock.
     """
-    if env.config.agent.daily_budget_usd is not None:
-        turn = evolve(turn, structured=True)  # A batch run does not say what it cost.
     scopes = [work.subject, f"workspace:{turn.workspace}"]
     allow = list(work.allow)
     if work.repository:
@@ -58,7 +80,7 @@ async def ask_agent(env: Env, turn: Turn, work: BackgroundWork) -> Outcome:
             await env.db.write_with_retry(_record, work, *spent)
 
     async with closed_if_cut_short(record), AsyncExitStack() as stack:
-        if env.caller.is_operator:
+        if env.caller.is_operator and not work.has_slot:
             await stack.enter_async_context(env.slots.hold(chat=False))
         outcome = await run_turn(env, turn, None, approver, control)
     await record()

@@ -1,6 +1,5 @@
 """Telling the owner that background work fails, works again or was refused, but only once."""
 
-import re
 from datetime import timedelta
 
 import apsw
@@ -12,10 +11,12 @@ from enso.core.text import as_code, one_line
 from enso.outbox import notices
 from enso.outbox.store import add_background
 from enso.runs import store
-from enso.runs.model import FAILURES, Run
+from enso.runs.fingerprint import fingerprint
+from enso.runs.model import FAILURES, INTERRUPTED, Run
 
 # A little under a day, so that a daily job that fails a moment earlier than yesterday still tells.
 REPEAT_AFTER = timedelta(hours=23, minutes=55)
+MAX_REMEMBERED = 10
 MAX_REFUSALS_SHOWN = 5
 _WHY_REFUSED = {
     "denied": "was denied",
@@ -25,26 +26,47 @@ _WHY_REFUSED = {
 
 
 def tell_of_outcome(db: apsw.Connection, run: Run, prerun_works: bool) -> None:
-    """Queue what a job's closed run has to say."""
+    """Queue what a job's closed run has to say.
+
+    The subject's occasion lists the failures told since the job last worked, one to a line, so two
+    failures that take turns are still told once each.
+    """
     place = store.alert_place(db, run.id)
     if place is None:
         return
     subject = f"job:{run.job}"
-    told = notices.last_told(db, subject) or ""
-    if prerun_works and told.startswith("prerun_error"):
-        add_background(
-            db, place, f"Job `{run.job}` has recovered: its prerun works again.", subject
-        )
-        notices.settle(db, subject)
-    elif told and run.status == "ok":
-        notices.settle(db, subject)
-    if run.status in FAILURES:
-        # Without digits, as a time or a counter in the message makes no new failure.
-        failure = f"{run.status} {run.task or ''} {re.sub(r'[0-9]+', '', run.error)}"
-        text = f"Job `{run.job}` failed. {run.error}\nSee: `enso runs show {run.id}`"
-        notices.tell_once(
-            db, subject, failure, place, text, source=subject, repeat_after=REPEAT_AFTER
-        )
+    told = (notices.last_told(db, subject) or "").splitlines()
+    ended = [each for each in told if run.status == "ok" or (prerun_works and _is_of_prerun(each))]
+    if ended:
+        _tell_of_recovery(db, run, place, ended)
+        told = [failure for failure in told if failure not in ended]
+        notices.revise(db, subject, "\n".join(told))
+    if run.status not in FAILURES:
+        return
+    text = f"Job `{run.job}` failed. {run.error}\nSee: `enso runs show {run.id}`"
+    if run.trigger == "event" and run.error == INTERRUPTED:  # Each is other work left undone.
+        again = f"`enso runs show {run.id} --input | enso job run {run.job} --input -`"
+        add_background(db, place, f"{text}\nTo run its event again: {again}", subject)
+        return
+    failure = f"{run.status} {run.task or ''} {fingerprint(run.error)}"
+    if failure not in told:
+        told = [*told, failure][-MAX_REMEMBERED:]
+    occasion = "\n".join(told)
+    notices.tell_once(db, subject, occasion, place, text, source=subject, repeat_after=REPEAT_AFTER)
+
+
+def _tell_of_recovery(db: apsw.Connection, run: Run, place: Place, ended: list[str]) -> None:
+    if all(failure.endswith(fingerprint(INTERRUPTED)) for failure in ended):
+        return  # Nothing was wrong with the job itself.
+    if all(map(_is_of_prerun, ended)):
+        how = "its prerun works again"
+    else:
+        how = f"run {run.id} has succeeded"
+    add_background(db, place, f"Job `{run.job}` has recovered: {how}.", f"job:{run.job}")
+
+
+def _is_of_prerun(failure: str) -> bool:
+    return failure.startswith("prerun_error")
 
 
 def tell_of_refusals(

@@ -9,8 +9,9 @@ from enso.authority.model import Refusal
 from enso.config.agents import Agent
 
 Status = Literal["running", "ok", "no_work", "skipped", "prerun_error", "timeout", "error"]
-Trigger = Literal["schedule", "ready", "manual"]
+Trigger = Literal["schedule", "ready", "manual", "event", "continuation"]
 FAILURES = ("prerun_error", "timeout", "error")
+INTERRUPTED = "The run was interrupted, and is not repeated."
 MAX_KEPT = 32_000  # Characters of each output that a run keeps.
 
 

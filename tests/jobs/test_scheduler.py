@@ -165,7 +165,7 @@ async def test_a_failure_is_news_again_after_a_success(enso, jobs):
         for prompt in ("FAIL: boom", "FAIL: boom", "SAY: fine", "FAIL: boom"):
             jobs.write(schedule=schedule, prompt=prompt)
             await jobs.fire()
-    assert ["boom" in text for text in jobs.said()] == [True, True]
+    assert ["boom" in text for text in jobs.said()] == [True, False, True]
 
 
 async def test_a_kill_in_the_middle_of_a_run_repeats_nothing(enso, jobs):

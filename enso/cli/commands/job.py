@@ -13,10 +13,12 @@ from enso.cli.kit import (
     report_rows,
     wants_json,
 )
+from enso.core import text
 
 _settings = options(
     click.option("--prompt", type=TEXT, help="What the agent does; - reads stdin."),
     click.option("--schedule", help='Five cron fields, like "0 9 * * 1-5", or @daily.'),
+    click.option("--events/--no-events", default=None, help="Run for each event; see job hook."),
     click.option("--title", "--name", "title", help="A name for people."),
     click.option("--timezone", help="By default the one in config.json."),
     click.option("--workspace", help="By default the current one."),
@@ -50,7 +52,7 @@ _settings = options(
 
 @click.group()
 def job() -> None:
-    """Manage work that recurs on a schedule, or serves a stage of a project.
+    """Manage work that runs on a schedule, on outside events, or for a stage of a project.
 
     Example: enso job list
     """
@@ -128,7 +130,27 @@ def delete(name: str) -> None:
 
     Example: enso job delete inbox
     """
-    report(call("jobs.delete", name=name), f"Deleted {name}.")
+    deleted = call("jobs.delete", name=name)
+    if deleted["dropped_events"]:
+        report(
+            deleted,
+            f"Deleted {name}, with {text.count(deleted['dropped_events'], 'waiting event')}.",
+        )
+    else:
+        report(deleted, f"Deleted {name}.")
+
+
+@job.command()
+@click.argument("name")
+@click.option("--rotate", is_flag=True, help="Replace the secret. The old one stops working.")
+@json_option
+def hook(name: str, rotate: bool) -> None:
+    """Show the address and the secret with which events are posted to a job.
+
+    Example: enso job hook triage
+    """
+    found = call("webhooks.show", name=name, rotate=rotate)
+    report(found, f"URL:    {found['url']}\nSecret: {found['secret']}")
 
 
 @job.command()
@@ -163,7 +185,7 @@ def next_slots(name: str, after: str | None, count: int | None) -> None:
     Example: enso job next inbox -n 3
     """
     slots = call("jobs.next", name=name, after=after, count=count)
-    report(slots, "\n".join(slots) or "It has no schedule, and runs when its stage has work.")
+    report(slots, "\n".join(slots) or "It has no schedule, and runs when there is work for it.")
 
 
 def _state(row: dict[str, Any]) -> str:
@@ -178,7 +200,9 @@ def _state(row: dict[str, Any]) -> str:
 
 def _when(row: dict[str, Any]) -> str:
     stage = row["stage"] and f"{row['project']} {row['stage']}"
-    return ", ".join(filter(None, (row["schedule"], stage)))
+    events = row["events"] and "events"
+    waiting = row["waiting_events"] and f"{row['waiting_events']:,} waiting"
+    return ", ".join(filter(None, (row["schedule"], stage, events, waiting)))
 
 
 def _remarks(row: dict[str, Any]) -> list[str]:
@@ -188,4 +212,8 @@ def _remarks(row: dict[str, Any]) -> list[str]:
 
 def _summary(row: dict[str, Any]) -> str:
     upcoming = [f"Next: {', '.join(row['next_runs'])}"] if row["next_runs"] else []
+    if row["events"]:
+        upcoming.append(
+            f"Events: {row['waiting_events']:,} waiting. See: enso job hook {row['name']}"
+        )
     return "\n".join([f"{row['name']} ({_state(row)}): {row['path']}", *upcoming, *_remarks(row)])

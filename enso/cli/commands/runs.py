@@ -3,7 +3,8 @@ from typing import Any
 import click
 
 from enso.cli.kit import call, json_option, report, report_rows
-from enso.core.text import as_data, duration
+from enso.core.errors import EnsoError
+from enso.core.text import as_data, duration, one_line
 
 
 @click.group()
@@ -43,17 +44,26 @@ def list_runs(**filters: Any) -> None:
 
 @runs.command()
 @click.argument("id")
+@click.option("--input", "only_input", is_flag=True, help="Print only the body of its event.")
 @json_option
-def show(id: str) -> None:
+def show(id: str, only_input: bool) -> None:
     """Show a run with its output, and each script and provider turn in it.
 
     Example: enso runs show 12
     """
     run = call("jobs.runs.show", id=id)
+    event = run["event"]
+    if only_input:
+        if event is None:
+            raise EnsoError(f"Run {run['id']} was not started by an event, so it has no input.")
+        report(event, event["body"])
+        return
     lines = [
         f"Run {run['id']} of {run['job']}: {run['status']}",
         f"Started {run['started_at']} ({_trigger(run)}), {_took(run) or 'still running'}",
         run["task"] and f"Task: {run['task']}",
+        event
+        and f"Event {event['id']}, received {event['received_at']}: {one_line(event['body'])}",
         run["error"],
         run["note"] and f"warning: {run['note']}",
         *describe_refusals(run),
@@ -62,6 +72,18 @@ def show(id: str) -> None:
     if all(run["output"] != attempt["output"] for attempt in run["attempts"]):
         lines.append(as_data(run["output"]))
     report(run, "\n".join(filter(None, lines)))
+
+
+@runs.command()
+@click.argument("id")
+@json_option
+def cancel(id: str) -> None:
+    """Keep a run that a usage limit stopped from going on when the limit resets.
+
+    Example: enso runs cancel 12
+    """
+    said = call("runs.continuations.cancel", kind="job", id=id)
+    report({"ok": True}, said)
 
 
 def describe_refusals(run: dict[str, Any]) -> list[str]:

@@ -1,0 +1,1 @@
+"""The door through which outside events reach a job's queue."""

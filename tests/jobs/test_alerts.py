@@ -1,0 +1,63 @@
+import random
+import string
+import uuid
+
+import pytest
+
+from enso.runs.fingerprint import fingerprint
+
+
+def test_ids_counters_and_times_make_no_new_failure():
+    dice = random.Random(1)
+    shapes = [
+        'API Error: 429 {{"type":"error","request_id":"req_{letters}"}}',
+        "unexpected status 429 Too Many Requests, request id: {uuid}, cf-ray: {hex}-FRA",
+        "HTTP 429 (trace-id={letters}) after {number} ms",
+        "The prerun exited with status 2: no VPN at {number} since {day} {hour}:15 {half}",
+        "It failed ({number} files left).",
+    ]
+    for shape in shapes:
+        errors = [
+            shape.format(
+                letters="".join(dice.choices(string.ascii_letters + string.digits, k=8)),
+                uuid=uuid.UUID(int=dice.getrandbits(128)),
+                hex=dice.randbytes(8).hex(),
+                number=dice.randint(1, 700),
+                day=dice.choice(["Monday", "Tue", "Jan 3rd"]),
+                hour=dice.randint(1, 12),
+                half=dice.choice(["am", "PM"]),
+            )
+            for _ in range(100)
+        ]
+        assert len(set(map(fingerprint, errors))) == 1, shape
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        "HTTP {}",
+        "The prerun exited with status 2: HTTP/1.1 {}",
+        "Claude Code failed: API Error: {} {{}}.",
+        "curl: (22) The requested URL returned error: {}",
+        'It said {{"code":{}}}',
+        "The feed failed ({}).",
+        "The prerun exited with status 2: {} Server Error for url",
+        "The postrun exited with status {}.",
+    ],
+)
+def test_another_status_is_another_failure(shape):
+    assert fingerprint(shape.format(503)) != fingerprint(shape.format(401))
+
+
+async def test_each_failure_is_told_once_across_a_restart_and_so_is_the_recovery(enso, jobs):
+    schedule = jobs.daily()
+    for prompts in (
+        ["FAIL: HTTP 429, request id a1b", "FAIL: HTTP 503"],
+        ["FAIL: HTTP 429, request id xyz", "FAIL: HTTP 502", "SAY: fine", "SAY: fine"],
+    ):
+        async with enso.running():
+            for prompt in prompts:
+                jobs.write(schedule=schedule, prompt=prompt)
+                await jobs.fire()
+    expected = ["HTTP 429", "HTTP 503", "HTTP 502", "has recovered: run 5 has succeeded"]
+    assert all(words in text for words, text in zip(expected, jobs.said(), strict=True))
