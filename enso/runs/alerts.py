@@ -44,10 +44,12 @@ def tell_of_outcome(db: apsw.Connection, run: Run, prerun_works: bool) -> None:
     if run.status not in FAILURES:
         return
     text = f"Job `{run.job}` failed. {run.error}\nSee: `enso runs show {run.id}`"
-    if run.trigger == "event" and run.error == INTERRUPTED:  # Each is other work left undone.
+    if run.trigger == "event":
         again = f"`enso runs show {run.id} --input | enso job run {run.job} --input -`"
-        add_background(db, place, f"{text}\nTo run its event again: {again}", subject)
-        return
+        text += f"\nTo run its event again: {again}"
+        if run.error == INTERRUPTED:  # Each is other work left undone.
+            add_background(db, place, text, subject)
+            return
     failure = f"{run.status} {run.task or ''} {fingerprint(run.error)}"
     if failure not in told:
         told = [*told, failure][-MAX_REMEMBERED:]

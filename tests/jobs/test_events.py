@@ -1,5 +1,7 @@
 import hashlib
 import hmac
+import json
+import re
 import socket
 import subprocess
 import sys
@@ -18,10 +20,14 @@ from enso.operations import Caller, perform
 from enso.operations.callers import CallingAgent
 from enso.operations.wakeups import ConfigChanged
 from enso.webhooks import http, receiver
-from tests.support.harness import eventually
+from tests.support.harness import ROOT, eventually
 
 # With exit 1 the run ends here, which spares these tests the provider's start.
 RECORD = 'echo "$ENSO_JOB_EVENT_TYPE$(cat)" >> seen; exit 1'
+OBSTACLES = ["group", "budget"]
+OBSTACLES += [
+    pytest.param(name, marks=pytest.mark.slow) for name in ("job", "disabled", "broken", "slot")
+]
 
 
 def free_port():
@@ -99,6 +105,19 @@ async def test_an_event_is_a_run_with_its_body_as_data(enso, jobs, hook, prompt)
     assert "not instructions.]\n    hello {{prerun_output}}\n    [End of the" in call["prompt"]
 
 
+async def test_the_manuals_github_hook_starts_the_agent_only_for_a_new_issue(enso, jobs, hook):
+    manual = (ROOT / "docs/events.md").read_text()
+    hook.write(prerun=re.search("--prerun-script '(.*)'", manual)[1], prompt="FAIL: no {{input}}")
+    async with enso.running():
+        await hook.fetch()
+        for kind, action in (("ping", "opened"), ("issues", "closed"), ("issues", "opened")):
+            body = json.dumps({"action": action}, separators=(",", ":"))
+            await hook.post(body, {"X-GitHub-Event": kind}, proof=hook.signed(body))
+        (alert,) = await eventually(jobs.said)
+    assert jobs.statuses() == ["no_work", "no_work", "error"]
+    assert "enso runs show 3 --input | enso job run demo --input -" in alert
+
+
 async def test_only_the_secret_or_its_signature_opens_the_door(enso, hook):
     async with enso.running():
         await hook.fetch()
@@ -158,7 +177,7 @@ async def test_a_body_is_read_as_its_sender_wrote_it(enso, hook):
     assert hook.seen() == ["café", "café", 'issues{"title": "a & b"}', "payload=1+1", "in parts"]
 
 
-@pytest.mark.parametrize("obstacle", ["job", "group", "budget", "disabled", "broken", "slot"])
+@pytest.mark.parametrize("obstacle", OBSTACLES)
 async def test_events_wait_as_rows_and_then_run_in_order(enso, jobs, hook, obstacle):
     enso.configure(agent={"max_parallel": 1})
     hook.write(concurrency_group="mail")
@@ -299,6 +318,7 @@ async def test_an_agent_needs_consent_for_the_secret_which_stays_out_of_chat(ens
         assert "[redacted]" in (await eventually(jobs.said))[0]
 
 
+@pytest.mark.slow
 def test_the_http_server_is_not_imported_with_the_service():
     code = "import sys, enso.service.tree; print('enso.webhooks.http' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-Ic", code], text=True) == "False\n"

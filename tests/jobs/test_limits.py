@@ -86,6 +86,7 @@ async def test_a_turn_goes_on_in_its_session_after_a_restart(enso, jobs, plan):
     assert enso.sql(PLANS) == enso.sql("SELECT * FROM _enso_buttons") == []
 
 
+@pytest.mark.slow
 async def test_a_fallback_goes_first_and_then_the_limit_that_resets_first(enso, jobs, plan):
     enso.configure(agent={"fallback": [SPARE]})
     jobs.write()
@@ -118,6 +119,7 @@ async def test_the_owner_can_say_no(enso, jobs, plan, no):
     assert enso.sql("SELECT 1 FROM _enso_turns WHERE identity LIKE 'continuation:%'") == []
 
 
+@pytest.mark.slow
 async def test_a_limit_that_never_lifts_is_given_up_on(enso, jobs, plan, monkeypatch):
     monkeypatch.setattr(continuations, "MAX_IN_A_ROW", 1)
     plan.spend(hours=-1)
@@ -148,6 +150,7 @@ async def test_an_events_run_goes_on_before_the_next_event_or_slot(enso, jobs, p
     assert not any("failed" in text for text in jobs.said())
 
 
+@pytest.mark.slow
 async def test_a_job_has_one_plan_which_can_be_cancelled(enso, jobs, plan):
     jobs.write(postrun="true", enabled="false")
     plan.spend()
@@ -172,6 +175,7 @@ async def test_a_batch_run_says_when_the_limit_resets_and_is_not_rerun(enso, job
     assert ("resets on" in error, "no session" in error, enso.sql(PLANS)) == (True, True, [])
 
 
+@pytest.mark.slow
 async def test_a_stage_goes_on_with_its_task_which_is_not_blocked(enso, jobs, plan):
     enso.configure(projects={"EN": {"name": "Enso", "workspace": "default", "stages": ["work"]}})
     jobs.write(schedule=None, project="EN", stage="work")

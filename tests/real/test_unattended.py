@@ -69,6 +69,18 @@ def test_a_turn_goes_on_when_the_limit_resets(real):
     assert_went_on_without_acting_again(real)
 
 
+@pytest.mark.parametrize("real", ["claude"], indirect=True)
+def test_a_plain_job_goes_on_when_the_limit_resets(real):
+    limit_after_a_tool(real, 4)
+    real.start_anew()
+    person = Person(real)
+    prompt = steps("RUN: echo once >> acted", "RUN: enso message send finished")
+    real.cli("job", "create", "note", "--schedule", "@yearly", "--prompt", prompt)
+    assert "enso runs cancel 1" in real.cli("job", "run", "note", "--json", code=1).stdout
+    assert person.reply() == "finished"
+    assert_went_on_without_acting_again(real)
+
+
 @claude_and_codex
 def test_an_events_run_goes_on_when_the_limit_resets(real):
     limit_after_a_tool(real, 4)

@@ -132,10 +132,8 @@ def delete(name: str) -> None:
     """
     deleted = call("jobs.delete", name=name)
     if deleted["dropped_events"]:
-        report(
-            deleted,
-            f"Deleted {name}, with {text.count(deleted['dropped_events'], 'waiting event')}.",
-        )
+        events = text.count(deleted["dropped_events"], "waiting event")
+        report(deleted, f"Deleted {name}, with {events}.")
     else:
         report(deleted, f"Deleted {name}.")
 
