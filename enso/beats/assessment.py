@@ -2,7 +2,7 @@
 
 import logging
 
-from enso.beats import prompt, verdicts
+from enso.beats import limits, prompt, verdicts
 from enso.beats.model import Beat
 from enso.beats.verdicts import Briefing, GateAnswer
 from enso.core.text import one_line
@@ -11,7 +11,7 @@ from enso.operations import Env
 from enso.providers.model import Outcome, Turn
 from enso.runs.agent import BackgroundWork, ask_agent
 from enso.runs.lifecycle import closed_if_cut_short
-from enso.runs.model import MAX_KEPT, tail
+from enso.runs.model import MAX_KEPT
 from enso.runs.scripts import ScriptResult, run_script
 
 log = logging.getLogger(__name__)
@@ -25,8 +25,7 @@ async def assess(env: Env, beat: Beat) -> None:
         if briefing is None:
             return
         outcome = await _consult(env, briefing)
-        ending = (outcome.status, tail(outcome.text), outcome.error)
-        await env.db.write_with_retry(verdicts.end_run, beat.ref, *ending, now())
+        await env.db.write_with_retry(limits.end_run, beat.ref, outcome, env.config.zone)
     log.info("Run %d ended: %s %s", briefing.run.id, outcome.status, outcome.error)
 
 
@@ -58,6 +57,7 @@ async def _consult(env: Env, briefing: Briefing) -> Outcome:
     variables = _variables(beat) | {"ENSO_BEAT_RUN_ID": str(briefing.run.id)}
     text = prompt.assemble(briefing, now(), zone)
     turn = Turn(beat.agent, beat.workspace, text, beat.timeout, variables)
+    turn = await env.db.read(limits.going_on, beat, turn)
     title = f"Beat {beat.ref} ({one_line(beat.title, 60)})"
     work = BackgroundWork("beat", beat.ref, briefing.run.id, title, beat.notify, tuple(beat.allow))
     return await ask_agent(env, turn, work)

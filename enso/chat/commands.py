@@ -21,6 +21,7 @@ from enso.core.times import parse_since
 from enso.operations.wakeups import RestartRequested
 from enso.outbox import store as outbox
 from enso.providers.catalog import agent_problems, effective
+from enso.runs import continuations
 from enso.store import after_commit
 
 Run = Callable[[apsw.Connection, ChatTurn, Config], str]  # Returns the reply.
@@ -42,6 +43,8 @@ def stop(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
     said = ["Stopped." if was_running else "Nothing is running."]
     if dropped:
         said.append(f"Dropped {count(dropped, 'queued message')}.")
+    if continuations.cancel_all(db, "chat", turn.conversation):
+        said.append("What was waiting for the usage limit will not go on.")
     if cut_short:
         said.append("The rest of the reply is not sent.")
     return " ".join(said)
@@ -49,6 +52,7 @@ def stop(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
 
 def clear(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
     store.forget_sessions(db, turn.conversation)
+    continuations.cancel_all(db, "chat", turn.conversation)
     return "Cleared. The next message starts a new session; history is kept."
 
 

@@ -14,7 +14,7 @@ from enso.core.text import one_line
 from enso.core.times import from_ms, now
 from enso.memory.capture import capture
 from enso.outbox import store as outbox
-from enso.outbox.model import Outgoing
+from enso.outbox.model import Offer, Outgoing
 from enso.providers.model import Outcome, Session, Usage
 from enso.providers.store import record_usage
 from enso.store import after_commit, fetch, fetch_one, scalar
@@ -166,7 +166,7 @@ def fail(db: apsw.Connection, turn: ChatTurn, reply: str) -> None:
 
 
 def finish(
-    db: apsw.Connection, turn: ChatTurn, outcome: Outcome, reply: str, shown: list[Outgoing]
+    db: apsw.Connection, turn: ChatTurn, outcome: Outcome, reply: str | Offer, shown: list[Outgoing]
 ) -> None:
     """Store everything a turn leaves behind. A stopped one keeps its session but has no reply.
 

@@ -8,7 +8,7 @@ import trio
 from attrs import Factory, define, evolve, field, frozen
 
 from enso.authority.approver import Asker, GrantsThenPerson, approver_for
-from enso.chat import store, voice
+from enso.chat import limits, store, voice
 from enso.chat.model import ChatTurn, Claim, agent_for
 from enso.chat.prompt import assemble, defused
 from enso.chat.replies import fallback_remark, reply_for
@@ -22,6 +22,7 @@ from enso.outbox.buttons import Addressee, Buttons
 from enso.providers.catalog import effective
 from enso.providers.model import Continuity, Outcome, Turn
 from enso.providers.runner import TURN_ID, TurnControl, run_turn
+from enso.runs import continuations
 from enso.transports.base import Incoming, Prepared, Transport
 from enso.transports.hub import Transports
 
@@ -53,6 +54,8 @@ class RunningTurn:
     _steers_settled: list[trio.Event] = Factory(list)
     _steers: list[str] = Factory(list)
     _remarks: list[str] = Factory(list)  # These open the reply.
+    _tried: list[Outcome] = Factory(list)  # The outcomes after which it went to a fallback.
+    _continuation: continuations.Continuation | None = None
 
     def __attrs_post_init__(self) -> None:
         self._turn = self.claim.turn
@@ -118,12 +121,17 @@ class RunningTurn:
             await db.write_with_retry(store.close_turn, self.id, "stopped")
         refusals = self._approver.refusals if self._approver else []
         reply = "\n\n".join([*self._remarks, reply_for(outcome, refusals)])
-        await db.write_with_retry(store.finish, self._turn, outcome, reply, self.claim.background)
+        tried = [*self._tried, outcome]
+        await limits.finish(self.services.env, self._turn, self.claim, tried, reply)
 
     async def _answer(self, config: Config) -> Outcome:
         origin = self._turn.message.origin
         transport = self.services.transports.get(origin.transport)
         agent = agent_for(config, self._turn.workspace, self.claim.choice)
+        self._continuation = await self.services.env.db.read(limits.continued_by, self.id)
+        if self._continuation:
+            agent = self._continuation.agent
+            self._remarks.append(limits.REMARK)
         with self.services.buttons.offer(self._sender, {"Stop": self._stop_pressed}) as buttons:
             header = effective(config, agent).label
             status = Status(transport, origin.place, header, buttons, self._is_asking)
@@ -163,7 +171,7 @@ class RunningTurn:
         outcome = await self._ask(config, agent, prepared, status)
         for spare in config.agent.fallback:
             remark = fallback_remark(config, outcome, spare)
-            if spare == agent or remark is None:
+            if spare == agent or remark is None or self._continuation:
                 continue
             log.warning("Falling back to %s: %s", spare, outcome.error)
             await self.services.env.db.write_with_retry(store.record_attempt, self._turn, outcome)
@@ -171,6 +179,7 @@ class RunningTurn:
                 return Outcome(spare, "stopped")
             self._control = TurnControl()
             self._remarks.append(remark)
+            self._tried.append(outcome)
             status.header = effective(config, spare).label
             outcome = await self._ask(config, spare, prepared, status)
         return outcome
@@ -183,8 +192,11 @@ class RunningTurn:
         missed = []
         if self.claim.choice or config.agent.fallback:  # Or no other agent can have answered.
             missed = await env.db.read(store.missed, turn, agent.provider)
+        text = turn.message.text
+        if self._continuation:
+            text = continuations.prompt(text)
         prompt = assemble(
-            "\n\n".join([turn.message.text, *self._steers]),
+            "\n\n".join([text, *self._steers]),
             prepared,
             self.claim.background,
             self.services.transports.get(prepared.origin.transport).contract,

@@ -106,6 +106,12 @@ class WebSettings:
 
 
 @frozen
+class WebhookSettings:
+    host: str = "127.0.0.1"
+    port: int | None = None
+
+
+@frozen
 class Config:
     version: Literal[1]
     defaults: Agent
@@ -121,6 +127,7 @@ class Config:
     runs: RunSettings = RunSettings()
     logging: LogSettings = LogSettings()
     web: WebSettings = WebSettings()
+    webhooks: WebhookSettings = WebhookSettings()
 
     @property
     def zone(self) -> tzinfo:

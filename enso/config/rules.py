@@ -36,6 +36,10 @@ def problems(config: Config) -> Iterator[str]:
         yield "logging.level: expected DEBUG, INFO, WARNING or ERROR"
     if (config.agent.daily_budget_usd or 0) < 0:
         yield "agent.daily_budget_usd: must be at least 0"
+    if config.webhooks.port is not None and not 1 <= config.webhooks.port <= 65535:
+        yield "webhooks.port: must be from 1 to 65535"
+    if not re.fullmatch(r"[\w.:%-]+", config.webhooks.host):
+        yield "webhooks.host: expected an address of this machine, like 127.0.0.1"
     yield from _transports(config)
     for path, name in workspaces_named(config):
         if not KEBAB.fullmatch(name):

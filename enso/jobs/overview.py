@@ -12,7 +12,7 @@ from enso.config.model import Config
 from enso.core.findings import Finding
 from enso.core.times import now
 from enso.home.paths import Home
-from enso.jobs import store
+from enso.jobs import events, store
 from enso.jobs.files import FILE, load_jobs
 from enso.jobs.model import BrokenJob, Header, Job
 from enso.runs import store as run_store
@@ -44,6 +44,8 @@ class JobView:
     recent: list[Run] = Factory(list)
     missed_slot: datetime | None = None
     running: bool = False
+    events: bool = False
+    waiting_events: int = 0
 
 
 @frozen
@@ -68,6 +70,7 @@ def view(db: apsw.Connection, job: Job | BrokenJob) -> JobView:
     recent = run_store.list_runs(db, job.name, limit=RECENT_RUNS)
     running = bool(recent) and run_store.is_running(db, recent[0].id)
     past = JobView(job.name, job.name, job.directory / FILE, recent=recent, running=running)
+    past = evolve(past, waiting_events=events.count_waiting(db, job.name))
     if isinstance(job, BrokenJob):
         return evolve(past, problems=job.problems)
     header = job.header
@@ -88,6 +91,7 @@ def view(db: apsw.Connection, job: Job | BrokenJob) -> JobView:
         agent=header.agent,
         project=header.project,
         stage=header.stage,
+        events=header.events,
         warnings=warnings,
         next_runs=job.schedule.upcoming(now(), NEXT_RUNS) if job.schedule and job.rhythm else [],
         missed_slot=state.missed_slot if state else None,

@@ -43,3 +43,8 @@ def last_told(db: apsw.Connection, subject: str) -> str | None:
 def settle(db: apsw.Connection, subject: str) -> None:
     """Forget a subject, so that the same occasion is news again."""
     db.execute("DELETE FROM _enso_notices WHERE subject = ?", (subject,))
+
+
+def revise(db: apsw.Connection, subject: str, occasion: str) -> None:
+    """Change what counts as told on a subject, without telling anything."""
+    db.execute("UPDATE _enso_notices SET occasion = ? WHERE subject = ?", (occasion, subject))

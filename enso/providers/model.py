@@ -1,9 +1,10 @@
 """A provider turn: what goes in, the events it streams, what it asks, and how it ends."""
 
 from collections.abc import Awaitable, Callable
+from datetime import datetime
 from typing import Literal, Protocol
 
-from attrs import Factory, astuple, frozen
+from attrs import Factory, astuple, field, frozen
 
 from enso.config.agents import Agent
 from enso.operations.callers import ConsentRequest
@@ -141,6 +142,13 @@ class FailureSignalled:
 
 
 @frozen
+class LimitResets:
+    """A subscription's usage limit is spent until this instant."""
+
+    at: datetime
+
+
+@frozen
 class Failed:
     """`kind` and the HTTP `status` are given if the CLI stated them apart from its words."""
 
@@ -214,6 +222,7 @@ Event = (
     | SpentSoFar
     | BackgroundCommands
     | FailureSignalled
+    | LimitResets
     | Failed
     | Finished
 )
@@ -230,6 +239,7 @@ class Outcome:
     failure: FailureKind | None = None
     session: Session | None = None
     usage: Usage = Usage()
+    resets_at: datetime | None = field(default=None, kw_only=True)  # If a usage limit stopped it.
     exit_code: int | None = None
     tool_ran: bool = False
     session_lost: FailureKind | None = None  # Why the saved session was given up, if it was.

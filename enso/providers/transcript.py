@@ -1,10 +1,12 @@
 """Folding a provider's events into an outcome."""
 
+from datetime import datetime
 from typing import assert_never
 
 from attrs import Factory, astuple, define
 
 from enso.core.redact import hide_secrets
+from enso.providers import resets
 from enso.providers.base import Launch, Provider
 from enso.providers.failures import classify, explain
 from enso.providers.model import (
@@ -14,6 +16,7 @@ from enso.providers.model import (
     FailureKind,
     FailureSignalled,
     Finished,
+    LimitResets,
     Outcome,
     Refused,
     Retrying,
@@ -86,6 +89,7 @@ class Transcript:
     failure: Failed | None = None
     _answer: Answer = Factory(Answer)
     _signalled: FailureKind | None = None
+    _resets_at: datetime | None = None
     _session_ids: set[str] = Factory(set)
     _steps: Usage = Usage()
     _totals: Usage | None = None
@@ -110,6 +114,8 @@ class Transcript:
                 self._unsettled[request] = usage
             case FailureSignalled(kind):
                 self._signalled = kind
+            case LimitResets(at):
+                self._resets_at = at
             case Failed():
                 self.failure = event
             case Working() | Retrying() | Refused() | BackgroundCommands() | Finished():
@@ -126,9 +132,12 @@ class Transcript:
             failure = Failed(last_words or f"it exited with status {exit_code}")
         kind = None
         error = ""
+        resets_at = None
         if failure is not None:
             kind = classify(failure, self._signalled)
-            error = explain(self.provider, kind, failure.detail)
+            if kind == "rate_limit":
+                resets_at = self._resets_at or resets.from_words(failure.detail)
+            error = explain(self.provider, kind, failure.detail, resets=resets_at is not None)
         text = self._answer.text(complete=complete and failure is None)
         return Outcome(
             self.launch.agent,
@@ -138,6 +147,7 @@ class Transcript:
             failure=kind,
             session=Session(session_id, self._running_totals()) if session_id else None,
             usage=self._usage(),
+            resets_at=resets_at,
             exit_code=exit_code,
             tool_ran=self._tool_ran,
             session_lost="unknown_session" if self._replaced and not breach else None,

@@ -4,8 +4,9 @@ from functools import partial
 
 from actors import Child, Node, Ref, Supervisor, Task
 from enso.beats import actor as beats
+from enso.chat import limits
 from enso.chat.router import Chat
-from enso.jobs import scheduler
+from enso.jobs import backlog, scheduler
 from enso.jobs.actor import JobActors
 from enso.operations import Env
 from enso.outbox import actor as outbox
@@ -17,6 +18,7 @@ from enso.transports.base import Press
 from enso.transports.catalog import PLATFORMS
 from enso.transports.hub import Transports
 from enso.upkeep import actor as upkeep
+from enso.webhooks import listener as webhooks
 
 
 class _ChatWithLastingButtons(Chat):
@@ -43,6 +45,9 @@ def build(env: Env) -> Supervisor:
         jobs = env.provide(JobActors(env, board))
         children.append(board.branch())
         children.append(scheduler.branch(env, jobs))
+        children.append(backlog.node(env, jobs))
+        children.append(webhooks.node(env))
+        children.append(limits.watcher(env))
         children.append(beats.branch(env))
         children.append(upkeep.branch(env))
         children.append(presses.branch(env, transports))

@@ -149,7 +149,7 @@ class Attempt:
 
     async def _no_handoff(self, ended: Result) -> Result:
         why = ended.error or "The agent stopped without handing the task on."
-        await self.held.step(claims.give_up, why)
+        await self.held.step(claims.give_up, why, will_go_on=self.run.will_go_on)
         status = "error" if ended.status == "ok" else ended.status
         return Result(status, ended.output, f"{self.held.task.ref}: {why}", ended.exit_code)
 

@@ -137,11 +137,11 @@ def halt(ledger: Ledger, ref: str, block: Block, after: list[str] | None = None)
     return ledger.block(task, block)
 
 
-def give_up(ledger: Ledger, ref: str, why: str) -> Task:
+def give_up(ledger: Ledger, ref: str, why: str, *, will_go_on: bool = False) -> Task:
     """End our claim, if nothing has ended it yet."""
     task = ledger.task(ref)
     if _is_ours(ledger, task):
-        return _abandon(ledger, task, why)
+        return _abandon(ledger, task, why, will_go_on)
     return task
 
 
@@ -152,7 +152,7 @@ def recover(ledger: Ledger) -> None:
             _abandon(ledger, task, "Enso stopped in the middle of the run.")
 
 
-def _abandon(ledger: Ledger, task: Task, why: str) -> Task:
+def _abandon(ledger: Ledger, task: Task, why: str, will_go_on: bool = False) -> Task:
     """End a claim that accepted nothing.
 
     A final submission stays, so the next run goes straight to the checks.
@@ -170,7 +170,8 @@ def _abandon(ledger: Ledger, task: Task, why: str) -> Task:
     ledger.record(task, "released", why)
     project = ledger.config.projects.get(task.project)
     stage = project and project.stage(task.stage)
-    if not stage or stage.kind != "agent" or (task.submission and task.submission.final):
+    is_excused = will_go_on or not stage or stage.kind != "agent"
+    if is_excused or (task.submission and task.submission.final):
         final = task.submission if task.submission and task.submission.final else None
         return ledger.save(task, claim=None, submission=final)
     spent = evolve(task.spent, silent_runs=task.spent.silent_runs + 1)

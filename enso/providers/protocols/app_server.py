@@ -8,6 +8,7 @@ import trio
 from attrs import evolve
 
 from enso.home.version import version
+from enso.providers import resets
 from enso.providers.base import Command, Launch, Provider
 from enso.providers.calls import show_arguments, texts_at
 from enso.providers.failures import classify
@@ -16,6 +17,7 @@ from enso.providers.model import (
     Event,
     Failed,
     FailureKind,
+    LimitResets,
     Retrying,
     Said,
     SessionSeen,
@@ -110,6 +112,10 @@ class AppServer(Rpc):
         return str(opened["thread"]["id"])
 
     def notified(self, method: str, params: Message) -> None:
+        if method == "account/rateLimits/updated":
+            resets_at = resets.from_windows(params["rateLimits"])
+            if resets_at:
+                self.listener.tell(LimitResets(resets_at))
         if params.get("threadId") != self._thread:  # A subagent's thread.
             return
         if method == "turn/completed":

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import trio
 from attrs import evolve
 
+from enso.providers import resets
 from enso.providers.base import Launch, Provider, gist
 from enso.providers.calls import show_arguments, texts_at
 from enso.providers.failures import kind_of_status
@@ -17,6 +18,7 @@ from enso.providers.model import (
     FailureKind,
     FailureSignalled,
     Finished,
+    LimitResets,
     Refused,
     Retrying,
     Said,
@@ -50,8 +52,11 @@ def read_events(line: Message) -> Iterator[Event]:
             yield Retrying(kind or "outage", attempt)
         case {"type": "system", "subtype": "background_tasks_changed", "tasks": list(tasks)}:
             yield BackgroundCommands(len(tasks))
-        case {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected"}}:
+        case {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected"} as limit}:
             yield FailureSignalled("rate_limit")
+            resets_at = resets.from_epoch(limit.get("resetsAt"))
+            if resets_at:
+                yield LimitResets(resets_at)
         case {"type": "assistant"} if line.get("error") or line.get("is_api_error_message"):
             # Its text is the CLI's complaint, which the result repeats.
             if line.get("error") in _ERROR_KINDS:
