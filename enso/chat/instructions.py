@@ -3,6 +3,7 @@
 from contextlib import suppress
 from pathlib import Path
 
+import apsw
 import trio
 from attrs import evolve
 
@@ -56,13 +57,13 @@ async def add_to(request: Turn, env: Env, turn: ChatTurn) -> Turn:
     return evolve(request, prompt=f"{HEADING}\n{text}\n\n{request.prompt}")
 
 
-async def note_given(env: Env, request: Turn, outcome: Outcome) -> None:
+def note_given(db: apsw.Connection, request: Turn, outcome: Outcome) -> None:
     """Record that a session has them. One that replaced a lost session may not have."""
     if request.instructions is None or outcome.session is None:
         return
     if outcome.status == "ok" and not outcome.session_lost:
-        given = (outcome.agent.provider, outcome.session.id, request.instructions.stem)
-        await env.db.write_with_retry(session_store.note_instructions, *given)
+        digest = request.instructions.stem
+        session_store.note_instructions(db, outcome.agent.provider, outcome.session.id, digest)
 
 
 def _compose(home: Home, turn: ChatTurn, provider: Provider) -> str:

@@ -19,6 +19,7 @@ from enso.core.place import Place
 from enso.home.paths import Home
 from enso.outbox import files
 from enso.outbox import store as outbox
+from enso.outbox.model import Offer
 
 MAX_PICTURES = 10
 MAX_SEARCHED = 100_000  # Characters. A longer reply arrives as a file.
@@ -34,7 +35,7 @@ class Picture:
 
 @frozen
 class Reply:
-    text: str
+    text: str | Offer
     pictures: list[Picture] = Factory(list)
 
 
@@ -56,7 +57,7 @@ async def illustrated(
 
 def send(db: apsw.Connection, place: Place, reply: Reply, turn_id: int) -> None:
     """Queue the words, and then each picture."""
-    if reply.text.strip() or not reply.pictures:
+    if reply.text or not reply.pictures:
         outbox.add_reply(db, place, reply.text, turn_id)
     for picture in reply.pictures:
         id = outbox.add_reply(db, place, picture.caption, turn_id)
@@ -86,7 +87,7 @@ def _illustrated(text: str, folders: Sequence[Path], max_bytes: int, home: Home)
     if not pictures:
         return Reply(text)
     kept = [line for number, line in enumerate(lines) if number not in replaced]
-    return Reply("\n".join(kept).strip("\n"), list(pictures.values()))
+    return Reply("\n".join(kept).lstrip("\n").rstrip(), list(pictures.values()))
 
 
 def _mentions(lines: list[str]) -> Iterator[_Mention]:

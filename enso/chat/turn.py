@@ -4,11 +4,12 @@ import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
 
+import apsw
 import trio
 from attrs import Factory, define, evolve, field, frozen
 
 from enso.authority.approver import Asker, GrantsThenPerson, approver_for
-from enso.chat import instructions, pictures, planning, repository, sessions, store, voice
+from enso.chat import instructions, limits, pictures, planning, repository, sessions, store, voice
 from enso.chat.changes import ChangeWatch
 from enso.chat.model import ChatTurn, Claim, agent_for, scopes_of
 from enso.chat.prompt import assemble, defused
@@ -23,6 +24,7 @@ from enso.outbox.buttons import Addressee, Buttons
 from enso.providers.catalog import effective
 from enso.providers.model import Continuity, Outcome, Session, Turn
 from enso.providers.runner import TURN_ID, TurnControl, run_turn
+from enso.runs import continuations
 from enso.transports.base import Incoming, Prepared, Transport
 from enso.transports.hub import Transports
 
@@ -56,6 +58,8 @@ class RunningTurn:
     _steers: list[str] = Factory(list)
     _remarks: list[str] = Factory(list)  # These open the reply.
     _changes: ChangeWatch = Factory(ChangeWatch)
+    _tried: list[Outcome] = Factory(list)  # The outcomes after which it went to a fallback.
+    _continuation: continuations.Continuation | None = None
 
     def __attrs_post_init__(self) -> None:
         self._turn = self.claim.turn
@@ -128,16 +132,26 @@ class RunningTurn:
         home = self.services.env.home
         limit = self.services.transports.get(self._turn.message.origin.transport).max_upload
         whole = await pictures.illustrated(reply, outcome.folders, limit, home)
-        shown = self.claim.background
-        if not await db.write_with_retry(store.finish, self._turn, outcome, whole, shown):
+        if not await db.write_with_retry(self._store_result, outcome, whole):
             pictures.discard(home, whole)
+
+    def _store_result(self, db: apsw.Connection, outcome: Outcome, reply: pictures.Reply) -> bool:
+        """Store all that the turn leaves, in one commit. Returns whether the reply was queued."""
+        tried = [*self._tried, outcome]
+        reply = limits.plan_to_go_on(db, self.services.env, self._turn, tried, reply)
+        is_answered = store.finish(db, self._turn, outcome, reply, self.claim.background)
         if self._request is not None:
-            await instructions.note_given(self.services.env, self._request, outcome)
+            instructions.note_given(db, self._request, outcome)
+        return is_answered
 
     async def _answer(self, config: Config) -> Outcome:
         origin = self._turn.message.origin
         transport = self.services.transports.get(origin.transport)
         agent = agent_for(config, self._turn.workspace, self.claim.choice)
+        self._continuation = await self.services.env.db.read(limits.continued_by, self.id)
+        if self._continuation:
+            agent = self._continuation.agent
+            self._remarks.append(limits.REMARK)
         with self.services.buttons.offer(self._sender, {"Stop": self._stop_pressed}) as buttons:
             header = effective(config, agent).label
             status = Status(transport, origin.place, header, buttons, self._is_asking)
@@ -179,7 +193,7 @@ class RunningTurn:
         outcome = await self._ask(config, agent, prepared, status)
         for spare in config.agent.fallback:
             remark = fallback_remark(config, outcome, spare)
-            if spare == agent or remark is None:
+            if spare == agent or remark is None or self._continuation:
                 continue
             log.warning("Falling back to %s: %s", spare, outcome.error)
             await self.services.env.db.write_with_retry(store.record_attempt, self._turn, outcome)
@@ -187,6 +201,7 @@ class RunningTurn:
                 return Outcome(spare, "stopped")
             self._control = TurnControl()
             self._remarks.append(remark)
+            self._tried.append(outcome)
             status.header = effective(config, spare).label
             outcome = await self._ask(config, spare, prepared, status)
         return outcome
@@ -202,6 +217,8 @@ class RunningTurn:
         transport = self.services.transports.get(prepared.origin.transport)
         to_plan = planning.words_to_plan(turn.message.text, transport.command_prefixes)
         text = turn.message.text if to_plan is None else to_plan
+        if self._continuation:
+            text = continuations.prompt(text)
         prompt = assemble(
             "\n\n".join([text, *self._steers]),
             prepared,

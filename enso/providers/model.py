@@ -1,10 +1,11 @@
 """A provider turn: what goes in, the events it streams, what it asks, and how it ends."""
 
 from collections.abc import Awaitable, Callable
+from datetime import datetime
 from pathlib import Path
 from typing import Literal, Protocol
 
-from attrs import Factory, astuple, frozen
+from attrs import Factory, astuple, field, frozen
 
 from enso.config.agents import Agent
 from enso.operations.callers import ConsentRequest
@@ -165,6 +166,13 @@ class FailureSignalled:
 
 
 @frozen
+class LimitResets:
+    """A subscription's usage limit is spent until this instant."""
+
+    at: datetime
+
+
+@frozen
 class Failed:
     """`kind` and the HTTP `status` are given if the CLI stated them apart from its words."""
 
@@ -292,6 +300,7 @@ Event = (
     | ContextUsed
     | BackgroundCommands
     | FailureSignalled
+    | LimitResets
     | Failed
     | Finished
 )
@@ -308,6 +317,7 @@ class Outcome:
     failure: FailureKind | None = None
     session: Session | None = None
     usage: Usage = Usage()
+    resets_at: datetime | None = field(default=None, kw_only=True)  # If a usage limit stopped it.
     exit_code: int | None = None
     tool_ran: bool = False
     session_lost: FailureKind | None = None  # Why the saved session was given up, if it was.

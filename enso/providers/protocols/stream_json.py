@@ -9,6 +9,7 @@ from typing import Any
 import trio
 from attrs import evolve
 
+from enso.providers import resets
 from enso.providers.base import Launch, Provider, gist
 from enso.providers.calls import show_arguments, show_edit, texts_at
 from enso.providers.failures import kind_of_status
@@ -20,6 +21,7 @@ from enso.providers.model import (
     FailureKind,
     FailureSignalled,
     Finished,
+    LimitResets,
     Mode,
     Plan,
     PlanVerdict,
@@ -60,8 +62,11 @@ def read_events(line: Message) -> Iterator[Event]:
             yield Retrying(kind or "outage", attempt)
         case {"type": "system", "subtype": "background_tasks_changed", "tasks": list(tasks)}:
             yield BackgroundCommands(len(tasks))
-        case {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected"}}:
+        case {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected"} as limit}:
             yield FailureSignalled("rate_limit")
+            resets_at = resets.from_epoch(limit.get("resetsAt"))
+            if resets_at:
+                yield LimitResets(resets_at)
         case {
             "type": "stream_event",
             "event": {"delta": {"type": "text_delta", "text": str(text)}},
