@@ -18,7 +18,7 @@ async def as_principal(env: Env) -> Reader:
     # Imported history may belong to a workspace that has no directory yet.
     if not await env.db.read(messages.has_any, workspace):
         env.home.workspace(workspace)
-    await _update_index(env)
+    await update_index(env)
     return Reader.of(workspace, config)
 
 
@@ -29,10 +29,11 @@ async def as_caller(env: Env) -> Reader:
     """
     if not env.caller.is_operator:
         return await as_principal(env)
-    await _update_index(env)
+    await update_index(env)
     return OPERATOR
 
 
-async def _update_index(env: Env) -> None:
+async def update_index(env: Env) -> None:
+    """Rebuild the index, if it was made with another way of cutting words."""
     while not await env.db.read(index.is_current):
         await env.db.write(index.rebuild_some)

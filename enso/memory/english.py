@@ -20,6 +20,47 @@ STOP_WORDS = frozenset(
     """)
 )
 
+# Words that frame a question about the past, and say nothing of its subject. Most count only in
+# these phrases, since a "talk" or a "type" can be a subject too.
+FRAME = re.compile(
+    r"""\b(?:
+        say|said|tell|told|mention(?:ed)?|remember|recall|anything|something|please
+        | remind\ me
+        | (?:talk|talked|talking|speak|spoke|spoken|ask|asked|chat|chatted)(?=\ (?:you\ )?about)
+        | (?<=\bwe\ )discuss(?:ed)?
+        | (?<=\byou\ )know
+        | (?:kind|type|sort)s?(?=\ of)
+    )\b""",
+    re.VERBOSE,
+)
+_SAYING = r"(?:ever |just |last )?(?:say|said|tell|told|mention|mentioned|ask|asked)\b"
+I_SAID = re.compile(rf"\bi {_SAYING}")
+YOU_SAID = re.compile(rf"\b(?<!can )(?<!could )(?<!would )you {_SAYING}")
+
+# Courtesies and fillers. They are no content words, so they never set off a recall.
+PLEASANTRIES = frozenset(
+    _words("""
+    absolutely actually ah alright amazing anyway appreciate appreciated awesome brilliant bye
+    cheers congrats congratulations cool definitely exactly excellent fantastic fine glad good
+    goodbye goodnight great ha haha hello hey hi hm hmm lol lovely maybe nah nice nope oh ok okay
+    oops perfect please pls quite really sorry sure thank thanks thx totally ugh welcome well
+    wonderful wow yay yeah yep yes yup
+    """)
+)
+# Words of any conversation. They count as content words, but are not enough for a recall.
+EVERYDAY = frozenset(
+    _words("""
+    afternoon agree ahead back bad best better bit care carry catch change check checking come day
+    days either else enough evening everything fair feel find forget friday fun funny get give go
+    going gone got hang happy hear help hope idea interesting job keep know last later let like
+    list little long look looks lot love luck make makes mean meet mind minute miss moment monday
+    morning need never new next night nothing now one open point problem put right saturday second
+    see sense show soon sound sounds start still stop stuff sunday take talk thing things think
+    thursday time tired today tomorrow tonight try tuesday use wait want way wednesday week weekend
+    work works worries worry worse wrong yet
+    """)
+)
+
 # The forms that a stemmer cannot bring together.
 _IRREGULAR = """
     become/became begin/began/begun break/broke/broken bring/brought build/built buy/bought
@@ -37,6 +78,8 @@ FORMS = {form: group.split("/") for group in _words(_IRREGULAR) for form in grou
 MONTHS = _words(
     "january february march april may june july august september october november december"
 )
+QUESTION = re.compile(r"[?؟]|^\W*(?:what|when|where|which|who|whose|why|how|did|was|were)\b")
+POLITE_ORDER = re.compile(r"^\W*(?:can|could|would|will) you\b(?! (?:tell|remind|remember|recall))")
 ASKS_WHEN = re.compile(r"\b(when|how long|(what|which) (time|day|date|week|month|year))\b")
 TIME_WORDS = frozenset(
     MONTHS

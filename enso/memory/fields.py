@@ -49,7 +49,7 @@ def ids(description: str, most: int) -> Any:
             return ""
         return f"needs 1 to {most} ids, not {len(value)}"
 
-    return _checked(problem, NOTHING, about(description, minItems=1, maxItems=most))
+    return _checked(problem, None, about(description, minItems=1, maxItems=most))
 
 
 def optional(description: str) -> Any:

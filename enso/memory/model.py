@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Generic, Literal, TypeVar
 
-from attrs import Factory, frozen
+from attrs import Factory, evolve, frozen
 
 from enso.config.model import Config
 
@@ -46,6 +46,7 @@ class Summary:
     topic: str
     summary: str
     source_messages: list[int]
+    pinned: bool = False
 
     @property
     def ref(self) -> str:
@@ -112,6 +113,12 @@ class Scope:
         if visible is None or self.workspace in visible:
             return [self.workspace]
         return []
+
+    def during(self, since: int, until: int) -> "Scope":
+        """The part of this scope that lies in a period."""
+        return evolve(
+            self, since=max(self.since or since, since), until=min(self.until or until, until)
+        )
 
 
 @frozen

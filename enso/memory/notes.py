@@ -5,13 +5,17 @@ from attrs import frozen
 
 from enso.core.errors import EnsoError
 from enso.core.times import now
-from enso.memory import fields
+from enso.memory import answering, fields
 from enso.memory.access import as_principal
+from enso.memory.answering import StoreRequests
+from enso.memory.entries import MAX_TEXT
 from enso.memory.forgetting import sweep
 from enso.memory.model import Reader, Summary
+from enso.memory.profile import MAX_PROFILE, Profile
 from enso.memory.recall import for_tool
-from enso.memory.store import index, messages, summaries
+from enso.memory.store import erasing, index, messages, summaries
 from enso.operations import ROUTINE, Env, operation
+from enso.operations.env import Hooks
 
 MAX_SOURCES = 32
 
@@ -21,8 +25,13 @@ class Save:
     id: str = fields.text("Your key for the note.", fields.MAX_NAME)
     topic: str = fields.text("What it is about.", fields.MAX_TOPIC)
     summary: str = fields.text("What to remember.", fields.MAX_SUMMARY)
-    source_messages: list[int] = fields.ids("The messages that support it.", MAX_SOURCES)
-    expected_revision: int = fields.number("0 to create, else the current revision.", 0)
+    source_messages: list[int] | None = fields.ids(
+        "The messages that support it. Leave it out to cite the one you are answering.", MAX_SOURCES
+    )
+    expected_revision: int = fields.number("0 to create, else the current revision.", 0, default=0)
+    pinned: bool | None = fields.optional(
+        "True puts it in the profile that opens every new session, and false takes it out."
+    )
 
 
 @frozen
@@ -38,8 +47,10 @@ class Forget:
 
 @operation("memory.notes.save", effect=ROUTINE)
 async def save(request: Save, env: Env) -> dict[str, object]:
-    revision = await env.db.write(_save, request, await as_principal(env), env.caller.workspace)
-    return {"id": request.id, "revision": revision}
+    reader = await as_principal(env)
+    return await env.db.write(
+        _save, request, reader, env.caller.workspace, answering.of_caller(env)
+    )
 
 
 @operation("memory.notes.read", effect=ROUTINE, watches=True)
@@ -50,27 +61,74 @@ async def read(request: Read, env: Env) -> dict[str, object]:
 @operation("memory.notes.forget", effect=ROUTINE)
 async def forget(request: Forget, env: Env) -> dict[str, object]:
     await as_principal(env)
-    await env.db.write(_forget, request, env.caller.workspace)
+    await env.db.write(_forget, request, env.caller.workspace, env.hooks)
     await sweep(env, index.SUMMARIES)
     return {"ok": True, "id": request.id}
 
 
-def _save(db: apsw.Connection, request: Save, reader: Reader, workspace: str) -> int:
-    seen = {message.id for message in messages.get(db, request.source_messages, reader)}
-    unseen = sorted(set(request.source_messages) - seen)
+def _save(
+    db: apsw.Connection,
+    request: Save,
+    reader: Reader,
+    workspace: str,
+    store_requests: StoreRequests | None,
+) -> dict[str, object]:
+    old = summaries.find_note(db, workspace, request.id)
+    sources = request.source_messages or _default_sources(db, old, reader, store_requests)
+    seen = {message.id for message in messages.get(db, sources, reader)}
+    unseen = sorted(set(sources) - seen)
     if unseen:
         raise EnsoError(
             f"source_messages: you can see no message {', '.join(map(str, unseen))}.",
             hint="Cite ids that memory_search returns.",
         )
-    note = summaries.find_note(db, workspace, request.id)
-    _check_revision(request.id, note, request.expected_revision)
-    content = (request.topic, request.summary, request.source_messages)
-    if note is None:
-        summaries.add(db, workspace, request.id, now(), *content)
+    _check_revision(request.id, old, request.expected_revision)
+    content = (request.topic, request.summary, sources)
+    if old is None:
+        id = summaries.add(db, workspace, request.id, now(), *content)
     else:
-        summaries.revise(db, note, *content)
-    return request.expected_revision + 1
+        id = old.id
+        summaries.revise(db, old, *content)
+    if request.pinned is not None:
+        summaries.set_pinned(db, id, request.pinned)
+    saved: dict[str, object] = {"id": request.id, "revision": request.expected_revision + 1}
+    warnings = _profile_warnings(db, id, reader)
+    if warnings:
+        saved["warnings"] = warnings
+    return saved
+
+
+def _default_sources(
+    db: apsw.Connection, old: Summary | None, reader: Reader, store_requests: StoreRequests | None
+) -> list[int]:
+    """The message being answered. A revision may repeat the note, so it keeps its sources too."""
+    if store_requests is None:
+        raise EnsoError(
+            "source_messages: is required outside a chat turn.",
+            hint="Cite ids that memory_search returns.",
+        )
+    sources = set(store_requests(db))
+    if old is not None:
+        sources.update(message.id for message in messages.get(db, old.source_messages, reader))
+    return sorted(sources)[-MAX_SOURCES:]
+
+
+def _profile_warnings(db: apsw.Connection, id: int, reader: Reader) -> list[str]:
+    """Say what the profile cannot show, if the note just saved is a pinned one."""
+    [note] = summaries.get(db, "notes", [id])
+    if not note.pinned:
+        return []
+    warnings = []
+    if len(note.summary) > MAX_TEXT:
+        warnings.append(f"The profile shows only the first {MAX_TEXT} characters of a note.")
+    left_out = Profile.of(db, reader).left_out
+    if left_out:
+        names = ", ".join(repr(each.name) for each in left_out[-10:])
+        warnings.append(
+            f"The profile is full at {MAX_PROFILE:,} characters, so it leaves out {names}. "
+            "Shorten, merge or unpin some notes."
+        )
+    return warnings
 
 
 def _read(db: apsw.Connection, name: str, reader: Reader, workspace: str) -> dict[str, object]:
@@ -81,12 +139,12 @@ def _read(db: apsw.Connection, name: str, reader: Reader, workspace: str) -> dic
     return for_tool(note) | {"messages": [for_tool(message) for message in sources]}
 
 
-def _forget(db: apsw.Connection, request: Forget, workspace: str) -> None:
+def _forget(db: apsw.Connection, request: Forget, workspace: str, hooks: Hooks) -> None:
     note = summaries.find_note(db, workspace, request.id)
     if note is None:
         raise _no_note(request.id)
     _check_revision(request.id, note, request.expected_revision)
-    summaries.remove(db, note)
+    erasing.remove_summary(db, note, hooks.erase_copies)
 
 
 def _check_revision(name: str, note: Summary | None, expected: int) -> None:

@@ -1,19 +1,17 @@
 """`enso memory`: looking, correcting and forgetting. Inside a turn or run, as its workspace."""
 
 import re
-from collections.abc import Sequence
 
 import apsw
 from attrs import field, frozen
 
 from enso.core.errors import EnsoError
 from enso.core.times import parse_since, to_ms
-from enso.memory import fields
+from enso.memory import fields, refs
 from enso.memory.access import as_caller
 from enso.memory.forgetting import sweep
 from enso.memory.model import Kind, Message, Page, Reader, Scope
 from enso.memory.recall import describe, look
-from enso.memory.search import Item
 from enso.memory.store import erasing, index, matching, messages, summaries
 from enso.operations import ROUTINE, Env, operation
 from enso.operations.env import Hooks
@@ -50,15 +48,11 @@ class Search(Filters):
     before: int | None = fields.number("The last page's next_cursor.", 0, default=None)
 
 
-def _tidy(ref: str) -> str:
-    return ref.strip().upper().removeprefix("#")
-
-
 @frozen
 class Ref:
     """A message by its number, an episode as E12, or a note as N7."""
 
-    id: str = field(converter=_tidy)
+    id: str = field(converter=refs.tidy)
 
 
 @frozen
@@ -105,36 +99,9 @@ async def forget(request: Ref, env: Env) -> Forgotten:
     return forgotten
 
 
-def _find(db: apsw.Connection, ref: str, reader: Reader) -> Item:
-    parts = re.fullmatch(r"([EN]?)-?([0-9]{1,18})", ref)
-    if not parts:
-        raise EnsoError(
-            f"{ref[:40]!r} is not an id.",
-            hint="Write a message's number, E12 for an episode, or N7 for a note.",
-        )
-    ids = [int(parts[2])]
-    kinds: dict[str, Kind] = {"E": "episodes", "N": "notes", "": "messages"}
-    kind = kinds[parts[1]]
-    found: Sequence[Item]
-    if kind == "messages":
-        found = messages.get(db, ids, reader)
-    else:
-        found = summaries.get(db, kind, ids, reader)
-    if not found:
-        raise EnsoError(f"There is no {kind[:-1]} {ref}.", hint="Find ids with: enso memory search")
-    return found[0]
-
-
-def _find_own(db: apsw.Connection, ref: str, reader: Reader) -> Item:
-    item = _find(db, ref, reader)
-    if not reader.owns(item.workspace):
-        raise EnsoError(f"{ref} is only lent by {item.workspace}, so it cannot be changed here.")
-    return item
-
-
 def _show(db: apsw.Connection, ref: str, reader: Reader) -> dict[str, object]:
     """An item, with the messages around it or those that it cites."""
-    item = _find(db, ref, reader)
+    item = refs.find(db, ref, reader)
     if isinstance(item, Message):
         [around] = matching.neighbours(db, Scope(reader), [item.id])
         related = [*reversed(around.before), item.id, *around.after]
@@ -144,7 +111,7 @@ def _show(db: apsw.Connection, ref: str, reader: Reader) -> dict[str, object]:
 
 
 def _correct(db: apsw.Connection, request: Correct, reader: Reader) -> dict[str, object]:
-    old = _find_own(db, request.id, reader)
+    old = refs.find_own(db, request.id, reader)
     if isinstance(old, Message):
         raise EnsoError(
             "A message is the record of what was said, so it can be forgotten but not changed.",
@@ -153,15 +120,15 @@ def _correct(db: apsw.Connection, request: Correct, reader: Reader) -> dict[str,
     topic = request.topic or old.topic
     summary = request.summary or old.summary
     summaries.revise(db, old, topic, summary, old.source_messages)
-    return describe(_find(db, request.id, reader))
+    return describe(refs.find(db, request.id, reader))
 
 
 def _remove(db: apsw.Connection, ref: str, reader: Reader, hooks: Hooks) -> Forgotten:
     if re.fullmatch(r"[0-9]{1,18}", ref) and erasing.is_unswept(db, int(ref)):
         return Forgotten(True, int(ref), [])
-    item = _find_own(db, ref, reader)
+    item = refs.find_own(db, ref, reader)
     if isinstance(item, Message):
-        cited_by = erasing.remove_message(db, item, hooks)
+        cited_by = erasing.remove_message(db, item, hooks.erase_copies)
         return Forgotten(True, item.id, [s.ref for s in cited_by if reader.owns(s.workspace)])
-    summaries.remove(db, item)
+    erasing.remove_summary(db, item, hooks.erase_copies)
     return Forgotten(True, item.ref, [])

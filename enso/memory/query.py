@@ -8,6 +8,7 @@ from attrs import frozen
 
 from enso.core.times import to_ms
 from enso.memory import english
+from enso.memory.model import Role
 from enso.memory.words import JOIN, fold, tokens
 
 MAX_TERMS = 32
@@ -24,27 +25,45 @@ _DATES = (  # The more exact first.
     rf"\b(?:in|during|of|last) (?P<month>{_MONTH})\b",
     rf"\b(?:in|during|of) {_YEAR}\b",
 )
-_DAYS_BACK = {"today": (0, 1), "yesterday": (1, 1), "last week": (13, 13)}  # Start, and length.
+_DAYS_BACK = {  # How many days ago each starts, and how many it lasts.
+    "today|this morning|this afternoon|this evening": (0, 1),
+    "yesterday|last night": (1, 1),
+    "this week": (6, 7),
+    "last week": (13, 13),
+}
 
 Period = tuple[int, int]  # Unix ms, the end exclusive.
 
 
 @frozen
 class Query:
-    terms: list[str]
+    subject: list[str]  # The terms that say what it is about.
+    terms: list[str]  # The subject or, for want of one, whatever words there are.
+    date_words: list[str]  # Those of a calendar date, which a message may spell out too.
     periods: list[Period]
+    said_by: Role | None
+    is_question: bool
     asks_when: bool
     is_one_word: bool
 
     @classmethod
     def parse(cls, text: str, today: date, zone: tzinfo) -> "Query":
-        every = list(dict.fromkeys(tokens(text, query=True)))
-        telling = [term for term in every if not english.STOP_WORDS.issuperset(term.split(JOIN))]
         folded = fold(text)
-        periods = [(_ms(first, zone), _ms(end, zone)) for first, end in _dates(folded, today)]
+        every = _distinct_tokens(folded)
+        named = _named_date(folded, today)
+        of_date = _distinct_tokens(named.text)
+        unframed = _without_stop_words(_distinct_tokens(english.FRAME.sub(" ", folded)))
+        subject = [term for term in unframed if term not in of_date][:MAX_TERMS]
+        date_words = [term for term in unframed if term in of_date]
+        if named.is_relative or date_words == ["may"]:  # In a message, these mean something else.
+            date_words = []
         return cls(
-            (telling or every)[:MAX_TERMS],
-            periods,
+            subject,
+            (subject or unframed or _without_stop_words(every) or every)[:MAX_TERMS],
+            date_words,
+            [(_ms(first, zone), _ms(end, zone)) for first, end in named.spans],
+            _said_by(folded),
+            is_question=bool(english.QUESTION.search(folded)),
             asks_when=bool(english.ASKS_WHEN.search(folded)),
             is_one_word=len(text.split()) == 1 and len(every) <= 3,
         )
@@ -65,15 +84,41 @@ class Query:
         return [(start - 2 * DAY, end + 7 * DAY) for start, end in self.periods]
 
 
-def _dates(text: str, today: date) -> list[tuple[date, date]]:
+@frozen
+class _NamedDate:
+    text: str
+    spans: list[tuple[date, date]]
+    is_relative: bool = False
+
+
+def _distinct_tokens(text: str) -> list[str]:
+    return list(dict.fromkeys(tokens(text, query=True)))
+
+
+def _without_stop_words(terms: list[str]) -> list[str]:
+    return [term for term in terms if not english.STOP_WORDS.issuperset(term.split(JOIN))]
+
+
+def _said_by(text: str) -> Role | None:
+    if english.I_SAID.search(text):
+        return "user"
+    if english.YOU_SAID.search(text):
+        return "assistant"
+    return None
+
+
+def _named_date(text: str, today: date) -> _NamedDate:
     for pattern in _DATES:
         found = re.search(pattern, text)
         if found:
-            return _spans(found.groupdict(), today)
+            spans = _spans(found.groupdict(), today)
+            return _NamedDate(found[0] if spans else "", spans)
     for words, (back, length) in _DAYS_BACK.items():
-        if re.search(rf"\b{words}\b", text):
-            return [(today - timedelta(back), today - timedelta(back - length))]
-    return []
+        found = re.search(rf"\b(?:{words})\b", text)
+        if found:
+            first = today - timedelta(back)
+            return _NamedDate(found[0], [(first, first + timedelta(length))], is_relative=True)
+    return _NamedDate("", [])
 
 
 def _spans(parts: dict[str, str | None], today: date) -> list[tuple[date, date]]:

@@ -65,7 +65,10 @@ def describe(item: Item) -> dict[str, object]:
         return {"id": item.id} | asdict(item)
     shown = ("workspace", "topic", "summary", "source_messages", "revision", "at")
     named = {"id": item.name or item.ref, "ref": item.ref}
-    return named | {name: getattr(item, name) for name in shown}
+    described: dict[str, object] = named | {name: getattr(item, name) for name in shown}
+    if item.kind == "note":
+        described["pinned"] = item.pinned
+    return described
 
 
 def for_tool(item: Item) -> dict[str, object]:

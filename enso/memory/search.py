@@ -8,16 +8,15 @@ down through the ids that then existed, to reach every other match.
 from datetime import UTC, tzinfo
 
 import apsw
-from attrs import evolve, frozen
+from attrs import frozen
 
 from enso.core.errors import EnsoError
 from enso.core.times import now
-from enso.memory import ranking
+from enso.memory import lookup, ranking
 from enso.memory.model import Kind, Message, Page, Ranking, Reader, Scope, Summary
 from enso.memory.query import Query
-from enso.memory.ranking import Neighbours, Term
 from enso.memory.store import matching, messages, paging, summaries
-from enso.memory.store.matching import IndexRange, all_of
+from enso.memory.store.matching import IndexRange
 
 POSTINGS = 12_000  # How many matches one search reads, shared among its terms.
 RANKED_SUMMARIES = 200
@@ -111,37 +110,21 @@ def _rank(db: apsw.Connection, kind: Kind, scope: Scope, query: Query) -> Rankin
 
 
 def _rank_messages(field: IndexRange, query: Query) -> list[int]:
-    terms = _look_up(field, query.terms)
-    near_date = [span for period in query.near if (span := field.during(period))]
-    chosen = ranking.candidates(list(terms.values()), near_date)
-    around = matching.neighbours(field.db, field.scope, chosen)
-    if query.is_one_word:  # Then a message without it would look like a mistake.
-        around = [Neighbours(each.id, [], []) for each in around]
-    ids = {id for each in around for id in (each.id, *each.before, *each.after)}
-    speakers = {word for word, term in terms.items() if term.names_speaker}
-    facts = matching.facts(field.db, ids, speakers)
-    return ranking.rank(query, list(terms.values()), around, facts)
+    """The subject comes first, and then the messages that only spell out the date."""
+    spell_date = lookup.spelling_date(field, query)
+    if query.subject or not query.periods:
+        terms = lookup.look_up(field, query.terms, POSTINGS)
+        ids = [*ranking.rank(query, lookup.matches(field, query, terms, spell_date)), *spell_date]
+    else:
+        ids = [*spell_date, *_said_during(field, query)]
+    return list(dict.fromkeys(ids))
 
 
-def _look_up(field: IndexRange, words: list[str]) -> dict[str, Term]:
-    """Find the messages with each word. A common word is looked for only where it can matter."""
-    share = POSTINGS // max(len(words), 4)
-    total = field.size(share)
-    any_of = field.any_of
-    found = {word: field.newest(any_of([word]), share) for word in words}
-    terms = {
-        word: Term(ranking.rarity(field.estimate(ids, share), total), set(ids))
-        for word, ids in found.items()
-    }
-    common = [word for word, ids in found.items() if len(ids) == share]
-    rare = [word for word in words if found[word] and word not in common]
-    if rare:
-        for word in common:
-            terms[word].found_in.update(field.newest(all_of([any_of(rare), any_of([word])]), share))
-    if len(common) > 1:
-        together = field.newest(all_of(any_of([word]) for word in common), ranking.CANDIDATES)
-        for word in common:
-            terms[word].found_in.update(together)
-    return {
-        word: evolve(term, names_speaker=field.has_speaker(word)) for word, term in terms.items()
-    }
+def _said_during(field: IndexRange, query: Query) -> list[int]:
+    """Answer a query that has a date and no subject, with the newest messages of that date."""
+    ids: list[int] = []
+    for period in reversed(query.periods):
+        room = ranking.CANDIDATES - len(ids)
+        ids += paging.latest(field.db, "messages", field.scope.during(*period), None, room) or []
+    facts = matching.facts(field.db, set(ids), set(), query.said_by)
+    return sorted(ids, key=lambda id: not facts[id].by_named_speaker)

@@ -28,8 +28,9 @@ TOOLS = (
     Tool(
         "memory_save",
         "memory.notes.save",
-        "Keep a private note that cites the messages it rests on. Find their ids with "
-        "memory_search first.",
+        "Keep a private note, in one call: in chat it cites the message you are answering unless "
+        "you give source_messages. Set `pinned` for a lasting fact about the person that should "
+        "shape answers unasked, such as an allergy, their family or how they like replies.",
     ),
     Tool(
         "memory_read",

@@ -44,10 +44,15 @@ def write_messages(path, total, chance):
             file.write(json.dumps(line) + "\n")
 
 
+def typical_words(chance, count, first, last):
+    """Words whose ranks are spread evenly on a log scale, which is how they occur in text."""
+    ranks = (first * (last / first) ** chance.random() for _ in range(count))
+    return " ".join(WORDS[int(rank)] for rank in ranks)
+
+
 def cases(chance):
-    def words(count, first, last):  # Evenly on a log scale, which is how they occur in text.
-        ranks = (first * (last / first) ** chance.random() for _ in range(count))
-        return {"query": " ".join(WORDS[int(rank)] for rank in ranks)}
+    def words(count, first, last):
+        return {"query": typical_words(chance, count, first, last)}
 
     def month():
         since = START + chance.randrange(SPAN - 30 * DAY)

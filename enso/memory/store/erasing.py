@@ -1,23 +1,29 @@
 """Taking a message's text out of every row that holds it, and then out of the log."""
 
+from collections.abc import Callable
+
 import apsw
 
 from enso.memory import words
 from enso.memory.model import Message, Summary
 from enso.memory.store import index, summaries
-from enso.operations.env import Hooks
 from enso.store import scalar
 from enso.store.marks import get_mark, remove_mark, set_mark
 from enso.store.schema import BUSY_MS
 
 _UNSWEPT = "memory:unswept"
 
+# Blanks what chat keeps of a turn's request or reply, given the turn's id, the role and the text.
+EraseCopies = Callable[[apsw.Connection, int, str, str], None]
 
-def remove_message(db: apsw.Connection, message: Message, hooks: Hooks) -> list[Summary]:
+
+def remove_message(
+    db: apsw.Connection, message: Message, erase_copies: EraseCopies
+) -> list[Summary]:
     """Empty a message, its copies and whatever cites it. Returns the last of these."""
     turn_id = scalar(db, "SELECT turn_id FROM _enso_messages WHERE id = ?", (message.id,))
     if turn_id:
-        hooks.erase_copies(db, turn_id, message.role, message.text)
+        erase_copies(db, turn_id, message.role, message.text)
     tokens = index.message_tokens(message, words.tokens(message.text))
     index.remove(db, index.MESSAGES, message.id, tokens)
     db.execute(
@@ -29,9 +35,29 @@ def remove_message(db: apsw.Connection, message: Message, hooks: Hooks) -> list[
     )
     cited_by = summaries.citing(db, message.id)
     for summary in cited_by:  # They may well quote it.
-        summaries.remove(db, summary)
+        remove_summary(db, summary, erase_copies)
     set_mark(db, f"{_UNSWEPT}:{message.id}", "")
     return cited_by
+
+
+def remove_summary(db: apsw.Connection, summary: Summary, erase_copies: EraseCopies) -> None:
+    """Empty an episode or a note, and the chat replies that listed it."""
+    summaries.remove(db, summary)
+    sql = "DELETE FROM _enso_listings WHERE summary = ? RETURNING turn_id"
+    for (turn_id,) in list(db.execute(sql, (summary.id,))):
+        erase_copies(db, turn_id, "assistant", summary.summary)
+
+
+def record_listing(db: apsw.Connection, notes: list[Summary], turn_id: int) -> None:
+    """Note that a turn's reply quotes these notes, so that it is erased with any of them."""
+    rows = [(note.id, turn_id) for note in notes]
+    db.executemany("INSERT OR IGNORE INTO _enso_listings VALUES (?, ?)", rows)
+
+
+def unswept(db: apsw.Connection) -> list[int]:
+    """The messages that were forgotten, but whose text may still be in the file."""
+    sql = "SELECT name FROM _enso_marks WHERE name GLOB ?"
+    return [int(name.rpartition(":")[2]) for (name,) in db.execute(sql, (f"{_UNSWEPT}:*",))]
 
 
 def is_unswept(db: apsw.Connection, id: int) -> bool:

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import apsw
-from attrs import evolve, frozen
+from attrs import frozen
 
 from enso.memory import english, words
-from enso.memory.model import Kind, Scope
+from enso.memory.model import Kind, Role, Scope
 from enso.memory.query import DAY, Period
 from enso.memory.ranking import MessageFacts, Neighbours
 from enso.memory.store import visible
@@ -59,8 +59,8 @@ class IndexRange:
     def any_of(self, terms: Iterable[str]) -> Expression:
         return any_of(terms, self.prefixes)
 
-    def has_speaker(self, name: str) -> bool:
-        return bool(self.newest(self.any_of([label("sender", name)]), 1))
+    def has_speaker(self, names: list[str]) -> bool:
+        return bool(self.newest(self.any_of(label("sender", name) for name in names), 1))
 
     def newest(self, expression: Expression, limit: int) -> list[int]:
         """The ids that match, newest first. Reading no more than `limit` bounds a search's time."""
@@ -86,9 +86,7 @@ class IndexRange:
 
     def during(self, period: Period) -> range:
         """Return the lowest and highest id of the scope's messages in a period."""
-        since = self.scope.since or period[0]
-        until = self.scope.until or period[1]
-        scope = evolve(self.scope, since=max(since, period[0]), until=min(until, period[1]))
+        scope = self.scope.during(*period)
         return _span(self.db, scope, visible.messages(scope))[0]
 
 
@@ -134,16 +132,37 @@ def neighbours(db: apsw.Connection, scope: Scope, ids: list[int]) -> list[Neighb
     return [Neighbours(id, json.loads(before), json.loads(after)) for id, before, after in rows]
 
 
-def facts(db: apsw.Connection, ids: set[int], speakers: set[str]) -> dict[int, MessageFacts]:
+def facts(
+    db: apsw.Connection, ids: set[int], speakers: set[str], role: Role | None
+) -> dict[int, MessageFacts]:
+    """Describe messages to the ranker. `speakers` and `role` are those that the query names."""
     # One row of JSON, since each step of a cursor would give up the GIL and wait to get it back.
+    # The text of a long message is left unread.
     sql = """
-        SELECT json_group_array(json_array(id, conversation, at, words, asks, tells_time, sender))
+        SELECT json_group_array(json_array(
+            sender, role, id, conversation, at, words, asks, tells_time,
+            iif(words > 100, 0, text GLOB '*[a-z] [A-Z][a-z]*'),
+            iif(words > 100 OR text NOT LIKE '%you%', 0,
+                NOT (instr(text, 'I ') OR instr(text, 'I''') OR text LIKE '%my %'))))
         FROM _enso_messages WHERE id IN (SELECT value FROM json_each(?))
     """
     rows: list[Any] = json.loads(scalar(db, sql, (list(ids),)))
-    senders = {row[-1] for row in rows} if speakers else set()
+    senders = {row[0] for row in rows} if speakers else set()
     named = {sender for sender in senders if not speakers.isdisjoint(words.tokens(sender))}
-    return {row[0]: MessageFacts(*row[:-1], row[-1] in named) for row in rows}  # type: ignore[call-arg]
+    found = {}
+    for sender, its_role, *columns in rows:
+        columns.append(sender in named or its_role == role)
+        found[columns[0]] = MessageFacts(*columns)
+    return found
+
+
+def summaries_with(db: apsw.Connection, term: str, limit: int) -> list[int]:
+    """The newest episodes and notes that hold a term, whoever may see them."""
+    sql = f"""
+        SELECT json_group_array(rowid) FROM (
+            SELECT rowid FROM {SUMMARIES}(?) ORDER BY rowid DESC LIMIT ?)
+    """
+    return list(json.loads(scalar(db, sql, (any_of([term]), limit))))
 
 
 def best_summaries(

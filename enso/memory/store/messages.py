@@ -52,6 +52,11 @@ def add(
     return len(indexed)
 
 
+def id_of(db: apsw.Connection, said: NewMessage) -> int:
+    sql = "SELECT id FROM _enso_messages WHERE conversation = ? AND external_id = ?"
+    return int(scalar(db, sql, (said.conversation, said.external_id)))
+
+
 def get(db: apsw.Connection, ids: list[int], reader: Reader = OPERATOR) -> list[Message]:
     """Those of `ids` that the reader sees, in the order given."""
     scope = Scope(reader)

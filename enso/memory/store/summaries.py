@@ -37,6 +37,17 @@ def find_note(db: apsw.Connection, workspace: str, name: str) -> Summary | None:
     return fetch_one(db, Summary, sql, (workspace, name))
 
 
+def pinned(db: apsw.Connection, reader: Reader) -> list[Summary]:
+    """The pinned notes that a workspace sees, oldest first."""
+    sql = "SELECT id FROM _enso_summaries WHERE pinned AND workspace = ? ORDER BY id"
+    ids = [id for (id,) in db.execute(sql, (reader.workspace,))]
+    return get(db, "notes", ids, reader)
+
+
+def set_pinned(db: apsw.Connection, id: int, is_pinned: bool) -> None:
+    db.execute("UPDATE _enso_summaries SET pinned = ? WHERE id = ?", (is_pinned, id))
+
+
 def citing(db: apsw.Connection, message: int) -> list[Summary]:
     sql = f"""
         SELECT {_COLUMNS} FROM _enso_citations c JOIN _enso_summaries s ON s.id = c.summary
@@ -79,7 +90,8 @@ def remove(db: apsw.Connection, old: Summary) -> None:
     _detach(db, old)
     db.execute(
         """
-        UPDATE _enso_summaries SET workspace = NULL, name = NULL, topic = '', summary = ''
+        UPDATE _enso_summaries
+        SET workspace = NULL, name = NULL, topic = '', summary = '', pinned = 0
         WHERE id = ?
         """,
         (old.id,),

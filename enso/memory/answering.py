@@ -1,0 +1,40 @@
+"""The messages that are being answered just now, so that a note can cite them.
+
+Memory takes a request when its turn ends. One that a note cites is taken early instead.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import apsw
+
+from enso.operations import Env
+
+# Stores a turn's messages, unless they are stored already, and returns their ids.
+StoreRequests = Callable[[apsw.Connection], list[int]]
+
+
+class _OpenTurns(dict[tuple[str, str], StoreRequests]):
+    """By workspace and conversation. A warm agent's ENSO_TURN_ID may be an earlier turn's."""
+
+
+@contextmanager
+def answering(env: Env, workspace: str, conversation: str, store: StoreRequests) -> Iterator[None]:
+    """During the block, a note that this conversation's agent saves can cite its request."""
+    turns = env.part(_OpenTurns)
+    if turns is None:
+        turns = env.provide(_OpenTurns())
+    turns[workspace, conversation] = store
+    try:
+        yield
+    finally:
+        del turns[workspace, conversation]
+
+
+def of_caller(env: Env) -> StoreRequests | None:
+    """Return the way to store what the caller is answering, if it is inside a chat turn."""
+    turns = env.part(_OpenTurns)
+    origin = env.caller.origin
+    if turns is None or origin is None or env.caller.turn_id is None:
+        return None
+    return turns.get((env.caller.workspace, origin.conversation))

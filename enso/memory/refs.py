@@ -1,0 +1,44 @@
+"""Finding a message, an episode or a note by the id that a person types."""
+
+import re
+from collections.abc import Sequence
+
+import apsw
+
+from enso.core.errors import EnsoError
+from enso.memory.model import Kind, Reader
+from enso.memory.search import Item
+from enso.memory.store import messages, summaries
+
+
+def tidy(ref: str) -> str:
+    return ref.strip().upper().removeprefix("#")
+
+
+def find(db: apsw.Connection, ref: str, reader: Reader) -> Item:
+    """Look up a message by its number, an episode as E12, or a note as N7."""
+    parts = re.fullmatch(r"([EN]?)-?([0-9]{1,18})", ref)
+    if not parts:
+        raise EnsoError(
+            f"{ref[:40]!r} is not an id.",
+            hint="Write a message's number, E12 for an episode, or N7 for a note.",
+        )
+    ids = [int(parts[2])]
+    kinds: dict[str, Kind] = {"E": "episodes", "N": "notes", "": "messages"}
+    kind = kinds[parts[1]]
+    found: Sequence[Item]
+    if kind == "messages":
+        found = messages.get(db, ids, reader)
+    else:
+        found = summaries.get(db, kind, ids, reader)
+    if not found:
+        raise EnsoError(f"There is no {kind[:-1]} {ref}.", hint="Find ids with: enso memory search")
+    return found[0]
+
+
+def find_own(db: apsw.Connection, ref: str, reader: Reader) -> Item:
+    """Look up something that the reader may change."""
+    item = find(db, ref, reader)
+    if not reader.owns(item.workspace):
+        raise EnsoError(f"{ref} is only lent by {item.workspace}, so it cannot be changed here.")
+    return item

@@ -1,0 +1,78 @@
+"""The worker that does memory's slow chores, for which no chat message should wait."""
+
+import logging
+from typing import Never
+
+import apsw
+from attrs import frozen
+
+from actors import Child, Node, Ref
+from enso.core.errors import EnsoError
+from enso.memory.access import update_index
+from enso.memory.forgetting import sweep
+from enso.memory.store import erasing, index
+from enso.operations import Env, worker
+from enso.operations.worker import Wake, Worker
+from enso.store import after_commit
+from enso.store.marks import get_mark, remove_mark, set_mark
+
+RETRY_SECONDS = 300
+_SWEEP = "memory:sweep"
+log = logging.getLogger(__name__)
+
+
+@frozen
+class SweepRequested:
+    """Something was forgotten inside a transaction, and its text may still be in the file."""
+
+
+@frozen
+class _Chores:
+    sweep: str | None  # The request that is being answered, if there is one.
+
+
+def request_sweep(db: apsw.Connection, turn_id: int) -> None:
+    set_mark(db, _SWEEP, str(turn_id))
+    after_commit(SweepRequested())
+
+
+def node(env: Env) -> Node:
+    ref: Ref[worker.Message[Never]] = Ref("memory")
+    env.wakeups.on(SweepRequested, lambda _: ref.wake(Wake()))
+    return Child(ref, lambda: MemoryUpkeep(env))
+
+
+class MemoryUpkeep(Worker[_Chores, Never]):
+    """Rebuilds an outdated index, and erases from the file what a chat command has forgotten."""
+
+    def __init__(self, env: Env) -> None:
+        self._env = env
+
+    async def next_work(self) -> _Chores | None:
+        return await self._env.db.read(_chores)
+
+    async def perform(self, work: _Chores) -> None:
+        env = self._env
+        try:
+            await update_index(env)
+            if work.sweep is not None:
+                unswept = await env.db.read(erasing.unswept)
+                await sweep(env, index.MESSAGES, index.SUMMARIES)
+                await env.db.write(_finish_sweep, work.sweep, unswept)
+        except EnsoError as error:
+            log.warning("Memory's upkeep will be tried again: %s", error)
+            self.wake_after(RETRY_SECONDS)
+
+
+def _chores(db: apsw.Connection) -> _Chores | None:
+    request = get_mark(db, _SWEEP)
+    if request is None and index.is_current(db):
+        return None
+    return _Chores(request)
+
+
+def _finish_sweep(db: apsw.Connection, request: str, message_ids: list[int]) -> None:
+    for id in message_ids:
+        erasing.mark_swept(db, id)
+    if get_mark(db, _SWEEP) == request:  # A later request needs a sweep of its own.
+        remove_mark(db, _SWEEP)
