@@ -3,11 +3,11 @@
 import logging
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from datetime import tzinfo
 
 import apsw
-from attrs import Factory, evolve, frozen
+from attrs import Factory, frozen
 
+from enso.chat import briefing_store
 from enso.chat.model import ChatTurn, Exchange
 from enso.chat.prompt import memory_blocks
 from enso.config.model import Config
@@ -18,12 +18,11 @@ from enso.memory.capture import capture_request
 from enso.memory.entries import Entry, Held
 from enso.memory.model import Reader
 from enso.memory.profile import Profile
-from enso.memory.store import matching
+from enso.memory.store import index
 from enso.operations import Env
-from enso.providers.model import Outcome
-from enso.store import fetch_one, scalar
+from enso.providers.model import Outcome, Session
+from enso.store import scalar
 
-MAX_SHOWN = 2000  # A session that has been shown more has long since lost the first of them.
 log = logging.getLogger(__name__)
 
 
@@ -31,47 +30,53 @@ log = logging.getLogger(__name__)
 class Briefing:
     """The memories for one prompt."""
 
-    newest_message: int = 0
-    held: Held | None = None  # None for a session of which nothing is on record.
-    profile: list[Entry] = Factory(list)
-    unseen_profile: list[Entry] = Factory(list)
+    resumes: Session | None = None
+    profile: list[Entry] = Factory(list)  # The part that is new to the session.
+    held_profile: list[Entry] = Factory(list)
     recalled: list[Entry] = Factory(list)
 
     @property
     def text(self) -> str:
-        return memory_blocks(self.unseen_profile, self.recalled)
+        return memory_blocks(self.profile, self.recalled)
 
     @property
-    def text_for_new_session(self) -> str:
-        """The text to use instead if the saved session turns out to be lost."""
-        return memory_blocks(self.profile, self.recalled)
+    def new_session_preface(self) -> str:
+        """The rest of the profile, for the session that replaces a lost one."""
+        return memory_blocks(self.held_profile, [])
 
 
 async def brief(
-    env: Env, turn: ChatTurn, provider: str, missed: Sequence[Exchange], *, resumes: bool
+    env: Env, turn: ChatTurn, session: Session | None, missed: Sequence[Exchange]
 ) -> Briefing:
     """Gather the memories for a turn. A fault here must not cost the person their answer."""
+    if not env.config.memory.enabled:
+        return Briefing(session)
     try:
-        return await env.db.read(_gather, env.config, turn, provider, missed, resumes)
+        return await env.db.read(_gather, env.config, turn, session, missed)
     except Exception:
         log.exception("Memory could not be read for turn %d", turn.id)
-        return Briefing()
+        return Briefing(session)
 
 
-async def record(env: Env, turn: ChatTurn, briefing: Briefing, outcome: Outcome) -> None:
-    """Note what the session now holds. After a failure the agent may not have read its prompt."""
-    if outcome.session is None:
-        return
-    held = briefing.held
-    profile = briefing.unseen_profile
-    if held is None or outcome.session_lost:
-        held = Held(turn.conversation, briefing.newest_message)
-        profile = briefing.profile
-    if outcome.status == "ok":
-        shown = held.shown + [entry.key for entry in profile + briefing.recalled]
-        held = evolve(held, shown=shown[-MAX_SHOWN:])
-    if held != briefing.held:
-        await env.db.write_with_retry(_store_held, outcome.agent.provider, held)
+def record(
+    db: apsw.Connection,
+    turn: ChatTurn,
+    steers: list[ChatTurn],
+    briefing: Briefing,
+    outcome: Outcome,
+) -> None:
+    """Store what a turn was given, and which session now holds that."""
+    session_id = ""
+    if outcome.status == "ok" and outcome.session:  # Otherwise its prompt may not have been read.
+        session_id = outcome.session.id
+    profile = briefing.profile
+    if outcome.session_lost:
+        profile = briefing.held_profile + profile
+    elif briefing.resumes and outcome.session and outcome.session.id != briefing.resumes.id:
+        briefing_store.follow_fork(db, briefing.resumes.id, outcome.session.id)
+    briefing_store.add(db, turn.id, session_id, profile, briefing.recalled)
+    for steer in steers:
+        briefing_store.add(db, steer.id, session_id, [], [])
 
 
 def citable(env: Env, turn: ChatTurn, steers: list[ChatTurn]) -> AbstractContextManager[None]:
@@ -92,42 +97,26 @@ def _gather(
     db: apsw.Connection,
     config: Config,
     turn: ChatTurn,
-    provider: str,
+    session: Session | None,
     missed: Sequence[Exchange],
-    resumes: bool,
 ) -> Briefing:
-    newest = matching.newest_id(db, "messages")
-    on_record = None
-    if resumes:
-        sql = "SELECT * FROM _enso_session_memory WHERE conversation = ? AND provider = ?"
-        on_record = fetch_one(db, Held, sql, (turn.conversation, provider))
-    if not config.memory.enabled:
-        return Briefing(newest, on_record)
-
-    held = on_record or Held(turn.conversation, newest)
+    held = Held()
+    if session is not None:
+        held = briefing_store.held_by(db, session.id, turn.conversation)
     reader = Reader.of(turn.workspace, config)
     profile = Profile.of(db, reader)
+    new_notes = []
+    held_notes = []
+    for note in profile.notes:
+        if held.was_shown(note) or held.gave_rise_to(note):
+            held_notes.append(Entry.of(note, config.zone))
+        else:
+            new_notes.append(Entry.of(note, config.zone))
+
     recalled = []
-    if config.memory.recall:
+    if config.memory.recall and index.is_current(db):
         quoted = [text for each in missed for text in (each.said, each.reply)]
         recalled = unasked.recall(
             db, reader, turn.message.text, held, config.zone, profile=profile, quoted=quoted
         )
-    entries = [Entry.of(note, config.zone) for note in profile.notes]
-    return Briefing(newest, on_record, entries, _unseen(db, profile, held, config.zone), recalled)
-
-
-def _unseen(db: apsw.Connection, profile: Profile, held: Held, zone: tzinfo) -> list[Entry]:
-    """The profile's notes that the session was neither shown nor saved itself."""
-    unseen = []
-    for note in profile.notes:
-        if not held.was_shown(note) and not unasked.came_from_session(db, note, held):
-            unseen.append(Entry.of(note, zone))
-    return unseen
-
-
-def _store_held(db: apsw.Connection, provider: str, held: Held) -> None:
-    db.execute(
-        "INSERT OR REPLACE INTO _enso_session_memory VALUES (?, ?, ?, ?)",
-        (held.conversation, provider, held.began_after, held.shown),
-    )
+    return Briefing(session, new_notes, held_notes, recalled)

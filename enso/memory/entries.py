@@ -37,20 +37,26 @@ class Entry:
         text = _best_part(item.summary, terms)
         return cls(_key(item), f"{label} {day} {one_line(item.topic)}: {text}")
 
+    @staticmethod
+    def ref_of(key: str) -> str:
+        """The id that a person would type for the item with this key."""
+        return key.partition(".")[0]
+
 
 @frozen
 class Held:
-    """What a session already holds: its own conversation since it began, and what it was shown."""
+    """What a session already holds."""
 
-    conversation: str
-    began_after: int  # A message's id.
-    shown: list[str] = Factory(list)
-
-    def took_part_in(self, conversation: str, message_id: int) -> bool:
-        return conversation == self.conversation and message_id > self.began_after
+    said: set[int] = Factory(set)  # The ids of its own requests and replies.
+    shown: set[str] = Factory(set)  # The keys of the entries in its prompts.
 
     def was_shown(self, item: Message | Summary) -> bool:
         return _key(item) in self.shown
+
+    def gave_rise_to(self, summary: Summary) -> bool:
+        """Whether the session knows all that a summary says, having said what it rests on."""
+        # A revision may be a correction that the owner made outside the session.
+        return summary.revision == 1 and self.said.issuperset(summary.source_messages)
 
 
 def _key(item: Message | Summary) -> str:
@@ -69,9 +75,10 @@ def _best_part(text: str, terms: Sequence[str]) -> str:
         part = fold(text[start : start + MAX_TEXT - 2])
         return sum(stem in part for stem in stems)
 
-    sentences = [found.end() for found in re.finditer(r"[.!?:] |[。！？]", text)]
-    # The fixed steps are for a text that has no sentences, such as a log.
-    start = max([0, *sentences, *range(0, len(text), MAX_TEXT // 2)], key=matches)
-    if start == 0:
+    sentences = [0, *(found.end() for found in re.finditer(r"[.!?:] |[。！？]", text))]
+    steps = range(0, len(text), MAX_TEXT // 2)  # For a text without sentences, such as a log.
+    # Of equal parts the latest wins, since it opens with the match and keeps what follows.
+    start = max([*reversed(sentences), *steps], key=matches)
+    if start == 0 or not matches(start):
         return one_line(text, MAX_TEXT)
     return one_line(f"…{text[start:]}", MAX_TEXT)

@@ -15,25 +15,24 @@ def tidy(ref: str) -> str:
     return ref.strip().upper().removeprefix("#")
 
 
-def find(db: apsw.Connection, ref: str, reader: Reader) -> Item:
+def get(db: apsw.Connection, ref: str, reader: Reader) -> Item | None:
     """Look up a message by its number, an episode as E12, or a note as N7."""
-    parts = re.fullmatch(r"([EN]?)-?([0-9]{1,18})", ref)
-    if not parts:
-        raise EnsoError(
-            f"{ref[:40]!r} is not an id.",
-            hint="Write a message's number, E12 for an episode, or N7 for a note.",
-        )
-    ids = [int(parts[2])]
-    kinds: dict[str, Kind] = {"E": "episodes", "N": "notes", "": "messages"}
-    kind = kinds[parts[1]]
+    kind, id = _parse(ref)
     found: Sequence[Item]
     if kind == "messages":
-        found = messages.get(db, ids, reader)
+        found = messages.get(db, [id], reader)
     else:
-        found = summaries.get(db, kind, ids, reader)
-    if not found:
+        found = summaries.get(db, kind, [id], reader)
+    return found[0] if found else None
+
+
+def find(db: apsw.Connection, ref: str, reader: Reader) -> Item:
+    """Look up something that must exist."""
+    item = get(db, ref, reader)
+    if item is None:
+        kind, _ = _parse(ref)
         raise EnsoError(f"There is no {kind[:-1]} {ref}.", hint="Find ids with: enso memory search")
-    return found[0]
+    return item
 
 
 def find_own(db: apsw.Connection, ref: str, reader: Reader) -> Item:
@@ -42,3 +41,14 @@ def find_own(db: apsw.Connection, ref: str, reader: Reader) -> Item:
     if not reader.owns(item.workspace):
         raise EnsoError(f"{ref} is only lent by {item.workspace}, so it cannot be changed here.")
     return item
+
+
+def _parse(ref: str) -> tuple[Kind, int]:
+    parts = re.fullmatch(r"([EN]?)-?([0-9]{1,18})", ref)
+    if not parts:
+        raise EnsoError(
+            f"{ref[:40]!r} is not an id.",
+            hint="Write a message's number, E12 for an episode, or N7 for a note.",
+        )
+    kinds: dict[str, Kind] = {"E": "episodes", "N": "notes", "": "messages"}
+    return kinds[parts[1]], int(parts[2])

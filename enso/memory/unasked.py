@@ -115,6 +115,8 @@ def recall(
     query = request.query
     field = IndexRange.of(db, Scope(reader))
     terms = lookup.look_up(field, query.terms, POSTINGS)
+    for term in terms.values():  # Or a long session on one subject would crowd out the past.
+        term.found_in.difference_update(held.said)
     weights = _Weights.of(terms, request)
     if not weights.of_word:
         return []
@@ -149,17 +151,12 @@ def _summaries(
     found = []
     for kind in ("notes", "episodes"):
         for summary in summaries.get(db, kind, best, reader):
-            if summary in profile.notes or came_from_session(db, summary, held):
+            if summary in profile.notes or held.gave_rise_to(summary):
                 continue
             found.append(summary)
             if len(found) == MAX_SUMMARIES:
                 return found
     return found
-
-
-def came_from_session(db: apsw.Connection, summary: Summary, held: Held) -> bool:
-    [newest] = messages.get(db, [max(summary.source_messages)])
-    return held.took_part_in(newest.conversation, newest.id)
 
 
 def _messages(
@@ -175,11 +172,7 @@ def _messages(
     if known < weights.needed:
         return
     matches = lookup.matches(field, query, terms, lookup.spelling_date(field, query), CANDIDATES)
-    ranked = [
-        id
-        for id in ranking.rank(query, matches)
-        if not held.took_part_in(matches.facts[id].conversation, id)
-    ]
+    ranked = [id for id in ranking.rank(query, matches) if id not in held.said]
     coverage = {id: _coverage(id, matches, weights) for id in ranked[:MAX_MESSAGES]}
     if max(coverage.values(), default=0) < weights.threshold:
         return

@@ -66,7 +66,7 @@ async def added_to_prompt(env, workspace, text):
     """What memory adds to the prompt of a message that starts a session."""
     origin = Origin("terminal", "owner", "Owner", workspace, "dm")
     turn = ChatTurn(0, origin.conversation, workspace, Incoming(origin, "", "1", text), "running")
-    return (await briefing.brief(env, turn, "claude", [], resumes=False)).text
+    return (await briefing.brief(env, turn, None, [])).text
 
 
 async def score_questions(enso, workspace, sample, scores):

@@ -14,6 +14,12 @@ def on_disk(enso):
     return b"".join(path.read_bytes() for path in enso.home.root.glob("enso.db*"))
 
 
+async def prompt_for(enso, text, workspace="default"):
+    """Say something in the terminal, and return the prompt that the agent was given."""
+    await enso.ask(text, workspace)
+    return enso.calls()[-1]["prompt"]
+
+
 class Memory:
     def __init__(self, enso):
         self.enso, self.call, self._serial = enso, enso.call, itertools.count(1)

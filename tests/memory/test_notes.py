@@ -42,7 +42,7 @@ async def test_a_notes_limits_are_exact(memory):
         ({"sources": [ids[0], foreign]}, f"no message {foreign}"),
         ({"sources": [9999]}, "no message 9999"),
         ({"revision": 3}, "does not exist"),
-        ({"revision": None}, "expected_revision: is required"),
+        ({"id": "i" * 128, "revision": None}, "revision 1"),
     ]:
         with pytest.raises(EnsoError, match=complaint):
             await memory.note(**{"id": "new", "sources": ids[:1]} | change)

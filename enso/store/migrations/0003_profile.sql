@@ -9,11 +9,11 @@ CREATE TABLE _enso_listings (
     PRIMARY KEY (summary, turn_id)
 ) WITHOUT ROWID;
 
--- What a chat session already holds of memory, so that nothing is put into it twice.
-CREATE TABLE _enso_session_memory (
-    conversation TEXT NOT NULL,
-    provider     TEXT NOT NULL,
-    began_after  INTEGER NOT NULL,      -- the last message's id when the session began
-    shown        TEXT NOT NULL,         -- JSON: the ids of what its prompts have quoted
-    PRIMARY KEY (conversation, provider)
-) WITHOUT ROWID;
+-- What memory put into each turn's prompt, so that no session is given anything twice.
+CREATE TABLE _enso_briefings (
+    turn_id  INTEGER PRIMARY KEY,
+    session  TEXT NOT NULL,             -- the provider's id; empty unless the turn succeeded
+    profile  TEXT NOT NULL,             -- JSON: notes with their revisions, as "N7.1"
+    recalled TEXT NOT NULL              -- JSON: the same, episodes, and messages as "42"
+);
+CREATE INDEX _enso_briefings_by_session ON _enso_briefings (session, turn_id);
