@@ -12,6 +12,7 @@ import apsw
 from enso.authority import store as grant_store
 from enso.authority.rules import Rule
 from enso.chat import store
+from enso.chat.memory_command import memory
 from enso.chat.model import ChatTurn, TurnStopped, agent_for
 from enso.config.agents import LADDER, Agent
 from enso.config.model import Config
@@ -162,12 +163,13 @@ COMMANDS: dict[str, tuple[Run, str]] = {
     "model": (model, "list the agents, or choose one for this conversation"),
     "usage": (usage, "show tokens and cost for a week, or a span such as 30d"),
     "grants": (grants, "list what agents may do without asking, or add or revoke a rule"),
+    "memory": (memory, "show the profile, or unpin or forget a note"),
     "retry": (retry, "run an interrupted, failed or stopped turn again"),
     "restart": (restart, "restart Enso"),
     "help": (help, "show this list"),
 }
 _ALIASES = {"new": "clear", "start": "help"}
-_TAKE_WORDS = ("steer", "model", "usage", "grants")
+_TAKE_WORDS = ("steer", "model", "usage", "grants", "memory")
 
 
 def parse(text: str, prefixes: str) -> tuple[Run | None, str]:

@@ -16,6 +16,7 @@ from enso.chat.turn import ChatServices
 from enso.config.model import Config
 from enso.core.errors import EnsoError
 from enso.core.place import TERMINAL, Origin, Place
+from enso.memory import upkeep
 from enso.operations import Env
 from enso.operations.wakeups import Tick
 from enso.operations.worker import Wake
@@ -142,7 +143,8 @@ class Chat:
         on(TurnStopped, lambda stop: conversations.urge(stop.conversation, stop))
         on(TurnStopped, lambda stop: self._pool.end_background(stop.conversation))
         router = Child(self._router, lambda: Router(self._env, self._transports, self.questions))
-        return Supervisor("chat", self.questions.node(), self._pool.node(), conversations, router)
+        helpers = (self.questions.node(), self._pool.node(), upkeep.node(self._env))
+        return Supervisor("chat", *helpers, conversations, router)
 
     async def accept(self, message: Incoming) -> None:
         await self.preview(message)

@@ -4,11 +4,12 @@ import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
 
+import apsw
 import trio
 from attrs import Factory, define, evolve, field, frozen
 
 from enso.authority.approver import Asker, GrantsThenPerson, approver_for
-from enso.chat import store, voice
+from enso.chat import briefing, store, voice
 from enso.chat.model import ChatTurn, Claim, agent_for
 from enso.chat.prompt import assemble, defused
 from enso.chat.replies import fallback_remark, reply_for
@@ -52,6 +53,8 @@ class RunningTurn:
     _steering: trio.Lock = Factory(trio.Lock)
     _steers_settled: list[trio.Event] = Factory(list)
     _steers: list[str] = Factory(list)
+    _steered_by: list[ChatTurn] = Factory(list)
+    _briefing: briefing.Briefing = Factory(briefing.Briefing)
     _remarks: list[str] = Factory(list)  # These open the reply.
 
     def __attrs_post_init__(self) -> None:
@@ -80,6 +83,8 @@ class RunningTurn:
     async def _settle_steer(self, addition: ChatTurn, settled: trio.Event) -> None:
         async with self._steering:
             refusal = await self._try_to_steer(addition.message)
+            if refusal is None:
+                self._steered_by.append(addition)
             await self.services.env.db.write_with_retry(store.settle_steer, addition, refusal)
         settled.set()
 
@@ -118,7 +123,11 @@ class RunningTurn:
             await db.write_with_retry(store.close_turn, self.id, "stopped")
         refusals = self._approver.refusals if self._approver else []
         reply = "\n\n".join([*self._remarks, reply_for(outcome, refusals)])
-        await db.write_with_retry(store.finish, self._turn, outcome, reply, self.claim.background)
+        await db.write_with_retry(self._store_result, outcome, reply)
+
+    def _store_result(self, db: apsw.Connection, outcome: Outcome, reply: str) -> None:
+        store.finish(db, self._turn, outcome, reply, self.claim.background)
+        briefing.record(db, self._turn, self._steered_by, self._briefing, outcome)
 
     async def _answer(self, config: Config) -> Outcome:
         origin = self._turn.message.origin
@@ -183,6 +192,8 @@ class RunningTurn:
         missed = []
         if self.claim.choice or config.agent.fallback:  # Or no other agent can have answered.
             missed = await env.db.read(store.missed, turn, agent.provider)
+        saved = self.claim.sessions.get(agent.provider)
+        self._briefing = await briefing.brief(env, turn, saved, missed)
         prompt = assemble(
             "\n\n".join([turn.message.text, *self._steers]),
             prepared,
@@ -191,6 +202,7 @@ class RunningTurn:
             now(),
             config.zone,
             missed,
+            self._briefing.text,
         )
         variables = prepared.origin.variables() | {TURN_ID: str(turn.id)}
         warm_seconds = 0 if env.mode == "reply" else config.agent.live_seconds
@@ -202,11 +214,13 @@ class RunningTurn:
             variables,
             self.claim.sessions.get(agent.provider),
             continuity=Continuity(turn.conversation, warm_seconds, self._store_late_reply),
+            new_session_preface=self._briefing.new_session_preface,
         )
         source = f"chat:{prepared.origin.user_id}"
         asker = Asker(self._sender, source, (f"workspace:{turn.workspace}",), turn_id=turn.id)
         self._approver = approver_for(env, asker, request, has_grants=self.claim.has_grants)
-        return await run_turn(env, request, status.on_event, self._approver, self._control)
+        with briefing.citable(env, turn, self._steered_by):
+            return await run_turn(env, request, status.on_event, self._approver, self._control)
 
     @property
     def _sender(self) -> Addressee:

@@ -78,6 +78,7 @@ class AgentSettings:
 @frozen
 class MemorySettings:
     enabled: bool = True
+    recall: bool = True
 
 
 @frozen

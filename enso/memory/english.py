@@ -24,7 +24,8 @@ STOP_WORDS = frozenset(
 # these phrases, since a "talk" or a "type" can be a subject too.
 FRAME = re.compile(
     r"""\b(?:
-        say|said|tell|told|mention(?:ed)?|remember|recall|anything|something|please
+        say|said|tell|told|mention(?:ed)?|remember|recall|anything|something|please|likely
+        | won't  # Or its first half would be read as a form of "win".
         | remind\ me
         | (?:talk|talked|talking|speak|spoke|spoken|ask|asked|chat|chatted)(?=\ (?:you\ )?about)
         | (?<=\bwe\ )discuss(?:ed)?
@@ -64,7 +65,7 @@ EVERYDAY = frozenset(
 # The forms that a stemmer cannot bring together.
 _IRREGULAR = """
     become/became begin/began/begun break/broke/broken bring/brought build/built buy/bought
-    catch/caught child/children choose/chose/chosen come/came draw/drew/drawn drink/drank/drunk
+    catch/caught choose/chose/chosen come/came draw/drew/drawn drink/drank/drunk
     drive/drove/driven eat/ate/eaten fall/fell/fallen feel/felt find/found fly/flew/flown
     forget/forgot/forgotten get/got/gotten give/gave/given go/went/gone/goes grow/grew/grown
     hear/heard hold/held keep/kept know/knew/known leave/left lend/lent lose/lost make/made
@@ -73,7 +74,20 @@ _IRREGULAR = """
     teach/taught tell/told think/thought throw/threw/thrown wear/wore/worn win/won
     write/wrote/written
 """
+# Two names or spellings for one thing. The stemmer brings in their plurals.
+_SAME = """
+    mother/mom/mum father/dad grandmother/grandma/granny grandfather/grandpa/grandad
+    child/children/kid friend/buddy dog/puppy/pup cat/kitten photo/photograph/picture/pic movie/film
+    holiday/vacation bike/bicycle shop/store tv/television university/college
+    favourite/favorite/fave colour/color centre/center theatre/theater neighbour/neighbor
+"""
 FORMS = {form: group.split("/") for group in _words(_IRREGULAR) for form in group.split("/")}
+FORMS |= {
+    name + ending: group.split("/")
+    for group in _words(_SAME)
+    for name in group.split("/")
+    for ending in ("", "s")
+}
 
 MONTHS = _words(
     "january february march april may june july august september october november december"

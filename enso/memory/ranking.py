@@ -7,7 +7,6 @@ borrows from those around it. The rest are small priors: who, when, and how much
 import math
 from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
-from heapq import nlargest
 
 from attrs import frozen
 
@@ -92,9 +91,10 @@ def candidates(
         for id in term.found_in:
             sums[id] += weight
     newest_first = sorted(sums, reverse=True)
-    best = nlargest(most, newest_first, key=sums.__getitem__)
-    dated = dict.fromkeys(id for ids in near_date for id in newest_first if id in ids)
-    return list({*best, *nlargest(most // 2, dated, key=sums.__getitem__)})
+    best_first = sorted(newest_first, key=sums.__getitem__, reverse=True)
+    dated = {id for ids in near_date for id in sums if id in ids}
+    best_dated = [id for id in best_first if id in dated]
+    return list({*best_first[:most], *best_dated[: most // 2]})
 
 
 def rank(query: Query, matches: Matches) -> list[int]:
@@ -104,7 +104,11 @@ def rank(query: Query, matches: Matches) -> list[int]:
     has_every_term = set.intersection(*(term.found_in for term in matches.terms.values()))
     scores = {}
     for id, score in relevance.items():
-        closeness = 1 if id in matches.spell_date else query.closeness(facts[id].at)
+        closeness = 0.0
+        if id in matches.spell_date:
+            closeness = 1
+        elif query.periods:
+            closeness = query.closeness(facts[id].at)
         scores[id] = _with_priors(score / top, closeness, facts[id], query)
         if id in has_every_term:
             scores[id] *= EVERY_TERM
@@ -125,7 +129,7 @@ def _relevance(matches: Matches) -> dict[int, float]:
     days: dict[tuple[str, int], float] = defaultdict(float)
     for term in matches.terms.values():
         weight = term.weight
-        own = {id: weight * brevity(facts[id]) for id in facts if id in term.found_in}
+        own = {id: weight * brevity(facts[id]) for id in term.found_in.intersection(facts)}
         best = dict(own)
         for each in matches.around:
             if each.id not in own:

@@ -29,8 +29,9 @@ MAX_RECALLED = 2000  # Characters, as the prompt has them.
 MAX_MESSAGES = 8
 MAX_SUMMARIES = 2
 MAX_READ = 1000  # How much of a message is searched for.
-POSTINGS = 5000
-CANDIDATES = 40
+MAX_WORDS = 10
+POSTINGS = 3000
+CANDIDATES = 24
 
 # The share of a message's weight that the best memory must cover, and then each of the others.
 QUESTION_COVERAGE = 0.4
@@ -66,6 +67,9 @@ class _Request:
         # One telling word makes a question, but "sleep well" is only small talk.
         if len(telling) < (1 if is_question or own_things else 2):
             return None
+        # Each word costs a look-up, and the longer ones are usually the rarer.
+        subject.sort(key=lambda word: (word in own_things, word in telling, len(word)))
+        subject = subject[-MAX_WORDS:]
         return cls(evolve(query, subject=subject, terms=subject), own_things, is_question)
 
 

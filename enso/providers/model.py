@@ -78,6 +78,7 @@ class Turn:
     session: Session | None = None
     structured: bool = True
     continuity: Continuity | None = None
+    new_session_preface: str = ""  # It opens the prompt if `session` has to be replaced.
 
 
 @frozen

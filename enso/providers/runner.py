@@ -165,6 +165,8 @@ class _TurnRun:
             if outcome.tool_ran or not launch.resume:  # It may have acted, so it is not rerun.
                 return evolve(outcome, session=None, session_lost=why if launch.resume else None)
         log.info("%s cannot resume %s (%s); starting anew", self.provider.name, launch.resume, why)
+        if self.turn.new_session_preface:
+            launch = evolve(launch, prompt=f"{self.turn.new_session_preface}\n\n{launch.prompt}")
         self._transcript = Transcript(self.provider, self._in_new_session(launch), Usage())
         outcome = await self._attempt()
         if outcome.failure == "unusable_session":  # So the fault is in the prompt.

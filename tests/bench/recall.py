@@ -114,10 +114,26 @@ async def measure_quality(enso, samples):
                 print(f"  {label:44} {100 * mean(values):5.1f} ({len(values)})", flush=True)
 
 
+def timed_messages(enso, chance):
+    """Make the messages to time, by kind. The 30 commonest words count as stop words."""
+
+    def random_words(fewest, most):
+        return search.typical_words(chance, chance.randint(fewest, most), 30, 20_000)
+
+    sql = "SELECT text FROM _enso_messages WHERE workspace = 'default' AND id % 97 = 0 LIMIT ?"
+    questions = []
+    for (text,) in enso.sql(sql, TIMED):
+        words = [word for word in text.split() if word not in search.WORDS[:30]]
+        questions.append(" ".join(words[:5]) + "?")
+    return {
+        "2 to 6 content words": [random_words(2, 6) for _ in range(TIMED)],
+        "7 to 60 content words": [random_words(7, 60) for _ in range(TIMED)],
+        "5 words of a message": questions,
+    }
+
+
 async def measure_time(enso, total):
-    """Time messages of the words that are left once the commonest, the stop words, are dropped."""
     is_new = not enso.home.db.exists()
-    chance = random.Random(3)
     async with enso.offline() as env:
         if is_new:
             path = enso.user_home / "messages.jsonl"
@@ -125,17 +141,16 @@ async def measure_time(enso, total):
             await enso.call("memory.transfer.import", path=str(path))
         [(stored,)] = enso.sql("SELECT count(*) FROM _enso_messages")
         print(f"time added to a turn at {stored:,} messages, ms p50/p95:")
-        for fewest, most in ((2, 6), (7, 15), (16, 60)):
+        for label, texts in timed_messages(enso, random.Random(3)).items():
             cpu = []
             wall = []
             recalled = []
-            for _ in range(TIMED):
-                text = search.typical_words(chance, chance.randint(fewest, most), 30, 20_000)
-                began = time.process_time(), time.perf_counter()
+            for text in texts:
+                cpu_began = time.process_time()
+                began = time.perf_counter()
                 recalled.append(bool(await added_to_prompt(env, "default", text)))
-                cpu.append(time.process_time() - began[0])
-                wall.append(time.perf_counter() - began[1])
-            label = f"{fewest} to {most} content words"
+                wall.append(time.perf_counter() - began)
+                cpu.append(time.process_time() - cpu_began)
             times = f"{search.spread(wall):>8}   CPU {search.spread(cpu)}"
             print(f"  {label:24} {times}   ({mean(recalled):.0%} recalled something)", flush=True)
 

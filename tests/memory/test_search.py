@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from enso.core.errors import EnsoError
-from enso.core.times import from_ms
+from enso.core.times import from_ms, now, to_ms
 from enso.memory import search, words
 from enso.memory.model import Scope
 from enso.memory.query import Query
@@ -186,3 +186,26 @@ async def test_a_read_only_connection_lists_and_pages_and_stock_sqlite_reads_it_
     owl = index.prefix("default") + "owl"
     sql = f"PRAGMA integrity_check; SELECT count(*) FROM _enso_messages_index('{owl}')"
     assert subprocess.check_output(["sqlite3", memory.enso.home.db, sql]) == b"ok\n3\n"
+
+
+async def test_the_subject_outranks_the_date_and_the_words_that_frame_a_question(memory):
+    await memory.add("Book the train to Leeds")
+    chatter = ("What is on today?", "Two meetings", "I would say the invoice is wrong", "Noted")
+    await memory.add(*chatter, at=to_ms(now()))
+    for query in ("what did I say about the train today", "did I tell you about a train today?"):
+        assert await memory.found(query) == ["Book the train to Leeds"]
+
+
+async def test_a_date_favours_its_own_messages_and_alone_it_lists_them(memory):
+    await memory.add("The train is late", "Lunch is at one", at=MARCH_8, conversation="a")
+    await memory.add("The train is full", at=MARCH_8 + 60 * DAY, conversation="b")
+    assert (await memory.found("train"))[0] == "The train is full"
+    assert (await memory.found("the train on 8 March 2026"))[0] == "The train is late"
+    listed = await memory.found("what did I say on 8 March 2026?")
+    assert listed == ["Lunch is at one", "The train is late"]
+
+
+async def test_another_name_for_a_thing_finds_it_and_a_contraction_is_no_verb(memory):
+    await memory.add("Mum likes tulips", "We win every year")
+    assert await memory.found("mother") == ["Mum likes tulips"]
+    assert await memory.found("why won't the printer work?") == []

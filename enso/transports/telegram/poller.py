@@ -30,6 +30,7 @@ MENU = {
     "model": "List or choose the agent",
     "usage": "Show tokens and cost",
     "grants": "List or revoke what needs no asking",
+    "memory": "Show the profile, or unpin or forget a note",
     "retry": "Run an interrupted turn again",
     "restart": "Restart Enso",
     "help": "List the commands",
