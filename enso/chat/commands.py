@@ -14,6 +14,7 @@ from enso.authority import store as grant_store
 from enso.authority.rules import Rule
 from enso.chat import agents, compacting, listings, overview, planning, repository, session_store, sessions, store
 from enso.chat.deferred import AtOnce, InOrder
+from enso.chat.memory_command import memory
 from enso.chat.model import ChatTurn, TurnStopped, scopes_of
 from enso.config.model import Config
 from enso.core.errors import EnsoError
@@ -130,13 +131,14 @@ COMMANDS: dict[str, tuple[Run | AtOnce | InOrder, str]] = {
     "compact": (InOrder(compacting.compact), "have the agent summarize its session"),
     "usage": (usage, "show tokens and cost for a week, or a span such as 30d"),
     "grants": (grants, "list what agents may do without asking, or add or revoke a rule"),
+    "memory": (memory, "show the profile, or unpin or forget a note"),
     "retry": (retry, "run an interrupted, failed or stopped turn again"),
     "restart": (restart, "restart Enso"),
     "help": (help, "show this list"),
 }
 _COMMAND = re.compile(r"(\W)([A-Za-z]+)(?:\s+(.*))?", re.DOTALL)
 _ALIASES = {"new": "clear", "start": "help"}
-_TAKE_WORDS = ("steer", "model", "usage", "grants", "jobs", "tasks", "press", "repo", "resume", "compact")
+_TAKE_WORDS = ("steer", "model", "usage", "grants", "jobs", "tasks", "press", "repo", "resume", "compact", "memory")
 
 
 def parse(text: str, prefixes: str) -> tuple[str, str]:

@@ -17,6 +17,7 @@ from enso.chat.turn import ChatServices
 from enso.config.model import Config
 from enso.core.errors import EnsoError
 from enso.core.place import TERMINAL, Origin, Place
+from enso.memory import upkeep
 from enso.operations import Env, worker
 from enso.operations.wakeups import Tick
 from enso.operations.worker import Wake
@@ -151,6 +152,7 @@ class Chat:
             "chat",
             presses.remover(self._env, self._transports, self._buttons),
             self._pool.node(),
+            upkeep.node(self._env),
             conversations,
             Child(runner, lambda: CommandRunner(self._env)),
             router,

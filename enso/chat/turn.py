@@ -9,7 +9,7 @@ import trio
 from attrs import Factory, define, evolve, field, frozen
 
 from enso.authority.approver import Asker, GrantsThenPerson, approver_for
-from enso.chat import instructions, limits, pictures, planning, repository, sessions, store, voice
+from enso.chat import briefing, instructions, limits, pictures, planning, repository, sessions, store, voice
 from enso.chat.changes import ChangeWatch
 from enso.chat.model import ChatTurn, Claim, agent_for, scopes_of
 from enso.chat.prompt import assemble, defused
@@ -56,6 +56,8 @@ class RunningTurn:
     _steering: trio.Lock = Factory(trio.Lock)
     _steers_settled: list[trio.Event] = Factory(list)
     _steers: list[str] = Factory(list)
+    _steered_by: list[ChatTurn] = Factory(list)
+    _briefing: briefing.Briefing = Factory(briefing.Briefing)
     _remarks: list[str] = Factory(list)  # These open the reply.
     _changes: ChangeWatch = Factory(ChangeWatch)
     _tried: list[Outcome] = Factory(list)  # The outcomes after which it went to a fallback.
@@ -87,6 +89,8 @@ class RunningTurn:
     async def _settle_steer(self, addition: ChatTurn, settled: trio.Event) -> None:
         async with self._steering:
             refusal = await self._try_to_steer(addition.message)
+            if refusal is None:
+                self._steered_by.append(addition)
             await self.services.env.db.write_with_retry(store.settle_steer, addition, refusal)
         settled.set()
 
@@ -140,6 +144,7 @@ class RunningTurn:
         tried = [*self._tried, outcome]
         reply = limits.plan_to_go_on(db, self.services.env, self._turn, tried, reply)
         is_answered = store.finish(db, self._turn, outcome, reply, self.claim.background)
+        briefing.record(db, self._turn, self._steered_by, self._briefing, outcome)
         if self._request is not None:
             instructions.note_given(db, self._request, outcome)
         return is_answered
@@ -219,6 +224,8 @@ class RunningTurn:
         text = turn.message.text if to_plan is None else to_plan
         if self._continuation:
             text = continuations.prompt(text)
+        saved = self.claim.sessions.get(agent.provider)
+        self._briefing = await briefing.brief(env, turn, saved, missed)
         prompt = assemble(
             "\n\n".join([text, *self._steers]),
             prepared,
@@ -227,6 +234,7 @@ class RunningTurn:
             now(),
             config.zone,
             missed,
+            self._briefing.text,
         )
         variables = prepared.origin.variables() | {TURN_ID: str(turn.id)}
         variables |= repository.variables_of(turn)
@@ -240,6 +248,7 @@ class RunningTurn:
             await self._session_for(agent),
             continuity=Continuity(turn.conversation, warm_seconds, self._store_late_reply),
             plan_first=to_plan is not None,
+            new_session_preface=self._briefing.new_session_preface,
         )
         source = f"chat:{prepared.origin.user_id}"
         asker = Asker(self._sender, source, scopes_of(turn), turn_id=turn.id)
@@ -248,7 +257,8 @@ class RunningTurn:
             request = await instructions.add_to(request, env, turn)
         self._approver = approver_for(env, asker, request, has_grants=self.claim.has_grants)
         self._request = request
-        return await run_turn(env, request, status.on_event, self._approver, self._control)
+        with briefing.citable(env, turn, self._steered_by):
+            return await run_turn(env, request, status.on_event, self._approver, self._control)
 
     async def _session_for(self, agent: Agent) -> Session | None:
         saved = self.claim.sessions.get(agent.provider)

@@ -83,6 +83,7 @@ class Turn:
     continuity: Continuity | None = None
     instructions: Path | None = None  # As in `Launch`.
     plan_first: bool = False  # The agent plans, and acts only if a person then says so.
+    new_session_preface: str = ""  # It opens the prompt if `session` has to be replaced.
 
 
 @frozen

@@ -39,6 +39,7 @@ MENU = {
     "compact": "Summarize the session",
     "usage": "Show tokens and cost",
     "grants": "List or revoke what needs no asking",
+    "memory": "Show the profile, or unpin or forget a note",
     "retry": "Run an interrupted turn again",
     "restart": "Restart Enso",
     "help": "List the commands",

@@ -1,0 +1,122 @@
+"""What memory adds to a chat turn: the profile, what is recalled, and a request to cite."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+
+import apsw
+from attrs import Factory, frozen
+
+from enso.chat import briefing_store
+from enso.chat.model import ChatTurn, Exchange
+from enso.chat.prompt import memory_blocks
+from enso.config.model import Config
+from enso.core.times import from_ms
+from enso.memory import unasked
+from enso.memory.answering import answering
+from enso.memory.capture import capture_request
+from enso.memory.entries import Entry, Held
+from enso.memory.model import Reader
+from enso.memory.profile import Profile
+from enso.memory.store import index
+from enso.operations import Env
+from enso.providers.model import Outcome, Session
+from enso.store import scalar
+
+log = logging.getLogger(__name__)
+
+
+@frozen
+class Briefing:
+    """The memories for one prompt."""
+
+    resumes: Session | None = None
+    profile: list[Entry] = Factory(list)  # The part that is new to the session.
+    held_profile: list[Entry] = Factory(list)
+    recalled: list[Entry] = Factory(list)
+
+    @property
+    def text(self) -> str:
+        return memory_blocks(self.profile, self.recalled)
+
+    @property
+    def new_session_preface(self) -> str:
+        """The rest of the profile, for the session that replaces a lost one."""
+        return memory_blocks(self.held_profile, [])
+
+
+async def brief(
+    env: Env, turn: ChatTurn, session: Session | None, missed: Sequence[Exchange]
+) -> Briefing:
+    """Gather the memories for a turn. A fault here must not cost the person their answer."""
+    if not env.config.memory.enabled:
+        return Briefing(session)
+    try:
+        return await env.db.read(_gather, env.config, turn, session, missed)
+    except Exception:
+        log.exception("Memory could not be read for turn %d", turn.id)
+        return Briefing(session)
+
+
+def record(
+    db: apsw.Connection,
+    turn: ChatTurn,
+    steers: list[ChatTurn],
+    briefing: Briefing,
+    outcome: Outcome,
+) -> None:
+    """Store what a turn was given, and which session now holds that."""
+    session_id = ""
+    if outcome.status == "ok" and outcome.session:  # Otherwise its prompt may not have been read.
+        session_id = outcome.session.id
+    profile = briefing.profile
+    if outcome.session_lost:
+        profile = briefing.held_profile + profile
+    elif briefing.resumes and outcome.session and outcome.session.id != briefing.resumes.id:
+        briefing_store.follow_fork(db, briefing.resumes.id, outcome.session.id)
+    briefing_store.add(db, turn.id, session_id, profile, briefing.recalled)
+    for steer in steers:
+        briefing_store.add(db, steer.id, session_id, [], [])
+
+
+def citable(env: Env, turn: ChatTurn, steers: list[ChatTurn]) -> AbstractContextManager[None]:
+    """During the block a note can cite the turn's message, and those added to `steers`."""
+
+    def store_requests(db: apsw.Connection) -> list[int]:
+        return [_store_request(db, each) for each in (turn, *steers)]
+
+    return answering(env, turn.workspace, turn.conversation, store_requests)
+
+
+def _store_request(db: apsw.Connection, turn: ChatTurn) -> int:
+    received = scalar(db, "SELECT received_at FROM _enso_turns WHERE id = ?", (turn.id,))
+    return capture_request(db, turn.id, turn.workspace, turn.message, from_ms(received))
+
+
+def _gather(
+    db: apsw.Connection,
+    config: Config,
+    turn: ChatTurn,
+    session: Session | None,
+    missed: Sequence[Exchange],
+) -> Briefing:
+    held = Held()
+    if session is not None:
+        held = briefing_store.held_by(db, session.id, turn.conversation)
+    reader = Reader.of(turn.workspace, config)
+    profile = Profile.of(db, reader)
+    new_notes = []
+    held_notes = []
+    for note in profile.notes:
+        if held.was_shown(note) or held.gave_rise_to(note):
+            held_notes.append(Entry.of(note, config.zone))
+        else:
+            new_notes.append(Entry.of(note, config.zone))
+
+    recalled = []
+    if config.memory.recall and index.is_current(db):
+        quoted = [text for each in missed for text in (each.said, each.reply)]
+        recalled = unasked.recall(
+            db, reader, turn.message.text, held, config.zone, profile=profile, quoted=quoted
+        )
+    return Briefing(session, new_notes, held_notes, recalled)
