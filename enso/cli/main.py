@@ -9,6 +9,7 @@ import click
 
 from enso import DISTRIBUTION
 from enso.cli.kit import fail
+from enso.core.disk import explain
 from enso.core.errors import EnsoError
 
 _COMMANDS = os.path.join(os.path.dirname(__file__), "commands")
@@ -41,7 +42,7 @@ class _Lazy(click.Group):
         except EnsoError as error:
             fail(error)
         except OSError as error:
-            fail(EnsoError(f"{error.strerror or error}: {error.filename or ''}".rstrip(": ")))
+            fail(explain(error))
         except Exception as error:
             if os.environ.get("ENSO_DEBUG"):
                 raise

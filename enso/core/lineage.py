@@ -7,6 +7,7 @@ disk: each mark names the process that made it, so a later service can tell whos
 
 import itertools
 import os
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -16,14 +17,27 @@ import psutil
 
 VARIABLE = "ENSO_LINEAGE"
 _AGENT = "/agent"  # Ends the mark of an agent CLI, as against a script that the owner wrote.
+# What looking at another process can raise. The last is how macOS sometimes refuses.
+UNSEEN = (psutil.Error, OSError, SystemError)
 _serial = itertools.count(1)
 
 
 def identity(pid: int) -> str:
-    """A process's pid, boot and start time, which together are never reused."""
-    # Measured from boot, so that setting the clock does not change it.
-    started = psutil.Process(pid).create_time() - psutil.boot_time()
-    return f"{pid}@{_boot()}@{round(started)}"
+    """A process's pid, boot and start, which together are never reused.
+
+    Setting the clock does not change it.
+    """
+    process = psutil.Process(pid)
+    if sys.platform == "darwin":
+        # When the clock is set, macOS moves the time of boot, and psutil moves `create_time`. The
+        # hash is of the pid and the start as the kernel noted it, which stays.
+        return f"{pid}@{_boot()}@{hash(process)}"
+    return f"{pid}@{_boot()}@{_seconds_after_boot(process)}"
+
+
+def _seconds_after_boot(process: psutil.Process) -> int:
+    booted = psutil.boot_time()  # First, as this renews the copy that an older psutil keeps.
+    return round(process.create_time() - booted)
 
 
 @cache
@@ -44,9 +58,13 @@ def is_alive(owner: str) -> bool:
     """Whether the process that `identity` once described still runs."""
     try:
         pid, boot, started = owner.split("@")
-        if boot != _boot() or psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE:
+        process = psutil.Process(int(pid))
+        if boot != _boot() or process.status() == psutil.STATUS_ZOMBIE:
             return False
-        return abs(int(identity(int(pid)).rpartition("@")[2]) - int(started)) <= 1
+        if owner == identity(process.pid):
+            return True
+        # Rounding may differ, and on macOS this is how an earlier release describes itself.
+        return abs(_seconds_after_boot(process) - int(started)) <= 1
     except (psutil.Error, ValueError):
         return False
 
@@ -63,7 +81,7 @@ def ancestry(pid: int) -> list[psutil.Process]:
     try:
         process = psutil.Process(pid)
         return [process, *process.parents()]
-    except (psutil.Error, ValueError):
+    except (*UNSEEN, ValueError):
         return []
 
 
@@ -83,7 +101,7 @@ def marked_by(env: dict[str, str]) -> str:
 def _environment(process: psutil.Process) -> dict[str, str]:
     try:
         return process.environ()
-    except (psutil.Error, OSError, SystemError):  # The last is how macOS sometimes refuses.
+    except UNSEEN:
         return {}
 
 
@@ -112,7 +130,7 @@ def _family(belongs: Callable[[int, dict[str, str]], bool]) -> list[psutil.Proce
     found: list[psutil.Process] = []
     children: dict[int, list[psutil.Process]] = {}
     for pid in set(psutil.pids()) - spared:
-        with suppress(psutil.Error, OSError):
+        with suppress(*UNSEEN):
             process = psutil.Process(pid)
             if process.status() == psutil.STATUS_ZOMBIE:
                 continue

@@ -13,7 +13,7 @@ import psutil
 import trio
 from attrs import frozen
 
-from enso.core import lineage
+from enso.core import disk, lineage
 from enso.core.errors import EnsoError
 from enso.core.redact import hide_secrets
 
@@ -29,9 +29,9 @@ _CHUNK = 256 * 1024
 class CannotStart(EnsoError):
     """The program, or its working directory, is missing or not usable."""
 
-    def __init__(self, program: str, reason: str) -> None:
-        super().__init__(f"Cannot start {program} ({reason}).")
-        self.reason = reason
+    def __init__(self, program: str, reason: str, hint: str = "") -> None:
+        super().__init__(f"Cannot start {program} ({reason}).", hint=hint)
+        self.reason = f"{reason}. {hint}" if hint else reason
 
 
 @frozen
@@ -134,12 +134,14 @@ async def started(
             stderr=subprocess.PIPE,
             start_new_session=True,
         )
-    except (OSError, ValueError) as error:
-        if isinstance(error, OSError):
-            reason = f"{error.strerror}: {error.filename}"
-        else:
-            reason = str(error)
-        raise CannotStart(argv[0], reason) from None
+    except OSError as error:
+        path = error.filename or cwd
+        obstacle = disk.obstacle_behind(error, path)
+        if obstacle:
+            raise CannotStart(argv[0], f"{obstacle.cause}: {path}", obstacle.fix) from None
+        raise CannotStart(argv[0], f"{error.strerror}: {path}") from None
+    except ValueError as error:
+        raise CannotStart(argv[0], str(error)) from None
     child = Running(process, mark)
     try:
         yield child

@@ -4,6 +4,14 @@ import re
 
 KEBAB = re.compile(r"[a-z0-9]+(-[a-z0-9]+)*")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_STYLE = re.compile(r"\x1b\[[0-9;:?]*[A-Za-z]")  # Sets a colour, or moves the cursor.
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """The text without anything that a terminal would obey, apart from line breaks and tabs."""
+    lines = text.replace("\r\n", "\n").replace("\r", "\n")
+    return _UNPRINTABLE.sub("", _STYLE.sub("", lines))
 
 
 def one_line(text: str, limit: int = 200) -> str:

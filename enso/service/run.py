@@ -13,6 +13,7 @@ import trio
 from actors import GaveUp, running
 from enso.chat.router import Chat
 from enso.config.file import config_text
+from enso.core.disk import explain
 from enso.core.errors import EnsoError
 from enso.core.locks import locked
 from enso.home.layout import prepare_home, write_launcher
@@ -41,8 +42,14 @@ class AlreadyRunning(EnsoError):
 async def service(env: Env, *, trial: bool = False) -> AsyncIterator[None]:
     """Run the tree during the block, as the home's only service."""
     home = env.home
-    with locked(home.service_lock) as ours, env.clock.in_use():
-        if not ours or (env.admission.is_sealed and not trial):
+    home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with (
+        # Anyone can delete a lock file, so the home itself is locked too.
+        locked(home.root) as has_home,
+        locked(home.service_lock) as has_lock_file,
+        env.clock.in_use(),
+    ):
+        if not (has_home and has_lock_file) or (env.admission.is_sealed and not trial):
             raise AlreadyRunning(
                 f"Enso is already running for {home.root}.", hint="See it: enso status"
             )
@@ -133,6 +140,8 @@ def service_in_thread(home: Home, mode: Mode) -> Iterator[None]:
             trio.run(main)
         except EnsoError as error:
             failures.append(error)
+        except OSError as error:
+            failures.append(explain(error, home.root))
         finally:
             ready.set()
 

@@ -10,8 +10,9 @@ import trio
 from attrs import define, field, frozen
 
 from actors import Actor, Child, Context, Ref, Reply
-from enso.core.errors import EnsoError
 from enso.core.times import SYSTEM_CLOCK, Clock
+from enso.store.failures import FAILURES
+from enso.store.failures import StorageError as StorageError
 from enso.store.schema import open_reader, open_writer
 from enso.store.wakeups import Wakeups, collecting
 
@@ -22,25 +23,14 @@ StoreFunction = Callable[Concatenate[apsw.Connection, P], R]
 
 READERS = 4
 RETRY_SECONDS = 2.0
-_FAILURES = (
-    apsw.FullError,
-    apsw.IOError,
-    apsw.CantOpenError,
-    apsw.ReadOnlyError,
-    apsw.CorruptError,
-    apsw.NotADBError,
-)
 log = logging.getLogger(__name__)
 
 
-class StorageError(EnsoError):
-    """The disk or the file is at fault. The transaction was rolled back."""
+@frozen
+class WriteFailed:
+    """The wake-up that follows each write that the disk or the file has refused."""
 
-    def __init__(self, error: Exception) -> None:
-        super().__init__(
-            f"Enso cannot use its database ({error}).",
-            hint="Free some disk space, or check the file: enso doctor",
-        )
+    problem: str
 
 
 @frozen
@@ -108,8 +98,8 @@ class Database:
         try:
             async with self._reading:
                 return await self._off_loop(on_snapshot)
-        except _FAILURES as error:
-            raise StorageError(error) from None
+        except FAILURES as error:
+            raise StorageError(error, self.path) from None
 
     async def _off_loop(self, work: Callable[[], R]) -> R:
         with self.clock.in_use():
@@ -172,9 +162,11 @@ class Persistence(Actor[Write]):
             except apsw.BusyError:
                 self._report("Another process holds enso.db's write lock; writes are waiting.")
                 await trio.sleep(0.05)
-            except _FAILURES as error:
-                self._report(str(StorageError(error)))
-                raise StorageError(error) from None
+            except FAILURES as error:
+                failure = StorageError(error, self.handle.path)
+                self._report(str(failure))
+                self.handle.wakeups.send(WriteFailed(failure.message))
+                raise failure from None
             else:
                 self.handle.trouble = None
                 return result

@@ -1,11 +1,14 @@
 """Opening enso.db and bringing its schema up to date."""
 
-import os
+from contextlib import closing
 from pathlib import Path
 
 import apsw
 
 from enso.core.errors import EnsoError
+from enso.core.files import write_atomic
+from enso.core.locks import locked
+from enso.store.failures import RESTORE
 from enso.store.rows import bind, scalar
 
 MIGRATIONS = Path(__file__).parent / "migrations"
@@ -17,7 +20,17 @@ def migrations() -> dict[int, Path]:
     return dict(sorted((int(p.name.partition("_")[0]), p) for p in MIGRATIONS.glob("*.sql")))
 
 
+def refuse_emptied(path: Path) -> None:
+    """Raise if the file has no bytes. SQLite would take it for a new database, and carry on."""
+    if path.is_file() and path.stat().st_size == 0:
+        raise EnsoError(
+            f"{path} is empty, so something has erased what it held.",
+            hint=f"{RESTORE}. To begin again with no history instead, delete the file.",
+        )
+
+
 def open_reader(path: Path) -> apsw.Connection:
+    refuse_emptied(path)
     db = apsw.Connection(str(path), flags=apsw.SQLITE_OPEN_READONLY)
     db.set_busy_timeout(5 * BUSY_MS)
     db.convert_binding = bind
@@ -28,7 +41,8 @@ def open_reader(path: Path) -> apsw.Connection:
 def open_writer(path: Path) -> apsw.Connection:
     """Open the database, creating and migrating it as needed. A newer one is left untouched."""
     if not path.exists():
-        os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+        _create(path)
+    refuse_emptied(path)
     db = apsw.Connection(str(path))
     try:
         db.set_busy_timeout(BUSY_MS)
@@ -44,6 +58,17 @@ def open_writer(path: Path) -> apsw.Connection:
         db.close()
         raise
     return db
+
+
+def _create(path: Path) -> None:
+    """Make a database with no tables in one step, so that an empty file always means damage."""
+    with locked(path.parent / "runtime" / "database.lock", wait=True):
+        if not path.exists():  # Again: another process may have got here first.
+            for suffix in ("-wal", "-shm"):  # SQLite would apply a deleted database's log.
+                Path(f"{path.resolve()}{suffix}").unlink(missing_ok=True)
+            with closing(apsw.Connection(":memory:")) as blank:
+                blank.pragma("user_version", 0)  # Any write gives it its first page.
+                write_atomic(path, blank.serialize("main"), 0o600)
 
 
 def check_version(db: apsw.Connection) -> int:

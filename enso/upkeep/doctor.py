@@ -1,5 +1,6 @@
 """`enso doctor`: everything that is wrong with a home, each with its fix. It changes nothing."""
 
+import errno
 import json
 import os
 import shutil
@@ -15,6 +16,7 @@ from attrs import frozen
 from enso.beats.audit import audit as audit_beats
 from enso.config.agents import OFFLINE
 from enso.config.model import Config
+from enso.core import disk
 from enso.core.errors import EnsoError
 from enso.core.findings import Finding, Report
 from enso.core.text import count, one_line
@@ -26,6 +28,7 @@ from enso.providers.catalog import provider_for
 from enso.providers.operations import survey_providers
 from enso.settings.check import check_config
 from enso.settings.format import config_source
+from enso.store.failures import DAMAGE, FAILURES, RESTORE, StorageError
 from enso.store.schema import migrations, open_reader
 from enso.tasks.audit import audit as audit_tasks
 from enso.transports.base import Health
@@ -38,7 +41,6 @@ from enso.workspaces.audit import audit as audit_layout
 
 LOW_DISK = 200 * 1024 * 1024
 SHOWN_PARKED = 10
-RESTORE = "Stop Enso, move the home aside, and run: enso restore FILE"
 
 Findings = Iterator[Finding]
 
@@ -69,13 +71,15 @@ class Examination:
         self.home = env.home
         self.runtime = Runtime(env.home)
         self.gate = env.admission
+        self.is_service = env.mode == "serve"
         self.trouble = env.db.trouble
         self.health = health
         self.quick = quick
 
     def findings(self) -> list[Finding]:
         found = _area("config", self.configuration) + _area("home", self.layout)
-        found += _area("service", self.service) + _area("updates", self.updates)
+        found += _area("service", self.service, self.protected_folders)
+        found += _area("updates", self.updates)
         found += _area("database", self.database)
         if self.config:
             found += _area("providers", self.providers) + _area("transports", self.transports)
@@ -108,7 +112,11 @@ class Examination:
             if path.exists() and path.stat().st_mode & 0o077:
                 problem = f"{path} holds secrets, and its mode lets other users read it"
                 yield Finding("warning", "home", problem, f"Run: chmod {mode:o} '{path}'")
-        if shutil.disk_usage(self.home.root).free < LOW_DISK:
+        obstacle = disk.obstacle_to_writing(self.home.root)
+        if obstacle:
+            problem = f"Nothing can be saved in the home, because {obstacle.cause}"
+            yield Finding("error", "home", problem, obstacle.fix)
+        elif shutil.disk_usage(self.home.root).free < LOW_DISK:
             problem = f"Under {LOW_DISK >> 20} MB are free on the home's disk"
             yield Finding("error", "home", problem, "Free some space.")
 
@@ -132,6 +140,27 @@ class Examination:
         else:
             yield Finding("ok", "service", f"Enso {daemon.version} is running (pid {daemon.pid})")
 
+    def protected_folders(self) -> Findings:
+        """Check the folders that macOS may close. Only the service knows if it is let in."""
+        folders = [self.home.root, self.home.knowledge, self.home.config.resolve().parent]
+        folders += (self.home.workspaces / name for name in self.home.workspace_names())
+        for project in self.config.projects.values() if self.config else ():
+            if project.repo:
+                folders.append(Path(project.repo).expanduser())
+        reported = set()
+        for folder in folders:
+            obstacle = disk.macos_protection(folder)
+            if obstacle is None or obstacle in reported:
+                continue
+            if _is_refused(folder):
+                problem = f"Enso cannot open {folder}, because {obstacle.cause}"
+                yield Finding("error", "service", problem, obstacle.fix)
+                reported.add(obstacle)
+            elif not self.is_service:
+                problem = f"The service may be unable to open {folder}, because {obstacle.cause}"
+                yield Finding("warning", "service", problem, obstacle.fix)
+                reported.add(obstacle)
+
     def updates(self) -> Findings:
         install = self.runtime.installed()
         update = self.runtime.last_update()
@@ -146,15 +175,18 @@ class Examination:
 
     def database(self) -> Findings:
         if self.trouble:
-            yield Finding(
-                "error", "database", self.trouble, "Free disk space, or end that process."
-            )
+            fix = "Enso carries on by itself once that is put right."
+            yield Finding("error", "database", self.trouble, fix)
         if not self.home.db.exists():
             return
-        if not os.access(self.home.db, os.W_OK):
+        is_disk_sound = disk.obstacle_to_writing(self.home.root) is None
+        if is_disk_sound and not os.access(self.home.db, os.W_OK):
             yield Finding("error", "database", "enso.db is read-only", "Give it mode 600.")
-        with closing(open_reader(self.home.db)) as db:
-            damage = [] if self.quick else store.damage(db)
+        try:
+            with closing(open_reader(self.home.db)) as db:
+                damage = [] if self.quick else store.damage(db)
+        except FAILURES as error:
+            raise StorageError(error, self.home.db) from None
         if damage:
             problem = f"enso.db is damaged: {one_line('; '.join(damage))}"
             yield Finding("error", "database", problem, RESTORE)
@@ -236,19 +268,34 @@ class Examination:
         return store.blank()
 
 
-def _area(area: str, check: Callable[[], Iterable[Finding]]) -> list[Finding]:
-    """Run one check. If the check itself fails, that is a finding, and the others still run."""
+def _area(area: str, *checks: Callable[[], Iterable[Finding]]) -> list[Finding]:
+    """Run an area's checks. If one itself fails, that is a finding, and other areas still run."""
     found: list[Finding] = []
     try:
-        found.extend(check())
+        for check in checks:
+            found.extend(check())
     except EnsoError as error:
         found.append(Finding("error", area, error.message, error.hint or "Mend or remove it."))
     except apsw.Error as error:
-        found.append(Finding("error", area, f"enso.db cannot be read ({error})", RESTORE))
+        # A table that is missing is damage too. A lock, or the disk, says nothing of the file.
+        if isinstance(error, (*DAMAGE, apsw.SQLError)):
+            fix = RESTORE
+        else:
+            fix = "Check the disk, close any other program that has it open, and try again."
+        found.append(Finding("error", area, f"enso.db cannot be read ({error})", fix))
     except OSError as error:
-        problem = f"{error.filename}: {error.strerror}"
-        found.append(Finding("error", area, problem, "Check its owner and mode."))
+        failure = disk.explain(error)
+        fix = failure.hint or "Check its owner and mode."
+        found.append(Finding("error", area, failure.message, fix))
     return found or [Finding("ok", area, "No problems")]
+
+
+def _is_refused(folder: Path) -> bool:
+    try:
+        os.listdir(folder)
+    except OSError as error:
+        return error.errno == errno.EPERM
+    return False
 
 
 def _parked(db: apsw.Connection) -> Findings:

@@ -70,7 +70,9 @@ class Runtime:
         draft.replace(link)
 
     def write_launcher(self, path: Path) -> None:
-        write_atomic(path, _LAUNCHER.format(home=shlex.quote(str(self.home.root))), 0o755)
+        script = _LAUNCHER.format(home=shlex.quote(str(self.home.root)))
+        # A link here leads to the program of another install, which must stay as it is.
+        write_atomic(path, script, 0o755, follow_link=False)
 
     def python(self, release: str) -> Path:
         return self.releases / release / "bin" / "python"

@@ -122,7 +122,8 @@ class Updater:
         """Wait for the service to see the seal, stop its tree and let go of its lock."""
         async with AsyncExitStack() as held:
             with trio.move_on_after(STOP_SECONDS) as wait:
-                await held.enter_async_context(waiting_for(self.home.service_lock))
+                for lock in (self.home.root, self.home.service_lock):
+                    await held.enter_async_context(waiting_for(lock))
             if wait.cancelled_caught:
                 raise Busy(f"The service did not stop within {STOP_SECONDS} seconds.")
             yield

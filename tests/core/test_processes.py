@@ -1,5 +1,7 @@
 import os
+import subprocess
 
+import psutil
 import pytest
 import trio
 from hypothesis import given
@@ -8,7 +10,7 @@ from hypothesis import strategies as st
 from enso.core import lineage, processes
 from enso.core.errors import EnsoError
 from enso.core.redact import keep_secret
-from tests.support.harness import is_running
+from tests.support.harness import eventually, is_running
 
 
 @pytest.fixture
@@ -63,6 +65,46 @@ def test_an_owner_is_alive_only_with_its_own_boot_and_start_time():
     assert lineage.is_alive(lineage.myself())
     assert not lineage.is_alive(f"{pid}@{boot}@{int(started) - 100}")
     assert not lineage.is_alive(f"{pid}@earlier@{started}")
+
+
+@pytest.mark.parametrize("step", [3600, -3600])
+def test_on_macos_an_owner_stays_alive_when_the_clock_is_set(monkeypatch, step):
+    # Setting a Mac's clock moves its time of boot, but not the start that the kernel has noted.
+    released = lineage.myself()
+    monkeypatch.setattr("sys.platform", "darwin")
+    owner = lineage.identity(os.getpid())
+    assert lineage.is_alive(released)
+    booted = psutil.boot_time()
+    monkeypatch.setattr(psutil, "boot_time", lambda: booted + step)
+    assert lineage.is_alive(owner)
+    assert not lineage.is_alive(owner.replace(str(os.getpid()), str(os.getppid()), 1))
+
+
+async def test_a_process_that_macos_will_not_show_is_spared_and_stops_no_sweep(
+    tmp_path, monkeypatch
+):
+    left_behind = {"ENSO_HOME": str(tmp_path), lineage.VARIABLE: "1@earlier@1/1"}
+    hidden, orphan = (subprocess.Popen(["sleep", "300"], env=left_behind) for _ in range(2))
+    environ = psutil.Process.environ
+
+    def refusing(process):
+        if process.pid == hidden.pid:
+            raise SystemError("proc_environ returned a result with an exception set")
+        return environ(process)
+
+    monkeypatch.setattr(psutil.Process, "environ", refusing)
+    try:
+        await eventually(
+            lambda: all(
+                lineage.VARIABLE in environ(psutil.Process(p.pid)) for p in (hidden, orphan)
+            )
+        )
+        assert await processes.end_all(lambda: lineage.orphans(str(tmp_path))) == 1
+        assert (hidden.poll(), orphan.wait()) == (None, -15)
+    finally:
+        for process in (hidden, orphan):
+            process.kill()
+            process.wait()
 
 
 @given(st.lists(st.sampled_from([b"a", b"\n", b"bc\n\nd", b"\r\n"]), max_size=12))
