@@ -7,7 +7,7 @@ import shutil
 import tarfile
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -15,12 +15,16 @@ import apsw
 import trio
 from attrs import frozen
 
+from enso.core import disk
 from enso.core.errors import EnsoError
-from enso.core.files import read_text, write_atomic
+from enso.core.files import file_behind, read_text, write_atomic
+from enso.core.folders import is_inside
+from enso.core.locks import locked
 from enso.core.times import now
 from enso.home.paths import Home
 from enso.home.version import version
 from enso.operations import Env, needs_consent, operation
+from enso.store.failures import DAMAGE, diagnose
 from enso.store.schema import migrations
 from enso.upkeep import archive, store
 from enso.upkeep.archive import Contents
@@ -28,10 +32,12 @@ from enso.upkeep.snapshot import copy_database
 
 NOTICE = "This backup holds your tokens, secrets and conversations, unencrypted. Keep it private."
 
+_SCRATCH = ".enso-backup-"
 # What belongs to this machine or can be made again. Files that wait to be sent do not.
 _LOCAL = r"cache|enso\.log(\.\d+)?|web\.(log|pid)|\.config\.lock|lost\+found"
 _LEFT_OUT = re.compile(
     rf"{_LOCAL}|enso\.db(-wal|-shm|-journal)?|{re.escape(archive.CONTENTS)}|jobs/\.concurrency"
+    rf"|(.*/)?{re.escape(_SCRATCH)}[^/]*"
     r"|runtime/(?!outbox(/|$)).*|browser/(tooling|state)"
     r"|browser/.*/(Singleton\w+|DevToolsActivePort|(Code |GPU)?Cache)"
 )
@@ -71,7 +77,13 @@ async def create(request: Create, env: Env) -> Archived:
         raise EnsoError(f"Cannot write {file}.", hint="Name a file in a directory that exists.")
     if os.path.lexists(file) and not request.force:
         raise EnsoError(f"{file} already exists.", hint="Choose another name, or add --force.")
-    return await trio.to_thread.run_sync(_back_up, env.home, file.parent.resolve() / file.name)
+    file = file_behind(file.parent.resolve() / file.name)
+    try:
+        return await trio.to_thread.run_sync(_back_up, env.home, file)
+    except OSError as error:
+        if _SCRATCH in str(error.filename):
+            error.filename = None
+        raise disk.explain(error, file) from None
 
 
 @operation("upkeep.backup.restore", effect=needs_consent("Restore a backup"), needs_db=False)
@@ -92,14 +104,19 @@ async def restore(request: Restore, env: Env) -> Archived:
 
 def _back_up(home: Home, file: Path) -> Archived:
     notes = [NOTICE]
-    with tempfile.TemporaryDirectory(prefix=".enso-backup-", dir=file.parent) as name:
-        scratch = Path(name)
+    with _scratch_folder(file.parent) as scratch:
         schema = 0
-        entries = list(_walk(home.root, home.root, {scratch, file}, notes))
+        entries = list(_walk(home.root, home.root, {file}, notes))
         if home.db.exists():
             schema = _copy_sound_database(home, scratch / "db")
             entries.append((home.db.name, scratch / "db"))
-        (draft := scratch / "archive").touch(0o600)
+        if schema == 0 and _holds_database(file):
+            raise EnsoError(
+                f"{file} holds a database, and {home.root} no longer has one.",
+                hint="Restore from that file, or save this backup under another name.",
+            )
+        draft = scratch / "archive"
+        draft.touch(0o600)
         with draft.open("wb") as out:
             label = Contents(1, NOTICE, version(), schema, str(home.root), now(), {})
             contents = archive.pack(out, entries, label)
@@ -107,6 +124,32 @@ def _back_up(home: Home, file: Path) -> Archived:
             os.fsync(out.fileno())
         draft.replace(file)
     return _describe(home, file, contents, notes)
+
+
+@contextmanager
+def _scratch_folder(parent: Path) -> Iterator[Path]:
+    """Make a folder to work in, after removing those that killed backups have left there.
+
+    A backup holds the lock in its folder for as long as it lives, and takes it before it writes.
+    """
+    for folder in parent.glob(f"{_SCRATCH}*/"):
+        with suppress(OSError):  # It may be another user's, or be going just now.
+            if not folder.is_symlink() and {"db", "archive"} & set(os.listdir(folder)):
+                with locked(folder / "lock") as is_abandoned:
+                    if is_abandoned:
+                        shutil.rmtree(folder)
+    with (
+        tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=parent) as name,
+        locked(Path(name, "lock"), wait=True),
+    ):
+        yield Path(name)
+
+
+def _holds_database(file: Path) -> bool:
+    try:
+        return file.is_file() and archive.verify(file).schema > 0
+    except (EnsoError, tarfile.TarError):
+        return False
 
 
 def _copy_sound_database(home: Home, copy: Path) -> int:
@@ -117,6 +160,9 @@ def _copy_sound_database(home: Home, copy: Path) -> int:
             schema = store.schema_version(db)
             damage = store.damage(db)
     except apsw.Error as error:
+        if not isinstance(error, (*DAMAGE, apsw.SQLError)):
+            cause, fix = diagnose(error, copy)
+            raise EnsoError(f"Cannot check enso.db's copy, because {cause}.", hint=fix) from None
         schema = 0
         damage = [str(error)]
     if damage:
@@ -132,8 +178,12 @@ def _walk(root: Path, folder: Path, own: set[Path], notes: list[str]) -> Iterato
                 continue
             if path.is_symlink():
                 yield name, path
-                if path.is_dir() and not path.resolve().is_relative_to(root):
+                if is_inside(path, [root]):
+                    continue
+                if path.is_dir():
                     notes.append(f"{name} is saved as a link; the directory it leads to is not.")
+                elif folder in (root, Home(root).secrets):
+                    notes.append(f"{name} is saved as a link; the file it leads to is not.")
             elif not os.access(path, os.R_OK):
                 notes.append(f"{name} cannot be read, and is left out.")
             elif path.is_file():
@@ -178,6 +228,8 @@ def _move_config(draft: Home, old_home: str, new_home: Path) -> None:
             return string[0]
         return json.dumps(value, ensure_ascii=False)
 
+    if draft.config.is_symlink():  # What it leads to is not the restore's to change.
+        return
     with suppress(EnsoError, ValueError):  # A broken file is restored as it was.
         text = read_text(draft.config)
         changed = re.sub(r'"(?:\\.|[^"\\])*"', repoint, text)

@@ -2,6 +2,7 @@ import io
 import json
 import os
 import random
+import signal
 import tarfile
 from pathlib import Path
 
@@ -9,14 +10,16 @@ import pytest
 import trio
 
 from enso.core.errors import EnsoError
+from enso.core.locks import locked
 from enso.core.place import Place
 from enso.home.paths import Home
 from enso.operations import perform
 from enso.outbox import files
 from enso.outbox import store as outbox
-from enso.upkeep import archive
+from enso.upkeep import archive, snapshot
 from enso.upkeep.doctor import examine
 from enso.wiring import open_env
+from tests.support.harness import until
 
 
 async def restore(file, root):
@@ -139,3 +142,62 @@ async def test_a_newer_database_is_not_restored_and_a_damaged_one_is_not_saved(
     with pytest.raises(EnsoError, match="damaged"):
         await perform("upkeep.backup.create", request, env)
     assert archive.verify(saved).schema == 9999
+
+
+async def back_up(enso, file):
+    request = {"file": str(file), "force": True}
+    return await perform("upkeep.backup.create", request, open_env(enso.home, "command"))
+
+
+async def test_an_emptied_or_deleted_database_never_replaces_a_good_backup(enso, saved):
+    good = saved.read_bytes()
+    enso.home.db.write_bytes(b"")
+    findings = await examine(open_env(enso.home, "command"), quick=True)
+    (finding,) = (each for each in findings if each.level == "error")
+    assert "is empty" in finding.message and "enso restore" in finding.fix
+    with pytest.raises(EnsoError, match="is empty"):
+        await back_up(enso, saved)
+    with pytest.raises(EnsoError, match="is empty"):  # Or the next backup would find a sound one.
+        async with enso.offline():
+            pass
+    enso.home.db.unlink()
+    with pytest.raises(EnsoError, match="no longer has one"):
+        await back_up(enso, saved)
+    assert saved.read_bytes() == good
+
+
+async def test_a_killed_backups_debris_goes_and_a_running_ones_stays(enso, saved, tmp_path):
+    with (enso.home.knowledge / "large").open("wb") as large:
+        large.truncate(64 << 20)
+    killed = enso.spawn("backup", saved, "--force")
+    until(lambda: list(tmp_path.glob(".enso-backup-*/archive")))
+    killed.kill()
+    assert killed.wait() == -signal.SIGKILL
+    (enso.home.knowledge / "large").unlink()
+    busy = tmp_path / ".enso-backup-busy"
+    with locked(busy / "lock"):
+        (busy / "archive").touch()
+        await back_up(enso, saved)
+    assert list(tmp_path.glob(".enso-backup-*")) == [busy]
+
+
+async def test_links_survive_a_change_of_config_a_rollback_and_a_backup(enso, saved, tmp_path):
+    dotfiles = tmp_path / "dotfiles"
+    dotfiles.mkdir()
+    for path in (enso.home.config, enso.home.db):
+        path.symlink_to(path.rename(dotfiles / path.name))
+    before = enso.home.config.read_text()
+    snapshot.take(enso.home, tmp_path / "snapshot")
+
+    source = open_env(enso.home, "command").source
+    await source.edit(lambda config: config.update(timezone="Asia/Tokyo"))
+    assert "Asia/Tokyo" in (dotfiles / "config.json").read_text()
+    snapshot.put_back(enso.home, tmp_path / "snapshot", tmp_path / "failed")
+    assert (dotfiles / "config.json").read_text() == before
+
+    latest = tmp_path / "latest"
+    latest.symlink_to(saved)
+    made = await back_up(enso, latest)
+    assert made.file == saved
+    assert "config.json is saved as a link; the file it leads to is not." in made.notes
+    assert all(path.is_symlink() for path in (enso.home.config, enso.home.db, latest))
