@@ -16,6 +16,7 @@ from enso.runs.lifecycle import end_orphans
 from enso.runs.model import Result
 from enso.tasks import claims, hooks, store
 from enso.tasks.actor import Message, StageRequest, TaskActor
+from enso.tasks.landing import clean_up_after_kill
 from enso.tasks.ledger import transact
 from enso.tasks.model import Task, TaskMoved
 from enso.tasks.rules import ENSO, project_of
@@ -42,9 +43,17 @@ class ClaimRecovery(Actor[Tick]):
 async def recover(env: Env) -> None:
     """Free the tasks of dead processes, once nothing they started can still be writing."""
     tasks = await env.db.read(store.claimed)
-    if not all(lineage.is_alive(task.claim.owner) for task in tasks if task.claim):
-        await end_orphans(env)
-        await transact(env, ENSO, claims.recover)
+    abandoned = [task for task in tasks if task.claim and not lineage.is_alive(task.claim.owner)]
+    if not abandoned:
+        return
+    await end_orphans(env)
+    for task in abandoned:
+        if task.landing and task.worktree:
+            try:
+                await clean_up_after_kill(env, task.worktree)
+            except (EnsoError, OSError) as error:  # Its next landing tries again, or blocks.
+                log.error("The landing of %s could not be undone: %s", task.ref, error)
+    await transact(env, ENSO, claims.recover)
 
 
 class Board:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from attrs import frozen
 
-from enso.core import processes
+from enso.core import disk, processes
 from enso.core.errors import EnsoError
 from enso.core.locks import waiting_for
 from enso.operations import Env
@@ -40,7 +40,8 @@ class Git:
         done = await self.attempt(*args, stdin=stdin)
         if not done.ok:
             said = (done.stderr or done.stdout).strip()[-2000:] or "it timed out"
-            raise EnsoError(f"`git {args[0]}` failed in {self.cwd}: {said}")
+            hint = disk.macos_advice(self.cwd, said)
+            raise EnsoError(f"`git {args[0]}` failed in {self.cwd}: {said}", hint=hint)
         return done.stdout.removesuffix("\n")
 
     async def listing(self, *args: str) -> list[str]:
@@ -93,10 +94,13 @@ class Git:
         """A path that `git rev-parse` knows, such as `--git-common-dir`."""
         return self.cwd / await self.run("rev-parse", *what)
 
+    async def lock_file(self, purpose: str) -> Path:
+        return await self.path("--git-common-dir") / "enso" / purpose
+
     @asynccontextmanager
     async def exclusive(self, purpose: str) -> AsyncIterator[None]:
         """Hold a lock that every task, project and process using this repository shares."""
-        async with waiting_for(await self.path("--git-common-dir") / "enso" / purpose):
+        async with waiting_for(await self.lock_file(purpose)):
             yield
 
 

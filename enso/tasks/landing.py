@@ -7,6 +7,9 @@ before the base moves, and a run that finds it already on the base only has to s
 import trio
 
 from enso.core.errors import EnsoError
+from enso.core.locks import locked
+from enso.operations import Env
+from enso.tasks.checkout import fast_forward, undo_interrupted
 from enso.tasks.checks import Verdict, judge, uncommitted
 from enso.tasks.git import Git, some
 from enso.tasks.held_claim import HeldClaim
@@ -22,6 +25,8 @@ async def land(held: HeldClaim, tree: Worktree) -> Verdict:
     """
     repo = Git(held.env, tree.repo)
     async with repo.exclusive("landing"):
+        with trio.CancelScope(shield=True):
+            await undo_interrupted(repo)
         commit = held.task.landing
         if commit:
             if await repo.tip(tree.branch) == commit and await repo.contains(tree.base, commit):
@@ -40,6 +45,17 @@ async def land(held: HeldClaim, tree: Worktree) -> Verdict:
                 await _fast_forward(held, repo, tree, base, verdict.candidate)
                 return verdict
     raise EnsoError(f"{tree.base} moved during the checks {MAX_ROUNDS} times in a row.")
+
+
+async def clean_up_after_kill(env: Env, tree: Worktree) -> None:
+    """Put the base's checkout back if a dead process left it half merged.
+
+    This does not wait for a landing that is under way, since each begins by doing the same.
+    """
+    repo = Git(env, tree.repo)
+    with locked(await repo.lock_file("landing")) as ours:
+        if ours:
+            await undo_interrupted(repo)
 
 
 async def _rebase(git: Git, tree: Worktree, base: str) -> None:
@@ -88,8 +104,7 @@ async def _fast_forward(held: HeldClaim, repo: Git, tree: Worktree, base: str, c
     )
     with trio.CancelScope(shield=True):  # A stop must not leave a person's checkout half updated.
         if checkout:
-            merge = ("merge", "--ff-only", "--no-overwrite-ignore", "--no-squash", commit)
-            await Git(held.env, checkout).run(*merge)
+            await fast_forward(Git(held.env, checkout), tree.base, base, commit)
         else:
             why = f"enso: land {held.task.ref}"
             await repo.run("update-ref", "-m", why, f"refs/heads/{tree.base}", commit, base)

@@ -8,6 +8,7 @@ import trio
 from attrs import evolve
 
 from enso.config.projects import Project
+from enso.core import disk
 from enso.core.errors import EnsoError
 from enso.operations import Env
 from enso.tasks import cleanup
@@ -30,7 +31,7 @@ async def repository(env: Env, path: str) -> Git:
         if found and found.ok:
             top = f"Its repository starts at {found.stdout.strip()}."
         else:
-            top = said
+            top = f"{said} {disk.macos_advice(git.cwd, said)}".strip()
         raise EnsoError(f"{git.cwd} is not the top of a Git repository.", hint=top)
     return git
 
