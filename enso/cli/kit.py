@@ -5,6 +5,7 @@ This and every command module import only click at the top, so that the CLI star
 
 import json
 import os
+import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -14,7 +15,7 @@ import click
 
 from enso.core.errors import MAX_INPUT, EnsoError, check_size
 from enso.core.files import decode, read_text
-from enso.core.text import one_line
+from enso.core.text import one_line, printable
 from enso.service.door import call
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "PATH",
     "TEXT",
     "call",
+    "echo",
     "fail",
     "json_option",
     "options",
@@ -128,12 +130,23 @@ def require_consent(action: str) -> None:
     call("authority.run_command", action=action)
 
 
+def echo(text: str = "", *, err: bool = False) -> None:
+    """Print a line. Commands print through this, so that no text can drive the terminal."""
+    click.echo(printable(text), err=err)
+
+
+def _echo_json(value: object, indent: int | None = None) -> None:
+    """Print a value exactly. `json` escapes most control characters, and this escapes the rest."""
+    text = json.dumps(value, indent=indent, ensure_ascii=False)
+    click.echo(re.sub("[\x7f-\x9f]", lambda found: f"\\u{ord(found[0]):04x}", text))
+
+
 def report(result: object, human: str | Callable[[], str], *, ok: bool = True) -> None:
     """Print the result as JSON or as `human`, and exit 1 unless `ok`."""
     if wants_json():
-        click.echo(json.dumps(result, indent=2, ensure_ascii=False))
+        _echo_json(result, indent=2)
     elif text := human if isinstance(human, str) else human():
-        click.echo(text)
+        echo(text)
     if not ok:
         raise click.exceptions.Exit(1)
 
@@ -146,18 +159,22 @@ def report_rows(
     """Print a list: a JSON array, or a table. `columns` maps headings to keys or functions."""
     if wants_json() or not rows:
         return report(rows, empty)
-    from rich.console import Console
-    from rich.table import Column, Table
-    from rich.text import Text
+    import shutil
 
-    table = Table(*(Column(name, overflow="fold") for name in columns), box=None, pad_edge=False)
+    from enso.cli.columns import lay_out
+
+    table = [[_cell(heading) for heading in columns]]
     for row in rows:
-        cells = (row[pick] if isinstance(pick, str) else pick(row) for pick in columns.values())
-        table.add_row(*(Text("" if cell is None else one_line(str(cell), 400)) for cell in cells))
-    console = Console(width=None if sys.stdout.isatty() else 1000)
-    with console.capture() as drawn:
-        console.print(table)
-    return click.echo("\n".join(line.rstrip() for line in drawn.get().splitlines()))
+        values = (row[pick] if isinstance(pick, str) else pick(row) for pick in columns.values())
+        table.append([_cell(value) for value in values])
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+    return echo("\n".join(lay_out(table, width)))
+
+
+def _cell(value: object) -> str:
+    if value is None:
+        return ""
+    return one_line(str(value), 400)
 
 
 def describe_findings(findings: Sequence[Mapping[str, str]]) -> str:
@@ -180,7 +197,7 @@ def report_findings(result: Mapping[str, Any], clean: str) -> None:
 
 def fail(error: EnsoError) -> NoReturn:
     if wants_json():
-        click.echo(json.dumps({"ok": False, "error": str(error)}, ensure_ascii=False))
+        _echo_json({"ok": False, "error": str(error)})
     else:
-        click.echo(f"Error: {error.message}\n{error.hint}".strip(), err=True)
+        echo(f"Error: {error.message}\n{error.hint}".strip(), err=True)
     raise click.exceptions.Exit(1)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from enso.cli.kit import json_option, report, wants_json
+from enso.cli.kit import echo, json_option, report, wants_json
 from enso.home.paths import Home
 
 
@@ -42,7 +42,7 @@ def logs(follow: bool, count: int, turn: str | None, job: str | None, grep: str 
     with suppress(KeyboardInterrupt):
         for lines in _growth(path) if follow else ():
             for entry in matching(lines):
-                click.echo(entry)
+                echo(entry)
 
 
 def _entries(lines: Iterable[str]) -> Iterator[str]:

@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from enso.cli.kit import call, json_option, report, report_rows, wants_json
+from enso.cli.kit import call, echo, json_option, report, report_rows, wants_json
 
 
 def _price(row: dict[str, Any]) -> str:
@@ -34,7 +34,7 @@ def models(everything: bool, refresh: bool) -> None:
     if wants_json():
         return report(found, "")
     if found["warning"]:
-        click.echo(f"warning: {found['warning']}", err=True)
+        echo(f"warning: {found['warning']}", err=True)
     return report_rows(
         found["models"],
         {

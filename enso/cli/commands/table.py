@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from enso.cli.kit import TEXT, call, json_option, report, report_rows, wants_json
+from enso.cli.kit import TEXT, call, echo, json_option, report, report_rows, wants_json
 from enso.core.text import count
 
 
@@ -26,11 +26,10 @@ timeout_option = click.option("--timeout", type=float, help="Seconds before it i
 def _print_rows(result: dict[str, Any]) -> None:
     headings: dict[str, Any] = {}
     for place, name in enumerate(result["columns"]):
-        heading = name.replace("[", r"\[")  # A heading is read as markup.
-        headings[f"{heading}:{place + 1}" if heading in headings else heading] = itemgetter(place)
+        headings[f"{name}:{place + 1}" if name in headings else name] = itemgetter(place)
     report_rows(result["rows"], headings, "No rows.")
     if result["truncated"]:
-        click.echo(f"Only the first {count(len(result['rows']), 'row')} are shown.", err=True)
+        echo(f"Only the first {count(len(result['rows']), 'row')} are shown.", err=True)
 
 
 @click.group()

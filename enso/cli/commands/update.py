@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from enso.cli.kit import PATH, call, json_option, report, wants_json
+from enso.cli.kit import PATH, call, echo, json_option, report, wants_json
 from enso.cli.outside import call_outside
 
 _STEPS = {
@@ -88,7 +88,7 @@ def apply(feed: str | None, wait: int) -> None:
 
     def progress(step: str) -> None:
         if not wants_json():
-            click.echo(_STEPS.get(step, step), err=True)
+            echo(_STEPS.get(step, step), err=True)
 
     result = call_outside("upkeep.updates.apply", progress, feed=feed, patience=wait)
     if result["state"] == "running":

@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from enso.cli.kit import call, json_option, report, report_rows, wants_json
+from enso.cli.kit import call, echo, json_option, report, report_rows, wants_json
 
 _GROUPS = {"days": "Day", "workspaces": "Workspace", "jobs": "Job", "models": "Model"}
 
@@ -32,11 +32,11 @@ def usage(since: str) -> None:
     }
     for group, title in _GROUPS.items():
         report_rows(spent[group], {title: "name", **figures}, "")
-        click.echo()
+        echo()
     budget = spent["budget_usd"]
     if budget is not None:
-        click.echo(f"Today: {dollars(spent['today_usd'])} of {dollars(budget)}")
-    return click.echo(f"Cost since {start}: {cost(UsageTotal(**spent['total']))}")
+        echo(f"Today: {dollars(spent['today_usd'])} of {dollars(budget)}")
+    return echo(f"Cost since {start}: {cost(UsageTotal(**spent['total']))}")
 
 
 def _tokens(number: int | None) -> str:
