@@ -1,14 +1,17 @@
-PYTHON ?= python3
+# This file keeps to what GNU Make 3.81 and sh know, since those are what a Mac has.
+# Set PYTHON to choose the interpreter for a new environment. Otherwise a suitable one is found.
 PREFIX ?= $(HOME)/.local
 PY := .venv/bin/python
+# An upgrade of Python can take away the interpreter that a finished environment links to.
+IF_BROKEN := $(shell test -x $(PY) || echo broken)
 
-.PHONY: run install dev test test-real soak bench demo release check format
+.PHONY: run install dev test test-real soak bench demo release check format broken
 
 run: .venv/run.stamp
 	@$(PY) -I -m enso chat
 
 install:
-	$(PYTHON) -m venv "$(PREFIX)/share/enso"
+	@sh scripts/ensure-venv "$(PREFIX)/share/enso" "$(PYTHON)"
 	"$(PREFIX)/share/enso/bin/python" -m pip install --quiet ".[web]"
 	mkdir -p "$(PREFIX)/bin"
 	ln -sf "$(PREFIX)/share/enso/bin/enso" "$(PREFIX)/bin/enso"
@@ -48,15 +51,14 @@ format: dev
 	.venv/bin/ruff format --quiet
 
 # Installers read no stdin, which may hold the first message, and keep stdout for the reply.
-$(PY):
-	@$(PYTHON) -m venv .venv </dev/null
-
-.venv/run.stamp: pyproject.toml | $(PY)
+.venv/run.stamp: pyproject.toml $(IF_BROKEN)
+	@sh scripts/ensure-venv .venv "$(PYTHON)"
 	@echo "Building the environment in .venv ..." >&2
 	@$(PY) -m pip install --quiet --editable . </dev/null >&2
 	@touch $@
 
-.venv/dev.stamp: pyproject.toml | $(PY)
+.venv/dev.stamp: pyproject.toml $(IF_BROKEN)
+	@sh scripts/ensure-venv .venv "$(PYTHON)"
 	$(PY) -m pip install --quiet --editable ".[dev]"
 	@touch $@ .venv/run.stamp
 

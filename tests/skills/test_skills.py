@@ -5,6 +5,7 @@ import pytest
 from enso.core.errors import EnsoError
 from enso.core.files import sha256
 from enso.skills.audit import audit_skills
+from enso.skills.scopes import user_skills
 from enso.wiring import open_env
 from tests.support.loopback import Loopback
 
@@ -52,6 +53,13 @@ def github(enso, monkeypatch):
     with GitHub() as server:
         monkeypatch.setenv("ENSO_SKILLS_URL", server.url)
         yield server
+
+
+def test_groks_skills_are_found_under_its_own_home(enso, monkeypatch):
+    (folder := enso.user_home / "grok/skills/baking").mkdir(parents=True)
+    (folder / "SKILL.md").write_text("---\nname: baking\ndescription: Bread\n---\n")
+    monkeypatch.setenv("GROK_HOME", str(enso.user_home / "grok"))
+    assert [skill.path for skill in user_skills(enso.home)] == [folder]
 
 
 async def test_a_workspace_sees_three_scopes(enso, monkeypatch, github):

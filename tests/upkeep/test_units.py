@@ -46,11 +46,13 @@ def test_systemd_has_nothing_to_say_about_the_unit(tmp_path, folder):
 async def test_the_launchd_lifecycle(enso, manager, monkeypatch):
     monkeypatch.setattr(units, "manager_for", Launchd)
     monkeypatch.setenv("OPENAI_API_KEY", "must-stay-out")
+    monkeypatch.setenv("GROK_HOME", "/opt/grok")
     async with enso.offline():
         first = await enso.call("upkeep.units.install")
         text = Launchd("enso").path.read_bytes()
         agent = plistlib.loads(text)
         assert agent["ProgramArguments"] == [*enso.command, "serve"]
+        assert agent["EnvironmentVariables"]["GROK_HOME"] == "/opt/grok"
         assert agent["KeepAlive"] and b"must-stay-out" not in text
         assert (await enso.call("upkeep.units.start"))["pid"] == first["pid"]
         assert Runtime(enso.home).daemon().pid == first["pid"]
