@@ -33,7 +33,10 @@ async def assess(env: Env, beat: Beat) -> None:
 async def run_gate(env: Env, beat: Beat) -> ScriptResult:
     assert beat.gate
     environ = env.child_env(beat.workspace, _variables(beat))
-    return await run_script(env.home.heartbeat / beat.ref, beat.gate, environ, beat.gate_timeout)
+    async with env.script_slot():
+        return await run_script(
+            env.home.heartbeat / beat.ref, beat.gate, environ, beat.gate_timeout
+        )
 
 
 def answer_of(gate: ScriptResult) -> GateAnswer:

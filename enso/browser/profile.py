@@ -90,5 +90,5 @@ def command_line(process: psutil.Process) -> str:
     """Return a process's command line as one string, which is how Chrome rewrites its own."""
     try:
         return "".join(f"{argument} " for argument in process.cmdline())
-    except psutil.Error:
+    except (psutil.Error, SystemError):  # The second is how macOS sometimes refuses.
         return ""

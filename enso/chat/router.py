@@ -10,7 +10,7 @@ from attrs import define, frozen
 
 from actors import Actor, Child, Context, Keyed, Node, Policy, Ref, Reply, Supervisor
 from enso.authority.questions import Questions
-from enso.chat import actor, commands, inbox, store
+from enso.chat import actor, commands, inbox, storage_notices, store
 from enso.chat.model import SteerQueued, TurnQueued, TurnStopped
 from enso.chat.turn import ChatServices
 from enso.config.model import Config
@@ -61,6 +61,8 @@ class Router(Actor[Message]):
                     stored.send(None)
                 except StorageError as error:  # Unacknowledged, the message comes again.
                     stored.fail(error)
+                    if workspace_of(incoming.origin, self.env.config) is not None:
+                        self.env.wakeups.send(storage_notices.not_stored(incoming, error))
             case Tick():
                 await self._wake_backlog()
             case _:

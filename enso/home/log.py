@@ -9,6 +9,7 @@ from io import TextIOWrapper
 from logging.handlers import RotatingFileHandler
 
 from enso.core.redact import redact
+from enso.core.text import printable
 from enso.home.paths import Home
 
 _tags: ContextVar[str] = ContextVar("tags", default="")
@@ -28,7 +29,7 @@ class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         head = f"{self.formatTime(record)} {record.levelname} {record.name} {_tags.get()}"
         # Indented, so that logged text cannot pass for an entry.
-        return head + redact(super().format(record)).replace("\n", "\n    ")
+        return head + redact(printable(super().format(record))).replace("\n", "\n    ")
 
 
 class _PrivateLog(RotatingFileHandler):

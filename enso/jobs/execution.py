@@ -212,7 +212,8 @@ class Execution:
     ) -> ScriptResult:
         started = now()
         environ = self._env.child_env(self.job.header.workspace, self.variables | variables)
-        ran = await run_script(self.job.directory, script, environ, timeout, stdin)
+        async with self._env.script_slot():
+            ran = await run_script(self.job.directory, script, environ, timeout, stdin)
         if kind == "prerun":
             meanings = {1: "no_work"}
         else:

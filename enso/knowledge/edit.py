@@ -35,7 +35,7 @@ def create(library: Library, root: Root, path: str, text: str) -> File:
     twin = next((f for f in library.below(root.name, "") if f.key == note.key), None)
     if twin:
         raise EnsoError(f"{twin.ref} already exists.", hint="Change it with: enso knowledge update")
-    write_atomic(free_path(root, note.path), _ended(text))
+    write_atomic(free_path(root, note.path), _ended(text), follow_link=False)
     return note
 
 
@@ -60,7 +60,7 @@ def update(note: File, text: str, expected_hash: str | None, *, append: bool) ->
 def rewrite(note: File, content: bytes) -> None:
     check_size(note.ref, len(content), MAX_NOTE)
     place = note.root.locate(note.path)
-    write_atomic(place, content, place.stat().st_mode & 0o777)
+    write_atomic(place, content, place.stat().st_mode & 0o777, follow_link=False)
 
 
 def _check_hash(note: File, saved: bytes, expected: str) -> None:

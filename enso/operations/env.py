@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager
 from typing import Any, Literal, Protocol, TypeVar
 
 import apsw
@@ -64,6 +65,9 @@ class Env:
     caller: Caller = Caller()
     emit: Callable[[object], Awaitable[None]] = _unheard  # Sends the caller a progress event.
     _parts: dict[type, Any] = Factory(dict)
+    _scripts: Slots = Factory(
+        lambda env: Slots(lambda: env.config.agent.max_parallel), takes_self=True
+    )
 
     @property
     def clock(self) -> Clock:
@@ -88,6 +92,10 @@ class Env:
         else:
             fix = "enso serve"
         return [f"No lasting Enso service is running, so this will not happen on time. Run: {fix}"]
+
+    def script_slot(self) -> AbstractAsyncContextManager[None]:
+        """Wait for leave to run a gate or a hook. Scripts have slots apart from the providers'."""
+        return self._scripts.hold(chat=True)  # As chat runs none, no slot is kept back for it.
 
     def provide(self, part: T) -> T:
         """Let operations find a live part of the service by its class."""

@@ -15,6 +15,7 @@ import trio
 from attrs import evolve, frozen
 
 from enso.core.client import PROTOCOL
+from enso.core.disk import explain
 from enso.core.documents import structure, to_json
 from enso.core.errors import EnsoError
 from enso.core.redact import redact
@@ -137,8 +138,9 @@ async def answer(request: dict[str, Any], env: Env, pid: int | None = None) -> s
         message = error.message
         hint = error.hint
     except OSError as error:
-        message = f"{error.strerror or error}: {error.filename or env.home.root}"
-        hint = ""
+        explained = explain(error, env.home.root)
+        message = explained.message
+        hint = explained.hint
     except Exception as error:
         log.exception("%s failed", request.get("operation"))
         message = f"Enso hit a bug ({error!r})."

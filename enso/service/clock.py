@@ -35,7 +35,7 @@ async def run_clock(env: Env) -> None:
 
             is_open = env.admission.is_open
             state = (is_open, list(env.admission.accepted))
-            if state != last_state:
+            if state != last_state or not env.home.daemon.exists():
                 with suppress(OSError):
                     _write_state(env, *state)
                     last_state = state

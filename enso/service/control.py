@@ -14,6 +14,7 @@ from enso.core.client import address
 from enso.core.documents import to_json
 from enso.core.errors import EnsoError
 from enso.core.processes import lines
+from enso.home.layout import write_launcher
 from enso.operations import Env, answer, find
 
 MAX_REQUEST = 16 * 1024 * 1024  # Room for a 1 MiB text however JSON escapes it.
@@ -38,6 +39,20 @@ class Control(Actor[Never]):
     env: Env
 
     async def start(self, ctx: Context[Never]) -> None:
+        await self._listen(ctx)
+        ctx.spawn(self._listen_again_if_deleted, ctx)
+
+    async def _listen_again_if_deleted(self, ctx: Context[Never]) -> None:
+        """Keep the service within reach of commands and agents after `rm -rf runtime`."""
+        home = self.env.home
+        while True:
+            await trio.sleep(self.env.clock.look_every)
+            with suppress(OSError):
+                if not home.socket.exists() and home.exists and not self.env.admission.is_sealed:
+                    write_launcher(home)
+                    await self._listen(ctx)
+
+    async def _listen(self, ctx: Context[Never]) -> None:
         path = self.env.home.socket
         path.parent.chmod(0o700)
         path.unlink(missing_ok=True)  # The service lock is ours, so any old socket is dead.

@@ -4,6 +4,7 @@ from functools import partial
 
 from actors import Child, Node, Ref, Supervisor, Task
 from enso.beats import actor as beats
+from enso.chat import storage_notices
 from enso.chat.router import Chat
 from enso.jobs import scheduler
 from enso.jobs.actor import JobActors
@@ -25,6 +26,7 @@ def build(env: Env) -> Supervisor:
         # Before the outbox, so that a terminal is still attached when the last notices go out.
         Child(Ref("control"), partial(Control, env)),
         outbox.branch(env, transports),
+        storage_notices.node(env, transports),
         chat.branch(),
     ]
     if env.mode != "reply":  # It would end too soon for any background work to finish.

@@ -115,7 +115,8 @@ async def _run_hook(env: Env, task: Task, hook: Hook) -> CommandResult:
         "ENSO_FROM_STAGE": hook.from_stage,
         "ENSO_TO_STAGE": hook.to_stage,
     }
-    return await shell(hook.command, cwd, env.child_env(workspace, variables), HOOK_TIMEOUT)
+    async with env.script_slot():
+        return await shell(hook.command, cwd, env.child_env(workspace, variables), HOOK_TIMEOUT)
 
 
 def _record_try(ledger: Ledger, ref: str, hook: Hook, ran: CommandResult) -> None:

@@ -117,7 +117,7 @@ def _answer(page: Handler, visit: Visit, parameters: dict[str, str]) -> Response
             trouble = error
         except (apsw.CorruptError, apsw.NotADBError, apsw.CantOpenError, apsw.IOError) as error:
             code = 503
-            trouble = StorageError(error)
+            trouble = StorageError(error, visit.home.db)
         except Exception as error:
             log.exception("%s.%s failed", page.__module__, page.__name__)
             bug = f"Enso hit a bug ({type(error).__name__})."

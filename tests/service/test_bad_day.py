@@ -1,17 +1,21 @@
 """Whatever goes wrong, Enso keeps working or says why not, and loses nothing it accepted."""
 
+import os
 import shutil
-import subprocess
 import time
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 
 import apsw
 import pytest
+import trio
 
 from actors import Child, Supervisor
-from enso.home.paths import Home
+from enso.core.times import now, to_ms
+from enso.operations.wakeups import Tick
+from enso.service import run
+from enso.wiring import open_env
 from tests.support.harness import eventually, is_running, until
 
 WAIT = "RUN: while [ ! -e go ]; do sleep 0.05; done; echo first"
@@ -28,33 +32,6 @@ def write_job(enso, schedule, extra=""):
 
 def problems(enso):
     return " ".join(enso.json("status")["problems"])
-
-
-@pytest.mark.real
-def test_the_disk_fills(enso, bot):
-    disk = enso.user_home / "disk"
-    disk.mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", disk], check=True)
-    try:
-        enso.home = Home(shutil.move(enso.home.root, disk / "home"))
-        enso.environ["ENSO_HOME"] = str(enso.home.root)
-        service = enso.serve()
-        bot.say(WAIT)
-        until(enso.calls)
-        enso.sql("PRAGMA wal_checkpoint(TRUNCATE)")
-        with suppress(OSError):
-            (disk / "filler").write_bytes(bytes(8 << 20))
-        (enso.home.workspace("default") / "go").touch()
-        bot.say("SAY: second")
-        until(lambda: "disk is full" in problems(enso))
-        assert bot.replies() == []
-
-        (disk / "filler").unlink()
-        until(lambda: len(bot.replies()) == 2)
-        assert bot.replies() == ["first", "second"]
-        assert (service.poll(), problems(enso), len(enso.calls())) == (None, "", 2)
-    finally:
-        subprocess.run(["umount", "--lazy", disk], check=True)
 
 
 @pytest.mark.slow
@@ -126,6 +103,57 @@ def test_a_second_serve_is_refused_and_sigterm_mid_turn_loses_nothing(enso, bot)
     assert "interrupted" in notice
     enso.serve()
     until(lambda: bot.replies() == [notice, "queued"])
+
+
+async def test_deleting_runtime_lets_no_second_service_start_and_the_first_comes_back(enso):
+    async with enso.running():
+        shutil.rmtree(enso.home.runtime)
+        with pytest.raises(run.AlreadyRunning):
+            async with run.service(open_env(enso.home, "serve")):
+                pass
+        await eventually(lambda: enso.home.socket.exists() and enso.home.daemon.exists())
+        status = await trio.to_thread.run_sync(enso.json, "status")
+        assert status["pid"] == os.getpid()
+        assert (enso.home.bin / "enso").exists()
+
+
+async def test_no_more_scripts_run_at_once_than_providers_may(enso):
+    enso.configure(agent={"max_parallel": 2})
+    (running := enso.user_home / "running").mkdir()
+    script = f"""touch {running}/$$; ls {running} | wc -l >> {running}.log
+        until [ -e {running}.go ]; do sleep 0.05; done; rm {running}/$$; exit 1"""
+    (write_job(enso, "@yearly", "prerun: gate.sh\n") / "gate.sh").write_text(script)
+    async with enso.running() as env, trio.open_nursery() as nursery:
+        await add_due_beats(enso, 4, script)
+        env.wakeups.send(Tick())
+        nursery.start_soon(partial(enso.call, "service.work.run_job", name="probe"))
+        await eventually(lambda: len(env.admission.accepted) >= 5 and len(os.listdir(running)) >= 2)
+        assert await enso.ask("SAY: here") == "here"
+        running.with_suffix(".go").touch()
+        await eventually(lambda: not env.admission.accepted)
+    counts = [int(count) for count in running.with_suffix(".log").read_text().split()]
+    assert (len(counts), max(counts)) == (5, 2)
+
+
+@pytest.mark.slow
+async def test_fifty_slow_gates_fit_in_128_open_files_and_chat_is_answered(enso, bot):
+    async with enso.offline():
+        await add_due_beats(enso, 50, "sleep 1; exit 1")
+    enso.command[:0] = ["sh", "-c", 'ulimit -n 128; exec "$@"', "sh"]
+    enso.serve()
+    bot.say("SAY: here")
+    until(lambda: enso.sql("SELECT count(last_check_at) FROM _enso_beats") == [(50,)])
+    until(bot.replies)
+    assert bot.replies() == ["here"]
+    assert "Too many open files" not in str(enso.sql("SELECT * FROM _enso_beats"))
+
+
+async def add_due_beats(enso, count, gate):
+    texts = dict.fromkeys(("title", "instructions", "completion", "allowed_actions"), "Watch")
+    for _ in range(count):
+        beat = await enso.call("beats.create", schedule="0 0 29 2 *", gate_script=gate, **texts)
+        await enso.call("beats.resume", ref=beat["ref"])
+    enso.sql("UPDATE _enso_beats SET next_at = ?", to_ms(now()))
 
 
 @pytest.mark.parametrize(

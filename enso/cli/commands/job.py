@@ -7,6 +7,7 @@ from enso.cli.kit import (
     FILE_TEXT,
     TEXT,
     call,
+    echo,
     json_option,
     options,
     report,
@@ -73,7 +74,7 @@ def list_jobs() -> None:
     }
     report_rows(jobs, columns, "No jobs yet. See: enso job create --help")
     if not wants_json() and (remarks := [line for each in jobs for line in _remarks(each)]):
-        click.echo("\n".join(["", *remarks]))
+        echo("\n".join(["", *remarks]))
 
 
 @job.command()
