@@ -23,6 +23,8 @@ class Pairing:
     code: str = field(repr=False)
     expires_at: datetime
     owner: Origin | None = None
+    invite_url: str = ""
+    first_steps: str = ""
 
     def transport_settings(self) -> PlatformSettings:
         return settings_for(self.transport, self.settings)
@@ -61,6 +63,7 @@ class Progress:
     code: str | None = None
     expires_at: datetime | None = None
     owner: Origin | None = None
+    invite_url: str | None = None
 
 
 def new_code() -> str:

@@ -71,10 +71,24 @@ async def start(request: Start, env: Env) -> Progress:
     async with unpaired(platform, settings_for(platform, keys), home) as transport:
         bot = await transport.verify()
     store.discard(home, Receipt)
-    store.save(home, Pairing(platform, keys, bot.name, new_code(), now() + LIFETIME))
+    store.discard(home, Pairing)
+    await _receiver_gone(env)
+    store.listening_mark(home).unlink(missing_ok=True)
+    pairing = Pairing(
+        platform,
+        keys,
+        bot.name,
+        new_code(),
+        now() + LIFETIME,
+        invite_url=bot.invite_url,
+        first_steps=bot.first_steps,
+    )
+    store.save(home, pairing)
+    waiting = _progress(env)
     receiver = [sys.executable, "-I", "-m", "enso.connect.receiver"]
     processes.detach(receiver, env.child_env("default", {}), store.folder(home) / "receiver.log")
-    return _progress(env)
+    await _receiver_listening(env)
+    return waiting
 
 
 @operation("connect.status", effect=ROUTINE, needs_db=False, watches=True)
@@ -157,6 +171,13 @@ def _bind(document: dict[str, Any], pairing: Pairing, owner: Origin, workspace: 
     document.setdefault("bindings", {})[owner.binding] = workspace
 
 
+async def _receiver_listening(env: Env) -> None:
+    """Hold the code back until it would be heard, as not every platform keeps it for later."""
+    with trio.move_on_after(15):
+        while not store.listening_mark(env.home).exists():  # noqa: ASYNC110
+            await trio.sleep(0.1)
+
+
 async def _receiver_gone(env: Env) -> None:
     """Wait for the pairing receiver to exit, as two on one bot take each other's messages."""
     with trio.move_on_after(15):
@@ -186,4 +207,12 @@ def _progress(env: Env) -> Progress:
     step = (
         f"Send {pairing.code} to @{pairing.bot} in a direct message on {pairing.transport.title()}."
     )
-    return Progress("waiting", reached, step, *where, pairing.code, pairing.expires_at)
+    return Progress(
+        "waiting",
+        reached,
+        f"{pairing.first_steps}\n{step}".strip(),
+        *where,
+        pairing.code,
+        pairing.expires_at,
+        invite_url=pairing.invite_url or None,
+    )

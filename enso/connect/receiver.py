@@ -63,7 +63,9 @@ async def wait_for_code(home: Home, pairing: Pairing) -> None:
         inbox = PairingInbox(home, pairing, transport)
         async with trio.open_nursery() as nursery:
             nursery.start_soon(transport.receive, inbox)
-            while inbox.is_wanted():  # noqa: ASYNC110
+            while inbox.is_wanted():
+                if transport.health.receiving:
+                    store.listening_mark(home).touch()
                 await trio.sleep(0.2)
             with trio.move_on_after(5 if store.load(home, Pairing) else 0):
                 await inbox.paired.wait()

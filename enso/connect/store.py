@@ -20,6 +20,11 @@ def receive_lock(home: Home) -> Path:
     return folder(home) / "receive.lock"
 
 
+def listening_mark(home: Home) -> Path:
+    """The receiver makes this file once a code that is sent would reach it."""
+    return folder(home) / "listening"
+
+
 def load(home: Home, kind: type[T]) -> T | None:
     path = folder(home) / _NAMES[kind]
     if not path.exists():

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from enso.config.model import Config
 from enso.core.errors import EnsoError
 from enso.core.place import TERMINAL, Place
+from enso.transports.discord.platform import DISCORD
 from enso.transports.platform import Platform
 from enso.transports.slack.platform import SLACK
 from enso.transports.telegram.platform import TELEGRAM
 
 # In the order in which their `notify` settings count.
-PLATFORMS: dict[str, Platform] = {platform.name: platform for platform in (SLACK, TELEGRAM)}
+PLATFORMS: dict[str, Platform] = {each.name: each for each in (SLACK, TELEGRAM, DISCORD)}
 DEFAULT_PLATFORM = next(platform for platform in PLATFORMS.values() if platform.is_default)
 
 

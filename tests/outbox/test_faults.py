@@ -15,6 +15,7 @@ import pytest
 
 from tests.support.bot_api import BotApi
 from tests.support.chat_server import DROP, LOSE_ANSWER
+from tests.support.discord_api import DiscordApi
 from tests.support.harness import PATIENCE, is_running, until
 from tests.support.slack_api import BOT, SlackApi
 
@@ -25,28 +26,32 @@ NAME = re.compile(r"\bm\d{5}\b")
 
 
 class Storm:
-    """People writing in many chats over both platforms, while things break."""
+    """People writing in many chats over three platforms, while things break."""
 
-    def __init__(self, enso, bot, slack, seed, people):
-        self.enso, self.bot, self.slack = enso, bot, slack
+    def __init__(self, enso, bot, slack, discord, seed, people):
+        self.enso, self.bot, self.slack, self.discord = enso, bot, slack, discord
         self.random = random.Random(seed)
         self.people = range(100, 100 + people)
         self.said = defaultdict(list)  # Names, by conversation.
         self.long = set()
         self.faults = Counter()
-        self._again, self._roots = [], {}
+        self._again, self._roots, self._threads = [], {}, {}
 
     def configure(self):
         self.slack.users |= {f"U{n}": f"Person {n}" for n in self.people}
         self.slack.channels |= {f"C{n}": f"room-{n}" for n in self.people}
-        places = [
-            f"{kind}{n}" for n in self.people for kind in ("telegram:", "slack:dm:U", "slack:C")
-        ]
+        for person in self.people:
+            self.discord.dm(str(person))
+            self.discord.add_channel(f"8{person}", f"room-{person}")
+        kinds = ("telegram:", "slack:dm:U", "slack:C", "discord:dm:", "discord:8")
+        places = [f"{kind}{n}" for n in self.people for kind in kinds]
+        allowed = {"allowed_users": list(self.people)}
+        self.enso.configure(**self.discord.config())
         self.enso.configure(**self.bot.config())
         self.enso.configure(**self.slack.config())
         self.enso.configure(
             bindings=dict.fromkeys(places, "default"),
-            transports={"telegram": {"allowed_users": list(self.people)}},
+            transports={"telegram": allowed, "discord": allowed},
             agent={"live_seconds": 30 if OPTIONS.get("ENSO_SOAK_LIVE") else 0},
         )
 
@@ -60,7 +65,7 @@ class Storm:
             self.faults[method, fault] += 1
             return fault
 
-        self.bot.chaos = self.slack.chaos = chaos
+        self.bot.chaos = self.slack.chaos = self.discord.chaos = chaos
 
     def say(self, number):
         name, person = f"m{number:05}", self.random.choice(self.people)
@@ -70,23 +75,24 @@ class Storm:
             text = f"RUN: for p in a b; do echo {name} $p $(yes word | head -500); echo; done"
         elif roll < 0.3:  # A tool in a session of its own, which a kill leaves running.
             text = f"RUN: sleep 0.3; echo {name}"
-        send = self.random.choice([self._telegram, self._telegram, self._direct, self._channel])
+        ways = [self._telegram, self._telegram, self._direct, self._channel]
+        send = self.random.choice([*ways, self._discord_direct, self._discord_channel])
         self.said[send(text, person)].append(name)
 
     def _telegram(self, text, person):
         id = self.bot.say(text, user=person)
         self._again.append(lambda: self.bot.say(text, user=person, message_id=id))
-        return (person,)
+        return self.bot, person
 
     def _direct(self, text, person):
         self._slack(text, f"D{person}", person, None)
-        return f"D{person}", None
+        return self.slack, f"D{person}", None
 
     def _channel(self, text, person):
         root = self._roots.get(person) if self.random.random() < 0.8 else None
         ts = self._slack(f"<@{BOT}> {text}", f"C{person}", person, root)
         self._roots[person] = root or ts
-        return f"C{person}", root or ts
+        return self.slack, f"C{person}", root or ts
 
     def _slack(self, text, channel, person, thread):
         ts = self.slack.say(text, channel, f"U{person}", thread)
@@ -94,21 +100,47 @@ class Storm:
         self._again.append(lambda: self.slack.announce(channel, message))
         return ts
 
+    def _discord_direct(self, text, person):
+        channel = self.discord.dm(str(person))
+        self._discord(text, channel, person)
+        return self.discord, channel
+
+    def _discord_channel(self, text, person):
+        """A person can write in a thread only once Enso has started it."""
+        thread = self._threads.get(person)
+        if thread in self.discord.channels and self.random.random() < 0.8:
+            self._discord(text, thread, person)
+        else:
+            thread = self._threads[person] = self._discord(text, f"8{person}", person)
+        return self.discord, thread
+
+    def _discord(self, text, channel, person):
+        id = self.discord.say(text, channel, str(person))
+        message = self.discord.get_message(channel, id)
+        self._again.append(lambda: self.discord.announce(message))
+        return id
+
     def disturb(self):
         sockets = self.slack.sockets
+        gateway = self.discord.gateway
         for share, name, act in (
             (0.15, "duplicate", lambda: self.random.choice(self._again)()),
             (0.03, "socket dropped", sockets.drop),
             (0.01, "socket refreshed", sockets.refresh),
             (0.05, "envelopes retried", sockets.retry),
             (0.02, "envelopes given up", sockets.unacknowledged.clear),
+            (0.03, "gateway dropped", gateway.drop),
+            (0.01, "gateway reconnected", lambda: gateway.send(7)),
+            (0.01, "session expired", gateway.expire),
+            (0.02, "nonces expired", self.discord.nonces.clear),
         ):
             if self.random.random() < share:
                 self.faults[name] += 1
                 act()
 
     def heard(self, conversation):
-        return (self.bot if len(conversation) == 1 else self.slack).replies(*conversation)
+        server, *chat = conversation
+        return server.replies(*chat)
 
     def unanswered(self):
         said = {name for names in self.said.values() for name in names}
@@ -116,11 +148,12 @@ class Storm:
 
 
 def run_storm(enso, seed, messages, kills, people):
-    with BotApi(burst=30) as bot, SlackApi(burst=30) as slack:
-        storm = Storm(enso, bot, slack, seed, people)
+    with BotApi(burst=30) as bot, SlackApi(burst=30) as slack, DiscordApi(burst=30) as discord:
+        storm = Storm(enso, bot, slack, discord, seed, people)
         storm.configure()
         service = enso.serve()
         until(lambda: enso.sql("SELECT 1 FROM _enso_marks WHERE name LIKE 'slack:%'"))
+        until(lambda: enso.sql("SELECT 1 FROM _enso_marks WHERE name LIKE 'discord:%'"))
         storm.fail_calls(0.06)
         kill_at = set(storm.random.sample(range(2, messages), kills))
         for number in range(messages):
@@ -151,7 +184,7 @@ def check(enso, storm, kills):
     interrupted, repeats = set(), 0
     for conversation, names in storm.said.items():
         heard = storm.heard(conversation)
-        if len(conversation) == 1:  # The one exception: Telegram may get a part twice running.
+        if conversation[0] is storm.bot:  # The one exception: it may get a part twice running.
             distinct = [text for at, text in enumerate(heard) if heard[at - 1 : at] != [text]]
             repeats, heard = repeats + len(heard) - len(distinct), distinct
         interrupted |= {NAME.search(text)[0] for text in heard if "interrupted" in text}
@@ -175,7 +208,10 @@ def check(enso, storm, kills):
     faults = {name: times for name, times in storm.faults.items() if not isinstance(name, tuple)}
     print(f"\n{sum(map(len, storm.said.values()))} messages, {kills} kills, {faults}")
     print(f"{len(interrupted)} reported as interrupted, {repeats} Telegram parts repeated")
-    over_rate = storm.bot.throttled + storm.slack.throttled
+    gateway = storm.discord.gateway
+    print(f"Discord: {gateway.identifies} identifies and {gateway.resumes} resumes")
+    assert gateway.violations == []
+    over_rate = storm.bot.throttled + storm.slack.throttled + storm.discord.throttled
     print(f"{over_rate} sends were over a chat's rate")
     assert over_rate == 0
 

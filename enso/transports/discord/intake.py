@@ -1,0 +1,238 @@
+"""From the gateway to the inbox, in order, with whatever was missed read from history first.
+
+Discord takes no acknowledgement, so Enso keeps its own: a mark for each channel and thread, which
+moves only past messages that are stored. Whatever a kill loses is therefore still after the mark.
+"""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing
+from functools import partial
+from pathlib import Path
+
+import trio
+from attrs import Factory, define
+
+from actors import ActorError
+from enso.core.errors import EnsoError
+from enso.transports.base import Rejected
+from enso.transports.content import NOT_TAKEN
+from enso.transports.discord import inbound
+from enso.transports.discord.api import Api, Json, first_id_at, has_id
+from enso.transports.discord.directory import Channel, Directory
+from enso.transports.discord.marks import Marks, Reading
+from enso.transports.discord.requests import Requests
+from enso.transports.pace import Backoff
+from enso.transports.remote import courtesy
+
+Work = Callable[[], Awaitable[object]]
+
+SAVE_AFTER = 1.0
+NEWLY_BOUND_SECONDS = 900.0  # A chat that has no mark is never read further back than this.
+log = logging.getLogger(__name__)
+
+
+@define
+class Intake:
+    """Each chat has a lane for itself and its threads, so one that must wait holds up no other.
+
+    A channel or thread is *current* once its history has been read in this session. A new message
+    is taken only where that is so, and so never moves a mark past a gap.
+    """
+
+    api: Api
+    directory: Directory
+    audience: inbound.Audience
+    requests: Requests
+    marks: Marks
+    config_file: Path
+    warnings: dict[str, str]  # What keeps a bound chat from being read, by binding.
+    nursery: trio.Nursery
+    _lanes: dict[str, deque[Work]] = Factory(dict)
+    _current: set[str] = Factory(set)
+    _from_history: deque[str] = Factory(lambda: deque(maxlen=1000))  # These may also come live.
+    _saving: bool = False
+
+    def on_new_session(self) -> None:
+        self._current = set()  # A new set, so that a reading in progress marks only the old one.
+        self.follow_bindings()
+
+    def follow_bindings(self) -> None:
+        """Forget the chats that are no longer bound, and catch up in the others."""
+        bound = {key for key in self.audience.bindings() if key.startswith("discord:")}
+        for binding in set(self.marks.readings) - bound:
+            del self.marks.readings[binding]
+            self.warnings.pop(binding, None)
+            self._save_soon()
+        for binding in bound:
+            self._reading(binding)
+            self._queue(binding, partial(self._catch_up_chat, binding))
+
+    def on_server(self, server: Json) -> None:
+        """Catch up in the server's open threads that have had messages, whoever started them."""
+        for listed in server.get("threads", ()):
+            thread = self.directory.channels[listed["id"]]
+            binding = self._binding_of(thread)
+            reading = self._reading(binding)
+            if reading and reading.is_behind_in(thread):
+                self._queue(binding, partial(self._catch_up, thread, reading))
+        for binding in self.warnings:  # The bot may just have been added to this server.
+            self._queue(binding, partial(self._catch_up_chat, binding))
+
+    def on_message(self, message: Json) -> None:
+        if not has_id(message) or not inbound.is_from_a_person(message):
+            return
+        person = message["author"]["id"]
+        if not message.get("guild_id"):
+            self.directory.learn_direct(message["channel_id"], person)
+        lane = f"discord:{message['channel_id']}"
+        channel = self.directory.channels.get(message["channel_id"])
+        if channel:
+            lane = self._binding_of(channel, person)
+        if channel and lane in self._lanes:
+            # If the database is locked, the `stop` that would free it must not wait in the lane.
+            preview = partial(self.requests.preview, message, channel, self._reading(lane))
+            self.nursery.start_soon(guarded, preview)
+        self._queue(lane, partial(self._take_new, message))
+
+    def _binding_of(self, channel: Channel, person: str = "") -> str:
+        if channel.is_direct:
+            return f"discord:dm:{person}"
+        chat, _ = self.audience.chat_of(channel)
+        return f"discord:{chat}"
+
+    def _reading(self, binding: str) -> Reading | None:
+        """The marks of a chat, if it is bound. A new one begins when config.json was written."""
+        if binding not in self.audience.bindings():
+            return None
+        if binding not in self.marks.readings:
+            now = time.time()
+            bound_at = min(now, max(self.config_file.stat().st_mtime, now - NEWLY_BOUND_SECONDS))
+            start = first_id_at(bound_at)
+            self.marks.readings[binding] = Reading(mark=start, floor=start)
+            self.nursery.start_soon(guarded, self.marks.save)
+        return self.marks.readings[binding]
+
+    def _queue(self, lane: str, work: Work) -> None:
+        if lane not in self._lanes:
+            self._lanes[lane] = deque()
+            self.nursery.start_soon(self._drain, lane)
+        self._lanes[lane].append(work)
+
+    async def _drain(self, lane: str) -> None:
+        while self._lanes[lane]:
+            await guarded(partial(_until_done, self._lanes[lane].popleft()))
+        del self._lanes[lane]
+
+    async def _take_new(self, message: Json) -> None:
+        channel = await self.directory.channel(message["channel_id"])
+        reading = self._reading(self._binding_of(channel, message["author"]["id"]))
+        if reading:
+            await self._catch_up(channel, reading)
+        if message["id"] not in self._from_history:
+            await self._take(message, channel, reading)
+
+    async def _catch_up_chat(self, binding: str) -> None:
+        """Read a bound chat, and its latest threads, which may have been archived meanwhile."""
+        reading = self._reading(binding)
+        if reading is None:
+            return
+        id = binding.rpartition(":")[2]
+        try:
+            if binding.startswith("discord:dm:"):
+                channel = await self.directory.direct(id)
+            else:
+                channel = await self.directory.channel(id)
+            await self._catch_up(channel, reading)
+            await self._check_history(channel)
+        except Rejected as error:
+            self.warnings[binding] = f"{binding} cannot be read. {error}"
+            log.warning("%s", self.warnings[binding])
+            return
+        self.warnings.pop(binding, None)
+        for thread in reading.recent_threads():
+            self._queue(binding, partial(self._catch_up_thread, thread, reading))
+
+    async def _check_history(self, channel: Channel) -> None:
+        """Raise if a channel cannot be read. A hidden history shows only as an empty one."""
+        if channel.is_direct or channel.is_forum:
+            return
+        if not await self.api.messages(channel.id, limit=1) and channel.last_message:
+            raise Rejected("Its history is empty. Let the bot's role read message history there.")
+
+    async def _catch_up_thread(self, id: str, reading: Reading) -> None:
+        try:
+            thread = await self.directory.channel(id)
+        except Rejected:
+            reading.joined = [each for each in reading.joined if each != id]  # It is gone.
+            return
+        await self._catch_up(thread, reading)
+
+    async def _catch_up(self, channel: Channel, reading: Reading) -> None:
+        """Take what was said after the mark, unless the channel is current."""
+        current = self._current
+        if channel.id in current or channel.is_forum:
+            return
+        _, thread = self.audience.chat_of(channel)
+        missed = self.api.messages_after(channel.id, reading.mark_of(thread))
+        try:
+            async with aclosing(missed):
+                async for message in missed:
+                    await self._take(message, channel, reading)
+                    self._from_history.append(message["id"])
+        except Rejected as error:
+            log.warning("The history of discord:%s cannot be read: %s", channel.id, error)
+            return
+        current.add(channel.id)
+
+    async def _take(self, message: Json, channel: Channel, reading: Reading | None) -> None:
+        """Raises only if the message cannot be stored for now, so that it is taken again."""
+        try:
+            await self.requests.take(message, channel, reading)
+        except (EnsoError, ActorError):
+            raise
+        except Exception:
+            log.exception("The message %s could not be handled and was skipped", message["id"])
+            apology = {"content": NOT_TAKEN, "allowed_mentions": {"parse": []}}
+            path = f"/channels/{channel.id}/messages"
+            await courtesy(partial(self.api.call, "POST", path, apology))
+        if reading:
+            _, thread = self.audience.chat_of(channel)
+            reading.advance(thread, int(message["id"]))
+            self._save_soon()
+
+    def _save_soon(self) -> None:
+        if not self._saving:
+            self._saving = True
+            self.nursery.start_soon(guarded, self._save)
+
+    async def _save(self) -> None:
+        await trio.sleep(SAVE_AFTER)
+        self._saving = False
+        await self.marks.save()
+
+
+async def _until_done(work: Work) -> None:
+    """Keep at a piece of work through outages, as nothing behind it may go first."""
+    backoff = Backoff()
+    while True:
+        try:
+            await work()
+            return
+        except Rejected:
+            raise
+        except (EnsoError, ActorError) as error:
+            log.info("Discord's messages must wait: %s", error)
+            await trio.sleep(backoff.after(error))
+
+
+async def guarded(work: Work) -> None:
+    """Keep one event's failure from ending the session."""
+    try:
+        await work()
+    except (EnsoError, ActorError) as error:
+        log.warning("An event from Discord was not handled: %s", error)
+    except Exception:
+        log.exception("An event from Discord could not be handled")

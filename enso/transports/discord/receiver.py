@@ -1,0 +1,87 @@
+"""Putting together the parts that receive, and passing each of the gateway's events to one."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import trio
+
+from enso.core.errors import EnsoError
+from enso.home.paths import Home
+from enso.operations import Env
+from enso.transports.base import Inbox
+from enso.transports.discord.api import Json
+from enso.transports.discord.gateway import MESSAGE_CONTENT, MESSAGES, Gateway
+from enso.transports.discord.intake import Intake, guarded
+from enso.transports.discord.interactions import Interactions
+from enso.transports.discord.marks import Marks
+from enso.transports.discord.requests import Requests
+from enso.transports.pace import Backoff
+from enso.transports.remote import courtesy
+
+if TYPE_CHECKING:
+    from enso.transports.discord.transport import Discord
+
+
+async def receive(transport: "Discord", inbox: Inbox, home: Home, env: Env | None) -> None:
+    """Receive until cancelled. What was not stored by then is read from history next time."""
+    marks = await _load_marks(transport, env)
+    api = transport.api
+    directory = transport.directory
+    audience = transport.audience
+    requests = Requests(transport, api, directory, audience, inbox, marks.bot)
+    interactions = Interactions(transport, api, directory, audience, inbox, marks.bot)
+    intents = MESSAGES
+    if env:  # Pairing needs only direct messages, whose content every bot may read.
+        intents |= MESSAGE_CONTENT
+    try:
+        async with trio.open_nursery() as nursery:
+            warnings = transport.warnings
+            intake = Intake(
+                api, directory, audience, requests, marks, home.config, warnings, nursery
+            )
+            if env:
+                nursery.start_soon(_follow_config, env, intake)
+            on_event = partial(_route, intake, interactions)
+            identified = home.runtime / "discord-identified"
+            await Gateway(transport, api, intents, identified, on_event).run()
+    finally:
+        with trio.move_on_after(1, shield=True):
+            await courtesy(marks.save)
+
+
+async def _load_marks(transport: "Discord", env: Env | None) -> Marks:
+    backoff = Backoff()
+    while True:
+        try:
+            marks = Marks(env.db if env else None, await transport.bot_id())
+            await marks.load()
+            return marks
+        except EnsoError as error:
+            transport.lost(error)
+            await trio.sleep(backoff.after(error))
+
+
+async def _follow_config(env: Env, intake: Intake) -> None:
+    followed: set[str] = set()
+    while True:
+        await env.source.wait_until(lambda config: set(config.bindings) != followed)  # noqa: B023
+        followed = set(env.config.bindings)
+        intake.follow_bindings()
+
+
+def _route(intake: Intake, interactions: Interactions, name: str, data: Json) -> None:
+    match name:
+        case "READY":
+            intake.on_new_session()
+            if not intake.audience.is_pairing:
+                register = partial(interactions.register, data["application"]["id"])
+                intake.nursery.start_soon(guarded, register)
+        case "GUILD_CREATE":
+            intake.directory.learn_server(data, interactions.bot)
+            intake.on_server(data)
+        case "CHANNEL_CREATE" | "CHANNEL_UPDATE" | "THREAD_CREATE" | "THREAD_UPDATE":
+            intake.directory.learn_channel(data)
+        case "MESSAGE_CREATE":
+            intake.on_message(data)
+        case "INTERACTION_CREATE":
+            intake.nursery.start_soon(guarded, partial(interactions.handle, data))

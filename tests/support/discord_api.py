@@ -1,0 +1,438 @@
+"""A loopback Discord that refuses what the real one refuses."""
+
+import copy
+import json
+import re
+import time
+from collections import defaultdict
+from urllib.parse import quote, unquote, urlsplit
+
+from tests.support.chat_server import ChatServer, Refusal, parameters
+from tests.support.discord_gateway import Gateway
+
+TOKEN = "not-a-real.token." + "d" * 27
+BOT = "900"
+OWNER = "42"
+SERVER = "500"
+GENERAL = "501"
+BOT_ROLE = "590"
+SILENT = 1 << 12
+VOICE = 1 << 13
+NONCE_SECONDS = 180
+ROUTES = {
+    r"GET /users/@me": "get_me",
+    r"GET /oauth2/applications/@me": "get_application",
+    r"GET /gateway/bot": "get_gateway",
+    r"GET /guilds/(\d+)/roles": "get_roles",
+    r"GET /channels/(\d+)": "get_channel",
+    r"GET /channels/(\d+)/messages": "history",
+    r"GET /channels/(\d+)/messages/(\d+)": "get_message",
+    r"POST /channels/(\d+)/messages": "send",
+    r"PATCH /channels/(\d+)/messages/(\d+)": "edit",
+    r"DELETE /channels/(\d+)/messages/(\d+)": "delete",
+    r"POST /channels/(\d+)/messages/(\d+)/threads": "start_thread",
+    r"POST /users/@me/channels": "open_dm",
+    r"PUT /applications/(\d+)/commands": "set_commands",
+    r"POST /interactions/(\d+)/([\w-]+)/callback": "callback",
+    r"PATCH /webhooks/(\d+)/([\w-]+)/messages/@original": "edit_answer",
+}
+
+
+def invalid(why):
+    return Refusal(400, 50035, f"Invalid Form Body: {why}")
+
+
+def person(id, **fields):
+    return {"id": id, "username": f"user{id}", "discriminator": "0", "avatar": None} | fields
+
+
+def check_message(body, has_file=False):
+    content = body.get("content") or ""
+    embeds = body.get("embeds") or []
+    if len(content) > 2000 or any(len(each.get("description", "")) > 4096 for each in embeds):
+        raise invalid("too long")
+    if not (content.strip() or embeds or has_file):
+        raise Refusal(400, 50006, "Cannot send an empty message")
+    if len(str(body.get("nonce", ""))) > 25:
+        raise invalid("nonce")
+    rows = [row["components"] for row in body.get("components") or ()]
+    buttons = [button for row in rows for button in row]
+    ids = {button["custom_id"] for button in buttons if 1 <= len(button["custom_id"]) <= 100}
+    if len(rows) > 5 or not all(1 <= len(row) <= 5 for row in rows) or len(ids) < len(buttons):
+        raise invalid("components")
+    if not all(len(each["label"]) <= 80 and 1 <= each["style"] <= 4 for each in buttons):
+        raise invalid("button")
+
+
+class DiscordApi(ChatServer):
+    """One server, with the channel #general. The id of a person's DM is not the person's own."""
+
+    def __init__(self, burst=None):
+        super().__init__(burst)
+        self.token = TOKEN
+        self.application = "901"
+        self.me = person(BOT, username="enso", bot=True)
+        self.gateway = Gateway(self, self._changed)
+        self.people = {OWNER}
+        self.channels = {}
+        self.messages = defaultdict(list)  # By channel, oldest first.
+        self.sent = []  # Every message of the bot's, as it was first sent.
+        self.pings = []  # Each text of the bot's that notified someone by a mention.
+        self.commands = []
+        self.answers = {}  # What each interaction was told.
+        self.files = {}
+        self.nonces = {}
+        self.signature = 1  # Raising it expires every file's address.
+        self.denied = set()  # Pairs of a channel and "view", "history" or "threads".
+        self._interactions = {}
+        self._last_id = 0
+        self.add_channel(GENERAL, "general")
+
+    @property
+    def socket_url(self):
+        return "ws" + self.url.removeprefix("http")
+
+    def config(self):
+        """The keys for `Enso.configure` that bind the owner's DM and #general."""
+        api_url = f"{self.url}/api/v10"
+        discord = {"bot_token": TOKEN, "api_url": api_url, "allowed_users": [OWNER]}
+        bindings = {f"discord:dm:{OWNER}": "default", f"discord:{GENERAL}": "default"}
+        return {"transports": {"discord": discord}, "bindings": bindings}
+
+    # What people do.
+
+    def add_channel(self, id, name, type=0):
+        place = {"guild_id": SERVER, "position": 0, "permission_overwrites": [], "parent_id": "599"}
+        self.channels[id] = {"id": id, "type": type, "name": name} | place
+
+    def dm(self, user=OWNER):
+        self.people.add(user)
+        id = f"7000{user}"
+        self.channels.setdefault(id, {"id": id, "type": 1, "recipients": [person(user)]})
+        return id
+
+    def say(self, text="", channel=None, user=OWNER, **fields):
+        """Send a message, by default in the person's DM, and return its id."""
+        with self._changed:
+            fields = {"content": text, "author": person(user)} | fields
+            return self._add(channel or self.dm(user), fields)["id"]
+
+    def reply(self, text, channel, to, **fields):
+        earlier = self._find(channel, to)
+        reference = {"type": 0, "message_id": to, "channel_id": channel}
+        quoted = {"referenced_message": earlier, "message_reference": reference}
+        return self.say(text, channel, type=19, **quoted, **fields)
+
+    def forward(self, text, channel=None, attachments=()):
+        snapshot = {"type": 0, "content": text, "attachments": list(attachments), "embeds": []}
+        snapshot |= {"timestamp": "2026-01-01T00:00:00+00:00", "edited_timestamp": None}
+        reference = {"type": 1, "message_id": "1", "channel_id": GENERAL}
+        snapshots = [{"message": snapshot}]
+        return self.say("", channel, message_reference=reference, message_snapshots=snapshots)
+
+    def file(self, name, data):
+        """A file to put among a message's `attachments`."""
+        id = self._new_id()
+        self.files[id] = data
+        url = f"{self.url}/attachments/{id}/{quote(name)}?ex={self.signature}"
+        return {"id": id, "filename": name, "size": len(data), "url": url, "proxy_url": url}
+
+    def thread(self, channel, root=None, owner=OWNER, name="A thread"):
+        with self._changed:
+            id = root or self._new_id()
+            details = {"archived": False, "auto_archive_duration": 1440}
+            details["archive_timestamp"] = "2026-01-01T00:00:00+00:00"
+            thread = {"id": id, "type": 11, "name": name, "guild_id": SERVER, "parent_id": channel}
+            thread |= {"owner_id": owner, "message_count": 0, "member_count": 1}
+            self.channels[id] = thread | {"thread_metadata": details}
+            self.gateway.dispatch("THREAD_CREATE", self.channels[id] | {"newly_created": True})
+            return id
+
+    def announce(self, message):
+        """Deliver a message's event. Unlike history, it names the server."""
+        if "guild_id" in self.channels[message["channel_id"]]:
+            message = message | {"guild_id": SERVER, "member": {"roles": [], "flags": 0}}
+        self.gateway.dispatch("MESSAGE_CREATE", message)
+
+    def buttons(self):
+        """The buttons now showing: label -> (message, data)."""
+        with self._changed:
+            return {
+                button["label"]: (message, button["custom_id"])
+                for messages in self.messages.values()
+                for message in messages
+                for row in message["components"]
+                for button in row["components"]
+            }
+
+    def press(self, label, user=OWNER):
+        """Press a button that is showing, and return the key of its entry in `answers`."""
+        message, data = self.buttons()[label]
+        pressed = {"custom_id": data, "component_type": 2}
+        return self._interact(message["channel_id"], user, type=3, data=pressed, message=message)
+
+    def command(self, name, text=None, channel=None, user=OWNER):
+        """Choose a slash command from the menu."""
+        (command,) = (each for each in self.commands if each["name"] == name)
+        data = {"id": command["id"], "name": name, "type": 1}
+        if text:
+            data["options"] = [{"type": 3, "name": command["options"][0]["name"], "value": text}]
+        return self._interact(channel or self.dm(user), user, type=2, data=data)
+
+    def replies(self, channel=None):
+        """The texts that notified this channel or thread, so not status messages."""
+        channel = channel or self.dm()
+        loud = (sent for sent in list(self.sent) if not sent["flags"] & SILENT)
+        return [sent["content"] for sent in loud if sent["channel_id"] == channel]
+
+    def servers(self):
+        visible = [
+            each
+            for each in self.channels.values()
+            if "guild_id" in each and (each["id"], "view") not in self.denied
+        ]
+        channels = [each for each in visible if each["type"] != 11]
+        threads = [each for each in visible if each["type"] == 11]
+        active = [each for each in threads if not each["thread_metadata"]["archived"]]
+        server = {"id": SERVER, "name": "Home", "unavailable": False, "member_count": 2}
+        return [server | {"roles": self.get_roles(SERVER), "channels": channels, "threads": active}]
+
+    def _interact(self, channel, user, **fields):
+        id = self._new_id()
+        interaction = {"id": id, "token": f"interaction-{id}", "application_id": self.application}
+        interaction |= {"channel_id": channel, "channel": self.channels[channel], "version": 1}
+        interaction["attachment_size_limit"] = 10 * 2**20
+        if "guild_id" in self.channels[channel]:
+            member = {"user": person(user), "roles": [], "flags": 0}
+            interaction |= {"guild_id": SERVER, "member": member}
+        else:
+            interaction["user"] = person(user)
+        self._interactions[interaction["token"]] = id
+        self.gateway.dispatch("INTERACTION_CREATE", interaction | fields)
+        return id
+
+    def _new_id(self):
+        with self._changed:
+            # The low bits keep an id above the lowest one of its millisecond, as real ones are.
+            now = (int(time.time() * 1000) - 1_420_070_400_000) << 22 | 1 << 12
+            self._last_id = max(self._last_id + 1, now)
+            return str(self._last_id)
+
+    def _add(self, channel, fields):
+        text = fields["content"]
+        users = re.findall(r"<@!?(\d+)>", text)
+        message = {
+            "id": self._new_id(),
+            "type": 0,
+            "channel_id": channel,
+            "timestamp": "2026-01-01T00:00:00+00:00",
+            "edited_timestamp": None,
+            "flags": 0,
+            "mentions": [self.me if id == BOT else person(id) for id in users],
+            "mention_roles": re.findall(r"<@&(\d+)>", text),
+            "mention_everyone": False,
+            "attachments": [],
+            "embeds": [],
+            "components": [],
+            "pinned": False,
+            "tts": False,
+        } | fields
+        self.messages[channel].append(message)
+        self.channels[channel]["last_message_id"] = message["id"]
+        self.channels[channel].get("thread_metadata", {})["archived"] = False
+        self.announce(message)
+        return message
+
+    # The wire.
+
+    def route(self, request, body):
+        path = unquote(urlsplit(request.path).path)
+        if request.headers.get("upgrade", "").lower() == "websocket":
+            return self.gateway.attach(request)
+        if path.startswith("/attachments/"):
+            return self.serve(request, "download", {}, lambda: self._download(request, path))
+        call = f"{request.command} {path.removeprefix('/api/v10')}"
+        for pattern, method in ROUTES.items():
+            if found := re.fullmatch(pattern, call):
+                params = _parameters(request, body)
+                act = lambda: self._answer(request, method, found.groups(), params)  # noqa: B023, E731
+                return self.serve(request, method, params, act)
+        return request.reply(404, {"code": 0, "message": "404: Not Found"})
+
+    def _download(self, request, path):
+        if "authorization" in request.headers:
+            self.gateway.violations.append("the token was sent with a download")
+        data = self.files.get(path.split("/")[2])
+        if data is None or not request.path.endswith(f"?ex={self.signature}"):
+            return 404, b"This content is no longer available.", {}
+        return 200, data, {}
+
+    def _answer(self, request, method, ids, params):
+        try:
+            if not request.headers.get("user-agent", "").startswith("DiscordBot ("):
+                raise Refusal(403, 40333, "internal network error")
+            is_signed_in = request.headers.get("authorization") == f"Bot {self.token}"
+            if not is_signed_in and method not in ("callback", "edit_answer"):
+                raise Refusal(401, 0, "401: Unauthorized")
+            with self._changed:
+                result = copy.deepcopy(getattr(self, method)(*ids, **params))
+        except Refusal as refusal:
+            status, code, why = refusal.args
+            if status == 429:
+                return 429, self.too_many(1), {"Retry-After": 1, "Via": "1.1 loopback"}
+            return status, {"code": code, "message": why}, {}
+        if result is None:
+            return 204, b"", {}
+        return 200, result, {}
+
+    def too_many(self, after):
+        return {"message": "You are being rate limited.", "retry_after": after, "global": False}
+
+    def get_me(self):
+        return self.me
+
+    def get_application(self):
+        about = {"id": self.application, "name": "Enso", "description": "", "icon": None}
+        about |= {"bot_public": False, "bot_require_code_grant": False, "verify_key": ""}
+        return about | {"owner": person(OWNER), "flags": self.gateway.may_read_content << 19}
+
+    def get_gateway(self, **_):
+        limit = {"total": 1000, "remaining": self.gateway.remaining, "max_concurrency": 1}
+        limit["reset_after"] = 3_600_000
+        return {"url": self.socket_url, "shards": 1, "session_start_limit": limit}
+
+    def get_roles(self, server):
+        own = {"id": BOT_ROLE, "name": "enso", "tags": {"bot_id": BOT}}
+        return [{"id": server, "name": "@everyone"}, own]
+
+    def get_channel(self, id):
+        if id not in self.channels:
+            raise Refusal(404, 10003, "Unknown Channel")
+        if (id, "view") in self.denied:
+            raise Refusal(403, 50001, "Missing Access")
+        return self.channels[id]
+
+    def history(self, channel, limit=50, after=None, before=None):
+        self.get_channel(channel)
+        limit = int(limit)
+        if not 1 <= limit <= 100 or (after and before):
+            raise invalid("limit")
+        if (channel, "history") in self.denied:
+            return []
+        said = self.messages[channel]
+        if after:
+            page = [each for each in said if int(each["id"]) > int(after)][:limit]
+        else:
+            page = [each for each in said if not before or int(each["id"]) < int(before)][-limit:]
+        return [self._signed(each) for each in reversed(page)]
+
+    def get_message(self, channel, id):
+        return self._signed(self._find(channel, id))
+
+    def send(self, channel, upload=None, **body):
+        self.get_channel(channel)
+        check_message(body, has_file=bool(upload))
+        earlier, at = self.nonces.get(body.get("nonce"), (None, 0))
+        if earlier and body.get("enforce_nonce") and time.monotonic() - at < NONCE_SECONDS:
+            return self._find(channel, earlier)
+        files = []
+        if upload:
+            if [each["filename"] for each in body.get("attachments", ())] != [upload[0]]:
+                raise invalid("attachments")
+            if len(upload[1]) > 10 * 2**20:
+                raise Refusal(413, 40005, "Request entity too large")
+            files = [self.file(*upload)]
+        if self.over_rate(channel):
+            raise Refusal(429, 0, "")
+        fields = {"author": self.me, "content": "", "attachments": files} | self._shown(body)
+        message = self._add(channel, fields)
+        self.sent.append(dict(message))
+        if body.get("nonce"):
+            self.nonces[body["nonce"]] = (message["id"], time.monotonic())
+        return message
+
+    def edit(self, channel, id, **body):
+        message = self._find(channel, id)
+        if message["author"] != self.me:
+            raise Refusal(403, 50005, "Cannot edit a message authored by another user")
+        check_message(message | body, has_file=bool(message["attachments"]))
+        message.update(self._shown(body))
+        return message
+
+    def delete(self, channel, id):
+        self.messages[channel].remove(self._find(channel, id))
+
+    def start_thread(self, channel, id, name, **_):
+        self._find(channel, id)
+        if (channel, "threads") in self.denied:
+            raise Refusal(403, 50013, "Missing Permissions")
+        if self.channels[channel]["type"] != 0:
+            raise Refusal(400, 50024, "Cannot execute action on this channel type")
+        if id in self.channels:
+            raise Refusal(400, 160004, "A thread has already been created for this message")
+        if not 1 <= len(name) <= 100:
+            raise invalid("name")
+        return self.channels[self.thread(channel, id, BOT, name)]
+
+    def open_dm(self, recipient_id):
+        if str(recipient_id) not in self.people:
+            raise Refusal(400, 50033, "Invalid Recipient(s)")
+        return self.channels[self.dm(str(recipient_id))]
+
+    def set_commands(self, application, items):
+        if application != self.application:
+            raise Refusal(403, 50001, "Missing Access")
+        for each in [*items, *(option for item in items for option in item.get("options", ()))]:
+            is_named = re.fullmatch("[a-z0-9_-]{1,32}", each["name"])
+            if not is_named or not 1 <= len(each["description"]) <= 100:
+                raise invalid("command")
+        known = {"application_id": application, "type": 1}
+        self.commands = [known | each | {"id": self._new_id()} for each in items]
+        return self.commands
+
+    def callback(self, id, token, type, data=None, with_response=None):
+        if self._interactions.get(token) != id:
+            raise Refusal(404, 10062, "Unknown interaction")
+        if id in self.answers:
+            raise Refusal(400, 40060, "Interaction has already been acknowledged.")
+        if type not in (4, 5, 6, 7):
+            raise invalid("type")
+        self.answers[id] = self._shown(data or {}).get("content")
+        return {"interaction": {"id": id, "type": type}} if with_response else None
+
+    def edit_answer(self, application, token, **body):
+        id = self._interactions.get(token)
+        if application != self.application or id not in self.answers:
+            raise Refusal(404, 10015, "Unknown Webhook")
+        check_message(body)
+        self.answers[id] = self._shown(body)["content"]
+        return {"id": id, "content": self.answers[id]}
+
+    def _find(self, channel, id):
+        self.get_channel(channel)
+        for message in self.messages[channel]:
+            if message["id"] == id:
+                return message
+        raise Refusal(404, 10008, "Unknown Message")
+
+    def _signed(self, message):
+        return json.loads(re.sub(r"\?ex=\d+", f"?ex={self.signature}", json.dumps(message)))
+
+    def _shown(self, body):
+        """The fields that a call sets. Without `allowed_mentions`, every mention pings."""
+        shown = {key: body[key] for key in ("embeds", "components", "flags") if key in body}
+        if body.get("content") is not None:
+            shown["content"] = body["content"].strip()
+            may_ping = body.get("allowed_mentions", {"parse": True}).get("parse")
+            if may_ping and re.search(r"@everyone|@here|<@[!&]?\d+>", body["content"]):
+                self.pings.append(body["content"])
+        return shown
+
+
+def _parameters(request, body):
+    if request.command == "PUT":
+        return {"items": json.loads(body)}
+    params = parameters(request, body)
+    if "payload_json" in params:
+        return json.loads(params["payload_json"]) | {"upload": params["files[0]"]}
+    return params

@@ -1,0 +1,30 @@
+import json
+import threading
+
+import pytest
+
+from tests.support.discord_api import OWNER, TOKEN, DiscordApi
+from tests.support.harness import until
+
+
+@pytest.mark.slow
+def test_the_wizard_gives_an_invite_link_and_ends_with_an_answer(enso):
+    enso.home.config.unlink()
+    folder = enso.home.cache / "connect"
+    with DiscordApi() as discord:
+        discord.gateway.may_read_content = False
+
+        def owner():
+            until((folder / "listening").exists)
+            discord.say(json.loads((folder / "pairing.json").read_text())["code"])
+
+        threading.Thread(target=owner, daemon=True).start()
+        answers = "\n".join(["", "", "", "discord", TOKEN, "n", ""])
+        path = {"PATH": f"{enso.user_home}/bin:/usr/bin:/bin"}
+        done = enso.cli("setup", "--api-url", f"{discord.url}/api/v10", input=answers, env=path)
+        assert discord.replies()[-1] == "ok"
+    assert "authorize?client_id=901&scope=bot&permissions=309237763136" in done.stdout
+    assert "Bot page, switch on Message Content Intent." in done.stdout
+    saved = json.loads(enso.home.config.read_text())
+    assert saved["transports"]["discord"]["allowed_users"] == [OWNER]
+    assert saved["bindings"] == {f"discord:dm:{OWNER}": "default"}
