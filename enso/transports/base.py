@@ -116,6 +116,7 @@ class Health:
     receiving: bool = False
     detail: str = "not started"
     last_heard: datetime | None = None
+    warnings: dict[str, str] = Factory(dict)  # What is wrong with a bound chat, by binding.
 
 
 class Transport(ABC):

@@ -35,13 +35,16 @@ class Http:
     async def post(self, url: str, *, held: float = 0, **request: Any) -> Response:
         """Make a call. One that the server may hold for `held` seconds is not counted in CALLS."""
         if held:
-            return await self._post(url, CALL_SECONDS + held, request)
+            return await self._request("POST", url, CALL_SECONDS + held, request)
+        return await self.call("POST", url, **request)
+
+    async def call(self, method: str, url: str, **request: Any) -> Response:
         async with self._calls:
-            return await self._post(url, CALL_SECONDS, request)
+            return await self._request(method, url, CALL_SECONDS, request)
 
     async def upload(self, url: str, **request: Any) -> Response:
         async with self._transfers:
-            return await self._post(url, TRANSFER_SECONDS, request)
+            return await self._request("POST", url, TRANSFER_SECONDS, request)
 
     @asynccontextmanager
     async def download(self, url: str, headers: dict[str, str]) -> AsyncIterator[Response]:
@@ -68,9 +71,12 @@ class Http:
             async with request as response:
                 yield response
 
-    async def _post(self, url: str, seconds: float, request: dict[str, Any]) -> Response:
+    async def _request(
+        self, method: str, url: str, seconds: float, request: dict[str, Any]
+    ) -> Response:
+        timeout = _timeout(seconds)
         with self._translated():
-            return await self._client().post(_parsed(url), timeout=_timeout(seconds), **request)
+            return await self._client().request(method, _parsed(url), timeout=timeout, **request)
 
     def _client(self) -> httpx.AsyncClient:
         if self._open_client is None:
@@ -112,9 +118,9 @@ def answer_of(response: Response) -> dict[str, Any]:
     return answer
 
 
-def retry_after(response: Response) -> float | None:
+def retry_after(response: Response, header: str = "retry-after") -> float | None:
     """The seconds that the server asks Enso to wait, if it names a number."""
-    text = response.headers.get("retry-after", "")
+    text = response.headers.get(header, "")
     if not text.replace(".", "", 1).isdecimal():
         return None
     return float(text)

@@ -1,4 +1,4 @@
-"""What Slack and Telegram share: rates, notes that yield to replies, and staying connected."""
+"""What the chat platforms share: rates, notes that yield to replies, and staying connected."""
 
 import logging
 from abc import abstractmethod
@@ -32,6 +32,8 @@ class Bot:
     id: str
     name: str
     team: str = ""
+    invite_url: str = ""  # Where the platform has a page for letting the bot in.
+    first_steps: str = ""  # What the owner must do before the bot can be written to.
 
 
 class Remote(Transport):

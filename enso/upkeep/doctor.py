@@ -209,6 +209,9 @@ class Examination:
                 yield Finding(
                     "error", "transports", f"{name} is not receiving: {health.detail}", fix
                 )
+            for binding, problem in health.warnings.items() if health else ():
+                fix = f"Correct that and restart, or run: enso config unset bindings.{binding}"
+                yield Finding("warning", "transports", problem, fix)
             if not any(key.startswith(f"{name}:") for key in self.config.bindings):
                 problem = f"No {name} chat is bound to a workspace"
                 yield Finding("warning", "transports", problem, "Run: enso connect start")

@@ -134,7 +134,7 @@ class DiscordApi(ChatServer):
         """A file to put among a message's `attachments`."""
         id = self._new_id()
         self.files[id] = data
-        url = f"{self.url}/attachments/{id}/{quote(name)}?ex={self.signature}"
+        url = f"{self.url}/attachments/{id}/{quote(name, safe='')}?ex={self.signature}"
         return {"id": id, "filename": name, "size": len(data), "url": url, "proxy_url": url}
 
     def thread(self, channel, root=None, owner=OWNER, name="A thread"):
@@ -269,11 +269,8 @@ class DiscordApi(ChatServer):
 
     def _answer(self, request, method, ids, params):
         try:
-            if not request.headers.get("user-agent", "").startswith("DiscordBot ("):
-                raise Refusal(403, 40333, "internal network error")
-            is_signed_in = request.headers.get("authorization") == f"Bot {self.token}"
-            if not is_signed_in and method not in ("callback", "edit_answer"):
-                raise Refusal(401, 0, "401: Unauthorized")
+            if method not in ("callback", "edit_answer"):  # Their address is their credential.
+                self._check_caller(request.headers)
             with self._changed:
                 result = copy.deepcopy(getattr(self, method)(*ids, **params))
         except Refusal as refusal:
@@ -284,6 +281,12 @@ class DiscordApi(ChatServer):
         if result is None:
             return 204, b"", {}
         return 200, result, {}
+
+    def _check_caller(self, headers):
+        if not headers.get("user-agent", "").startswith("DiscordBot ("):
+            raise Refusal(403, 40333, "internal network error")
+        if headers.get("authorization") != f"Bot {self.token}":
+            raise Refusal(401, 0, "401: Unauthorized")
 
     def too_many(self, after):
         return {"message": "You are being rate limited.", "retry_after": after, "global": False}
@@ -324,7 +327,15 @@ class DiscordApi(ChatServer):
             page = [each for each in said if int(each["id"]) > int(after)][:limit]
         else:
             page = [each for each in said if not before or int(each["id"]) < int(before)][-limit:]
+        if "guild_id" in self.channels[channel] and not self.gateway.may_read_content:
+            page = [self.without_content(each) for each in page]
         return [self._signed(each) for each in reversed(page)]
+
+    def without_content(self, message):
+        """A server's message as it is given to a bot that lacks the intent."""
+        if self.me in message["mentions"] or message["author"] == self.me:
+            return message
+        return message | {"content": "", "attachments": [], "embeds": []}
 
     def get_message(self, channel, id):
         return self._signed(self._find(channel, id))

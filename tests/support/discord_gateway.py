@@ -82,10 +82,9 @@ class Gateway:
                     session.dispatch(name, self._as_seen_by(session, data))
 
     def _as_seen_by(self, session, message):
-        mentioned = self._api.me in message["mentions"] or message["author"] == self._api.me
-        if session.intents & MESSAGE_CONTENT or "guild_id" not in message or mentioned:
+        if session.intents & MESSAGE_CONTENT or "guild_id" not in message:
             return message
-        return message | {"content": "", "attachments": [], "embeds": []}
+        return self._api.without_content(message)
 
     def drop(self):
         for link in list(self.links):

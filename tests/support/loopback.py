@@ -19,7 +19,7 @@ class Loopback:
             def serve(self):
                 owner.handle(self, self.rfile.read(int(self.headers.get("content-length", 0))))
 
-            do_GET = do_POST = do_HEAD = serve
+            do_GET = do_POST = do_HEAD = do_PUT = do_PATCH = do_DELETE = serve
 
             def handle(self):
                 with suppress(ConnectionError):
@@ -28,7 +28,8 @@ class Loopback:
             def reply(self, status, body, kind="application/json", headers=None):
                 data = body if isinstance(body, bytes) else json.dumps(body).encode()
                 self.send_response(status)
-                self.send_header("content-type", kind)
+                if status != 204:
+                    self.send_header("content-type", kind)
                 self.send_header("content-length", str(len(data)))
                 for name, value in (headers or {}).items():
                     self.send_header(name, str(value))

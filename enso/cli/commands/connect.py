@@ -29,7 +29,7 @@ class _PlatformName(click.Choice[str]):
 
 @click.group()
 def connect() -> None:
-    """Pair your Slack or Telegram account, step by step. `enso setup` does it in one go.
+    """Pair your chat account, step by step. `enso setup` does it in one go.
 
     Example: enso connect start --transport telegram --bot-token -
     """

@@ -13,7 +13,7 @@ from enso.home.paths import Home
 @click.command()
 @click.option("--api-url", help="For a self-hosted or government API server.")
 def setup(api_url: str | None) -> None:
-    """Choose an agent, connect Slack or Telegram, and get a first answer there.
+    """Choose an agent, connect a chat platform, and get a first answer there.
 
     Example: enso setup
     """

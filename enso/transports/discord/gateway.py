@@ -113,12 +113,13 @@ class Gateway:
         except* EnsoError as errors:
             failure = cast(EnsoError, errors.exceptions[0])
         except* ConnectionClosed as errors:
-            failure = self._closed(cast(ConnectionClosed, errors.exceptions[0]).reason.code)
+            failure = self._closed(cast(ConnectionClosed, errors.exceptions[0]))
         except* (OSError, ValueError, LookupError, TypeError) as errors:
             failure = TryLater(f"Discord's socket failed ({type(errors.exceptions[0]).__name__}).")
         return failure
 
-    def _closed(self, code: int) -> EnsoError:
+    def _closed(self, closed: ConnectionClosed) -> EnsoError:
+        code = closed.reason.code if closed.reason else 0
         if code in _FATAL:
             return Fatal(_FATAL[code])
         if code in _SESSION_IS_OVER:

@@ -53,10 +53,12 @@ class Intake:
     _lanes: dict[str, deque[Work]] = Factory(dict)
     _current: set[str] = Factory(set)
     _from_history: deque[str] = Factory(lambda: deque(maxlen=1000))  # These may also come live.
+    _has_had_session: bool = False
     _saving: bool = False
 
     def on_new_session(self) -> None:
         self._current = set()  # A new set, so that a reading in progress marks only the old one.
+        self._has_had_session = True
         self.follow_bindings()
 
     def follow_bindings(self) -> None:
@@ -68,7 +70,10 @@ class Intake:
             self._save_soon()
         for binding in bound:
             self._reading(binding)
-            self._queue(binding, partial(self._catch_up_chat, binding))
+            # Only a session proves that the bot may read content. Without that right, history
+            # gives messages with no text, and the marks would pass them for good.
+            if self._has_had_session:
+                self._queue(binding, partial(self._catch_up_chat, binding))
 
     def on_server(self, server: Json) -> None:
         """Catch up in the server's open threads that have had messages, whoever started them."""
@@ -146,14 +151,14 @@ class Intake:
             else:
                 channel = await self.directory.channel(id)
             await self._catch_up(channel, reading)
+            for thread in reading.recent_threads():
+                self._queue(binding, partial(self._catch_up_thread, thread, reading))
             await self._check_history(channel)
         except Rejected as error:
             self.warnings[binding] = f"{binding} cannot be read. {error}"
             log.warning("%s", self.warnings[binding])
-            return
-        self.warnings.pop(binding, None)
-        for thread in reading.recent_threads():
-            self._queue(binding, partial(self._catch_up_thread, thread, reading))
+        else:
+            self.warnings.pop(binding, None)
 
     async def _check_history(self, channel: Channel) -> None:
         """Raise if a channel cannot be read. A hidden history shows only as an empty one."""

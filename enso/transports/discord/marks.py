@@ -58,7 +58,8 @@ class Marks:
 
     async def load(self) -> None:
         if self.db:
-            self._saved = await self.db.read(get_mark, self._name) or "{}"
+            saved = await self.db.read(get_mark, self._name)
+            self._saved = saved or "{}"
             self.readings = {key: Reading(**each) for key, each in json.loads(self._saved).items()}
 
     async def save(self) -> None:

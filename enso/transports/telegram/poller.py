@@ -15,6 +15,7 @@ from enso.store import Database
 from enso.store.marks import get_mark, set_mark
 from enso.transports.base import Inbox, Incoming, Press, TryLater
 from enso.transports.content import NOT_TAKEN
+from enso.transports.menu import MENU
 from enso.transports.pace import Backoff
 from enso.transports.remote import NOT_ALLOWED, Remote, courtesy
 from enso.transports.telegram import inbound
@@ -23,17 +24,6 @@ from enso.transports.telegram.api import Api, Json
 POLL_SECONDS = 45
 GATHER_SECONDS = 1.0  # Over half a second, within which a repeated offset gets one update only.
 REMEMBERED = 300
-MENU = {
-    "stop": "Stop the turn and drop the queue",
-    "new": "Start a fresh session",
-    "status": "Show the workspace, agent and queue",
-    "model": "List or choose the agent",
-    "usage": "Show tokens and cost",
-    "grants": "List or revoke what needs no asking",
-    "retry": "Run an interrupted turn again",
-    "restart": "Restart Enso",
-    "help": "List the commands",
-}
 _ADDRESSED = re.compile(r"(/\w+)@(\w+)")
 log = logging.getLogger(__name__)
 

@@ -184,6 +184,15 @@ async def test_a_fatal_close_code_is_explained_and_not_retried(discord, receive,
     assert discord.gateway.opened == 1
 
 
+async def test_a_message_outlasts_the_time_in_which_its_content_is_hidden(discord, inbox, receive):
+    discord.gateway.may_read_content = False
+    discord.say("keep this", GENERAL)
+    await receive(lambda transport: eventually(lambda: "4014" in transport.health.detail))
+    assert discord.called("history") == []
+    discord.gateway.may_read_content = True
+    await receive(lambda transport: eventually(lambda: inbox.texts == ["keep this"]))
+
+
 async def test_the_last_identifies_of_the_day_are_left_unused(discord, receive):
     discord.gateway.remaining = 5
     await receive(lambda transport: eventually(lambda: "used up" in transport.health.detail))

@@ -1,4 +1,8 @@
+"""Pairing through the wizard, and what a home without Discord pays for it."""
+
 import json
+import re
+import sys
 import threading
 
 import pytest
@@ -28,3 +32,15 @@ def test_the_wizard_gives_an_invite_link_and_ends_with_an_answer(enso):
     saved = json.loads(enso.home.config.read_text())
     assert saved["transports"]["discord"]["allowed_users"] == [OWNER]
     assert saved["bindings"] == {f"discord:dm:{OWNER}": "default"}
+
+
+@pytest.mark.slow
+def test_a_service_without_discord_loads_only_its_description(enso, bot):
+    report = enso.user_home / "imports.txt"
+    wrapper = enso.script("traced", f'exec "{sys.executable}" -I -v -m enso "$@" 2>"{report}"')
+    enso.command = [str(wrapper)]
+    enso.serve()
+    bot.say("hello")
+    until(bot.replies)
+    loaded = re.findall(r"import 'enso\.transports\.discord\.(\w+)'", report.read_text())
+    assert loaded == ["platform"]
