@@ -15,6 +15,7 @@ from enso.store import Database
 from enso.store.marks import get_mark, set_mark
 from enso.transports.base import Inbox, Incoming, Press, TryLater
 from enso.transports.content import NOT_TAKEN
+from enso.transports.menu import MENU
 from enso.transports.pace import Backoff
 from enso.transports.remote import NOT_ALLOWED, Remote, courtesy
 from enso.transports.telegram import inbound
@@ -23,27 +24,6 @@ from enso.transports.telegram.api import Api, Json
 POLL_SECONDS = 45
 GATHER_SECONDS = 1.0  # Over half a second, within which a repeated offset gets one update only.
 REMEMBERED = 300
-MENU = {
-    "stop": "Stop the turn and drop the queue",
-    "plan": "Plan the next message before acting on it",
-    "new": "Start a fresh session",
-    "status": "Show the workspace, agent and queue",
-    "today": "Show what needs you and what comes next",
-    "jobs": "List, run or pause jobs",
-    "tasks": "List or approve tasks",
-    "model": "List or choose the agent",
-    "repo": "Choose the repository to work in",
-    "diff": "Show the uncommitted change",
-    "sessions": "List this folder's sessions",
-    "desk": "Hand the session to the desk",
-    "compact": "Summarize the session",
-    "usage": "Show tokens and cost",
-    "grants": "List or revoke what needs no asking",
-    "memory": "Show the profile, or unpin or forget a note",
-    "retry": "Run an interrupted turn again",
-    "restart": "Restart Enso",
-    "help": "List the commands",
-}
 _ADDRESSED = re.compile(r"(/\w+)@(\w+)")
 log = logging.getLogger(__name__)
 
