@@ -22,6 +22,8 @@ from enso.core.text import duration, one_line
 from enso.operations import Env
 from enso.outbox import store as outbox
 from enso.outbox.buttons import Addressee, Buttons
+from enso.outbox.parts import question_pieces
+from enso.transports.hub import Transports
 
 MAX_QUESTION = 25_000  # Characters.
 RECORDING_SECONDS = 5.0

@@ -54,7 +54,7 @@ def held_by(db: apsw.Connection, session_id: str, conversation: str) -> Held:
             SELECT * FROM _enso_briefings WHERE session = ? ORDER BY turn_id DESC LIMIT ?)
     """
     turn_ids = []
-    shown = set()
+    shown: set[str] = set()
     for turn_id, profile, recalled in json.loads(scalar(db, sql, (session_id, HELD_TURNS))):
         turn_ids.append(turn_id)
         shown.update(profile, recalled)

@@ -12,7 +12,17 @@ import apsw
 
 from enso.authority import store as grant_store
 from enso.authority.rules import Rule
-from enso.chat import agents, compacting, listings, overview, planning, repository, session_store, sessions, store
+from enso.chat import (
+    agents,
+    compacting,
+    listings,
+    overview,
+    planning,
+    repository,
+    session_store,
+    sessions,
+    store,
+)
 from enso.chat.deferred import AtOnce, InOrder
 from enso.chat.memory_command import memory
 from enso.chat.model import ChatTurn, TurnStopped, scopes_of
@@ -138,7 +148,19 @@ COMMANDS: dict[str, tuple[Run | AtOnce | InOrder, str]] = {
 }
 _COMMAND = re.compile(r"(\W)([A-Za-z]+)(?:\s+(.*))?", re.DOTALL)
 _ALIASES = {"new": "clear", "start": "help"}
-_TAKE_WORDS = ("steer", "model", "usage", "grants", "jobs", "tasks", "press", "repo", "resume", "compact", "memory")
+_TAKE_WORDS = (
+    "steer",
+    "model",
+    "usage",
+    "grants",
+    "jobs",
+    "tasks",
+    "press",
+    "repo",
+    "resume",
+    "compact",
+    "memory",
+)
 
 
 def parse(text: str, prefixes: str) -> tuple[str, str]:

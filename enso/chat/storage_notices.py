@@ -67,7 +67,7 @@ class StorageNotices(Actor[Message]):
 
     async def _concerned(self) -> list[Place]:
         """The conversations that have a turn open, and the place where the owner is told things."""
-        places = []
+        places: list[Place] = []
         owner = self.env.config.notify
         with suppress(StorageError):  # Reading may fail too.
             places += map(Place.parse, await self.env.db.read(store.backlog))

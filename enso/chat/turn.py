@@ -9,7 +9,17 @@ import trio
 from attrs import Factory, define, evolve, field, frozen
 
 from enso.authority.approver import Asker, GrantsThenPerson, approver_for
-from enso.chat import briefing, instructions, limits, pictures, planning, repository, sessions, store, voice
+from enso.chat import (
+    briefing,
+    instructions,
+    limits,
+    pictures,
+    planning,
+    repository,
+    sessions,
+    store,
+    voice,
+)
 from enso.chat.changes import ChangeWatch
 from enso.chat.model import ChatTurn, Claim, agent_for, scopes_of
 from enso.chat.prompt import assemble, defused

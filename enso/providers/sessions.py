@@ -11,7 +11,7 @@ from enso.core.errors import EnsoError
 from enso.core.text import one_line
 from enso.operations.callers import CallingAgent, RunningAgents
 from enso.providers.base import Command, Launch, Provider
-from enso.providers.model import Event, Failed, Usage
+from enso.providers.model import Event, Failed, Mode, Usage
 from enso.providers.process import AgentProcess
 from enso.providers.protocols.acp import VERSION
 from enso.providers.protocols.base import Message, Protocol, TurnListener, UnsupportedFlag
@@ -71,7 +71,7 @@ class Sessions:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(process.run)
             with trio.move_on_after(PATIENCE):
-                has_result = await process.take_turn(prompt, TurnListener(hear))
+                has_result = await process.take_turn(prompt, TurnListener(hear), None)
             process.close()
         if failures or not has_result:
             why = "; ".join(failures) or process.stderr.text.strip() or "it gave no answer"
@@ -109,6 +109,9 @@ class _Inquiry(Rpc):
         super().__init__(provider, launch)
         self.command = command
         self._make_calls = calls
+
+    async def enter(self, mode: Mode) -> bool:
+        return False
 
     async def prompt(self, text: str) -> None:
         await self._make_calls(self)
