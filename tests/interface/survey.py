@@ -25,7 +25,8 @@ from tests.support.harness import FIXTURES, ROOT, Enso, until
 
 BEAT = {"title": "t", "instructions": "i", "completion": "c", "allowed_actions": "a"}
 GATED_BEAT = BEAT | {"schedule": "0 0 29 2 *", "gate_script": "exit 1"}
-NOTE = {"id": "n", "topic": "t", "summary": "s", "source_messages": [1]}
+# No such message exists, so saving and reading this note give the shape of a tool's error.
+NOTE = {"id": "n", "topic": "t", "summary": "s", "source_messages": [999]}
 
 # These run in order on a copy of the first released home.
 SCRIPT = f"""

@@ -144,7 +144,7 @@ class Storm:
 
     def unanswered(self):
         said = {name for names in self.said.values() for name in names}
-        return said - {NAME.search(text)[0] for key in self.said for text in self.heard(key)}
+        return said - {name_in(text) for key in self.said for text in self.heard(key)}
 
 
 def run_storm(enso, seed, messages, kills, people):
@@ -216,8 +216,14 @@ def check(enso, storm, kills):
     assert over_rate == 0
 
 
+def name_in(text):
+    found = NAME.search(text)
+    assert found, f"{text!r} answers no message"
+    return found[0]
+
+
 def gist(text):
-    name = NAME.search(text)[0]
+    name = name_in(text)
     return f"{name} interrupted" if "interrupted" in text else text.partition(" word")[0]
 
 
