@@ -2,6 +2,7 @@
 
 import apsw
 
+from enso.core.place import Origin
 from enso.core.times import SYSTEM_CLOCK, Clock
 from enso.home.paths import Home
 from enso.operations import Caller, Env
@@ -42,3 +43,8 @@ class _Hooks:
         from enso.today.listings import answer
 
         return await answer(env, command, name, prefix)
+
+    async def redeem(self, env: Env, origin: Origin, code: str) -> bool:
+        from enso.guests.redeeming import redeem
+
+        return await redeem(env, origin, code)

@@ -19,6 +19,7 @@ from enso.core.text import duration, one_line
 from enso.operations import Env
 from enso.operations.callers import Change, ConsentRequest, own_folders
 from enso.outbox.buttons import Addressee
+from enso.outbox.places import owners_place
 from enso.outbox.store import add_reply
 from enso.providers.catalog import provider_for
 from enso.providers.model import Decision, Person, ToolCall, Turn
@@ -52,6 +53,7 @@ class GrantsThenPerson:
     where: Surroundings
     standing_rules: list[Rule]
     has_grants: bool
+    workspace: str
     refusals: list[Refusal] = Factory(list)
     is_asking: bool = False
     _seen: set[ToolCall] = Factory(set)
@@ -61,17 +63,29 @@ class GrantsThenPerson:
     def person(self) -> Person | None:
         """Only a chat turn has one. A job's question would take the next message for its answer."""
         asker = self.asker
-        questions = self._questions()
+        questions = self._questions(asker.to)
         if questions is None or asker.turn_id is None:
             return None
         return Sender(self.env, questions, asker.to, asker.source, asker.turn_id)
 
     @property
     def wants_requests(self) -> bool:
-        if self.has_grants:
+        if self.has_grants or self._is_for_guests:
             return True
         # Background work is run live even with nobody in reach, to learn what it was refused.
-        return self.env.config.agent.approvals and bool(self.asker.title or self._questions())
+        is_live = bool(self.asker.title or self._questions(self.asker.to))
+        return self.env.config.agent.approvals and is_live
+
+    @property
+    def _is_for_guests(self) -> bool:
+        return self.env.config.is_for_guests(self.workspace)
+
+    @property
+    def _authority(self) -> Addressee:
+        """Who may allow a call. No guest decides what happens on the owner's machine."""
+        if self._is_for_guests:
+            return Addressee(owners_place(self.env))
+        return self.asker.to
 
     async def decide(self, call: ToolCall) -> Decision:
         self._seen.add(call)
@@ -80,7 +94,7 @@ class GrantsThenPerson:
             if missing == []:
                 return ALLOWED
             answer: Answer | Reason = "unasked"
-            if self.env.config.agent.approvals:
+            if self.env.config.asks_about_tools(self.workspace):
                 answer = await self._ask(f"Allow {one_line(call.tool, 80)}?", call.shown, missing)
             if answer == "always" and missing:
                 await self.env.db.write_with_retry(store.add, self.asker.scopes[0], missing)
@@ -94,7 +108,7 @@ class GrantsThenPerson:
                 return ALLOWED
             shown = "\n\n".join(change.text.strip() for change in changes)
             answer: Answer | Reason = "unasked"
-            if self.env.config.agent.approvals or not self.asker.title:
+            if self.env.config.asks_about_tools(self.workspace) or not self.asker.title:
                 answer = await self._ask("Allow Enso to do this for the agent?", shown, None)
             allow_with = [one_line(redact(request.command), MAX_RECORDED_CALL)]
             if all(change.reads for change in changes):
@@ -116,18 +130,22 @@ class GrantsThenPerson:
             return missing_rules(reading, rules, self.where) == []
         return change.browses and Rule("web") in rules
 
-    def _questions(self) -> Questions | None:
+    def _questions(self, to: Addressee) -> Questions | None:
         questions = self.env.part(Questions)
-        if questions and questions.can_reach(self.asker.to.place):
+        if questions and questions.can_reach(to.place):
             return questions
         return None
 
     async def _ask(self, headline: str, shown: str, always: list[Rule] | None) -> Answer | Reason:
-        questions = self._questions()
+        authority = self._authority
+        questions = self._questions(authority)
         if questions is None:
             return "unasked"
         asker = self.asker
-        if asker.title:
+        if self._is_for_guests:
+            who = asker.title or "The agent"
+            headline = f"{who} in the guest workspace {self.workspace} asks: {headline}"
+        elif asker.title:
             headline = f"{asker.title} asks: {headline}"
         if len(shown) > MAX_QUESTION:
             why = f"its {len(shown):,} characters are too many to show (at most {MAX_QUESTION:,})"
@@ -139,7 +157,7 @@ class GrantsThenPerson:
         if saves:
             text += f"\n\nAlways saves {saves} for {asker.scopes[0].replace(':', ' ', 1)}."
         permission = Permission(text, saves)
-        question = Question(asker.to, permission, asker.source, asker.turn_id)
+        question = Question(authority, permission, asker.source, asker.turn_id)
         self.is_asking = True
         try:
             await questions.ask(question, self.env.config.agent.approval_timeout)
@@ -182,6 +200,7 @@ def approver_for(env: Env, asker: Asker, turn: Turn, *, has_grants: bool) -> Gra
     variables = turn.variables | {"ENSO_HOME": str(env.home.root), "ENSO_WORKSPACE": turn.workspace}
     where = Surroundings(own_folders(env.home, variables), variables, env.home.root)
     standing = [*asker.allow, *provider_for(config, turn.agent.provider).everyday_rules]
-    if config.agent.guard:  # The guard asks about whatever in such a command needs asking.
+    if config.guards(turn.workspace):  # The guard asks about whatever in it needs asking.
         standing.append("shell:enso")
-    return GrantsThenPerson(env, asker, where, list(map(Rule.parse, standing)), has_grants)
+    rules = list(map(Rule.parse, standing))
+    return GrantsThenPerson(env, asker, where, rules, has_grants, turn.workspace)

@@ -144,7 +144,7 @@ class Questions:
         meant = [
             each
             for each in self._open
-            if _is_asked_of(origin, each.question.to)
+            if self._is_asked_of(origin, each.question.to)
             and each.question.form.may_be_answered_by(text)
         ]
         if meant:
@@ -168,10 +168,9 @@ class Questions:
             notice = "That question had just closed, so the agent did not get this answer."
             await self._env.db.write_with_retry(outbox.add_reply, question.to.place, notice, None)
 
-
-def _is_asked_of(origin: Origin, to: Addressee) -> bool:
-    in_its_thread = origin.is_direct or to.place.thread in ("", origin.thread_ts)
-    return to.includes(origin) and origin.is_in_chat_of(to.place) and in_its_thread
+    def _is_asked_of(self, origin: Origin, to: Addressee) -> bool:
+        is_guest = self._env.config.is_guest(origin)
+        return to.includes(origin, is_guest=is_guest) and origin.has_in_view(to.place)
 
 
 def visible(text: str) -> str:

@@ -25,6 +25,7 @@ from enso.core.times import now
 from enso.core.wording import when
 from enso.home.paths import Home
 from enso.operations import ROUTINE, Change, Env, operation
+from enso.operations.guests import closed_to_guests
 from enso.outbox.places import callers_place, destination
 from enso.store.database import StoreFunction
 from enso.transports.hub import transports_of
@@ -107,6 +108,15 @@ class ActionResult(ActionKey):
     status: Literal["succeeded", "failed", "uncertain"]
 
 
+async def _within_reach(request: Named | History | Update, env: Env) -> list[Change]:
+    """Everyday work, except that a guest's agent has only its own workspace's beats."""
+    if env.guest_workspace:
+        beat = await env.db.read(store.find, request.ref)
+        if beat.workspace != env.guest_workspace:
+            raise closed_to_guests()
+    return []
+
+
 async def _create_changes(request: Definition, env: Env) -> list[Change]:
     return consent.beat_changes(None, _draft(request, env), request.gate_script, [], env)
 
@@ -159,19 +169,20 @@ async def _draft_reminder(request: Remind, env: Env) -> Beat:
     return drafted(given, env.home, env.config, now(), reminder=True)
 
 
-@operation("beats.done", effect=ROUTINE)
+@operation("beats.done", effect=_within_reach)
 async def done(request: Named, env: Env) -> str:
     await env.db.write(reminders.mark_done, request.ref, env.caller)
     return "Done."
 
 
-@operation("beats.snooze", effect=ROUTINE)
+@operation("beats.snooze", effect=_within_reach)
 async def snooze(request: Named, env: Env) -> str:
     again = await env.db.write(reminders.snooze, request.ref, env.caller)
     return f"Snoozed until {when(again, env.config.zone)}."
 
 
 async def _update_changes(request: Update, env: Env) -> list[Change]:
+    await _within_reach(request, env)
     before = await env.db.read(store.find, request.ref)
     given = patched(before, request.changes)
     after = _redraft(before, given, env.home, env.config)
@@ -206,22 +217,24 @@ def _draft(request: Definition, env: Env) -> Beat:
 
 @operation("beats.list", effect=ROUTINE)
 async def list_beats(request: ListBeats, env: Env) -> list[Beat]:
-    return await env.db.read(store.list_beats, request.all)
+    beats = await env.db.read(store.list_beats, request.all)
+    own = env.guest_workspace
+    return [beat for beat in beats if own in (None, beat.workspace)]
 
 
-@operation("beats.show", effect=ROUTINE)
+@operation("beats.show", effect=_within_reach)
 async def show(request: Named, env: Env) -> BeatDetail:
     return await env.db.read(_detail, request.ref, env.home.heartbeat)
 
 
-@operation("beats.history", effect=ROUTINE)
+@operation("beats.history", effect=_within_reach)
 async def history(request: History, env: Env) -> list[Event]:
     """The newest events, oldest first."""
     beat = await env.db.read(store.find, request.ref)
     return (await env.db.read(store.history, beat.id, request.before, request.limit))[::-1]
 
 
-@operation("beats.check", effect=ROUTINE)
+@operation("beats.check", effect=_within_reach)
 async def check(request: Named, env: Env) -> GateTrial:
     """Try the gate, recording nothing and starting no agent."""
     beat = await env.db.read(store.find, request.ref)
@@ -235,29 +248,29 @@ async def check(request: Named, env: Env) -> GateTrial:
     return GateTrial(not error, answer.check, gate.exit_code, gate.stdout, gate.stderr, error)
 
 
-@operation("beats.pause", effect=ROUTINE)
+@operation("beats.pause", effect=_within_reach)
 async def pause(request: Named, env: Env) -> BeatDetail:
     return await _change(env, lifecycle.pause, request.ref, env.caller, request.message)
 
 
-@operation("beats.resume", effect=ROUTINE)
+@operation("beats.resume", effect=_within_reach)
 async def resume(request: Named, env: Env) -> BeatDetail:
     ref = request.ref
     root = env.home.heartbeat
     return await _change(env, lifecycle.resume, ref, env.caller, request.message, root)
 
 
-@operation("beats.cancel", effect=ROUTINE)
+@operation("beats.cancel", effect=_within_reach)
 async def cancel(request: Named, env: Env) -> BeatDetail:
     return await _change(env, lifecycle.close, request.ref, env.caller, "cancelled", _why(request))
 
 
-@operation("beats.complete", effect=ROUTINE)
+@operation("beats.complete", effect=_within_reach)
 async def complete(request: Named, env: Env) -> BeatDetail:
     return await _change(env, lifecycle.close, request.ref, env.caller, "fulfilled", _why(request))
 
 
-@operation("beats.wait", effect=ROUTINE)
+@operation("beats.wait", effect=_within_reach)
 async def wait(request: Wait, env: Env) -> BeatDetail:
     check_size("The checkpoint", len((request.checkpoint or "").encode()), MAX_CHECKPOINT)
     beat = await env.db.read(store.find, request.ref)
@@ -270,19 +283,19 @@ async def wait(request: Wait, env: Env) -> BeatDetail:
     )
 
 
-@operation("beats.note", effect=ROUTINE)
+@operation("beats.note", effect=_within_reach)
 async def note(request: Named, env: Env) -> Beat:
     return await env.db.write(lifecycle.note, request.ref, env.caller, _why(request))
 
 
-@operation("beats.action", effect=ROUTINE)
+@operation("beats.action", effect=_within_reach)
 async def action(request: ActionKey, env: Env) -> Action:
     return await env.db.write(
         lifecycle.begin_action, request.ref, env.caller, request.key, request.message
     )
 
 
-@operation("beats.action_result", effect=ROUTINE)
+@operation("beats.action_result", effect=_within_reach)
 async def action_result(request: ActionResult, env: Env) -> Action:
     return await env.db.write(
         lifecycle.end_action, request.ref, env.caller, request.key, request.status, request.message

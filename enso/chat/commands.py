@@ -14,6 +14,7 @@ from enso.authority import store as grant_store
 from enso.authority.rules import Rule
 from enso.chat import (
     agents,
+    binding,
     compacting,
     listings,
     overview,
@@ -119,7 +120,8 @@ def _prefix(turn: ChatTurn) -> str:
 
 def help(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
     prefix = _prefix(turn)
-    return "\n".join(f"`{prefix}{name}`: {what}" for name, (_, what) in COMMANDS.items())
+    names = FOR_GUESTS if config.is_guest(turn.message.origin) else COMMANDS
+    return "\n".join(f"`{prefix}{name}`: {COMMANDS[name][1]}" for name in names)
 
 
 COMMANDS: dict[str, tuple[Run | AtOnce | InOrder, str]] = {
@@ -143,23 +145,20 @@ COMMANDS: dict[str, tuple[Run | AtOnce | InOrder, str]] = {
     "grants": (grants, "list what agents may do without asking, or add or revoke a rule"),
     "memory": (memory, "show the profile, or unpin or forget a note"),
     "retry": (retry, "run an interrupted, failed or stopped turn again"),
+    "bind": (AtOnce(binding.bind), "bind this chat to a workspace, which is created if need be"),
     "restart": (restart, "restart Enso"),
     "help": (help, "show this list"),
 }
 _COMMAND = re.compile(r"(\W)([A-Za-z]+)(?:\s+(.*))?", re.DOTALL)
 _ALIASES = {"new": "clear", "start": "help"}
 _TAKE_WORDS = (
-    "steer",
-    "model",
-    "usage",
-    "grants",
-    "jobs",
-    "tasks",
-    "press",
-    "repo",
-    "resume",
-    "compact",
-    "memory",
+    *("steer", "model", "usage", "grants", "jobs", "tasks", "press"),
+    *("repo", "resume", "compact", "memory", "bind"),
+)
+# These concern only the guest's own conversation and workspace.
+FOR_GUESTS = (
+    *("stop", "steer", "plan", "clear", "status", "model"),
+    *("compact", "memory", "retry", "help"),
 )
 
 

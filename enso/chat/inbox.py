@@ -30,6 +30,8 @@ def admit(
     elif not name:
         if store.find_turn(db, message.identity) is None:
             store.add_turn(db, planning.if_announced(db, message, prefixes), workspace, "queued")
+    elif config.is_guest(message.origin) and name not in commands.FOR_GUESTS:
+        admit_answer(db, message, workspace, "That command is only for this Enso's owner.")
     elif name == "steer" and words:
         turn = store.add_turn(db, evolve(message, text=words), workspace, "queued")
         if turn:
@@ -84,11 +86,22 @@ def admit_answer(db: apsw.Connection, message: Incoming, workspace: str, reply: 
     return turn is not None
 
 
-def tell_unbound(db: apsw.Connection, message: Incoming) -> None:
+def admit_unbound(db: apsw.Connection, message: Incoming, config: Config, prefixes: str) -> None:
+    """Take an owner's `bind`. Of anything else that is addressed to Enso, tell the chat once."""
     origin = message.origin
-    if set_mark(db, f"unbound:{origin.binding}", "told"):
-        notice = (
-            "This conversation is not bound to a workspace, so I will stay silent here. To bind "
-            f"it, run `enso config set bindings.{origin.binding} default` on Enso's machine."
-        )
-        outbox.add_reply(db, origin.place, notice, None)
+    is_owner = origin.account in config.owners
+    name, _ = commands.parse(message.text, prefixes)
+    if name == "bind" and is_owner:
+        store.add_turn(db, message, "", "pending", command=name)
+    elif not message.addressed:
+        return
+    elif config.is_guest(origin):
+        if set_mark(db, f"unbound:{origin.binding}:guests", "told"):
+            notice = "This chat is not open to guests, so please write to me in private."
+            outbox.add_reply(db, origin.place, notice, None)
+    elif set_mark(db, f"unbound:{origin.binding}", "told"):
+        how = f"run `enso config set bindings.{origin.binding} default` on Enso's machine"
+        if is_owner:
+            how = f"send `{prefixes[0]}bind WORKSPACE` here, with any name, or {how}"
+        notice = "This conversation is not bound to a workspace, so I will stay silent here."
+        outbox.add_reply(db, origin.place, f"{notice} To bind it, {how}.", None)

@@ -45,7 +45,8 @@ def _stored_facts(db: apsw.Connection, turn: ChatTurn, config: Config) -> list[s
     others = [each for each in store.open_turns(db, turn.conversation) if each.id != turn.id]
     states = [each.state for each in others]
     lines.append(f"Queue: {states.count('running')} running, {states.count('queued')} waiting")
-    lines.append(f"Today: {_spent_today(db, config)}")
+    if not config.is_guest(turn.message.origin):
+        lines.append(f"Today: {_spent_today(db, config)}")
     return lines
 
 

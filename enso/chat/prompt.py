@@ -73,11 +73,14 @@ def origin_block(origin: Origin) -> str:
         where = "direct message"
     else:
         where = _quoted(origin.channel_name)
+    location = _named(where, origin.channel)
+    if origin.topic:
+        location += f", topic {_named(_quoted(origin.topic_name), origin.topic)}"
     lines = [
         ORIGIN_HEADER,
         f"Platform: {origin.transport}",
         f"Sender: {_named(_quoted(origin.user_name), origin.user_id)}",
-        f"Location: {_named(where, origin.channel)}",
+        f"Location: {location}",
     ]
     if origin.thread_ts:
         lines.append(f"Thread: {one_line(origin.thread_ts)}")

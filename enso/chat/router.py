@@ -15,6 +15,7 @@ from enso.chat.command_runner import CommandRunner
 from enso.chat.model import CommandPending, SteerQueued, TurnQueued, TurnStopped
 from enso.chat.turn import ChatServices
 from enso.config.model import Config
+from enso.core.codes import code_in
 from enso.core.errors import EnsoError
 from enso.core.place import TERMINAL, Origin, Place
 from enso.memory import upkeep
@@ -84,11 +85,11 @@ class Router(Actor[Message]):
         try:
             if await self._take_as_answer(message, workspace or ""):
                 return
+            prefixes = self.transports.get(message.origin.transport).command_prefixes
             if workspace is not None:
-                prefixes = self.transports.get(message.origin.transport).command_prefixes
                 await self.env.db.write(inbox.admit, message, workspace, config, prefixes)
-            elif message.addressed:
-                await self.env.db.write(inbox.tell_unbound, message)
+            elif message.addressed or self._is_command(message):
+                await self.env.db.write(inbox.admit_unbound, message, config, prefixes)
         except StorageError:
             raise
         except Exception as error:
@@ -114,9 +115,14 @@ class Router(Actor[Message]):
 
 
 def workspace_of(origin: Origin, config: Config) -> str | None:
+    """For a guest, a chat counts as bound only to a workspace that they were invited to."""
     if origin.transport == TERMINAL:
         return origin.channel
-    return config.bindings.get(origin.binding)
+    workspace = config.bindings.get(origin.binding)
+    if workspace and config.is_guest(origin):
+        is_invited = origin.account in (config.workspace(workspace).guests or ())
+        return workspace if is_invited else None
+    return workspace
 
 
 class Chat:
@@ -161,6 +167,8 @@ class Chat:
         )
 
     async def accept(self, message: Incoming) -> None:
+        if await self._redeem(message):
+            return
         await self.preview(message)
         try:
             await self._router.ask(lambda stored: Arrived(message, stored))
@@ -168,10 +176,23 @@ class Chat:
             if message.identity in self._unstored_stops:
                 self._unstored_stops.pop(message.identity).set()
 
+    async def knock(self, message: Incoming) -> None:
+        await self._redeem(message)
+
+    async def _redeem(self, message: Incoming) -> bool:
+        """Whether the message was an invitation's code, which has now been dealt with."""
+        origin = message.origin
+        code = code_in(message.text)
+        if not code or not origin.is_direct or origin.transport == TERMINAL:
+            return False
+        return await self._env.hooks.redeem(self._env, origin, code)
+
     async def preview(self, message: Incoming) -> None:
         """Kill a turn without waiting for a write, since its agent may be what holds the lock."""
         conversation = message.origin.conversation
         if conversation not in self._conversations or not self._is_stop(message):
+            return
+        if workspace_of(message.origin, self._env.config) is None:
             return
         # A platform may deliver an old `stop` again, which must not end a later turn.
         is_stored = await self._env.db.read(store.find_turn, message.identity) is not None

@@ -252,7 +252,7 @@ def _is_offered(session: ListedSession, known: KnownSession | None, turn: ChatTu
 def _may_see(asker: Origin, began: Origin) -> bool:
     if not began.is_direct or TERMINAL in (asker.transport, began.transport):
         return True
-    return asker.conversation == began.conversation
+    return asker.is_direct and asker.account == began.account
 
 
 def _title(session: ListedSession, known: KnownSession | None) -> str:

@@ -71,7 +71,8 @@ class StorageNotices(Actor[Message]):
         owner = self.env.config.notify
         with suppress(StorageError):  # Reading may fail too.
             places += map(Place.parse, await self.env.db.read(store.backlog))
-            owner = owner or await self.env.db.read(store.last_private_chat)
+            for_guests = self.env.config.guest_workspaces
+            owner = owner or await self.env.db.read(store.last_private_chat, for_guests)
         if owner and owner.transport != TERMINAL:
             places.append(owner)
         return places

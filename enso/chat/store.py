@@ -283,16 +283,17 @@ def missed(db: apsw.Connection, turn: ChatTurn, provider: str) -> list[Exchange]
     return exchanges[::-1]
 
 
-def last_private_chat(db: apsw.Connection) -> Place | None:
+def last_private_chat(db: apsw.Connection, guest_workspaces: list[str]) -> Place | None:
     """Where the owner last spoke to Enso alone, among the recent messages."""
     conversation = scalar(
         db,
         """
         SELECT conversation FROM (SELECT * FROM _enso_turns ORDER BY id DESC LIMIT 200)
-        WHERE workspace <> '' AND (json_extract(message, '$.origin.channel_name') = 'dm'
-                                   OR conversation LIKE 'terminal:%')
+        WHERE workspace <> '' AND workspace NOT IN (SELECT value FROM json_each(?))
+          AND (message ->> '$.origin.channel_name' = 'dm' OR conversation LIKE 'terminal:%')
         ORDER BY id DESC LIMIT 1
         """,
+        (guest_workspaces,),
     )
     if conversation:
         return Place.parse(conversation)

@@ -9,7 +9,7 @@ from attrs import Factory, asdict, fields, frozen
 
 from enso.config.agents import Agent
 from enso.config.projects import Project
-from enso.core.place import Place
+from enso.core.place import Origin, Place
 
 
 @frozen(kw_only=True)
@@ -18,6 +18,7 @@ class PlatformSettings:
 
     notify: str = ""
     api_url: str = ""
+    allowed_users: list[str] | None = None  # None, where a platform permits it, means everyone.
 
     @property
     def tokens(self) -> dict[str, str]:
@@ -59,6 +60,8 @@ class WorkspaceSettings:
     agent: Agent | None = None
     providers: dict[str, ProviderOverride] = Factory(dict)
     memory_from: list[str] = Factory(list)
+    # Accounts, written `transport:user`. Even an empty list keeps the workspace one for guests.
+    guests: list[str] | None = None
 
 
 @frozen
@@ -159,6 +162,42 @@ class Config:
 
     def workspace(self, name: str) -> WorkspaceSettings:
         return self.workspaces.get(name) or WorkspaceSettings()
+
+    def is_for_guests(self, workspace: str) -> bool:
+        return self.workspace(workspace).guests is not None
+
+    def guards(self, workspace: str) -> bool:
+        """Whether agents there need consent for an operation's effects."""
+        return self.agent.guard or self.is_for_guests(workspace)
+
+    def asks_about_tools(self, workspace: str) -> bool:
+        return self.agent.approvals or self.is_for_guests(workspace)
+
+    @property
+    def guest_workspaces(self) -> list[str]:
+        return [name for name in self.workspaces if self.is_for_guests(name)]
+
+    @property
+    def guests(self) -> list[str]:
+        accounts = [each for settings in self.workspaces.values() for each in settings.guests or ()]
+        return list(dict.fromkeys(accounts))
+
+    @property
+    def owners(self) -> list[str]:
+        """The accounts that an `allowed_users` names, unless they are guests."""
+        accounts = []
+        for name, settings in self.transports.enabled().items():
+            accounts += [f"{name}:{user}" for user in settings.allowed_users or ()]
+        return [each for each in accounts if each not in self.guests]
+
+    def is_guest(self, origin: Origin) -> bool:
+        return origin.account in self.guests
+
+    def private_binding(self, account: str) -> str | None:
+        """The key that binds this person's direct chat, if it is bound."""
+        transport, _, user = account.partition(":")
+        keys = (account, f"{transport}:dm:{user}")
+        return next((key for key in keys if key in self.bindings), None)
 
     def provider(self, name: str) -> ProviderSettings:
         return self.providers.get(name) or ProviderSettings()

@@ -1,18 +1,18 @@
 """A pairing in progress, and how far a home has come."""
 
-import re
 import secrets
 from datetime import datetime, timedelta
-from typing import Literal
+from typing import Any, Literal
 
 from attrs import field, frozen
 
 from enso.config.model import PlatformSettings
+from enso.core.codes import as_typed
 from enso.core.place import Origin
 from enso.transports.catalog import PLATFORMS
 
 LIFETIME = timedelta(minutes=10)
-_ALPHABET = "ABCDEFGHJKMNPQRSTUVWXYZ23456789"  # Nothing that reads as something else.
+CODE_LENGTH = 8
 
 
 @frozen
@@ -31,9 +31,8 @@ class Pairing:
 
     def accepts(self, origin: Origin, text: str, at: datetime) -> bool:
         """Whether this message makes its sender the owner. The code works once, in private."""
-        typed = re.sub(r"[^A-Z0-9]", "", text.upper().removeprefix("/START"))
         fresh = self.owner is None and at < self.expires_at
-        return fresh and origin.is_direct and secrets.compare_digest(typed, self.code)
+        return fresh and origin.is_direct and secrets.compare_digest(as_typed(text), self.code)
 
 
 @frozen
@@ -66,9 +65,5 @@ class Progress:
     invite_url: str | None = None
 
 
-def new_code() -> str:
-    return "".join(secrets.choice(_ALPHABET) for _ in range(8))
-
-
-def settings_for(transport: str, keys: dict[str, str]) -> PlatformSettings:
+def settings_for(transport: str, keys: dict[str, Any]) -> PlatformSettings:
     return PLATFORMS[transport].settings(**keys)

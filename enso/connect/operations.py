@@ -9,15 +9,16 @@ from attrs import field, frozen
 
 from enso.connect import store
 from enso.connect.model import (
+    CODE_LENGTH,
     LIFETIME,
     Milestones,
     Pairing,
     Progress,
     Receipt,
-    new_code,
     settings_for,
 )
 from enso.core import processes
+from enso.core.codes import new_code
 from enso.core.errors import EnsoError
 from enso.core.locks import waiting_for
 from enso.core.place import Origin, Place
@@ -78,7 +79,7 @@ async def start(request: Start, env: Env) -> Progress:
         platform,
         keys,
         bot.name,
-        new_code(),
+        new_code(CODE_LENGTH),
         now() + LIFETIME,
         invite_url=bot.invite_url,
         first_steps=bot.first_steps,

@@ -37,6 +37,9 @@ class PairingInbox:
             # Someone who already uses this Enso must not think that their message is in hand.
             await self._say(origin.place, "Enso is being set up. Send that again afterwards.")
 
+    async def knock(self, message: Incoming) -> None:
+        """Do nothing, since a transport that is pairing takes nobody for a stranger."""
+
     async def preview(self, message: Incoming) -> None:
         """Do nothing, since no turn is running that a `stop` could end."""
 

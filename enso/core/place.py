@@ -12,7 +12,7 @@ DIRECT = "dm"
 class Place:
     """A destination, written `transport:channel` or `transport:channel:thread`.
 
-    The terminal's channel is the name of a workspace.
+    The terminal's channel is the name of a workspace. A topic stands in the place of a thread.
     """
 
     transport: str
@@ -43,7 +43,11 @@ class Place:
 
 @frozen
 class Origin:
-    """Who said something, and where. `channel_name` is "dm" in a direct message."""
+    """Who said something, and where. `channel_name` is "dm" in a direct message.
+
+    A thread belongs to its chat, but a topic counts as a chat of its own. On a platform that has
+    topics, `topic` is never None: it is empty for the chat's main one.
+    """
 
     transport: str
     user_id: str
@@ -51,6 +55,8 @@ class Origin:
     channel: str
     channel_name: str
     thread_ts: str = ""
+    topic: str | None = None
+    topic_name: str = ""
 
     @property
     def is_direct(self) -> bool:
@@ -58,7 +64,7 @@ class Origin:
 
     @property
     def place(self) -> Place:
-        return Place(self.transport, self.channel, self.thread_ts)
+        return Place(self.transport, self.channel, self.topic or self.thread_ts)
 
     @property
     def person(self) -> Place | None:
@@ -68,6 +74,11 @@ class Origin:
         return None
 
     @property
+    def account(self) -> str:
+        """The sender, written `transport:user`."""
+        return f"{self.transport}:{self.user_id}"
+
+    @property
     def binding(self) -> str:
         if self.person:
             return f"{self.transport}:dm:{self.user_id}"
@@ -75,22 +86,43 @@ class Origin:
 
     @property
     def conversation(self) -> str:
-        if self.is_direct:
+        if self.is_direct and not self.topic:
             return self.place.chat
         return str(self.place)
 
     def is_in_chat_of(self, place: Place) -> bool:
         return place.chat == self.place.chat or Place(place.transport, place.channel) == self.person
 
+    @property
+    def threads_in_view(self) -> tuple[str, ...] | None:
+        """The threads whose messages are part of this conversation, or None if all of them are."""
+        if self.topic is not None:
+            return (self.topic,)
+        if self.is_direct:
+            return None
+        return ("", self.thread_ts)
+
+    def has_in_view(self, place: Place) -> bool:
+        threads = self.threads_in_view
+        return self.is_in_chat_of(place) and (threads is None or place.thread in threads)
+
     def variables(self) -> dict[str, str]:
-        return {f"ENSO_ORIGIN_{name.upper()}": getattr(self, name) for name in _FIELDS}
+        names = _FIELDS + _TOPIC_FIELDS if self.topic else _FIELDS
+        return {_variable(name): getattr(self, name) for name in names}
 
     @classmethod
     def from_variables(cls, variables: dict[str, str]) -> "Origin | None":
-        origin = cls(*(variables.get(f"ENSO_ORIGIN_{name.upper()}", "") for name in _FIELDS))
-        if origin.transport and origin.channel:
-            return origin
+        given = {name: variables.get(_variable(name), "") for name in _FIELDS}
+        if variables.get(_variable("topic")):
+            given |= {name: variables.get(_variable(name), "") for name in _TOPIC_FIELDS}
+        if given["transport"] and given["channel"]:
+            return cls(**given)
         return None
 
 
 _FIELDS = ("transport", "user_id", "user_name", "channel", "channel_name", "thread_ts")
+_TOPIC_FIELDS = ("topic", "topic_name")
+
+
+def _variable(field: str) -> str:
+    return f"ENSO_ORIGIN_{field.upper()}"

@@ -13,7 +13,7 @@ from attrs import frozen
 from enso.core.errors import EnsoError
 from enso.core.files import write_atomic
 from enso.home.bundles import BUNDLED, bundled_files, install_bundle
-from enso.home.paths import Home
+from enso.home.paths import Home, check_workspace_name
 
 _LINKS = {"CLAUDE.md": "AGENTS.md", ".claude/skills": "../skills", ".agents/skills": "../skills"}
 _WORKSPACE_NOTE = """# Workspace: {name}
@@ -44,6 +44,17 @@ def prepare_home(home: Home, *, refresh: bool = False) -> list[str]:
             fault.repair()
             made.append(str(fault.path.relative_to(home.root)))
     return made
+
+
+def ensure_workspace(home: Home, name: str) -> bool:
+    """Create a workspace unless it exists. Returns whether it is new."""
+    path = home.workspaces / check_workspace_name(name)
+    if path.exists():
+        return False
+    for fault in workspace_faults(path):
+        if fault.repair:
+            fault.repair()
+    return True
 
 
 def write_launcher(home: Home) -> None:

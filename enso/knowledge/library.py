@@ -32,9 +32,11 @@ class Library:
         self._by_alias: dict[str, dict[str, list[File]]] = {}  # For each root.
 
     @classmethod
-    def scan(cls, home: Home, previous: "Library | None" = None) -> "Library":
+    def scan(
+        cls, home: Home, previous: "Library | None" = None, *, only: str | None = None
+    ) -> "Library":
         """List the files. Those unchanged since `previous` keep what was read of them."""
-        roots = find_roots(home)
+        roots = [root for root in find_roots(home) if only in (None, root.name)]
         known = previous._files if previous else {}
         found = cls(roots, (file for root in roots for file in _scan(root, known)))
         same = previous and previous.roots == found.roots and known == found._files

@@ -167,7 +167,7 @@ async def show(request: Show, env: Env) -> Note:
 async def create(request: Create, env: Env) -> Saved:
     def work(library: Library) -> Saved:
         named, path = library.split(request.path)
-        root = library.root(named or _chosen(request, env) or SHARED)
+        root = library.root(named or _chosen(request, env) or _usual_root(env))
         return _saved(env, edit.create(library, root, path, request.text))
 
     check_size("The note", len(request.text.encode()))
@@ -207,7 +207,7 @@ async def _import_changes(request: Import, env: Env) -> list[Change]:
 async def import_folder(request: Import, env: Env) -> Imported:
     def work(library: Library) -> Imported:
         named, into = library.split(request.into)
-        root = library.root(named or _chosen(request, env) or SHARED)
+        root = library.root(named or _chosen(request, env) or _usual_root(env))
         return import_files(Path(request.source), root, into)
 
     return await _with_library(env, work, writes=True)
@@ -228,9 +228,22 @@ async def _with_library(env: Env, work: Callable[[Library], T], *, writes: bool 
 
     def run() -> T:
         with locked(env.home.runtime / "knowledge.lock", wait=True) if writes else nullcontext():
-            return work(Library.scan(env.home))
+            return work(_scan(env))
 
     return await trio.to_thread.run_sync(run)
+
+
+def _scan(env: Env) -> Library:
+    """All the roots or, for a guest's agent, only its own."""
+    if env.guest_workspace:
+        return Library.scan(env.home, only=root_name(env.guest_workspace))
+    return Library.scan(env.home)
+
+
+def _usual_root(env: Env) -> str:
+    if env.guest_workspace:
+        return root_name(env.guest_workspace)
+    return SHARED
 
 
 def _chosen(request: Scoped, env: Env) -> str | None:
@@ -285,7 +298,7 @@ def _describe(library: Library, note: File) -> Note:
 
 
 def _saved(env: Env, written: File) -> Saved:
-    library = Library.scan(env.home)
+    library = _scan(env)
     note = File(written.root, written.path)
     warnings = [f"{each.area}: {each.message}" for each in audit_note(library, note)]
     return Saved(note.ref, note.root.locate(note.path), sha256(note.read()), warnings)

@@ -10,6 +10,7 @@ from attrs import Factory, frozen
 
 from enso.config.file import ConfigSource
 from enso.config.model import Config
+from enso.core.place import Origin
 from enso.core.times import Clock
 from enso.home.paths import Home
 from enso.operations.admission import Admission
@@ -51,6 +52,9 @@ class Hooks(Protocol):
     async def listing(self, env: "Env", command: str, name: str, prefix: str) -> list[Any]:
         """The replies to the chat command `today`, `jobs` or `tasks`, as the outbox takes them."""
 
+    async def redeem(self, env: "Env", origin: Origin, code: str) -> bool:
+        """Let this person in if the code is an invitation's. False if it is no such thing."""
+
 
 async def _unheard(event: object) -> None:
     """Drop a progress event, for a caller that did not ask for any."""
@@ -85,6 +89,13 @@ class Env:
     def config(self) -> Config:
         """The configuration as of now. Each use rereads the file, so keep it for a whole turn."""
         return self.source.current()
+
+    @property
+    def guest_workspace(self) -> str | None:
+        """The caller's workspace, if that is one for guests and all that the caller may see."""
+        if self.caller.agent is not None and self.config.is_for_guests(self.caller.workspace):
+            return self.caller.workspace
+        return None
 
     @property
     def unattended(self) -> list[str]:

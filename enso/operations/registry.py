@@ -22,6 +22,7 @@ from enso.core.redact import redact
 from enso.operations.callers import Caller, CallingAgent, Change, ConsentRequest
 from enso.operations.effects import Effect
 from enso.operations.env import Env
+from enso.operations.guests import closed_to_guests, is_open_to_guests
 
 Handler = Callable[[Any, Env], Awaitable[object]]
 H = TypeVar("H", bound=Handler)
@@ -88,6 +89,8 @@ def find(name: str) -> Operation:
 async def perform(name: str, args: dict[str, Any], env: Env) -> Any:
     """Check the arguments, get consent if need be, and return the handler's result as it is."""
     found = find(name)
+    if env.guest_workspace and not is_open_to_guests(name):
+        raise closed_to_guests()
     request: object = structure(args, found.request, "The request")
     if env.caller.agent is not None:
         await _get_consent(env.caller.agent, await found.effect(request, env), env.caller.command)
@@ -109,13 +112,20 @@ async def _identify(request: dict[str, Any], env: Env, pid: int | None) -> Calle
     command = str(request.get("command", ""))
     try:
         is_guarded = env.config.agent.guard
+        for_guests = env.config.guest_workspaces
     except EnsoError:  # A config.json that cannot be read must not open the way.
         is_guarded = True
-    if is_guarded and pid is not None:
+        for_guests = []
+    if (is_guarded or for_guests) and pid is not None:
         agent = await trio.to_thread.run_sync(env.agents.identify, pid)
         if agent is not None:
-            return Caller(agent.variables, agent, command)
-    return Caller(request["caller"], command=command)
+            identified = Caller(agent.variables, agent, command)
+            if is_guarded or identified.workspace in for_guests:
+                return identified
+    claimed = Caller(request["caller"], command=command)
+    if claimed.workspace in for_guests and not claimed.is_operator:  # A script that runs there.
+        return evolve(claimed, agent=CallingAgent(claimed.variables))
+    return claimed
 
 
 async def answer(request: dict[str, Any], env: Env, pid: int | None = None) -> str:

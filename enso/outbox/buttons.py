@@ -32,7 +32,7 @@ from attrs import frozen
 
 from enso.config.model import Config
 from enso.core.place import TERMINAL, Origin, Place
-from enso.operations import Env
+from enso.operations import Env, guests
 from enso.outbox import button_store
 from enso.transports.base import Button, Press
 
@@ -45,14 +45,14 @@ log = logging.getLogger(__name__)
 
 @frozen
 class Addressee:
-    """Whom buttons are for: one person or, with no `user_id`, anyone who is allowed in the chat."""
+    """Whom buttons are for: one person or, with no `user_id`, anyone in the chat but a guest."""
 
     place: Place
     user_id: str | None = None
 
-    def includes(self, origin: Origin) -> bool:
+    def includes(self, origin: Origin, *, is_guest: bool) -> bool:
         if self.user_id is None:
-            return origin.is_in_chat_of(self.place)
+            return origin.is_in_chat_of(self.place) and not is_guest
         return (origin.transport, origin.user_id) == (self.place.transport, self.user_id)
 
 
@@ -82,7 +82,9 @@ class Buttons:
         if press.data not in self._offered:
             return await self._env.db.write(_record_press, press, self._env.config)
         to, callback = self._offered[press.data]
-        if not to.includes(press.origin):
+        if not to.includes(press.origin, is_guest=self._env.config.is_guest(press.origin)):
+            if to.user_id is None:
+                return NOT_YOURS
             return "Only the person who started this turn can use its buttons."
         return await callback()
 
@@ -96,7 +98,8 @@ def _record_press(db: apsw.Connection, press: Press, config: Config) -> str:
     if button is None or button.state != "open":
         return INACTIVE
     origin = press.origin
-    if not Addressee(button.place, button.user_id).includes(origin):
+    is_barred = config.is_guest(origin) and button.action.operation not in guests.BUTTONS
+    if not Addressee(button.place, button.user_id).includes(origin, is_guest=is_barred):
         return NOT_YOURS
     # Unbinding a chat takes away what its people could do, also through an earlier reply.
     is_bound = origin.transport == TERMINAL or origin.binding in config.bindings

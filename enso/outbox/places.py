@@ -11,6 +11,16 @@ def fallback_place(env: Env) -> Place:
     return env.config.notify or Place("terminal", "default")
 
 
+def owners_place(env: Env) -> Place:
+    """Where the owner hears of guests: `notify`, else their own chat, else the terminal."""
+    config = env.config
+    if config.notify is None:
+        for account in config.owners:
+            if config.private_binding(account):
+                return Place.parse(account)
+    return fallback_place(env)
+
+
 def callers_place(env: Env) -> Place:
     """Where the caller's messages go unless it says: its beat's or job's place, else its chat."""
     saved = env.caller.get("BEAT_NOTIFY") or env.caller.get("JOB_NOTIFY")
@@ -33,17 +43,25 @@ async def destination(to: str | None, env: Env, transports: Transports) -> Place
 
 def is_bound(place: Place, env: Env) -> bool:
     """Whether an agent may send there unasked: its own chat, a bound one, or `notify`."""
-    config = env.config
-    if place.transport == TERMINAL:
-        return True
     origin = env.caller.origin
     if origin and origin.is_in_chat_of(place):
         return True
-    known = [callers_place(env), *map(Place.parse, config.bindings)]
+    if place.transport == TERMINAL and not env.guest_workspace:
+        return True
+    return any(place.chat == each.chat for each in (callers_place(env), *_known_places(env)))
+
+
+def _known_places(env: Env) -> list[Place]:
+    """A guest's agent has only its own: what it sent the owner would reach their agent too."""
+    config = env.config
+    own = env.guest_workspace
+    if own:
+        return [Place.parse(key) for key, name in config.bindings.items() if name == own]
+    known = [Place.parse(key) for key in config.bindings]
     for name, settings in config.transports.enabled().items():
         if settings.notify:
             known.append(Place.parse(f"{name}:{settings.notify.removeprefix(name + ':')}"))
-    return any(place.chat == each.chat for each in known)
+    return known
 
 
 def destination_changes(place: Place | None, env: Env) -> list[Change]:

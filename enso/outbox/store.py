@@ -129,17 +129,16 @@ def _add(
     return db.last_insert_rowid()
 
 
-_IN_CONVERSATION = "chat IN (:chat, :person) AND unread AND (:direct OR place IN (:chat, :place))"
+_IN_VIEW = "(:places IS NULL OR place IN (SELECT value FROM json_each(:places)))"
+_IN_CONVERSATION = f"chat IN (:chat, :person) AND unread AND {_IN_VIEW}"
 
 
 def _conversation(origin: Origin) -> dict[str, object]:
     person = origin.person or origin.place
-    return {
-        "chat": origin.place.chat,
-        "person": person.chat,
-        "place": origin.place,
-        "direct": origin.is_direct,
-    }
+    places = None
+    if origin.threads_in_view is not None:
+        places = [str(evolve(origin.place, thread=each)) for each in origin.threads_in_view]
+    return {"chat": origin.place.chat, "person": person.chat, "places": places}
 
 
 def unread(db: apsw.Connection, origin: Origin) -> list[Outgoing]:
@@ -158,9 +157,9 @@ def drop_replies_underway(db: apsw.Connection, origin: Origin) -> int:
         """
         UPDATE _enso_outbox SET state = 'dropped'
         WHERE state <> 'delivered' AND state = 'queued' AND chat = :chat AND kind = 'reply'
-          AND (:direct OR place = :place) AND receipts <> '[]'
+          AND (:places IS NULL OR place = :place) AND receipts <> '[]'
         """,
-        _conversation(origin),
+        _conversation(origin) | {"place": origin.place},
     )
     return db.changes()
 

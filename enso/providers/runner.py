@@ -211,6 +211,7 @@ class _TurnRun:
         variables = env.child_env(turn.workspace, turn.variables)
         cwd = Path(turn.variables.get(REPOSITORY) or env.home.workspace(turn.workspace))
         asks = turn.plan_first or (self.approver is not None and self.approver.wants_requests)
+        is_guarded = config.guards(turn.workspace)
         launch = Launch(
             agent,
             os.path.expanduser(settings.path or self.provider.name),
@@ -223,10 +224,8 @@ class _TurnRun:
             extra_folders=[path for path in own_folders(env.home, variables) if path != cwd],
             instructions=turn.instructions,
             asks=asks,
-            guarded=config.agent.guard,
-            tool_seconds=config.agent.approval_timeout + CONSENT_MARGIN
-            if config.agent.guard
-            else 0,
+            guarded=is_guarded,
+            tool_seconds=config.agent.approval_timeout + CONSENT_MARGIN if is_guarded else 0,
         )
         if turn.session:
             return evolve(launch, resume=turn.session.id)

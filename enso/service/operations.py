@@ -68,3 +68,8 @@ def _with_receivers(tree: Snapshot, health: dict[str, Health]) -> Snapshot:
         return evolve(node, state="not receiving")
 
     return evolve(tree, children=tuple(map(described, tree.children)))
+
+
+@operation("service.read_log", effect=ROUTINE, needs_db=False, watches=True)
+async def read_log(request: Nothing, env: Env) -> None:
+    """Return if the caller may read the log, which a guest's agent may not."""

@@ -88,6 +88,9 @@ class Inbox(Protocol):
     async def accept(self, message: Incoming) -> None:
         """Return once the message is on disk, or known. If this raises, do not acknowledge it."""
 
+    async def knock(self, message: Incoming) -> None:
+        """Hear a stranger's direct message, in case it is an invitation's code. Like `accept`."""
+
     async def preview(self, message: Incoming) -> None:
         """Hear of a message that waits behind another, in case it is a `stop`. Store nothing."""
 

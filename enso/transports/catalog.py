@@ -22,6 +22,11 @@ def config_problems(config: Config) -> Iterator[str]:
         if name not in PLATFORMS or not re.fullmatch(PLATFORMS[name].binding, rest):
             forms = [form for platform in PLATFORMS.values() for form in platform.binding_forms]
             yield f"bindings.{key}: write {_either(forms)}"
+    for name, workspace in config.workspaces.items():
+        for account in workspace.guests or ():
+            platform, _, user = account.partition(":")
+            if platform not in PLATFORMS or not user.isalnum():
+                yield f"workspaces.{name}.guests: write {account[:80]!r} as PLATFORM:USER_ID"
 
 
 def check_platform(place: Place) -> Place:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import trio
+from attrs import evolve
 
 from enso.config.model import Config, PlatformSettings
 from enso.core.redact import keep_secret
@@ -35,9 +36,15 @@ class Transports:
         return self._built[name]
 
     def settings(self, name: str) -> PlatformSettings:
-        settings = self._env.config.transports.enabled().get(name)
+        """A platform's settings, with its guests among the people whom its transport hears."""
+        config = self._env.config
+        settings = config.transports.enabled().get(name)
         if settings is None:
             raise NobodyThere(f"{name.title()} is not configured.", hint="Run: enso setup")
+        prefix = f"{name}:"
+        guests = [each.removeprefix(prefix) for each in config.guests if each.startswith(prefix)]
+        if guests and settings.allowed_users is not None:
+            return evolve(settings, allowed_users=[*settings.allowed_users, *guests])
         return settings
 
     async def receive(self, name: str, inbox: Inbox) -> None:

@@ -21,3 +21,5 @@ MENU = {
     "restart": "Restart Enso",
     "help": "List the commands",
 }
+# With those that no menu lists. In a group, any other command is meant for another bot.
+COMMAND_NAMES = {*MENU, "bind", "clear", "press", "resume", "start", "steer"}

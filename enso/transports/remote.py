@@ -19,7 +19,7 @@ from enso.transports.http import Http
 from enso.transports.pace import Pace
 from enso.transports.pace_file import load_recovery, save_recovery
 
-CHAT_RATE = 1.0  # Messages a second in one chat, on both platforms.
+CHAT_RATE = 1.0  # Messages a second in one chat.
 CHAT_BURST = 5
 NOT_ALLOWED = "You are not allowed to use this."
 log = logging.getLogger(__name__)
@@ -36,6 +36,17 @@ class Bot:
     first_steps: str = ""  # What the owner must do before the bot can be written to.
 
 
+class _Paces(dict[str, Pace]):
+    """A pace for each channel, made when it is first needed."""
+
+    def __init__(self, rate_of: Callable[[str], float]) -> None:
+        self._rate_of = rate_of
+
+    def __missing__(self, channel: str) -> Pace:
+        self[channel] = Pace(self._rate_of(channel), CHAT_BURST)
+        return self[channel]
+
+
 class Remote(Transport):
     """A chat platform that is reached over the network and limits how fast Enso may write."""
 
@@ -44,7 +55,7 @@ class Remote(Transport):
     def __init__(self, note_pace: Pace) -> None:
         super().__init__()
         self.http = Http(self.name.title())
-        self.paces: defaultdict[str, Pace] = defaultdict(lambda: Pace(CHAT_RATE, CHAT_BURST))
+        self.paces = _Paces(self.chat_rate)
         self._note_pace = note_pace
         self._pace_file: Path | None = None
         self._undeleted_notes: defaultdict[Place, list[str]] = defaultdict(list)
@@ -52,6 +63,14 @@ class Remote(Transport):
     @abstractmethod
     async def verify(self) -> Bot:
         """Check the tokens. Raises EnsoError, saying which one is at fault."""
+
+    def chat_rate(self, channel: str) -> float:
+        """How many messages a second the platform takes in this chat."""
+        return CHAT_RATE
+
+    def link_to_chat(self, bot: Bot, code: str) -> str:
+        """An address at which someone can send the bot an invitation's code, if there is one."""
+        return ""
 
     async def aclose(self) -> None:
         await self.http.aclose()
@@ -66,13 +85,13 @@ class Remote(Transport):
         """Record that the receiver has just heard from the platform."""
         if not self.health.receiving:
             log.info("%s is receiving", self.name.title())
-        self.health = Health(True, detail, now())
+        self.health = Health(True, detail, now(), self.health.warnings)
 
     def lost(self, error: Exception) -> None:
         """Record why the receiver is cut off. The same reason is logged only once."""
         if str(error) != self.health.detail:
             log.warning("%s is not receiving: %s", self.name.title(), error)
-        self.health = Health(False, str(error), self.health.last_heard)
+        self.health = Health(False, str(error), self.health.last_heard, self.health.warnings)
 
     def reserve(self, place: Place) -> float:
         wait = self.paces[place.channel].reserve()

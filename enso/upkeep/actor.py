@@ -63,7 +63,8 @@ async def tell_owner(
     """`tell_once`, at `notify` or else wherever the owner last spoke to Enso alone."""
     if await env.db.read(notices.last_told, subject) == occasion:
         return
-    place = place or env.config.notify or await env.db.read(last_private_chat)
+    config = env.config
+    place = place or config.notify or await env.db.read(last_private_chat, config.guest_workspaces)
     await env.db.write(notices.tell_once, subject, occasion, place or fallback_place(env), text)
 
 

@@ -7,7 +7,7 @@ from attrs import frozen
 from enso.config.agents import Agent
 from enso.core.errors import EnsoError
 from enso.core.findings import Report
-from enso.home.layout import prepare_home, workspace_faults
+from enso.home.layout import ensure_workspace, prepare_home
 from enso.home.paths import check_workspace_name
 from enso.operations import ROUTINE, Env, Nothing, operation
 from enso.workspaces.audit import audit
@@ -44,9 +44,7 @@ async def create(request: CreateWorkspace, env: Env) -> Workspace:
         raise EnsoError(f"The workspace {request.name} already exists, at {path}.")
     made = _describe(request.name, env)  # First, so that a bad config.json leaves nothing behind.
     prepare_home(env.home)
-    for fault in workspace_faults(path):
-        if fault.repair:
-            fault.repair()
+    ensure_workspace(env.home, request.name)
     return made
 
 

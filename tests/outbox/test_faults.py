@@ -35,15 +35,19 @@ class Storm:
         self.said = defaultdict(list)  # Names, by conversation.
         self.long = set()
         self.faults = Counter()
+        self._topics = {}
         self._again, self._roots, self._threads = [], {}, {}
 
     def configure(self):
         self.slack.users |= {f"U{n}": f"Person {n}" for n in self.people}
         self.slack.channels |= {f"C{n}": f"room-{n}" for n in self.people}
         for person in self.people:
+            self.bot.add_group(-person, f"forum-{person}")
+            for chat in (person, -person):
+                self._topics[chat] = [self.bot.add_topic(chat, name, person) for name in "ab"]
             self.discord.dm(str(person))
             self.discord.add_channel(f"8{person}", f"room-{person}")
-        kinds = ("telegram:", "slack:dm:U", "slack:C", "discord:dm:", "discord:8")
+        kinds = ("telegram:", "telegram:-", "slack:dm:U", "slack:C", "discord:dm:", "discord:8")
         places = [f"{kind}{n}" for n in self.people for kind in kinds]
         allowed = {"allowed_users": list(self.people)}
         self.enso.configure(**self.discord.config())
@@ -69,20 +73,29 @@ class Storm:
 
     def say(self, number):
         name, person = f"m{number:05}", self.random.choice(self.people)
+        ways = [self._telegram, self._topic, self._direct, self._channel]
+        on_discord = [self._discord_direct, self._discord_channel]
+        send = self.random.choice(ways + on_discord)
         text = f"SAY: {name}"
         if (roll := self.random.random()) < 0.1:
             self.long.add(name)
-            text = f"RUN: for p in a b; do echo {name} $p $(yes word | head -500); echo; done"
+            words = 300 if send in on_discord else 500  # So that each paragraph is one part.
+            text = f"RUN: for p in a b; do echo {name} $p $(yes word | head -{words}); echo; done"
         elif roll < 0.3:  # A tool in a session of its own, which a kill leaves running.
             text = f"RUN: sleep 0.3; echo {name}"
-        ways = [self._telegram, self._telegram, self._direct, self._channel]
-        send = self.random.choice([*ways, self._discord_direct, self._discord_channel])
         self.said[send(text, person)].append(name)
 
-    def _telegram(self, text, person):
-        id = self.bot.say(text, user=person)
-        self._again.append(lambda: self.bot.say(text, user=person, message_id=id))
+    def _telegram(self, text, person, **where):
+        id = self.bot.say(text, user=person, **where)
+        self._again.append(lambda: self.bot.say(text, user=person, message_id=id, **where))
         return self.bot, person
+
+    def _topic(self, text, person):
+        """A topic of the private chat or, less often since a group's rate is low, of a forum."""
+        chat = self.random.choice([person, person, -person])
+        topic = self.random.choice(self._topics[chat])
+        self._telegram(f"@enso_bot {text}", person, chat=chat, topic=topic)
+        return self.bot, chat, topic
 
     def _direct(self, text, person):
         self._slack(text, f"D{person}", person, None)

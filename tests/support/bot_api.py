@@ -12,7 +12,7 @@ TOKEN = "1234567:" + "t" * 35
 OWNER = 42
 ME = {"id": 1234567, "is_bot": True, "first_name": "Enso", "username": "enso_bot"}
 NESTED = ("allowed_updates", "caption_entities", "commands", "entities", "reply_markup")
-NUMBERS = ("limit", "message_id", "offset", "timeout")
+NUMBERS = ("limit", "message_id", "message_thread_id", "offset", "timeout")
 ENTITIES = {"blockquote", "bold", "code", "italic", "pre", "strikethrough", "text_link"}
 
 
@@ -48,6 +48,12 @@ class BotApi(ChatServer):
         self.pending = []  # Unconfirmed updates.
         self.blocked = set()
         self.webhook = False
+        self.groups = {}  # By id: each as the `chat` of its messages.
+        self.topics = {}  # Names, by chat and topic.
+        self.closed = set()  # Topics, by chat and topic.
+        self.moved = {}  # The ids of the supergroups that groups have become.
+        self.standing = {}  # The bot's status in each group, where it is not "member".
+        self.has_privacy_mode = False
         self._files, self._presses = {}, set()
         self._ids = itertools.count(1)
         self._poll, self._allowed = None, None
@@ -59,11 +65,40 @@ class BotApi(ChatServer):
 
     # What people do.
 
-    def say(self, text=None, user=OWNER, message_id=None, **fields):
+    def say(self, text=None, user=OWNER, message_id=None, chat=None, topic=None, **fields):
         """Send a message and return its id. Giving an earlier id delivers that one again."""
-        message = self._message(user, message_id) | {"from": _person(user)}
-        self.deliver(message=message | ({"text": text} if text is not None else {}) | fields)
+        message = self._message(chat or user, message_id, topic) | {"from": _person(user)}
+        if text is not None:
+            message["text"] = text
+        if text and chat in self.groups:
+            message["entities"] = _mentions(text)
+        if topic and chat in self.groups:  # Even a message that answers nothing has this.
+            created = {"forum_topic_created": {"name": self.topics[chat, topic]}, "from": ME}
+            message["reply_to_message"] = self._message(chat, topic, topic) | created
+        self.deliver(message=message | fields)
         return message["message_id"]
+
+    def add_group(self, id, title, kind="supergroup"):
+        self.groups[id] = {"id": id, "type": kind, "title": title}
+        return id
+
+    def add_topic(self, chat, name, user=OWNER):
+        """Create a topic, in a group or a private chat, and return its id."""
+        topic = next(self._ids) + 1000
+        self.topics[chat, topic] = name
+        notice = self._message(chat, topic, topic) | {"forum_topic_created": {"name": name}}
+        self.deliver(message=notice | {"from": _person(user)})
+        return topic
+
+    def upgrade(self, group, new_id, notices=("to", "from")):
+        """Make a group a supergroup, and deliver these of the two notices."""
+        self.add_group(new_id, self.groups[group]["title"])
+        self.moved[group] = new_id
+        for notice in notices:
+            if notice == "to":
+                self.say(chat=group, migrate_to_chat_id=new_id)
+            else:
+                self.say(chat=new_id, migrate_from_chat_id=group)
 
     def file(self, data, **fields):
         """A file to put in a message, as its `document`, its `voice` or one of its `photo`."""
@@ -85,7 +120,9 @@ class BotApi(ChatServer):
 
     def press_data(self, message, data, user=OWNER):
         self._presses.add(id := str(next(self._ids)))
-        shown = self._message(message["chat_id"], message["message_id"])
+        shown = self._message(
+            message["chat_id"], message["message_id"], message.get("message_thread_id")
+        )
         query = {"id": id, "from": _person(user), "message": shown, "data": data}
         self.deliver(callback_query=query | {"chat_instance": "1"})
         return id
@@ -96,10 +133,11 @@ class BotApi(ChatServer):
                 self.pending.append({"update_id": next(self._ids), **update})
                 self._changed.notify_all()
 
-    def replies(self, chat=OWNER):
-        """The texts that notified this chat, so not status messages."""
-        loud = (sent for sent in self.sent if not sent.get("disable_notification"))
-        return [sent["text"] for sent in loud if int(sent["chat_id"]) == chat]
+    def replies(self, chat=OWNER, topic=None):
+        """The texts that notified this chat or topic, so not status messages."""
+        loud = (sent for sent in list(self.sent) if not sent.get("disable_notification"))
+        here = (sent for sent in loud if int(sent["chat_id"]) == chat)
+        return [sent["text"] for sent in here if sent.get("message_thread_id") == topic]
 
     # The wire.
 
@@ -123,10 +161,13 @@ class BotApi(ChatServer):
             with self._changed:
                 return 200, {"ok": True, "result": getattr(self, method)(**params)}, {}
         except Refusal as refusal:
-            code, why = refusal.args
+            code, why, *parameters = refusal.args
             if code == 429:
                 return 429, self.too_many(1), {"Retry-After": 1}
-            return code, {"ok": False, "error_code": code, "description": why}, {}
+            answer = {"ok": False, "error_code": code, "description": why}
+            if parameters:
+                answer["parameters"] = parameters[0]
+            return code, answer, {}
 
     def too_many(self, after):
         why = f"Too Many Requests: retry after {after}"
@@ -138,7 +179,11 @@ class BotApi(ChatServer):
         }
 
     def getMe(self):
-        return ME
+        return ME | {"can_read_all_group_messages": not self.has_privacy_mode}
+
+    def getChatMember(self, chat_id, user_id):
+        self._check_group(int(chat_id))
+        return {"user": ME, "status": self.standing.get(int(chat_id), "member")}
 
     def setMyCommands(self, commands):
         if not all(re.fullmatch("[a-z0-9_]{1,32}", each["command"]) for each in commands):
@@ -180,7 +225,9 @@ class BotApi(ChatServer):
     def editMessageText(self, chat_id, message_id, text, reply_markup=None, entities=(), **_):
         check_text(text, entities)
         _check_buttons(reply_markup)
-        if not (old := self.showing.get(message_id)):
+        self._check_group(int(chat_id))
+        old = self.showing.get(message_id)
+        if not old or int(old["chat_id"]) != int(chat_id):
             raise bad("message to edit not found")
         if (old["text"], old.get("reply_markup")) == (text, reply_markup):
             raise bad("message is not modified")
@@ -188,6 +235,7 @@ class BotApi(ChatServer):
         return self._message(chat_id, message_id) | {"text": text}
 
     def deleteMessage(self, chat_id, message_id):
+        self._check_group(int(chat_id))
         if not self.showing.pop(message_id, None):
             raise bad("message to delete not found")
         self.deleted.append(message_id)
@@ -213,6 +261,12 @@ class BotApi(ChatServer):
             raise bad("chat not found")
         if int(message["chat_id"]) in self.blocked:
             raise Refusal(403, "Forbidden: bot was blocked by the user")
+        self._check_group(int(message["chat_id"]))
+        topic = (int(message["chat_id"]), message.get("message_thread_id"))
+        if topic[1] is not None and topic not in self.topics:
+            raise bad("message thread not found")
+        if topic in self.closed:
+            raise bad("TOPIC_CLOSED")
         _check_buttons(message.get("reply_markup"))
         if self.over_rate(int(message["chat_id"])):
             raise Refusal(429, "")
@@ -220,9 +274,29 @@ class BotApi(ChatServer):
         self.showing[sent["message_id"]] = sent
         return sent
 
-    def _message(self, chat, id):
-        where = {"id": int(chat), "type": "private"}
-        return {"message_id": id or next(self._ids), "date": int(time.time()), "chat": where}
+    def _check_group(self, chat):
+        if chat in self.moved:
+            why = "Bad Request: group chat was upgraded to a supergroup chat"
+            raise Refusal(400, why, {"migrate_to_chat_id": self.moved[chat]})
+        if chat < 0 and chat not in self.groups:
+            raise bad("chat not found")
+
+    def _message(self, chat, id, topic=None):
+        where = self.groups.get(int(chat)) or {"id": int(chat), "type": "private"}
+        message = {"message_id": id or next(self._ids), "date": int(time.time()), "chat": where}
+        if topic:
+            message |= {"message_thread_id": topic, "is_topic_message": True}
+        return message
+
+
+def _mentions(text):
+    def units(part):
+        return len(part.encode("utf-16-le")) // 2
+
+    return [
+        {"type": "mention", "offset": units(text[: found.start()]), "length": units(found[0])}
+        for found in re.finditer(r"(?<!\S)@\w+", text)
+    ]
 
 
 def _person(id):

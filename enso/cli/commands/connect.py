@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from enso.cli import first_run
-from enso.cli.kit import TEXT, call, json_option, report
+from enso.cli.kit import TEXT, call, json_option, report, report_rows
 from enso.core.errors import EnsoError
 
 _MILESTONES = {
@@ -29,7 +29,7 @@ class _PlatformName(click.Choice[str]):
 
 @click.group()
 def connect() -> None:
-    """Pair your chat account, step by step. `enso setup` does it in one go.
+    """Pair your chat account, as `enso setup` does in one go, or invite someone else.
 
     Example: enso connect start --transport telegram --bot-token -
     """
@@ -83,6 +83,48 @@ def finish(workspace: str) -> None:
     """
     require_agent(interactive=False)
     show(call("connect.finish", workspace=workspace))
+
+
+@connect.command()
+@click.option("--transport", type=_PlatformName(), help="Needed if several are set up.")
+@click.option("--workspace", required=True, help="The guest's workspace. It may be a new one.")
+@click.option("--hours", type=float, help="How long the code lasts; 48 by default.")
+@json_option
+def invite(**given: object) -> None:
+    """Make a one-use code and link that let another person in, as a guest.
+
+    Example: enso connect invite --workspace family
+    """
+    invited = call("guests.invite", None, **given)
+    lines = [
+        f"Send your guest this link: {invited['link']}",
+        f"In that chat with @{invited['bot']}, they press Start or send: {invited['code']}",
+        f"It works once, until {invited['expires_at']}.",
+    ]
+    report(invited, "\n".join([*lines, "", *invited["warnings"]]))
+
+
+@connect.command("list")
+@json_option
+def list_people() -> None:
+    """List the owners, the guests and the open invitations.
+
+    Example: enso connect list
+    """
+    columns = {"Id": "id", "Role": "role", "Name": "name", "Workspace": "workspace"}
+    report_rows(call("guests.list"), columns | {"Expires": "expires_at"}, "Nobody is paired yet.")
+
+
+@connect.command()
+@click.argument("id")
+@json_option
+def revoke(id: str) -> None:
+    """Shut a person out, or withdraw an invitation. Their workspace is kept.
+
+    Example: enso connect revoke telegram:654321
+    """
+    person = call("guests.revoke", id=id)
+    report(person, f"Revoked {person['id']}.")
 
 
 def require_agent(*, interactive: bool) -> None:

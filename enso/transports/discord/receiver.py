@@ -35,7 +35,7 @@ async def receive(transport: "Discord", inbox: Inbox, home: Home, env: Env | Non
         intents |= MESSAGE_CONTENT
     try:
         async with trio.open_nursery() as nursery:
-            warnings = transport.warnings
+            warnings = transport.health.warnings
             intake = Intake(
                 api, directory, audience, requests, marks, home.config, warnings, nursery
             )

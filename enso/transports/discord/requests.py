@@ -37,6 +37,7 @@ class Requests:
         """Store a message if it is a request. `reading` is None where nothing is bound."""
         request = await self._request_in(message, channel, reading)
         if request is None:
+            await self._knock(message, channel)
             return
         # A command gets a short answer, which is not worth a thread.
         if reading and channel.can_have_threads and not COMMAND.match(request.text):
@@ -45,6 +46,12 @@ class Requests:
         await self.inbox.accept(request)
         if reading and request.origin.thread_ts:
             reading.join(request.origin.thread_ts)
+
+    async def _knock(self, message: Json, channel: Channel) -> None:
+        if channel.is_direct and inbound.is_from_a_person(message):
+            origin = self.audience.origin_of(channel, message["author"])
+            text = str(message.get("content"))
+            await self.inbox.knock(Incoming(origin, self.bot, message["id"], text))
 
     async def _request_in(
         self, message: Json, channel: Channel, reading: Reading | None

@@ -68,7 +68,6 @@ class Discord(Remote):
         self.api = Api(settings, self.http)
         self.directory = Directory(self.api)
         self.audience = Audience(settings, self._bindings, is_pairing=env is None)
-        self.warnings: dict[str, str] = {}
         self._home = home
         self._env = env
         self._bot_id = ""
@@ -102,9 +101,8 @@ class Discord(Remote):
         self.directory = Directory(self.api)
         await receive(self, inbox, self._home, self._env)
 
-    def heard(self, detail: str) -> None:
-        super().heard(detail)
-        self.health.warnings = self.warnings
+    def link_to_chat(self, bot: Bot, code: str) -> str:
+        return f"https://discord.com/users/{bot.id}"
 
     async def prepare(self, message: Incoming, uploads: Path, *, fresh: bool) -> Prepared:
         thread = ThreadContext(self.api, self.directory, self.audience, message)

@@ -62,6 +62,14 @@ async def is_request(
     return not message.get("bot_id") or await directory.is_human(user)
 
 
+def is_knock(channel: str, message: Json, settings: SlackSettings) -> bool:
+    """Whether a stranger has written to the bot in private."""
+    user = message.get("user")
+    if not isinstance(user, str) or message.get("subtype") or message.get("bot_id"):
+        return False
+    return is_direct(channel, message) and not allows(settings, user)
+
+
 def _is_for_enso(
     channel: str, message: Json, bot: str, settings: SlackSettings, joined: bool
 ) -> bool:

@@ -219,6 +219,10 @@ class Intake:
                 apologize = partial(self._tell, origin.user_id, channel, message, NOT_TAKEN)
                 self.nursery.start_soon(_guarded, apologize)
             reading = await self._join(origin, message["ts"])
+        elif inbound.is_knock(channel, message, self.policy()):
+            origin = inbound.origin_of(channel, message, message["user"])
+            text = str(message.get("text"))
+            await self.inbox.knock(Incoming(origin, self.marks.bot, message["ts"], text))
         if reading and (channel, thread) in current and reading.mark(thread):
             reading.advance(thread, message["ts"])
             self._save_soon()

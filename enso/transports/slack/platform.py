@@ -21,7 +21,6 @@ class SlackSettings(PlatformSettings):
     app_token: str = field(repr=False)
     mention_required: bool = False
     thread_mention_required: bool = False
-    allowed_users: list[str] | None = None
     api_url: str = "https://slack.com/api"
 
 

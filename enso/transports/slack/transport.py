@@ -62,6 +62,9 @@ class Slack(Remote):
         self._env = env
         self._bot: Bot | None = None
 
+    def link_to_chat(self, bot: Bot, code: str) -> str:
+        return f"https://slack.com/app_redirect?channel={bot.id}"
+
     def policy(self) -> SlackSettings:
         settings = self.api.settings()
         if self._env is None:

@@ -20,8 +20,19 @@ _HINTS = {
     "unauthorized": "Check the bot token; @BotFather can show it again.",
     "other getupdates": "Another program is using this bot. Stop it, or give Enso its own bot.",
     "webhook": "The bot has a webhook. Remove it if it is yours, or give Enso its own bot.",
-    "chat not found": "The person must first send the bot a message.",
+    "chat not found": "The person must first send the bot a message, or add it to the group.",
+    "thread not found": "That topic has been deleted, or never existed.",
+    "topic_closed": "Reopen the topic.",
+    "kicked": "Add the bot to the group again.",
 }
+
+
+class GroupMoved(Rejected):
+    """The group has become a supergroup, which has another id."""
+
+    def __init__(self, reason: str, new_id: str) -> None:
+        super().__init__(reason)
+        self.new_id = new_id
 
 
 @frozen
@@ -68,6 +79,9 @@ def _result(response: Response) -> Any:
     description = str(answer.get("description") or f"HTTP {response.status_code}")
     hint = next((hint for clue, hint in _HINTS.items() if clue in description.lower()), "")
     reason = redact(f"Telegram answered: {description}. {hint}".strip())
+    match answer:
+        case {"parameters": {"migrate_to_chat_id": int(new_id)}}:
+            raise GroupMoved(reason, str(new_id))
     # A bad token is not the message's fault, and a proxy's 403 page is not Telegram's word.
     if (answer and response.status_code in (400, 403)) or response.status_code == 413:
         raise Rejected(reason)

@@ -6,24 +6,18 @@ arrive as several messages.
 
 from attrs import evolve
 
-from enso.core.place import DIRECT, Origin
 from enso.transports.base import Incoming
 from enso.transports.content import COMMAND, Content, combined
 from enso.transports.remote import well_formed
 from enso.transports.splitting import utf16
+from enso.transports.telegram.addressing import origin_of
 from enso.transports.telegram.api import Json
-from enso.transports.telegram.formatting import name_of
 from enso.transports.telegram.reader import is_forward, is_notice, read
 
 FULL = 4096
 LOOKS_CUT = 3500  # Apps cut a long paste at a line or a word somewhat short of the limit.
 TOGETHER_SECONDS = 2
 _REPLY_FIELDS = ("reply_to_message", "external_reply", "reply_to_story", "quote")
-
-
-def origin_of(sender: Json, chat: Json) -> Origin:
-    name = well_formed(name_of(sender))
-    return Origin("telegram", str(sender["id"]), name, str(chat["id"]), DIRECT)
 
 
 def may_continue(message: Json) -> bool:
@@ -59,7 +53,7 @@ def incoming(pieces: list[Json], bot: str, message_id: str) -> Incoming | None:
         text = "(I forwarded the messages shown in the context.)"
     ids = [str(piece["message_id"]) for piece in pieces]
     return Incoming(
-        origin_of(pieces[0]["from"], pieces[0]["chat"]),
+        origin_of(pieces[0]["from"], pieces[0]),
         bot,
         message_id,
         text,

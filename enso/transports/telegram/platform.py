@@ -31,7 +31,7 @@ def _check(settings: TelegramSettings) -> Iterator[Finding]:
 def _build(settings: Callable[[], TelegramSettings], home: Home, env: "Env | None") -> "Remote":
     from enso.transports.telegram.transport import Telegram
 
-    return Telegram(settings, env.db if env else None)
+    return Telegram(settings, env)
 
 
 TELEGRAM = Platform(
@@ -41,7 +41,7 @@ TELEGRAM = Platform(
     bot_token=r"\d+:.*",
     binding=r"-?\d+",
     binding_forms=("telegram:CHAT_ID",),
-    destination=r"-?\d+|@\w+",
+    destination=r"(-?\d+|@\w+)(:\d{1,10})?",
     destination_forms=("telegram:123456",),
     pairing_steps="In Telegram, send /newbot to @BotFather. It answers with a token.",
     check=_check,

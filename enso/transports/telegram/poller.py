@@ -2,34 +2,35 @@
 
 import json
 import logging
-import re
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import trio
-from attrs import Factory, define, evolve
+from attrs import Factory, define
 
 from actors import ActorError
 from enso.core.errors import EnsoError
 from enso.store import Database
 from enso.store.marks import get_mark, set_mark
-from enso.transports.base import Inbox, Incoming, Press, TryLater
+from enso.transports.base import TryLater
 from enso.transports.content import NOT_TAKEN
 from enso.transports.menu import MENU
 from enso.transports.pace import Backoff
-from enso.transports.remote import NOT_ALLOWED, Remote, courtesy
+from enso.transports.remote import Remote, courtesy
 from enso.transports.telegram import inbound
+from enso.transports.telegram.addressing import topic_of
 from enso.transports.telegram.api import Api, Json
+from enso.transports.telegram.requests import Requests
 
 POLL_SECONDS = 45
 GATHER_SECONDS = 1.0  # Over half a second, within which a repeated offset gets one update only.
 REMEMBERED = 300
-_ADDRESSED = re.compile(r"(/\w+)@(\w+)")
 log = logging.getLogger(__name__)
 
 
 @define
-class Group:
+class Batch:
     """Updates that are handled as one: the pieces of a message, or any other update alone."""
 
     updates: list[Json]
@@ -43,13 +44,13 @@ class Group:
 
 @define
 class Poller:
-    """Hands updates to the inbox. Without a database it is pairing, and so hears everyone."""
+    """Polls for updates and hands them on. Without a database it is pairing."""
 
     transport: Remote
     api: Api
-    inbox: Inbox
+    requests: Requests
     db: Database | None
-    bot: str
+    on_membership_changed: Callable[[], None]
     nursery: trio.Nursery
     _offset: int = 0
     _done: set[int] = Factory(set)  # Handled, but behind an update that is still gathering.
@@ -88,7 +89,7 @@ class Poller:
             await courtesy(partial(self._updates, 0))
 
     async def _updates(self, wait: int) -> list[Json]:
-        kinds = ["message", "callback_query"]
+        kinds = ["message", "callback_query", "my_chat_member"]
         answer = await self.api.call(
             "getUpdates", offset=self._offset, timeout=wait, allowed_updates=kinds
         )
@@ -106,12 +107,12 @@ class Poller:
         updates = await self._updates(wait)
         self.transport.heard("polling")
         held: set[int] = set()
-        for group in self._groups([u for u in updates if u["update_id"] not in self._done]):
-            if group.may_grow and not group.ids <= self._gathering:
-                held |= group.ids  # It has grown since the last poll, so more may be on the way.
+        for batch in self._batches([u for u in updates if u["update_id"] not in self._done]):
+            if batch.may_grow and not batch.ids <= self._gathering:
+                held |= batch.ids  # It has grown since the last poll, so more may be on the way.
             else:
-                await self._handle_while_looking_ahead(group)
-                self._done |= group.ids
+                await self._handle_while_looking_ahead(batch)
+                self._done |= batch.ids
                 self._advance(updates)
         self._advance(updates)
         self._done = {id for id in self._done if id >= self._offset}
@@ -127,24 +128,24 @@ class Poller:
                 return
             self._offset = update["update_id"] + 1
 
-    def _groups(self, updates: list[Json]) -> list[Group]:
-        groups: list[Group] = []
-        newest: dict[int, Group] = {}  # By chat.
+    def _batches(self, updates: list[Json]) -> list[Batch]:
+        batches: list[Batch] = []
+        newest: dict[tuple[object, ...], Batch] = {}  # By chat, topic and sender.
         for update in updates:
             message = update.get("message", {})
-            if not self._is_welcome(message):
-                groups.append(Group([update]))
+            if not self.requests.is_welcome(message):
+                batches.append(Batch([update]))
                 continue
-            chat = message["chat"]["id"]
-            if chat in newest and self._belongs(newest[chat].pieces, message):
-                newest[chat].updates.append(update)
-                newest[chat].pieces.append(message)
+            speaker = (message["chat"]["id"], topic_of(message), message["from"]["id"])
+            if speaker in newest and self._belongs(newest[speaker].pieces, message):
+                newest[speaker].updates.append(update)
+                newest[speaker].pieces.append(message)
             else:
-                newest[chat] = Group([update], [message])
-                groups.append(newest[chat])
-        for group in newest.values():
-            group.may_grow = inbound.may_continue(group.pieces[-1])
-        return groups
+                newest[speaker] = Batch([update], [message])
+                batches.append(newest[speaker])
+        for batch in newest.values():
+            batch.may_grow = inbound.may_continue(batch.pieces[-1])
+        return batches
 
     def _belongs(self, pieces: list[Json], later: Json) -> bool:
         earlier_head = self._heads.get(_key(pieces[-1]))
@@ -153,25 +154,12 @@ class Poller:
             return earlier_head == later_head
         return inbound.continues(pieces, later)
 
-    def _is_welcome(self, message: object) -> bool:
-        match message:
-            case {
-                "message_id": int(),
-                "chat": {"type": "private", "id": int()},
-                "from": {"id": int(user)},
-            }:
-                return self._allows(user)
-        return False
-
-    def _allows(self, user: object) -> bool:
-        return not self.db or str(user) in self.api.settings().allowed_users
-
-    async def _handle_while_looking_ahead(self, group: Group) -> None:
+    async def _handle_while_looking_ahead(self, batch: Batch) -> None:
         """If the database is locked, the `stop` that would free it may be waiting behind this."""
         looking = trio.CancelScope()
-        self.nursery.start_soon(self._look_ahead, looking, max(group.ids))
+        self.nursery.start_soon(self._look_ahead, looking, max(batch.ids))
         try:
-            await self._handle(group)
+            await self._handle(batch)
         finally:
             looking.cancel()
 
@@ -183,42 +171,37 @@ class Poller:
                     for update in await self._updates(0):
                         if update["update_id"] > seen:
                             seen = update["update_id"]
-                            await self._preview(update)
+                            await self.requests.preview(update.get("message", {}))
                 except Exception as error:
                     log.debug("Looking ahead failed: %r", error)
 
-    async def _preview(self, update: Json) -> None:
-        piece = update.get("message", {})
-        if self._is_welcome(piece):
-            message = inbound.incoming([piece], self.bot, str(piece["message_id"]))
-            if message:
-                await self.inbox.preview(message)
-
-    async def _handle(self, group: Group) -> None:
+    async def _handle(self, batch: Batch) -> None:
         """Raises only if the message cannot be stored for now, so that it is polled for again."""
-        update = group.updates[0]
+        update = batch.updates[0]
         try:
-            if group.pieces:
-                await self._accept(list({_key(piece): piece for piece in group.pieces}.values()))
+            await self.requests.take_notice(update.get("message", {}))
+            if batch.pieces:
+                pieces = list({_key(piece): piece for piece in batch.pieces}.values())
+                await self.requests.take(pieces, await self._head_of(pieces))
             elif "callback_query" in update:
                 await self._press(update["callback_query"])
+            elif "my_chat_member" in update:
+                self.on_membership_changed()
             else:
                 log.info("Update %s is not an allowed person's message", update["update_id"])
+                await self.requests.knock(update.get("message", {}))
         except (EnsoError, ActorError):
             raise
         except Exception:
             log.exception("Update %s could not be handled and was skipped", update["update_id"])
-            if group.pieces:
-                chat = group.pieces[0]["chat"]["id"]
-                self._call_soon("sendMessage", chat_id=chat, text=NOT_TAKEN)
+            if batch.pieces:
+                self._apologize(batch.pieces[0])
 
-    async def _accept(self, pieces: list[Json]) -> None:
-        message = inbound.incoming(pieces, self.bot, await self._head_of(pieces))
-        if message:
-            message = await self._as_command(message)
-        if message:
-            self.transport.paces[message.origin.channel].owe()
-            await self.inbox.accept(message)
+    def _apologize(self, message: Json) -> None:
+        where = {"chat_id": message["chat"]["id"]}
+        if topic_of(message):
+            where["message_thread_id"] = message["message_thread_id"]
+        self._call_soon("sendMessage", text=NOT_TAKEN, **where)
 
     async def _head_of(self, pieces: list[Json]) -> str:
         """Choose the id under which the pieces are stored, and remember it for each of them."""
@@ -233,32 +216,13 @@ class Poller:
             self._heads = heads
         return head
 
-    async def _as_command(self, message: Incoming) -> Incoming | None:
-        """Turn Telegram's forms of a command into Enso's. One for another bot gives None."""
-        if message.text == "/start" and self.db:  # What the app sends when a chat is first opened.
-            return evolve(message, text="/help")
-        addressed = _ADDRESSED.match(message.text)
-        if not addressed:
-            return message
-        me = await self.transport.verify()
-        if addressed[2].lower() != me.name.lower():
-            return None
-        return evolve(message, text=addressed[1] + message.text[addressed.end() :])
-
     async def _press(self, query: Json) -> None:
         try:
-            words = await self._answer_to_press(query)
+            words = await self.requests.press(query)
         except Exception:
             log.exception("A button press could not be handled")
             words = "That button did not work."
         self._call_soon("answerCallbackQuery", callback_query_id=query["id"], text=words[:200])
-
-    async def _answer_to_press(self, query: Json) -> str:
-        sender = query["from"]
-        if not self._allows(sender["id"]):
-            return NOT_ALLOWED
-        chat = query.get("message", {}).get("chat", sender)
-        return await self.inbox.press(Press(inbound.origin_of(sender, chat), query.get("data", "")))
 
     def _call_soon(self, method: str, **params: Any) -> None:
         """Make a call that polling need not wait for, and whose failure changes nothing."""
@@ -266,7 +230,7 @@ class Poller:
 
     @property
     def _mark(self) -> str:
-        return f"telegram:{self.bot}:pieces"
+        return f"telegram:{self.requests.bot_id}:pieces"
 
 
 def _has_id(update: object) -> bool:

@@ -29,8 +29,11 @@ _NOTICES = (
     "connected_website",
     "delete_chat_photo",
     "forum_topic_",
+    "general_forum_topic_",
+    "group_chat_created",
     "left_chat_member",
     "message_auto_delete_timer_changed",
+    "migrate_",
     "new_chat_",
     "paid_message_price_changed",
     "pinned_message",
@@ -79,6 +82,14 @@ def is_notice(message: Json) -> bool:
     return any(field.startswith(_NOTICES) for field in message)
 
 
+def answered_message(message: Json) -> Json:
+    """In a forum, a message that answers nothing still points to its topic's first notice."""
+    match message:
+        case {"reply_to_message": dict(earlier)} if "forum_topic_created" not in earlier:
+            return earlier
+    return {}
+
+
 def _body(message: Json) -> Content:
     parts = [
         _held_by(message) or _unknown(message),
@@ -124,7 +135,7 @@ def _answered(message: Json) -> Content:
     if "reply_to_story" in message:
         author = name_of(message["reply_to_story"].get("chat")) or "someone"
         return Content(content.unreadable("story")).as_context(f"In reply to {author}", author)
-    earlier = message.get("reply_to_message") or message.get("external_reply") or {}
+    earlier = answered_message(message) or message.get("external_reply") or {}
     if not earlier and "quote" not in message:
         return Content()
     said = Content()

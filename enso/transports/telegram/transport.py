@@ -1,14 +1,16 @@
 """Telegram as the rest of Enso sees it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import trio
+from attrs import evolve
 
 from enso.core.place import Place
-from enso.store import Database
+from enso.operations import Env
 from enso.transports.attachments import with_files
 from enso.transports.base import (
     Button,
@@ -23,12 +25,17 @@ from enso.transports.base import (
 from enso.transports.pace import Pace
 from enso.transports.remote import Bot, Remote, is_question
 from enso.transports.splitting import utf16
-from enso.transports.telegram.api import MAX_DOWNLOAD, Api
+from enso.transports.telegram.api import MAX_DOWNLOAD, Api, GroupMoved
+from enso.transports.telegram.checkup import Checkup
+from enso.transports.telegram.groups import Groups, is_group, locate_message, message_key
 from enso.transports.telegram.platform import TelegramSettings
 from enso.transports.telegram.poller import Poller
 from enso.transports.telegram.render import MAX_CAPTION, MAX_TEXT, Part, render
+from enso.transports.telegram.requests import Requests
 
 BOT_RATE = 30  # Messages a second over all chats.
+GROUP_RATE = 0.3  # A group takes about 20 messages a minute.
+GENERAL_TOPIC = "1"  # Links give it this number, but a send must name none.
 MAX_PHOTO = 10_000_000
 _NO_PREVIEW = {"is_disabled": True}
 
@@ -38,11 +45,20 @@ class Telegram(Remote):
     command_prefixes = "/!"
     max_upload = 50_000_000
 
-    def __init__(self, settings: Callable[[], TelegramSettings], db: Database | None) -> None:
+    def __init__(self, settings: Callable[[], TelegramSettings], env: Env | None) -> None:
         self._overall = Pace(BOT_RATE, BOT_RATE)
         super().__init__(note_pace=self._overall)
         self.api = Api(settings, self.http)
-        self._db = db
+        self._env = env
+        self._groups = Groups(env)
+
+    def chat_rate(self, channel: str) -> float:
+        if is_group(channel):
+            return GROUP_RATE
+        return super().chat_rate(channel)
+
+    def link_to_chat(self, bot: Bot, code: str) -> str:
+        return f"https://t.me/{bot.name}?start={code}"
 
     async def verify(self) -> Bot:
         me = await self.api.call("getMe")
@@ -50,15 +66,21 @@ class Telegram(Remote):
 
     async def receive(self, inbox: Inbox) -> None:
         self.health = Health(False, "connecting")
-        bot = self.api.settings().bot_token.partition(":")[0]
+        env = self._env
+        bot_id = self.api.settings().bot_token.partition(":")[0]
+        requests = Requests(self, self.api, self._groups, inbox, bot_id, is_pairing=env is None)
         async with trio.open_nursery() as nursery:
-            poller = Poller(self, self.api, inbox, self._db, bot, nursery)
-            try:
-                await poller.run()
-            finally:
-                if self._db is None:  # No inbox would know the pairing code if it came again.
-                    with trio.move_on_after(5, shield=True):
-                        await poller.confirm()
+            if env is None:
+                await _poll_for_pairing(
+                    Poller(self, self.api, requests, None, lambda: None, nursery)
+                )
+            else:
+                checkup = Checkup(self.api, self._groups, env, self.health.warnings)
+                nursery.start_soon(checkup.run)
+                await Poller(self, self.api, requests, env.db, checkup.look_again, nursery).run()
+
+    async def resolve(self, place: Place) -> Place:
+        return evolve(place, channel=await self._groups.known_as(place.channel))
 
     async def prepare(self, message: Incoming, uploads: Path, *, fresh: bool) -> Prepared:
         bare = Prepared(message.origin, message.context)
@@ -94,8 +116,7 @@ class Telegram(Remote):
         if isinstance(part, Upload):
             if words:
                 params |= {"caption": words.text, "caption_entities": words.entities}
-            sent = await self._upload(part.path, chat_id=_chat(place), **params)
-            return str(sent["message_id"])
+            return await self._deliver(place, partial(self._upload, part.path, **params))
         assert words
         if words.entities:
             params["entities"] = words.entities
@@ -109,14 +130,26 @@ class Telegram(Remote):
 
     async def _message(self, place: Place, text: str, **params: Any) -> str:
         # Telegram would fetch a previewed link, and a model can be talked into writing any link.
-        sent = await self.api.call(
-            "sendMessage",
-            chat_id=_chat(place),
-            text=text,
-            link_preview_options=_NO_PREVIEW,
-            **params,
-        )
-        return str(sent["message_id"])
+        params |= {"text": text, "link_preview_options": _NO_PREVIEW}
+        return await self._deliver(place, partial(self.api.call, "sendMessage", **params))
+
+    async def _deliver(self, place: Place, send: Callable[..., Awaitable[Any]]) -> str:
+        """Send to the place's topic, following a group that has moved, and return the receipt.
+
+        If the topic is gone, nothing is sent, since other people may read the main chat.
+        """
+        if place.thread not in ("", GENERAL_TOPIC):
+            if not place.thread.isdecimal():
+                raise Rejected(f"{place.thread[:40]!r} is not the number of a topic.")
+            send = partial(send, message_thread_id=int(place.thread))
+        chat = await self._groups.current_id(place.channel)
+        try:
+            sent = await send(chat_id=_chat_id(chat))
+        except GroupMoved as moved:
+            chat = moved.new_id
+            await self._groups.record_move(place.channel, chat)
+            sent = await send(chat_id=_chat_id(chat))
+        return message_key(place.channel, chat, sent["message_id"])
 
     async def _post(self, place: Place, text: str, buttons: Sequence[Button]) -> str:
         return await self._message(
@@ -135,13 +168,14 @@ class Telegram(Remote):
         except Rejected:
             await self._edit_text(place, receipt, part.plain)
 
-    async def _edit_text(self, place: Place, message_id: str, text: str, **params: Any) -> None:
+    async def _edit_text(self, place: Place, key: str, text: str, **params: Any) -> None:
+        chat, message_id = locate_message(place.channel, key)
         try:
             with self._heeding(place):
                 await self.api.call(
                     "editMessageText",
-                    chat_id=_chat(place),
-                    message_id=int(message_id),
+                    chat_id=_chat_id(chat),
+                    message_id=message_id,
                     text=text,
                     link_preview_options=_NO_PREVIEW,
                     **params,
@@ -151,13 +185,22 @@ class Telegram(Remote):
                 raise
 
     async def _delete(self, place: Place, note: str) -> None:
-        await self.api.call("deleteMessage", chat_id=_chat(place), message_id=int(note))
+        chat, message_id = locate_message(place.channel, note)
+        await self.api.call("deleteMessage", chat_id=_chat_id(chat), message_id=message_id)
 
 
-def _chat(place: Place) -> int | str:
-    if place.channel.removeprefix("-").isdecimal():
-        return int(place.channel)
-    return place.channel
+async def _poll_for_pairing(poller: Poller) -> None:
+    try:
+        await poller.run()
+    finally:  # No inbox would know the pairing code if it came again.
+        with trio.move_on_after(5, shield=True):
+            await poller.confirm()
+
+
+def _chat_id(chat: str) -> int | str:
+    if chat.removeprefix("-").isdecimal():
+        return int(chat)
+    return chat
 
 
 def _clipped(text: str) -> str:

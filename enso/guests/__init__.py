@@ -1,0 +1,1 @@
+"""Inviting other people, each to a workspace of their own."""
