@@ -36,6 +36,13 @@ def follow_fork(db: apsw.Connection, old_id: str, new_id: str) -> None:
     db.execute("UPDATE _enso_briefings SET session = ? WHERE session = ?", (new_id, old_id))
 
 
+def given_with(db: apsw.Connection, message_id: int) -> Given:
+    """What was given to the turn that this message belongs to."""
+    return given_to(
+        db, scalar(db, "SELECT turn_id FROM _enso_messages WHERE id = ?", (message_id,))
+    )
+
+
 def given_to(db: apsw.Connection, turn_id: int) -> Given:
     sql = "SELECT profile, recalled FROM _enso_briefings WHERE turn_id = ?"
     profile, recalled = db.execute(sql, (turn_id,)).get or ("[]", "[]")

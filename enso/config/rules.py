@@ -55,7 +55,9 @@ def zone_problem(name: str) -> str | None:
         ZoneInfo(name)
     except (KeyError, ValueError, OSError):
         nearest = difflib.get_close_matches(name.title(), available_timezones(), 1)
-        return f"{name!r} is not a time zone; write it like {(nearest or ['Europe/Berlin'])[0]}"
+        # No zone has a dot or a colon, but a token that was pasted at the wrong prompt does.
+        shown = "that" if re.search(r"[.:]\S{20}|xox|xapp", name) else repr(name)
+        return f"{shown} is not a time zone; write it like {(nearest or ['Europe/Berlin'])[0]}"
     return None
 
 

@@ -11,7 +11,7 @@ from enso.core.place import Place
 from enso.core.text import as_data
 from enso.core.times import now
 from enso.outbox import notices
-from enso.store import after_commit, fetch_one, scalar
+from enso.store import after_commit, fetch, fetch_one, scalar
 
 MAX_WAITING = 1000
 MAX_WAITING_BYTES = 64 * 1024 * 1024
@@ -94,6 +94,13 @@ def count_waiting(db: apsw.Connection, job: str) -> int:
     sql = "SELECT count(*) FROM _enso_job_events WHERE run_id IS NULL AND job = ?"
     waiting: int = scalar(db, sql, (job,))
     return waiting
+
+
+def waiting(db: apsw.Connection, job: str, start: int, limit: int) -> list[Event]:
+    sql = """
+        SELECT * FROM _enso_job_events WHERE run_id IS NULL AND job = ? ORDER BY id LIMIT ? OFFSET ?
+    """
+    return fetch(db, Event, sql, (job, limit, start))
 
 
 def jobs_with_waiting(db: apsw.Connection) -> list[str]:

@@ -26,7 +26,7 @@ from enso.runs import continuations, store
 from enso.runs.agent import BackgroundWork, ask_agent
 from enso.runs.budget import background_held
 from enso.runs.continuations import Continuation
-from enso.runs.model import Attempt, Result, Run, Status, tail
+from enso.runs.model import AttemptKind, Result, Run, Status
 from enso.runs.scripts import ScriptResult, run_script
 
 FOLLOW_UP = 10  # The exit code with which a postrun asks for another turn.
@@ -212,7 +212,7 @@ class Execution:
             self._session,
             structured=bool(header.postrun or header.stage or header.events or self._session),
         )
-        started = now()
+        attempt = await self._begin("provider", self._turns + 1)
         outcome = await ask_agent(self._env, turn, self._as_background_work())
         self.agent_seconds += outcome.seconds
         self._turns += 1
@@ -226,9 +226,9 @@ class Execution:
             self.notes.append(f"After a usage limit, the run went to {outcome.agent.label}.")
         if outcome.resets_at:
             error += f" {await self._plan_to_go_on(outcome, outcome.resets_at)}"
-        await self._record(
-            "provider", status, started, ScriptResult(outcome.exit_code, outcome.text, error)
-        )
+        ran = ScriptResult(outcome.exit_code, outcome.text, error)
+        session = self._session.id if self._session else None
+        await self._env.db.write_with_retry(store.end_attempt, attempt, status, ran, session)
         return Result(status, outcome.text, error, outcome.exit_code)
 
     async def _plan_to_go_on(self, outcome: Outcome, resets_at: datetime) -> str:
@@ -306,9 +306,9 @@ class Execution:
         stdin: str,
         variables: dict[str, str],
     ) -> ScriptResult:
-        started = now()
         environ = self._env.child_env(self.job.header.workspace, self.variables | variables)
         async with self._env.script_slot():
+            attempt = await self._begin(kind, self._turns)
             ran = await run_script(self.job.directory, script, environ, timeout, stdin)
         if kind == "prerun":
             meanings = {1: "no_work"}
@@ -319,20 +319,11 @@ class Execution:
             status = "ok"
         elif ran.exit_code in meanings:
             status = meanings[ran.exit_code]
-        await self._record(kind, status, started, ran)
+        await self._env.db.write_with_retry(store.end_attempt, attempt, status, ran, None)
         return ran
 
-    async def _record(
-        self,
-        kind: Literal["prerun", "provider", "postrun"],
-        status: str,
-        at: datetime,
-        ran: ScriptResult,
-    ) -> None:
-        session = self._session.id if self._session and kind == "provider" else None
-        texts = tail(ran.stdout), tail(ran.stderr)
-        made = Attempt(kind, self._turns, status, at, _ms_since(at), ran.exit_code, *texts, session)
-        await self._env.db.write_with_retry(store.add_attempt, self.id, made)
+    async def _begin(self, kind: AttemptKind, number: int) -> int:
+        return await self._env.db.write_with_retry(store.begin_attempt, self.id, kind, number)
 
 
 def _ms_since(instant: datetime) -> int:

@@ -229,8 +229,9 @@ def _defaults(request: JobRequest, env: Env) -> dict[str, object]:
     header = Header(request.name, workspace, True, project=request.project, stage=request.stage)
     if rules.needs_agent(header, config) and not (request.provider or request.model):
         stated |= asdict(config.agent_for(workspace))
-    # Without its thread: what recurs would soon be buried there.
-    return stated | ({"notify": Place(origin.transport, origin.channel)} if origin else {})
+    if origin:  # With its topic, but not its thread: what recurs would soon be buried there.
+        stated["notify"] = Place(origin.transport, origin.channel, origin.topic or "")
+    return stated
 
 
 def _changes(request: JobRequest) -> tuple[dict[str, object], dict[str, str]]:

@@ -29,12 +29,12 @@ class Entry:
         """Describe an item. Of a long one, the part with the most of `terms` is kept."""
         day = item.at.astimezone(zone).date()
         if isinstance(item, Message):
-            text = _best_part(item.text, terms)
+            text = best_part(item.text, terms)
             return cls(_key(item), f"#{item.id} {day} {one_line(item.sender, 40)}: {text}")
         label = item.ref
         if item.name is not None:
             label += f' (id "{one_line(item.name)}", revision {item.revision})'
-        text = _best_part(item.summary, terms)
+        text = best_part(item.summary, terms)
         return cls(_key(item), f"{label} {day} {one_line(item.topic)}: {text}")
 
     @staticmethod
@@ -65,7 +65,8 @@ def _key(item: Message | Summary) -> str:
     return f"{item.ref}.{item.revision}"
 
 
-def _best_part(text: str, terms: Sequence[str]) -> str:
+def best_part(text: str, terms: Sequence[str]) -> str:
+    """A short stretch of the text, on one line, that has as many of the terms as any."""
     text = one_line(text, MAX_SCANNED)
     if len(text) <= MAX_TEXT:
         return text

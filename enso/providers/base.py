@@ -123,6 +123,9 @@ class Provider:
     # When it heeds `Launch.instructions`. At other times they have to be put in the prompt.
     takes_instructions: Literal["always", "at_start", "never"] = "never"
     loads_skills_anywhere = False  # If not, those instructions list Enso's skills.
+    # Of skills that share a name, it gets the one whose scope comes first here. If this is empty it
+    # gets them all, and with None nobody knows.
+    skill_precedence: tuple[str, ...] | None = None
 
     top_effort: str | None = None  # Its highest rung of the ladder, or None if it has no ladder.
     maker: str | None = None  # Whose models it takes, under their ids in the models.dev catalog.

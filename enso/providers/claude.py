@@ -33,6 +33,7 @@ class Claude(Provider):
     compacts = True
     takes_instructions = "always"
     loads_skills_anywhere = True
+    skill_precedence = ("user", "workspace", "enso")
     top_effort = "max"
     maker = "anthropic"
     metered_key = "ANTHROPIC_API_KEY"

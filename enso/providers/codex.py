@@ -38,6 +38,7 @@ _LIVE_FLAGS = {
 
 class Codex(Provider):
     name = "codex"
+    skill_precedence = ()
     title = "Codex"
     sign_in = "run `codex login`"
     resume_words = ("resume",)
@@ -120,7 +121,7 @@ class Codex(Provider):
         return CodexSessions(self, launch, agents)
 
     def skill_folders(self) -> list[Path]:
-        return [user_folder("CODEX_HOME", "~/.codex") / "skills"]
+        return [user_folder("CODEX_HOME", "~/.codex") / "skills", Path.home() / ".agents/skills"]
 
 
 class CodexServer(AppServer):

@@ -55,6 +55,7 @@ class Grok(Provider):
     top_effort = "xhigh"
     maker = "xai"
     home_variables = ("GROK_HOME",)
+    skill_precedence = ("workspace", "enso", "user")
     suggested_model = "grok-4.6"
     safe_args = (
         "--permission-mode",
@@ -104,7 +105,12 @@ class Grok(Provider):
         return GrokSessions(self, launch, agents)
 
     def skill_folders(self) -> list[Path]:
-        return [user_folder("GROK_HOME", "~/.grok") / "skills"]
+        roots = (
+            user_folder("GROK_HOME", "~/.grok"),
+            Path.home() / ".agents",
+            Path.home() / ".claude",
+        )
+        return [root / "skills" for root in roots]
 
 
 class GrokSessions(AcpSessions):

@@ -112,7 +112,8 @@ class OpenCode(Provider):
             Path.home() / ".opencode",
             user_folder("OPENCODE_CONFIG_DIR", "~/.opencode"),
         )
-        return [root / name for root in roots for name in ("skill", "skills")]
+        own = [root / name for root in roots for name in ("skill", "skills")]
+        return [*own, Path.home() / ".agents/skills", Path.home() / ".claude/skills"]
 
 
 def _tool_event(tool: str, state: Message) -> Event:

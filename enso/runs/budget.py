@@ -1,5 +1,8 @@
 """The daily budget. Every turn counts towards it, and only background work is held by it."""
 
+import apsw
+
+from enso.config.model import Config
 from enso.core.times import now
 from enso.operations import Env
 from enso.outbox import notices
@@ -7,6 +10,15 @@ from enso.outbox.places import fallback_place
 from enso.usage import store
 from enso.usage.model import dollars
 from enso.usage.report import midnight
+
+
+def exhaustion(db: apsw.Connection, config: Config) -> str | None:
+    """The sentence that says that today's budget is spent, if it is."""
+    budget = config.agent.daily_budget_usd
+    spent = store.cost_since(db, midnight(now(), config.zone))
+    if budget is None or spent < budget:
+        return None
+    return f"Today's spend of {dollars(spent)} has reached the daily budget of {dollars(budget)}."
 
 
 async def background_held(env: Env) -> str | None:
@@ -18,12 +30,10 @@ async def background_held(env: Env) -> str | None:
     budget = config.agent.daily_budget_usd
     if budget is None:
         return None
-    today = midnight(now(), config.zone)
-    spent = await env.db.read(store.cost_since, today)
-    if spent < budget:
+    reason = await env.db.read(exhaustion, config)
+    if reason is None:
         return None
-    reason = f"Today's spend of {dollars(spent)} has reached the daily budget of {dollars(budget)}."
-    occasion = f"{today.date()} {budget}"
+    occasion = f"{midnight(now(), config.zone).date()} {budget}"
     if await env.db.read(notices.last_told, "budget") != occasion:
         text = (
             f"{reason} Jobs, beats and tasks start no agent until midnight; chat goes on. To "

@@ -10,6 +10,7 @@ from enso.config.agents import Agent
 
 Status = Literal["running", "ok", "no_work", "skipped", "prerun_error", "timeout", "error"]
 Trigger = Literal["schedule", "ready", "manual", "event", "continuation"]
+AttemptKind = Literal["prerun", "provider", "postrun"]
 FAILURES = ("prerun_error", "timeout", "error")
 INTERRUPTED = "The run was interrupted, and is not repeated."
 MAX_KEPT = 32_000  # Characters of each output that a run keeps.
@@ -52,7 +53,7 @@ class Run:
 class Attempt:
     """One program that a run started: a hook, or a provider turn, which `number` counts."""
 
-    kind: Literal["prerun", "provider", "postrun"]
+    kind: AttemptKind
     number: int
     status: str
     started_at: datetime

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 import apsw
-from attrs import astuple, fields
+from attrs import fields
 
 from enso.authority.model import Refusal
 from enso.config.agents import Agent
@@ -13,7 +13,8 @@ from enso.config.model import RunSettings
 from enso.core import lineage
 from enso.core.place import Place
 from enso.core.times import now
-from enso.runs.model import Attempt, Result, Run, Trigger, tail
+from enso.runs.model import INTERRUPTED, Attempt, AttemptKind, Result, Run, Trigger, tail
+from enso.runs.scripts import ScriptResult
 from enso.store import fetch, fetch_one, scalar
 
 Table = Literal["_enso_runs", "_enso_beat_runs"]
@@ -56,19 +57,36 @@ def set_task(db: apsw.Connection, id: int, ref: str) -> None:
     db.execute("UPDATE _enso_runs SET task = ? WHERE id = ?", (ref, id))
 
 
-def add_attempt(db: apsw.Connection, id: int, attempt: Attempt) -> None:
+def begin_attempt(db: apsw.Connection, run_id: int, kind: AttemptKind, number: int) -> int:
+    """Record a program before it starts, so that a run that is cut short still tells of it."""
     db.execute(
         """
         INSERT INTO _enso_attempts (run_id, kind, number, status, started_at, duration_ms,
-                                    exit_code, output, error, session)
-        VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+                                    output, error)
+        VALUES (?, ?, ?, 'running', ?, 0, '', '')
         """,
-        (id, *astuple(attempt)),
+        (run_id, kind, number, now()),
+    )
+    return db.last_insert_rowid()
+
+
+def end_attempt(
+    db: apsw.Connection, id: int, status: str, ran: ScriptResult, session: str | None
+) -> None:
+    db.execute(
+        """
+        UPDATE _enso_attempts SET status = ?, duration_ms = max(0, ? - started_at), exit_code = ?,
+                                  output = ?, error = ?, session = ?
+        WHERE id = ?
+        """,
+        (status, now(), ran.exit_code, tail(ran.stdout), tail(ran.stderr), session, id),
     )
 
 
 def close_run(db: apsw.Connection, id: int, result: Result, note: str) -> Run | None:
     """None if it was closed already."""
+    sql = "UPDATE _enso_attempts SET status = ? WHERE run_id = ? AND status = 'running'"
+    db.execute(sql, ("interrupted" if result.error == INTERRUPTED else "error", id))
     return fetch_one(
         db,
         Run,
@@ -136,6 +154,12 @@ def list_runs(
 
 def get_run(db: apsw.Connection, id: int) -> Run | None:
     return fetch_one(db, Run, "SELECT * FROM _enso_runs WHERE id = ?", (id,))
+
+
+def recent_refusals(db: apsw.Connection, limit: int) -> list[Run]:
+    """The latest runs that were refused something, without their output."""
+    sql = f"SELECT {_WITHOUT_OUTPUT} FROM _enso_runs WHERE refused <> '[]' ORDER BY id DESC LIMIT ?"
+    return fetch(db, Run, sql, (limit,))
 
 
 def attempts(db: apsw.Connection, id: int) -> list[Attempt]:

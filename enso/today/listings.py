@@ -23,8 +23,8 @@ from enso.runs.store import get_run
 from enso.tasks import offers
 from enso.tasks import store as task_store
 from enso.tasks.model import Task
-from enso.today.gather import job_need, task_item
 from enso.today.model import Item, Today
+from enso.today.needs import can_be_repeated, job_need, task_item
 from enso.today.operations import read_today
 from enso.today.text import Writer
 
@@ -58,15 +58,14 @@ def _actions(db: apsw.Connection, config: Config, item: Item) -> list[Action]:
             return [_run(item.name)]
         case "message", _:
             return [Action("Retry", "outbox.retry", {"id": int(item.name)})]
-        case "beat" | "reminder", _:
+        case "beat" | "reminder", "paused":
             return [Action("Resume", "beats.resume", {"ref": item.name})]
     return []
 
 
 def _can_be_repeated(db: apsw.Connection, item: Item) -> bool:
-    """A run that something outside started had an input, which a run by hand would lack."""
     run = get_run(db, item.run_id or 0)
-    return run is not None and run.trigger in ("schedule", "ready", "manual")
+    return run is not None and can_be_repeated(run)
 
 
 def _jobs(
@@ -126,15 +125,15 @@ def _tasks(db: apsw.Connection, config: Config, name: str, prefix: str) -> list[
         return ["There are no open tasks."]
     tasks.sort(key=lambda task: not task.attention)
     writer = _writer(config)
-    lines = [writer.item(evolve(_in_stage(task, config), detail="")) for task in tasks]
+    lines = [writer.item(evolve(_in_stage(db, task, config), detail="")) for task in tasks]
     listing = writer.section("Tasks", lines, "", MAX_LISTED)
     waiting = (_task_offer(db, config, task) for task in tasks[:MAX_LISTED])
     how = f"For one task or one project, send `{prefix}tasks NAME`."
     return [*_first_with_buttons(waiting), f"{listing}\n\n{how}"]
 
 
-def _in_stage(task: Task, config: Config) -> Item:
-    item = evolve(task_item(task, config), at=None)
+def _in_stage(db: apsw.Connection, task: Task, config: Config) -> Item:
+    item = evolve(task_item(db, task, config), at=None)
     if item.state == "blocked":
         return item
     if item.state == "your_turn":
@@ -143,7 +142,7 @@ def _in_stage(task: Task, config: Config) -> Item:
 
 
 def _task_offer(db: apsw.Connection, config: Config, task: Task) -> Offer:
-    return _offer(_in_stage(task, config), _task_actions(db, config, task), config)
+    return _offer(_in_stage(db, task, config), _task_actions(db, config, task), config)
 
 
 def _task_actions(db: apsw.Connection, config: Config, task: Task) -> list[Action]:

@@ -7,12 +7,21 @@ from attrs import Factory, frozen
 
 from enso.usage.model import UsageTotal
 
-Kind = Literal["task", "job", "beat", "reminder", "message", "question", "chat"]
+Kind = Literal["task", "job", "beat", "reminder", "message", "question", "chat", "budget"]
+
+
+@frozen
+class Step:
+    purpose: str
+    command: str  # It works as it stands.
 
 
 @frozen
 class Item:
-    """One line. `name` identifies its subject, as a job's name or a task's reference does."""
+    """One line. `name` identifies its subject, as a job's name or a task's reference does.
+
+    One that needs the owner has `steps`: each says what can be done, and the command that does it.
+    """
 
     kind: Kind
     name: str
@@ -21,6 +30,7 @@ class Item:
     state: str = ""
     detail: str = ""
     run_id: int | None = None
+    steps: list[Step] = Factory(list)
 
 
 @frozen

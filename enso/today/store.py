@@ -26,6 +26,44 @@ class Work:
     owner: str | None
 
 
+@frozen
+class UncertainAction:
+    ref: str
+    title: str
+    key: str
+    at: datetime
+
+    @property
+    def arguments(self) -> list[str]:
+        """The beat and the key as a command takes them. A key may look like an option."""
+        if self.key.startswith("-"):
+            return ["--", self.ref, self.key]
+        return [self.ref, self.key]
+
+
+def uncertain_actions(db: apsw.Connection, limit: int) -> list[UncertainAction]:
+    """Those of open beats. A closed beat will try nothing again."""
+    sql = """
+        SELECT ref, title, key, action.at
+        FROM _enso_beats AS beat JOIN _enso_beat_actions AS action ON beat.id = beat_id
+        WHERE closed_at IS NULL AND status = 'uncertain' ORDER BY action.at LIMIT ?
+    """
+    return fetch(db, UncertainAction, sql, (limit,))
+
+
+def stage_of(db: apsw.Connection, ref: str) -> str:
+    return str(scalar(db, "SELECT stage FROM _enso_tasks WHERE ref = ?", (ref,)))
+
+
+def last_remark(db: apsw.Connection, ref: str) -> str:
+    """The newest words on a task's timeline, which are usually why it is flagged."""
+    sql = """
+        SELECT message FROM _enso_task_events WHERE ref = ? AND message <> ''
+        ORDER BY id DESC LIMIT 1
+    """
+    return str(scalar(db, sql, (ref,)) or "")
+
+
 def under_way(db: apsw.Connection, *, chat: bool) -> list[Work]:
     """List the running work, oldest first. `chat` says whether a service is running its turns."""
     sql = """

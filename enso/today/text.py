@@ -21,6 +21,8 @@ _STATES = {
     "parked": "was not delivered",
     "paused": "is paused",
     "running": "is running",
+    "spent": "is spent",
+    "uncertain": "is in doubt",
 }
 
 
@@ -33,7 +35,7 @@ class Writer:
 
     def day(self, today: Today) -> str:
         local = today.now.astimezone(self.zone)
-        needs = [self.item(item) for item in today.needs]
+        needs = [self._need(item) for item in today.needs]
         running = [self.item(item) for item in today.running]
         ran = [self._tally(tally) for tally in today.ran]
         coming = [f"{self._time(item)} {self.subject(item)}" for item in today.coming]
@@ -69,7 +71,7 @@ class Writer:
     def subject(self, item: Item | Tally) -> str:
         """The name comes before the title, so that no title can pass for another's name."""
         title = self._quote(item.title, 80)
-        if item.kind in ("message", "question"):
+        if item.kind in ("message", "question", "budget"):
             return title
         name = one_line(item.name, 100)
         if self.is_markdown:
@@ -77,6 +79,13 @@ class Writer:
         if item.title == item.name:
             return f"{item.kind.title()} {name}"
         return f"{item.kind.title()} {name} “{title}”"
+
+    def _need(self, item: Item) -> str:
+        """A terminal is given the commands. In a chat, buttons take their place."""
+        if self.is_markdown:
+            return self.item(item)
+        steps = [f"{step.purpose}: {step.command}" for step in item.steps]
+        return "\n    ".join([self.item(item), *steps])
 
     def _tally(self, tally: Tally) -> str:
         return f"{self.subject(tally)}: {', '.join(_outcomes(tally))}"

@@ -21,7 +21,18 @@ from enso.jobs.files import load_jobs
 from enso.jobs.model import Job
 from enso.store.database import StorageError
 from enso.web.guard import guarded
-from enso.web.pages import beats, health, jobs, knowledge, memory, tasks, today, workspaces
+from enso.web.pages import (
+    access,
+    beats,
+    health,
+    jobs,
+    knowledge,
+    memory,
+    tables,
+    tasks,
+    today,
+    workspaces,
+)
 from enso.web.site import Site
 from enso.web.templating import templates
 from enso.web.visit import BadQuery, Missing, Visit
@@ -67,8 +78,9 @@ PAGES: dict[str, Handler] = {
     "/workspaces/{name}": workspaces.workspace,
     "/skills": workspaces.skills,
     "/skills/{scope}/{name}": workspaces.skill,
-    "/tables": workspaces.tables,
-    "/tables/{name}": workspaces.table,
+    "/tables": tables.tables,
+    "/tables/{name:path}": tables.table,
+    "/access": access.access,
     "/health": health.health,
     "/static/{name}": _static,
     "/{path:path}": _nowhere,

@@ -1,20 +1,26 @@
 """Jinja, set up so that whatever a template prints is redacted and escaped."""
 
 from datetime import datetime
+from functools import partial
 from typing import Any
+from urllib.parse import quote
 
 import jinja2
 from jinja2.runtime import Context
 from markupsafe import Markup
 
 from enso.core.redact import redact
-from enso.core.text import count, duration, one_line
+from enso.core.text import count, duration, one_line, printable
+from enso.memory.entries import best_part
 from enso.usage.model import dollars
+from enso.web.highlighting import highlight
 from enso.web.markdown import address, render
 
+SHOWN_LINES = 20  # Of a long output. The rest is folded.
+SHOWN_CHARACTERS = 2000
 _TONES = {
     "good": "ok done active fulfilled delivered passed accepted succeeded fixed completed",
-    "bad": "error timeout prerun_error failed blocked parked broken interrupted rejected",
+    "bad": "error timeout prerun_error failed blocked parked broken interrupted rejected spent",
     "warn": "warning paused expired uncertain restarting stopping returned flagged your_turn",
     "busy": "running queued pending submitted checking",
 }
@@ -56,12 +62,24 @@ def _when(context: Context, at: datetime | str) -> Markup:
     return Markup('<time datetime="{0}" title="{0}">{1}</time>').format(exact, nearby(instant, now))
 
 
+def _clean(text: str) -> str:
+    """The text without secrets or a terminal's codes. Cut it afterwards, or half a token stays."""
+    return redact(printable(text))
+
+
 def _clip(text: str, limit: int = 160) -> str:
-    return one_line(redact(text), limit)  # In this order, as half a token is not recognised.
+    return one_line(_clean(text), limit)
+
+
+def _start_and_end(text: str) -> tuple[str, str]:
+    """Divide an output into what is folded away, if it is long, and the end that stays in view."""
+    text = _clean(text).rstrip()
+    end = "\n".join(text[-SHOWN_CHARACTERS:].split("\n")[-SHOWN_LINES:])
+    return text[: len(text) - len(end)].removesuffix("\n"), end
 
 
 def _opening(text: str, limit: int) -> str:
-    text = redact(text)
+    text = _clean(text)
     if len(text) <= limit:
         return text
     return f"{text[:limit]}…"
@@ -86,7 +104,7 @@ def _printed(value: Any) -> Any:
         return value
     if value is None:
         return ""
-    return redact(str(value))
+    return _clean(str(value))
 
 
 templates = jinja2.Environment(
@@ -107,7 +125,12 @@ templates.filters.update(
     clip=_clip,
     count=count,
     duration=duration,
-    markdown=render,
+    clean=_clean,
+    excerpt=lambda text, terms: best_part(_clean(text), terms),
+    highlight=highlight,
+    markdown=lambda text, *resolve: render(printable(text), *resolve),
+    segment=partial(quote, safe=""),
+    start_and_end=_start_and_end,
     tone=tone,
     usd=dollars,
     when=_when,

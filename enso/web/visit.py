@@ -11,11 +11,16 @@ from attrs import evolve, frozen
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
+from enso.beats.model import BeatRun
 from enso.config.file import UNCONFIGURED
+from enso.core import lineage
 from enso.core.errors import EnsoError
 from enso.core.times import now
 from enso.jobs.files import load_jobs, read_job
 from enso.jobs.model import BrokenJob, Job
+from enso.runs import store as runs
+from enso.runs.model import INTERRUPTED, Run
+from enso.tasks.model import Claim
 from enso.web import store
 from enso.web.site import Site
 from enso.web.templating import templates
@@ -94,8 +99,22 @@ class Visit:
             return evolve(job, problems=["It cannot be checked until config.json is mended."])
         return job
 
-    def service_status(self) -> dict[str, Any]:
+    @cached_property
+    def service(self) -> dict[str, Any]:
+        """The service's status."""
         return trio.from_thread.run(self.site.service_status)
+
+    def state_of(self, run: Run | BeatRun) -> str:
+        """A run's status, unless it was cut short. Its row tells that only after the next start."""
+        if run.error == INTERRUPTED:
+            return "interrupted"
+        table = runs.JOB_RUNS if isinstance(run, Run) else runs.BEAT_RUNS
+        if run.status == "running" and run.id in runs.abandoned(self.db, table):
+            return "interrupted"
+        return run.status
+
+    def is_alive(self, claim: Claim) -> bool:
+        return lineage.is_alive(claim.owner)
 
     def query(self, name: str) -> str:
         return self._request.query_params.get(name, "").replace("\0", "").strip()

@@ -9,7 +9,11 @@ from pathlib import Path
 argv = sys.argv[1:]
 if "--version" in argv:
     sys.exit(print("0.0.0 (demo agent)"))
-sys.stdin.read()
+is_live = "--input-format" in argv
+if is_live:
+    sys.stdin.readline()
+else:
+    sys.stdin.read()
 flags = dict(zip(argv, argv[1:], strict=False))  # noqa: RUF007
 session = flags.get("--resume") or flags.get("--session-id") or "none"
 cue = {"say": "Nothing new.", "cost": 0.02}
@@ -17,7 +21,13 @@ if waiting := sorted(Path.home().glob("cues/*.json")):
     cue |= json.loads(waiting[0].read_text())
     waiting[0].unlink()
 
-subprocess.run(cue.get("run", ":"), shell=True, stdout=sys.stderr)
+if "ask" in cue:
+    request = {"subtype": "can_use_tool", "tool_name": "Bash", "input": {"command": cue["ask"]}}
+    print(
+        json.dumps({"type": "control_request", "request_id": "1", "request": request}), flush=True
+    )
+    sys.stdin.readline()
+subprocess.run(cue.get("run", ":"), shell=True, stdin=subprocess.DEVNULL, stdout=sys.stderr)
 time.sleep(cue.get("sleep", 0))
 
 # The real CLI reports what the whole session has cost so far.

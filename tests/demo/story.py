@@ -1,18 +1,26 @@
 """Two weeks in the life of a home. Everything here is made up, and done through operations."""
 
+import json
 from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 import trio
 
 from enso.core.errors import EnsoError
+from enso.core.place import Place
 from enso.core.times import now
+from enso.jobs import events
+from enso.operations import perform
 from enso.operations.wakeups import Tick
+from tests.support.bot_api import OWNER
 from tests.support.harness import eventually
 
 DAYS = 14
 OLD_CHAT = 1001
+GUEST = 1002
+_GUEST_ACCOUNT = {"id": GUEST, "is_bot": False, "first_name": "Guest"}
 LINK_CHECK = """#!/bin/sh
 echo "Checked 214 links on 38 pages."
 test -e drafts/broken || exit 0
@@ -22,7 +30,7 @@ exit 1
 
 
 async def live(stage):
-    for chapter in (move_in, schedule, first_week, second_week, last_hour):
+    for chapter in (move_in, schedule, first_week, second_week, other_people, last_hour):
         await chapter(stage)
     stage.enso.home.config.chmod(0o600)
 
@@ -41,6 +49,7 @@ async def move_in(stage):
     )
     (journal / "check-links").write_text(LINK_CHECK)
     _skill(journal / "skills", "new-post", "Start a journal post with the right front matter.")
+    _skill(journal / "skills", "plain-english", "Edit a post for clarity.")
     _skill(stage.enso.user_home / ".claude/skills", "plain-english", "Edit a draft for clarity.")
     await call(
         "tables.register",
@@ -52,6 +61,19 @@ async def move_in(stage):
     for week in range(8):
         row = [f"{now() - timedelta(weeks=8 - week):%F}", 4180.5 + 31 * week, 22140 + 58 * week]
         await call("tables.exec", sql="INSERT INTO meter_readings VALUES (?, ?, ?)", params=row)
+    await call(
+        "tables.register",
+        name="in/out",
+        title="Money in and out",
+        description="Every card payment of the year.",
+        sql="""
+            CREATE TABLE "in/out" AS
+            WITH RECURSIVE days (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM days WHERE n < 360)
+            SELECT date('now', -n || ' days') AS day, n * 37 % 90 + 3 AS euros,
+                   CASE n % 9 WHEN 0 THEN 'Café' WHEN 1 THEN 'Garden centre' ELSE 'Market' END AS shop
+            FROM days
+        """,
+    )
 
 
 def _skill(folder, name, description):
@@ -80,6 +102,9 @@ async def schedule(stage):
     def photos(age):
         if age.days in (0, 8):
             return {"fail": "The backup drive is not mounted."}
+        if age.days == 1:
+            copied = [f"\x1b[32mcopied\x1b[0m IMG_{number:04}.jpg" for number in range(400)]
+            return {"say": "\n".join([*copied, "Copied 400 new photos and verified them."])}
         return {"say": f"Copied {stage.chance.randint(4, 60)} new photos and verified them."}
 
     await job(
@@ -141,9 +166,7 @@ async def second_week(stage):
     )
     sources = await _episode(stage, "Getting to Lisbon", "The quicker train route is via Badajoz.")
     note = {"topic": "Travel preference", "summary": "Prefers trains to flights, even overnight."}
-    await call(
-        "memory.notes.save", id="travel", source_messages=sources, expected_revision=0, **note
-    )
+    await call("memory.notes.save", id="travel", source_messages=sources, pinned=True, **note)
 
     stages = ["plan", "build", "approve:human"]
     await call(
@@ -175,6 +198,46 @@ async def second_week(stage):
         await call("tasks.add", project="GJ", title=title, backlog=True)
 
 
+async def other_people(stage):
+    """A guest, a repository, a webhook, and what the agents have been allowed and refused."""
+    call, telegram = stage.call, stage.telegram
+    await stage.ago(hours=4)
+    invited = await call("guests.invite", workspace="family")
+    telegram.say(f"/start {invited['code']}", user=GUEST, **{"from": _GUEST_ACCOUNT})
+    await eventually(lambda: telegram.replies(GUEST))
+    await call("guests.invite", workspace="allotment")
+    await call("beats.remind", text="Put the bins out.", schedule="0 19 * * 2")
+
+    site = stage.enso.user_home / "garden-site"
+    await trio.run_process(["git", "init", "--quiet", site])
+    await stage.enso.ask(f"/repo {site}", "journal")
+    telegram.say("/new")
+    await stage.talk("What pressure did the boiler need?", "About 1.2 bar, when it is cold.")
+
+    stage.enso.configure(agent={"guard": True, "approvals": True, "approval_timeout": 900})
+    await call("authority.add", rule="shell:make test", workspace="journal")
+    stage.cue("I could not fetch the forecast.", ask="curl https://weather.example/today")
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(partial(call, "service.work.run_job", name="morning-brief"))
+        await eventually(lambda: "Deny" in telegram.buttons())
+        telegram.press("Deny")
+
+    job = {"name": "receipts", "title": "Receipts", "prompt": "File this receipt.", "events": True}
+    await perform("jobs.create", job | {"enabled": False}, stage.enso.env)  # So its events wait.
+    for shop, euros in (("Garden centre", 24), ("Market", 11)):
+        delivery = events.Delivery("receipts", json.dumps({"shop": shop, "euros": euros}), "", [])
+        await stage.enso.env.db.write(events.add, delivery, Place("telegram", str(OWNER)))
+
+    stage.cue(  # It does not record how its action went.
+        run='enso heartbeat action "$ENSO_BEAT" ask-landlord;'
+        f'enso heartbeat wait "$ENSO_BEAT" --followup-at {_in(days=3)} --message "No answer yet."'
+    )
+    await _beat(stage, "Ask about the shed", "The landlord has answered.", at=_in(seconds=1))
+    await trio.sleep(1)
+    stage.enso.env.wakeups.send(Tick())
+    await stage.played()
+
+
 async def last_hour(stage):
     call = stage.call
     await stage.ago(minutes=50)
@@ -192,7 +255,7 @@ async def last_hour(stage):
     await call("tasks.add", project="GJ", title="Shrink photos on upload", priority=1)
     await stage.played(wait_for_end=False)
     await stage.ago(minutes=0)
-    stage.cue("The second is cheaper over three years.", sleep=840)
+    stage.cue("The second is cheaper over three years.", ask="pdftotext ~/Downloads/quote-1.pdf -")
     stage.telegram.say("Compare the two heat pump quotes in my downloads")
     await stage.played(wait_for_end=False)
 

@@ -75,7 +75,8 @@ def survey(enso):
         "config": schema_facts(run(enso, "config schema"), "config", required),
         "tools": tool_facts(enso, required),
         "variables": variable_facts(enso),
-        "routes": list(PAGES),
+        # A route that takes a whole path also takes a single name.
+        "routes": [*PAGES, *(route.replace(":path", "") for route in PAGES)],
         "actors": actor_facts(),
     }
     return {

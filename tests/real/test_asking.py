@@ -62,6 +62,7 @@ def bot(real):
         real.configure(**api.config())
         real.serve()
         yield api
+        print(*(each["text"] for each in api.sent), sep="\n---\n")  # Shown if the test fails.
 
 
 def result(bot):
@@ -103,7 +104,9 @@ def test_a_plan_is_shown_whole_revised_and_then_carried_out(real, bot):
     until(lambda: "Go ahead" in bot.buttons())
     assert "Write the note" in bot.replies()[-2] and "Read it back" in bot.replies()[-2]
     first = press(bot, "Revise")
-    bot.say(f"Make it shorter.\n{propose(real)}" if stops_to_plan(real) else "Make it shorter.")
+    bot.say(
+        f"Make it shorter.\n{propose(real)}" if real.provider != "claude" else "Make it shorter."
+    )
     until(lambda: "Make it shorter." in json.dumps(real.model.requests[-1]))
     until(lambda: first not in [data for _, data in bot.buttons().values()])
     decide(bot, "Go ahead")
@@ -111,10 +114,6 @@ def test_a_plan_is_shown_whole_revised_and_then_carried_out(real, bot):
     bot.say(write_file(real, note))
     until(note.exists)
     assert not any("Allow" in each for each in bot.replies())
-
-
-def stops_to_plan(real):
-    return real.provider in ("codex", "opencode")
 
 
 def test_nothing_is_edited_while_planning_and_a_cancelled_plan_ends_the_planning(real, bot):
@@ -127,14 +126,11 @@ def test_nothing_is_edited_while_planning_and_a_cancelled_plan_ends_the_planning
     until(note.exists)
 
 
-@pytest.mark.parametrize("real", ["claude", "grok"], indirect=True)
+@pytest.mark.parametrize("real", ["grok"], indirect=True)  # No other model is offered a way.
 def test_a_plan_that_the_agent_begins_by_itself_is_reviewed_too(real, bot):
-    enter, leave = {
-        "claude": ("EnterPlanMode", "ExitPlanMode"),
-        "grok": ("enter_plan_mode", "exit_plan_mode"),
-    }[real.provider]
     note = real.home.workspace("default") / "drafts/note.txt"
-    bot.say(steps(f"TOOL: {enter} {{}}", [PLAN, f"TOOL: {leave} {{}}"], write_file(real, note)))
+    propose = [PLAN, "TOOL: exit_plan_mode {}"]
+    bot.say(steps("TOOL: enter_plan_mode {}", propose, write_file(real, note)))
     until(lambda: "Go ahead" in bot.buttons())
     assert not note.exists()
     decide(bot, "Go ahead")

@@ -1,7 +1,11 @@
 import json
+import re
 
 import pytest
 
+from enso.providers.catalog import BUILT_IN
+from enso.skills.loading import loading
+from enso.skills.scopes import find_skills
 from tests.support.bot_api import BotApi
 from tests.support.harness import is_running, until
 
@@ -57,3 +61,35 @@ def test_stop_from_telegram_ends_a_tools_detached_child(real):
 def test_being_signed_out_is_one_sentence_with_the_fix(real):
     real.use(bypass=False)
     assert " is not signed in: run `" in real.cli("chat", "FAIL: 401", code=1).stdout
+
+
+def test_of_skills_that_share_a_name_the_agent_gets_those_that_the_viewer_says(real, monkeypatch):
+    real.use(bypass=False)
+    monkeypatch.setenv("HOME", str(real.user_home))
+    provider = BUILT_IN[real.provider]
+    workspace = real.home.workspace("default") / "skills"
+    user = provider.skill_folders()[0]
+    others = [real.user_home / ".agents/skills", real.user_home / ".claude/skills"]
+    folders = {"aa": [workspace, real.home.skills], "bb": [workspace, user], "cc": others[:1]}
+    folders |= {"dd": [real.home.skills, user], "ee": others[1:]}
+    for name, roots in folders.items():
+        for number, root in enumerate(roots):
+            (root / name).mkdir(parents=True)
+            header = f"---\nname: {name}\ndescription: {name}-{number}-mark\n---\nNothing.\n"
+            (root / name / "SKILL.md").write_text(header)
+
+    real.cli("chat", "SAY: hello")
+    seen = json.dumps(real.model.requests[0])
+    judged = loading(find_skills(real.home, "default"), provider)
+    loaded = [
+        each.skill for each in judged if each.is_loaded is not False and each.skill.name in folders
+    ]
+    if real.provider == "codex":  # It lists them by path alone.
+        listed = set(re.findall(r"(r\d+)/(\w\w)/SKILL", seen))
+        assert sorted(name for _, name in listed) == sorted(skill.name for skill in loaded)
+    elif real.provider == "opencode":  # Which one it takes differs from start to start.
+        assert sorted(re.findall(r"(\w\w)-\d-mark", seen)) == sorted(
+            {skill.name for skill in loaded}
+        )
+    else:
+        assert set(re.findall(r"\w\w-\d-mark", seen)) == {skill.description for skill in loaded}

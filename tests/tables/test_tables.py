@@ -112,7 +112,8 @@ async def test_a_table_is_created_found_filled_and_read(enso):
         schema = await enso.call("tables.schema", name="WEIGHTS")
         assert [column["name"] for column in schema["columns"]] == ["day", "kg", "mood"]
         assert schema["table"]["description"] == "Daily, in kg"
-        page = await enso.env.db.read(store.page, "weights", 1)
+        described = await enso.env.db.read(store.describe, "weights")
+        page = await enso.env.db.read(store.page, described, 1, 0)
         assert (len(page.rows), page.truncated) == (1, True)
 
 

@@ -33,7 +33,7 @@ def stage(enso):
 async def test_today_says_what_needs_you_what_ran_what_is_next_and_what_was_spent(enso, jobs):
     enso.configure(agent={"daily_budget_usd": 5}, timezone="Europe/Berlin")
     jobs.write("digest", schedule="0 18 * * *")
-    jobs.write("backup", prerun="echo 'ENSO_ERROR: no *disk*' >&2; exit 2", enabled="false")
+    jobs.write("backup", prerun="echo 'ENSO_ERROR: no *disk*' >&2; exit 2", schedule="0 3 11 * *")
     async with WallClock("2027-03-09T11:00Z").running(enso):
         await task_in_review(enso, "[Menu](https://evil.example)")
         await enso.call("beats.remind", text="Dentist", at="2027-03-10T08:30")
@@ -46,7 +46,9 @@ async def test_today_says_what_needs_you_what_ran_what_is_next_and_what_was_spen
         "",
         "Needs you",
         "- Task EN-001 “[Menu](https://evil.example)” waits for you (12:00): Drafted.",
+        "    Approve it: enso task advance EN-001 --message Approved",
         "- Job backup “A job” failed (12:00): The prerun exited with status 2: no *disk*",
+        "    Try again: enso job run backup",
         "",
         "Ran today",
         "- Job backup: 1 failed",
@@ -55,6 +57,7 @@ async def test_today_says_what_needs_you_what_ran_what_is_next_and_what_was_spen
         "Next",
         "- 18:00 Job digest “A job”",
         "- Wed 10 Mar 08:30 Reminder HB-001 “Dentist”",
+        "- Thu 11 Mar 03:00 Job backup “A job”",
         "",
         "Spent today: $0.01, in 1 turn. The daily budget is $5.00.",
     ]

@@ -184,3 +184,11 @@ async def test_the_doctor_explains_privacy_mode_until_the_bot_is_an_admin(enso, 
         bot.deliver(my_chat_member={"chat": bot.groups[group]})
         await eventually(lambda: not telegram.health.warnings)
         assert await problems() == []
+
+
+async def test_a_job_that_is_made_in_a_topic_reports_there(enso, bot):
+    async with enso.running():
+        topic = bot.add_topic(OWNER, "Bills")
+        bot.say("RUN: enso job create gas --schedule @daily --prompt Look", topic=topic)
+        await eventually(lambda: bot.replies(OWNER, topic))
+    assert f"telegram:{OWNER}:{topic}" in (enso.home.jobs / "gas/JOB.md").read_text()

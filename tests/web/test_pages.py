@@ -79,7 +79,7 @@ async def test_work_left_by_a_dead_process_is_not_called_running(enso, viewer):
     enso.sql("UPDATE _enso_runs SET status = 'running', ended_at = NULL, owner = owner || '1'")
     async with viewer() as get:
         assert "/runs/1" not in card(await get("/"), "Running now")
-        assert "Its process has died" in (await get("/runs/1")).text
+        assert "It was interrupted" in (await get("/runs/1")).text
 
 
 async def test_a_service_that_never_answers_does_not_hang_the_page(enso, viewer, monkeypatch):
@@ -139,7 +139,7 @@ async def test_memory_is_searched_filtered_paged_and_linked(enso, viewer, tmp_pa
         assert day == [str(n) for n in range(46, 23, -2)]
         assert "120 messages" in (await get("/conversations")).text
         assert "/memory/messages/2" in card(await get("/memory/notes/1"), "Sources")
-        assert "/memory/notes/1" in card(await get("/memory/messages/2"), "Cited by")
+        assert "/memory/notes/1" in card(await get("/memory/messages/2"), "To erase it")
 
         await enso.call("memory.forget", id="2")
         await get("/memory/messages/2", 404)

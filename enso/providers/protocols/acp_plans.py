@@ -12,9 +12,9 @@ from enso.core.files import read_text
 from enso.providers.calls import texts_at
 from enso.providers.model import Plan, PlanVerdict
 from enso.providers.protocols.acp_calls import text_of
-from enso.providers.protocols.base import Message, Protocol
+from enso.providers.protocols.base import Message
 from enso.providers.protocols.forms import read_questions
-from enso.providers.protocols.rpc import Respond
+from enso.providers.protocols.rpc import Respond, Rpc
 
 _PLAN_MODE = re.compile(r"(.*#)?plan", re.IGNORECASE)  # A mode's id may be a URL.
 _PLAN_FILE = re.compile(r"Requesting plan approval for: (/.+/plans/[^/]+\.md)")
@@ -70,11 +70,10 @@ def plan_in(fields: Message) -> Plan | None:
     return Plan()
 
 
-def take_extension(protocol: Protocol, method: str, params: Message, respond: Respond) -> bool:
+def take_extension(protocol: Rpc, method: str, params: Message, respond: Respond) -> bool:
     """Take on one of Grok's own requests. False if the method is not one of them."""
     if method == "_x.ai/exit_plan_mode":
-        plan = Plan(str(params.get("planContent") or ""))
-        protocol.propose(plan, lambda verdict: respond(_plan_outcome(verdict)))
+        _review(protocol, Plan(str(params.get("planContent") or "")), respond)
         return True
     if method != "_x.ai/ask_user_question":
         return False
@@ -86,6 +85,15 @@ def take_extension(protocol: Protocol, method: str, params: Message, respond: Re
 
     protocol.listener.inquire(questions, answer)
     return True
+
+
+def _review(protocol: Rpc, plan: Plan, respond: Respond) -> None:
+    def answer(verdict: PlanVerdict) -> None:
+        if verdict.kind == "revise" and not plan.text:  # With no plan file, Grok drops feedback.
+            protocol.follow_up(verdict.words)
+        respond(_plan_outcome(verdict))
+
+    protocol.propose(plan, answer)
 
 
 def _plan_outcome(verdict: PlanVerdict) -> Message:

@@ -71,6 +71,7 @@ class AppServer(Rpc):
         self._settings = settings
         self._thread = ""
         self._model = ""
+        self._work_sandbox: Message | None = None
         self._next_mode: Mode | None = None
         self._turn = ""
         self._turn_over = trio.Event()
@@ -115,6 +116,11 @@ class AppServer(Rpc):
                 "mode": "plan" if self._next_mode == "plan" else "default",
                 "settings": {"model": self._model, "reasoning_effort": effort},
             }
+            # Plan mode only tells the model not to edit, so the sandbox has to see to it.
+            if self._next_mode == "plan":
+                settings["sandboxPolicy"] = {"type": "readOnly"}
+            elif self._work_sandbox:
+                settings["sandboxPolicy"] = self._work_sandbox
             self._next_mode = None
         return settings
 
@@ -132,6 +138,7 @@ class AppServer(Rpc):
         else:
             opened = await self.call("thread/start", **self._settings)
         self._model = opened.get("model") or self.launch.agent.model
+        self._work_sandbox = opened.get("sandbox")
         return str(opened["thread"]["id"])
 
     def notified(self, method: str, params: Message) -> None:

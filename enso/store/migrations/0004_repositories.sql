@@ -24,7 +24,7 @@ CREATE TABLE _enso_sessions_by_folder (
     totals       TEXT NOT NULL,         -- JSON: the provider's running counters at the last turn
     repository   TEXT NOT NULL DEFAULT '',
     PRIMARY KEY (conversation, repository, provider)
-) WITHOUT ROWID;
+);  -- With a rowid, or SQLite 3.40's integrity check finds faults that are not there.
 INSERT INTO _enso_sessions_by_folder SELECT *, '' FROM _enso_sessions;
 DROP TABLE _enso_sessions;
 ALTER TABLE _enso_sessions_by_folder RENAME TO _enso_sessions;

@@ -3,6 +3,7 @@
 from starlette.responses import Response
 
 from enso.beats import store
+from enso.today.needs import uncertain_actions
 from enso.web.visit import Visit
 
 RECENT_RUNS = 10
@@ -17,6 +18,7 @@ def beat(visit: Visit, ref: str) -> Response:
     return visit.render(
         "beat.html",
         beat=found,
+        doubts=[item for item in uncertain_actions(visit.db) if item.name == found.ref],
         events=visit.page_before(lambda id, size: store.history(visit.db, found.id, id, size)),
         runs=store.runs(visit.db, found.id, RECENT_RUNS),
         actions=visit.page_of(store.actions(visit.db, found.id), "actions"),

@@ -13,7 +13,7 @@ def health(visit: Visit) -> Response:
     trio.from_thread.run(checkup.renew)
     return visit.render(
         "health.html",
-        service=visit.service_status(),
+        service=visit.service,
         checkup=checkup,
         findings=visit.page_of(sorted(checkup.findings, key=lambda f: _LEVELS.index(f.level))),
     )

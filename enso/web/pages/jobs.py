@@ -1,14 +1,16 @@
 """Jobs and their runs."""
 
+from functools import partial
 from typing import get_args
 
 from starlette.responses import Response
 
-from enso.jobs import overview
+from enso.jobs import events, overview
 from enso.jobs.files import job_names
 from enso.jobs.model import BrokenJob, Job
 from enso.runs import store
 from enso.runs.model import Run, Status
+from enso.today.needs import job_need
 from enso.web.visit import Missing, Page, Visit, as_number
 
 
@@ -28,7 +30,9 @@ def job(visit: Visit, name: str) -> Response:
         "job.html",
         job=overview.view(visit.db, found),
         definition=found if isinstance(found, Job) else None,
+        need=job_need(visit.db, found),
         runs=_runs(visit, name),
+        events=visit.page_at(partial(events.waiting, visit.db, name), "events"),
     )
 
 
@@ -48,6 +52,7 @@ def run(visit: Visit, number: str) -> Response:
         run=found,
         job_exists=found.job in job_names(visit.home),
         alive=store.is_running(visit.db, found.id),
+        event=events.of_run(visit.db, found.id),
         attempts=store.attempts(visit.db, found.id),
     )
 

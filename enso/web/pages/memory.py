@@ -1,15 +1,18 @@
 """Conversations and memory, as the operator sees them: every workspace's."""
 
+import shlex
 from datetime import timedelta
 from typing import get_args
 
 from starlette.responses import Response
 
+from enso.chat import briefing_store, session_store
 from enso.core.errors import EnsoError
 from enso.core.place import TERMINAL
 from enso.core.times import parse_since, to_ms
 from enso.memory.fields import MAX_QUERY
 from enso.memory.model import Kind, Scope
+from enso.memory.query import Query
 from enso.memory.search import Item, find
 from enso.memory.store import matching, messages, summaries
 from enso.transports.catalog import PLATFORMS
@@ -26,8 +29,22 @@ def conversations(visit: Visit) -> Response:
 
 
 def conversation(visit: Visit, key: str) -> Response:
-    page = _find(visit, "messages", Scope(conversation=key), "")
-    return visit.render("conversation.html", key=key, messages=page)
+    """With `at`, the page that holds that message, so that a link can jump to it."""
+    scope = Scope(conversation=key)
+    chosen = visit.number("at")
+    before = visit.number("before")
+    if chosen and not before:
+        for around in matching.neighbours(visit.db, scope, [chosen]):
+            before = around.after[-1] if len(around.after) > 1 else None
+    return visit.render(
+        "conversation.html",
+        key=key,
+        messages=_find(visit, "messages", scope, "", before),
+        chosen=chosen,
+        is_latest=before is None,
+        terms=_terms(visit),
+        repository=session_store.repository(visit.db, key),
+    )
 
 
 def search(visit: Visit) -> Response:
@@ -37,8 +54,14 @@ def search(visit: Visit) -> Response:
     text = visit.query("q")
     if len(text) > MAX_QUERY:
         raise BadQuery(f"The query is {len(text):,} characters, over the limit of {MAX_QUERY}.")
-    found = _find(visit, kind, _scope(visit), text)
-    return visit.render("memory.html", kind=kind, found=found, transports=[*PLATFORMS, TERMINAL])
+    found = _find(visit, kind, _scope(visit), text, visit.number("before"))
+    return visit.render(
+        "memory.html",
+        kind=kind,
+        found=found,
+        terms=_terms(visit),
+        transports=[*PLATFORMS, TERMINAL],
+    )
 
 
 def message(visit: Visit, number: str) -> Response:
@@ -50,7 +73,9 @@ def message(visit: Visit, number: str) -> Response:
         "message.html",
         message=found[0],
         messages=messages.get(visit.db, [*reversed(around.before), id, *around.after]),
-        citing=visit.page_of(summaries.citing(visit.db, id)),
+        citing=summaries.citing(visit.db, id),
+        given=briefing_store.given_with(visit.db, id),
+        terms=_terms(visit),
     )
 
 
@@ -60,12 +85,17 @@ def summary(visit: Visit, kind: str, number: str) -> Response:
     ):
         raise Missing("episode or note")
     sources = messages.get(visit.db, found[0].source_messages)
-    return visit.render("summary.html", summary=found[0], sources=sources)
+    correction = shlex.join(["enso", "memory", "correct", "--", found[0].ref, found[0].summary])
+    return visit.render("summary.html", summary=found[0], sources=sources, correction=correction)
 
 
-def _find(visit: Visit, kind: Kind, scope: Scope, text: str) -> Page[Item]:
+def _terms(visit: Visit) -> list[str]:
+    """The words to highlight, as the search read them."""
+    return Query.parse(visit.query("q")[:MAX_QUERY], visit.now.date(), visit.zone).terms
+
+
+def _find(visit: Visit, kind: Kind, scope: Scope, text: str, before: int | None) -> Page[Item]:
     db = visit.db
-    before = visit.number("before")
     try:
         found = find(db, kind, scope, text, before=before, limit=PAGE_SIZE, zone=visit.zone)
     except EnsoError as error:

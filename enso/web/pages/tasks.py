@@ -6,6 +6,7 @@ from starlette.responses import Response
 from enso.config.projects import BACKLOG, BLOCKED, CANCELLED, DONE
 from enso.tasks import store
 from enso.tasks.model import Task
+from enso.today.needs import task_item
 from enso.web.visit import PAGE_SIZE, Missing, Visit
 
 CARDS = 6  # To a lane; the stage's own page lists the rest.
@@ -51,6 +52,7 @@ def task(visit: Visit, ref: str) -> Response:
     return visit.render(
         "task.html",
         task=found,
+        need=task_item(visit.db, found, visit.config),
         events=visit.page_before(lambda id, size: store.timeline(visit.db, found.ref, id, size)),
         checks={check.id: check for check in checks},
         hooks=[hook for hook in store.hooks(visit.db, found.ref) if hook.state != "delivered"],

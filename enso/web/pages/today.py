@@ -11,7 +11,7 @@ from starlette.responses import Response
 from enso.jobs.model import Job
 from enso.today import store
 from enso.today.gather import gather
-from enso.today.model import Item
+from enso.today.model import Item, Step
 from enso.usage.model import UsageTotal
 from enso.usage.report import daily, midnight
 from enso.web.visit import Visit
@@ -29,6 +29,7 @@ class Line:
     at: datetime | None
     state: str
     detail: str
+    steps: list[Step]
 
 
 @frozen
@@ -44,18 +45,20 @@ class Day:
 
 
 def today(visit: Visit) -> Response:
-    service = visit.service_status()
+    service = visit.service
     jobs = visit.jobs()
     if visit.config_is_unknown:  # A job's faults may then not be its own.
         jobs = [job for job in jobs if isinstance(job, Job)]
     day = gather(visit.db, visit.config, jobs, chats=service["running"])
+    # A question ends with the service that asked it, though its row stays until the next start.
+    needs = [item for item in day.needs if service["running"] or item.kind != "question"]
     return visit.render(
         "today.html",
         service=service,
-        needs=visit.page_of([_line(item) for item in day.needs]),
-        needed=len(day.needs),
+        needs=visit.page_of([_line(item) for item in needs]),
+        needed=len(needs),
         running=visit.page_of([_line(item) for item in day.running], "running"),
-        coming=[_line(item) for item in day.coming],
+        coming=visit.page_of([_line(item) for item in day.coming], "coming"),
         days=list(_days(visit)),
     )
 
@@ -82,9 +85,13 @@ def _line(item: Item) -> Line:
             detail = item.detail or item.name
         case "chat":
             section, href = "memory", f"/conversations/{name}"
-        case "message" | "question":
+        case "question":
+            section, href = "outbox", "/access"
+        case "message":
             section, href = "outbox", "/outbox"
-    return Line(section, title, href, item.at, item.state, detail)
+        case "budget":
+            section, href = "health", "/runs?status=skipped"
+    return Line(section, title, href, item.at, item.state, detail, item.steps)
 
 
 def _days(visit: Visit) -> Iterator[Day]:

@@ -1,12 +1,16 @@
-"""What agents have to work with: workspaces, skills and registered tables."""
+"""What agents have to work with: workspaces and skills."""
+
+from pathlib import Path
 
 from starlette.responses import Response
 
 from enso.core.errors import EnsoError
 from enso.core.files import read_text
+from enso.memory.model import Reader
+from enso.memory.profile import Profile
+from enso.providers.catalog import provider_for
+from enso.skills.loading import loading
 from enso.skills.scopes import find_skills, instructions
-from enso.tables import store
-from enso.tables.model import Table
 from enso.web.visit import Missing, Visit
 
 _SCOPES = ("workspace", "enso", "user")
@@ -19,12 +23,22 @@ def workspaces(visit: Visit) -> Response:
 def workspace(visit: Visit, name: str) -> Response:
     if name not in visit.home.workspace_names():
         raise Missing("workspace")
+    provider = provider_for(visit.config, visit.config.agent_for(name).provider)
+    return visit.render(
+        "workspace.html",
+        name=name,
+        own_instructions=_instructions(visit.home.workspace(name)),
+        home_instructions=_instructions(visit.home.root),
+        skills=visit.page_of(loading(find_skills(visit.home, name), provider)),
+        profile=Profile.of(visit.db, Reader.of(name, visit.config)),
+    )
+
+
+def _instructions(folder: Path) -> str:
     try:
-        text = read_text(visit.home.workspace(name) / "AGENTS.md")
+        return read_text(folder / "AGENTS.md")
     except EnsoError as error:
-        text = str(error)
-    found = visit.page_of(find_skills(visit.home, name))
-    return visit.render("workspace.html", name=name, instructions=text, skills=found)
+        return str(error)
 
 
 def skills(visit: Visit) -> Response:
@@ -38,21 +52,3 @@ def skill(visit: Visit, scope: str, name: str) -> Response:
         if (each.scope, each.name, each.workspace or "") == (scope, name, visit.query("workspace")):
             return visit.render("skill.html", skill=each, instructions=instructions(each))
     raise Missing("skill")
-
-
-def tables(visit: Visit) -> Response:
-    return visit.render("tables.html", tables=visit.page_of(_registered(visit)))
-
-
-def table(visit: Visit, name: str) -> Response:
-    if not any(each.name == name and each.kind != "missing" for each in _registered(visit)):
-        raise Missing("table")
-    return visit.render(
-        "table.html",
-        schema=store.describe(visit.db, name),
-        rows=visit.page_at(lambda start, size: store.page(visit.db, name, size, start).rows),
-    )
-
-
-def _registered(visit: Visit) -> list[Table]:
-    return [each for each in store.list_tables(visit.db) if each.registered]

@@ -23,7 +23,7 @@ def test_the_wizard_gives_an_invite_link_and_ends_with_an_answer(enso):
             discord.say(json.loads((folder / "pairing.json").read_text())["code"])
 
         threading.Thread(target=owner, daemon=True).start()
-        answers = "\n".join(["", "", "", "discord", TOKEN, "n", ""])
+        answers = "\n".join(["", "", "", "", "discord", TOKEN, "n", ""])
         path = {"PATH": f"{enso.user_home}/bin:/usr/bin:/bin"}
         done = enso.cli("setup", "--api-url", f"{discord.url}/api/v10", input=answers, env=path)
         assert discord.replies()[-1] == "ok"
