@@ -51,8 +51,10 @@ async def brief(
     """Gather the memories for a turn. A fault here must not cost the person their answer."""
     if not env.config.memory.enabled:
         return Briefing(session)
+    is_searched = env.config.memory.recall and unasked.says_enough(turn.message.text)
+    read = env.db.read if is_searched else env.db.glance
     try:
-        return await env.db.read(_gather, env.config, turn, session, missed)
+        return await read(_gather, is_searched, env.config, turn, session, missed)
     except Exception:
         log.exception("Memory could not be read for turn %d", turn.id)
         return Briefing(session)
@@ -95,16 +97,17 @@ def _store_request(db: apsw.Connection, turn: ChatTurn) -> int:
 
 def _gather(
     db: apsw.Connection,
+    is_searched: bool,
     config: Config,
     turn: ChatTurn,
     session: Session | None,
     missed: Sequence[Exchange],
 ) -> Briefing:
-    held = Held()
-    if session is not None:
-        held = briefing_store.held_by(db, session.id, turn.conversation)
     reader = Reader.of(turn.workspace, config)
     profile = Profile.of(db, reader)
+    held = Held()
+    if session is not None and (profile.notes or is_searched):
+        held = briefing_store.held_by(db, session.id, turn.conversation)
     new_notes = []
     held_notes = []
     for note in profile.notes:
@@ -114,7 +117,7 @@ def _gather(
             new_notes.append(Entry.of(note, config.zone))
 
     recalled = []
-    if config.memory.recall and index.is_current(db):
+    if is_searched and index.is_current(db):
         quoted = [text for each in missed for text in (each.said, each.reply)]
         recalled = unasked.recall(
             db, reader, turn.message.text, held, config.zone, profile=profile, quoted=quoted

@@ -21,6 +21,9 @@ from enso.outbox.model import MessageQueued
 from enso.transports.base import Incoming, NobodyThere, Press
 from enso.transports.hub import Transports
 
+SHORTEST_PAUSE = 0.002
+LONGEST_PAUSE = 0.1
+
 
 @frozen
 class Listen:
@@ -99,13 +102,18 @@ async def ask(request: Say, env: Env) -> Answered:
         if len(others) > 0 and await env.db.read(_answers_one_of, place, others):
             raise NobodyThere("Another terminal is waiting for this reply.")
         await env.emit(event)
+        looking.cancel()
 
+    looking = trio.CancelScope()
     with transports.terminal.listening(request.workspace, show), chat.awaiting(identity), person:
         env.wakeups.send(MessageQueued(place.chat))
         await chat.accept(message)
-        pause = 0.005
-        while not (state := await env.db.read(_settled, identity)):  # noqa: ASYNC110
-            await trio.sleep(pause := min(pause * 1.5, 0.1))
+        pause = SHORTEST_PAUSE if looking.cancel_called else LONGEST_PAUSE
+        while not (state := await env.db.glance(_settled, identity)):
+            with trio.CancelScope() as looking:
+                await trio.sleep(pause)
+            # What has just been shown is usually the reply, whose receipt is stored in a moment.
+            pause = SHORTEST_PAUSE if looking.cancel_called else min(pause * 1.5, LONGEST_PAUSE)
     return Answered(state in ("done", "handled", "steered"), state)
 
 

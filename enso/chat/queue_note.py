@@ -68,7 +68,7 @@ class QueueNote:
             await self._remove()
 
     async def _update(self) -> None:
-        queue = await self.env.db.read(_read_queue, self.conversation)
+        queue = await self.env.db.glance(_read_queue, self.conversation)
         if queue is None:
             await self._remove()
             return

@@ -2,13 +2,15 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Never, assert_never
 
+import apsw
 import trio
 from attrs import define, frozen
 
-from actors import Actor, Child, Context, Keyed, Node, Policy, Ref, Reply, Supervisor
+from actors import Actor, ActorError, Child, Context, Keyed, Node, Policy, Ref, Reply, Supervisor
 from enso.authority.questions import Questions
 from enso.chat import actor, commands, inbox, storage_notices, store
 from enso.chat.command_runner import CommandRunner
@@ -50,6 +52,7 @@ class Router(Actor[Message]):
     env: Env
     transports: Transports
     questions: Questions
+    conversations: Keyed[actor.Message]
 
     async def start(self, ctx: Context[Message]) -> None:
         root = str(self.env.home.root)
@@ -87,7 +90,7 @@ class Router(Actor[Message]):
                 return
             prefixes = self.transports.get(message.origin.transport).command_prefixes
             if workspace is not None:
-                await self.env.db.write(inbox.admit, message, workspace, config, prefixes)
+                await self._admit(message, workspace, config, prefixes)
             elif message.addressed or self._is_command(message):
                 await self.env.db.write(inbox.admit_unbound, message, config, prefixes)
         except StorageError:
@@ -97,6 +100,21 @@ class Router(Actor[Message]):
                 "A message was refused: %r", error, exc_info=not isinstance(error, EnsoError)
             )
             await self.env.db.write(inbox.refuse, message, workspace or "", error)
+
+    async def _admit(
+        self, message: Incoming, workspace: str, config: Config, prefixes: str
+    ) -> None:
+        """An idle conversation stores a request itself, which saves a wait for the disk."""
+
+        def admit(db: apsw.Connection) -> None:
+            inbox.admit(db, message, workspace, config, prefixes)
+
+        key = message.origin.conversation
+        if self.conversations.is_prompt(key) and not self._is_command(message):
+            with suppress(ActorError):
+                if await self.conversations.ask(key, partial(actor.Arrival, admit)):
+                    return
+        await self.env.db.write(admit)
 
     async def _take_as_answer(self, message: Incoming, workspace: str) -> bool:
         answer = await self.questions.typed_answer(message.origin, message.text)
@@ -153,7 +171,9 @@ class Chat:
         on(SteerQueued, lambda steer: conversations.wake(steer.turn.conversation, steer))
         on(TurnStopped, lambda stop: conversations.urge(stop.conversation, stop))
         on(TurnStopped, lambda stop: self._pool.end_background(stop.conversation))
-        router = Child(self._router, lambda: Router(self._env, self._transports, self.questions))
+        router = Child(
+            self._router, lambda: Router(self._env, self._transports, self.questions, conversations)
+        )
         runner: Ref[worker.Message[Never]] = Ref("commands")
         on(CommandPending, lambda _: runner.wake(Wake()))
         return Supervisor(

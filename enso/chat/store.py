@@ -20,6 +20,7 @@ from enso.providers.model import Outcome
 from enso.providers.store import record_usage
 from enso.store import after_commit, fetch, fetch_one, scalar
 from enso.store.marks import get_mark, set_mark
+from enso.store.rows import without_defaults
 from enso.transports.base import Incoming
 
 MAX_MISSED = 10
@@ -38,6 +39,7 @@ def add_turn(
     """Store a message as `queued`, `pending` or `handled`. None if it was stored before."""
     at = now()
     conversation = message.origin.conversation
+    stored = without_defaults(message)
     id = scalar(
         db,
         """
@@ -47,7 +49,7 @@ def add_turn(
         WHERE NOT EXISTS (SELECT 1 FROM _enso_turns WHERE identity = ?1)
         RETURNING id
         """,
-        (identity or message.identity, conversation, workspace, message, state, at, command),
+        (identity or message.identity, conversation, workspace, stored, state, at, command),
     )
     if id is None:
         return None
@@ -87,6 +89,15 @@ def open_turns(db: apsw.Connection, conversation: str, limit: int = -1) -> list[
         """,
         (conversation, limit),
     )
+
+
+def has_turn_in(db: apsw.Connection, conversation: str, state: str) -> bool:
+    """Whether the conversation has a turn that is `queued`, or one that is `running`."""
+    sql = """
+        SELECT 1 FROM _enso_turns INDEXED BY _enso_turns_open
+        WHERE conversation = ? AND ended_at IS NULL AND state = ? LIMIT 1
+    """
+    return bool(scalar(db, sql, (conversation, state)))
 
 
 def backlog(db: apsw.Connection) -> dict[str, int]:

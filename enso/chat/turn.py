@@ -133,7 +133,6 @@ class RunningTurn:
 
     async def _finish(self, outcome: Outcome) -> None:
         db = self.services.env.db
-        log.info("The turn ended: %s", outcome.error or outcome.status)
         if self._stop_stored is not None:
             # The `stop` drops the queue, which must not start meanwhile.
             with trio.move_on_after(STOP_PATIENCE):
@@ -148,6 +147,7 @@ class RunningTurn:
         whole = await pictures.illustrated(reply, outcome.folders, limit, home)
         if not await db.write_with_retry(self._store_result, outcome, whole):
             pictures.discard(home, whole)
+        log.info("The turn ended: %s", outcome.error or outcome.status)
 
     def _store_result(self, db: apsw.Connection, outcome: Outcome, reply: pictures.Reply) -> bool:
         """Store all that the turn leaves, in one commit. Returns whether the reply was queued."""
@@ -163,7 +163,7 @@ class RunningTurn:
         origin = self._turn.message.origin
         transport = self.services.transports.get(origin.transport)
         agent = agent_for(config, self._turn.workspace, self.claim.choice)
-        self._continuation = await self.services.env.db.read(limits.continued_by, self.id)
+        self._continuation = await self.services.env.db.glance(limits.continued_by, self.id)
         if self._continuation:
             agent = self._continuation.agent
             self._remarks.append(limits.REMARK)

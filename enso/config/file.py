@@ -2,7 +2,10 @@
 
 import json
 import logging
+import os
+import time
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 import trio
@@ -19,6 +22,7 @@ from enso.core.redact import keep_secret
 from enso.home.paths import Home
 
 UNCONFIGURED = Config(1, OFFLINE)
+SETTLES_AFTER = 2.0  # Seconds. Some filesystems keep their times no finer than this.
 log = logging.getLogger(__name__)
 
 
@@ -52,8 +56,19 @@ def config_hash(home: Home) -> str:
     return ""
 
 
+def _settled_stamp(path: Path) -> object:
+    """What any change to the file would alter. None if it is so new that another might not."""
+    try:
+        found = os.stat(path)
+    except OSError:
+        return None
+    if abs(time.time() - found.st_ctime) < SETTLES_AFTER:
+        return None
+    return (found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
+
+
 class ConfigSource:
-    """Rereads config.json whenever asked, and keeps the last valid one in force.
+    """Rereads config.json whenever it has changed, and keeps the last valid one in force.
 
     A home that never had the file runs the offline agent.
     """
@@ -62,14 +77,19 @@ class ConfigSource:
         self.format = format
         self._home = home
         self._text: str | None = None
+        self._stamp: object = None  # Of the file, when it was last read.
         self._valid: Config | None = None
         self._changed = trio.Event()
         self.problem: EnsoError | None = None  # Why the file on disk is not the one in force.
 
     def current(self) -> Config:
         """Return the settings in force. This raises only if the file has never been valid."""
+        stamp = _settled_stamp(self._home.config)
+        if self._valid is not None and stamp is not None and stamp == self._stamp:
+            return self._valid
         if self._valid is None and not self._home.config.exists():
             return UNCONFIGURED
+        self._stamp = None
         try:
             previous = self._text
             self._text = None
@@ -79,6 +99,7 @@ class ConfigSource:
                 self.problem = None
                 self._changed.set()
                 self._changed = trio.Event()
+            self._stamp = stamp
         except EnsoError as error:
             if self._valid is not None and str(error) != str(self.problem):
                 log.error("%s\nThe last valid configuration stays in force.", error)

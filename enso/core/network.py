@@ -19,12 +19,15 @@ from enso.core.redact import redact
 sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
 # httpcore would load SOCKS for everyone. `_load_socks` does so for those who have such a proxy.
 sys.modules.setdefault("socksio", None)  # type: ignore[arg-type]
+# It would also load HTTP/2, which is never used here but comes with the viewer's server.
+sys.modules.setdefault("h2", None)  # type: ignore[arg-type]
 
 import httpcore as httpcore  # noqa: E402
 import httpx as httpx  # noqa: E402
 
-if sys.modules["socksio"] is None:
-    del sys.modules["socksio"]
+for _optional in ("socksio", "h2"):
+    if sys.modules[_optional] is None:
+        del sys.modules[_optional]
 
 MAX_SOCKS_CREDENTIAL = 255  # Bytes, for the user and for the password.
 _LIMITS = httpx.Limits(max_keepalive_connections=8, keepalive_expiry=30)

@@ -44,6 +44,12 @@ YOUNG_HOME = 1000  # Fewer messages than this say too little about which words a
 _HEADING_ROOM = 80
 
 
+def says_enough(text: str) -> bool:
+    """Whether a message has two content words, without which it is not searched for."""
+    words = {word for word in tokens(text[:MAX_READ], query=True) if JOIN not in word}
+    return len(words - english.STOP_WORDS - english.PLEASANTRIES) >= 2
+
+
 @frozen
 class _Request:
     """A chat message, read as a query."""
@@ -55,8 +61,7 @@ class _Request:
     @classmethod
     def parse(cls, text: str, zone: tzinfo) -> "_Request | None":
         """Return None for a message that says too little to be searched for."""
-        words = {word for word in tokens(text, query=True) if JOIN not in word}
-        if len(words - english.STOP_WORDS - english.PLEASANTRIES) < 2:
+        if not says_enough(text):
             return None
         query = Query.parse(text, now().astimezone(zone).date(), zone)
         subject = [word for word in query.subject if word not in english.PLEASANTRIES]

@@ -87,7 +87,7 @@ class Env:
 
     @property
     def config(self) -> Config:
-        """The configuration as of now. Each use rereads the file, so keep it for a whole turn."""
+        """The configuration as of now. It may change at any time, so keep it for a whole turn."""
         return self.source.current()
 
     @property

@@ -77,7 +77,7 @@ class Delivery:
 
     async def flush(self) -> None:
         """Send until nothing is queued. TryLater and NobodyThere are recorded, then raised."""
-        row = await self.env.db.read(store.next_queued, self.chat)
+        row = await self.env.db.glance(store.next_queued, self.chat)
         while row:
             quiet = self._quiet_hours(row)
             if quiet and row.held:

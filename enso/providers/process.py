@@ -1,5 +1,6 @@
 """One process of an agent CLI: its pipes, its turns and its end."""
 
+import logging
 import math
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -14,6 +15,7 @@ from enso.providers.protocols.base import MISSHAPEN, Protocol, TurnListener
 
 EXIT_GRACE = 3.0
 INTERRUPT_GRACE = 1.0
+log = logging.getLogger(__name__)
 
 
 class AgentProcess:
@@ -97,6 +99,7 @@ class AgentProcess:
         try:
             with self._life:
                 async with processes.started(command.argv, launch.cwd, env, is_agent=True) as child:
+                    log.info("Running %s in %s", launch.agent, launch.cwd)
                     with self._agents.listing(child.process.pid, self.identity):
                         try:
                             await self._serve_pipes(child)

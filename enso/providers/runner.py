@@ -173,7 +173,7 @@ class _TurnRun:
         if self.turn.plan_first:
             self._mode = "plan"
             await db.write_with_retry(set_mark, mark, "yes")
-        elif launch.resume and await db.read(get_mark, mark):
+        elif launch.resume and await db.glance(get_mark, mark):
             self._mode = "work"
         outcome = await self._attempt_in_some_session(launch)
         if self._mode == "work" and outcome.status == "ok":
@@ -279,7 +279,6 @@ class _TurnRun:
         protocol = self._protocol(launch, stays_warm)
         if not protocol.can_assign_session:
             self._transcript.launch = evolve(launch, assign=None)
-        log.info("Running %s in %s", launch.agent, launch.cwd)
         identity = CallingAgent(launch.tool_env, provider=self.provider.name)
         identity.has_acted = not launch.structured  # A batch run does not say when it does.
         return AgentProcess(protocol, identity, self.env.agents)

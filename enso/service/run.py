@@ -1,5 +1,6 @@
 """Running the service: as `enso serve`, or inside `enso chat`."""
 
+import gc
 import logging
 import signal
 import threading
@@ -96,6 +97,7 @@ async def _until_stopped(env: Env) -> bool:
     env.wakeups.on(RestartRequested, lambda _: again.cancel())
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
         async with service(env):
+            gc.freeze()  # What is loaded by now stays, so collections need not look at it.
             for finding in remarks(env.home, env.config):
                 log.warning("%s. %s", finding.message, finding.fix)
             with again:

@@ -26,6 +26,7 @@ _converter.register_structure_hook(Place, lambda text, _: Place.parse(text))
 _converter.register_structure_hook(
     datetime, lambda at, _: from_ms(at) if isinstance(at, int) else datetime.fromisoformat(at)
 )
+_terse = cattrs.Converter(omit_if_default=True)
 
 
 def bind(_cursor: apsw.Cursor, _index: int, value: object) -> int | str:
@@ -34,6 +35,11 @@ def bind(_cursor: apsw.Cursor, _index: int, value: object) -> int | str:
     if isinstance(value, Place | PurePath):
         return str(value)
     return to_json(value)
+
+
+def without_defaults(value: object) -> str:
+    """An attrs value as short JSON, for a column that every turn fills. `fetch` reads it as usual."""
+    return json.dumps(_terse.unstructure(value), separators=(",", ":"))
 
 
 def fetch(db: apsw.Connection, cls: type[T], sql: str, bindings: Any = None) -> list[T]:

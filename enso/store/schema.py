@@ -13,6 +13,8 @@ from enso.store.rows import bind, scalar
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 BUSY_MS = 1000
+READER_BUSY_MS = 5000
+CACHE_KB = 512  # For each connection. The system's own cache holds the rest of the file.
 
 
 def migrations() -> dict[int, Path]:
@@ -32,9 +34,10 @@ def refuse_emptied(path: Path) -> None:
 def open_reader(path: Path) -> apsw.Connection:
     refuse_emptied(path)
     db = apsw.Connection(str(path), flags=apsw.SQLITE_OPEN_READONLY)
-    db.set_busy_timeout(5 * BUSY_MS)
+    db.set_busy_timeout(READER_BUSY_MS)
     db.convert_binding = bind
     check_version(db)
+    db.pragma("cache_size", -CACHE_KB)
     return db
 
 
@@ -50,6 +53,7 @@ def open_writer(path: Path) -> apsw.Connection:
         behind = check_version(db) < max(migrations())
         db.pragma("journal_mode", "wal")
         db.pragma("synchronous", "full")
+        db.pragma("cache_size", -CACHE_KB)
         db.pragma("foreign_keys", True)
         db.pragma("secure_delete", True)  # Or forgotten text would stay in free pages.
         if behind:

@@ -70,7 +70,9 @@ async def register(request: Register, env: Env) -> Table:
     check_size("The title and description", len(f"{title}{description}".encode()), MAX_DESCRIPTION)
     _check(Exec(request.sql), LONGEST_EXEC)
     with _deferred_constraints():
-        return await env.db.write(store.register, request.name, title, description, request.sql)
+        return await env.db.write_alone(
+            store.register, request.name, title, description, request.sql
+        )
 
 
 @operation("tables.unregister", effect=ROUTINE)
@@ -98,7 +100,7 @@ async def query(request: Query, env: Env) -> Rows:
 async def execute(request: Exec, env: Env) -> Executed:
     _check(request, LONGEST_EXEC)
     with _deferred_constraints():
-        return await env.db.write(store.execute, request.sql, request.params, request.timeout)
+        return await env.db.write_alone(store.execute, request.sql, request.params, request.timeout)
 
 
 @contextmanager

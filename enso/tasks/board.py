@@ -1,6 +1,10 @@
-"""The board's branch of the tree. It hands each stage job's run to the actor of a ready task."""
+"""The board's branch of the tree. It hands each stage job's run to the actor of a ready task.
+
+All that works on a task is imported when there is one, so a home without tasks starts sooner.
+"""
 
 import logging
+from typing import TYPE_CHECKING
 
 import trio
 from attrs import define
@@ -14,12 +18,11 @@ from enso.operations.wakeups import Tick
 from enso.operations.worker import Wake
 from enso.runs.lifecycle import end_orphans
 from enso.runs.model import Result
-from enso.tasks import claims, hooks, store
-from enso.tasks.actor import Message, StageRequest, TaskActor
-from enso.tasks.landing import clean_up_after_kill
-from enso.tasks.ledger import transact
+from enso.tasks import store
 from enso.tasks.model import Task, TaskMoved
-from enso.tasks.rules import ENSO, project_of
+
+if TYPE_CHECKING:
+    from enso.tasks.actor import Message, StageRequest
 
 MAX_TRIES = 10  # At claiming a task that other runs keep getting to first.
 log = logging.getLogger(__name__)
@@ -46,6 +49,11 @@ async def recover(env: Env) -> None:
     abandoned = [task for task in tasks if task.claim and not lineage.is_alive(task.claim.owner)]
     if not abandoned:
         return
+    from enso.tasks import claims
+    from enso.tasks.landing import clean_up_after_kill
+    from enso.tasks.ledger import transact
+    from enso.tasks.rules import ENSO
+
     await end_orphans(env)
     for task in abandoned:
         if task.landing and task.worktree:
@@ -61,7 +69,12 @@ class Board:
 
     def __init__(self, env: Env) -> None:
         self._env = env
-        self.tasks: Keyed[Message] = Keyed("tasks", lambda ref: TaskActor(ref, env), idle_after=5)
+        self.tasks: Keyed[Message] = Keyed("tasks", self._new_actor, idle_after=5)
+
+    def _new_actor(self, ref: str) -> "Actor[Message]":
+        from enso.tasks.actor import TaskActor
+
+        return TaskActor(ref, self._env)
 
     def branch(self) -> Node:
         recovery: Ref[Tick] = Ref("recovery")
@@ -71,6 +84,8 @@ class Board:
 
     async def catch_up(self) -> None:
         """Do what the branch would have done by now, for a process that does not run it."""
+        from enso.tasks import hooks
+
         await recover(self._env)
         await hooks.run_all_owed(self._env)
 
@@ -78,6 +93,9 @@ class Board:
         return await self._next_ready(project, stage) is not None
 
     async def work(self, run: StageRun) -> Result:
+        from enso.tasks.actor import StageRequest
+        from enso.tasks.rules import project_of
+
         key = run.job.header.project or ""
         stage = project_of(self._env.config, key).stage(run.job.header.stage or "")
         for _ in range(MAX_TRIES):
@@ -90,7 +108,7 @@ class Board:
                 return request.result
         return Result("no_work")
 
-    async def _hand_over(self, ref: str, request: StageRequest) -> None:
+    async def _hand_over(self, ref: str, request: "StageRequest") -> None:
         try:
             await self.tasks.tell(ref, request)
             await request.done.wait()

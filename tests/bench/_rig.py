@@ -28,6 +28,8 @@ printf '{"type":"result","result":"ok","session_id":"%s"}\\n' "$id"
 class Api(Loopback):
     """Unlike the tests' strict server this has no limits, so that it costs both bridges little."""
 
+    text = "How is my day?"
+
     def __init__(self):
         self.polled = threading.Event()
         self.replied = queue.SimpleQueue()
@@ -38,7 +40,7 @@ class Api(Loopback):
         with self._changed:
             for chat in chats:
                 id = next(self._ids)
-                message = {"message_id": id, "date": int(time.time()), "text": "How is my day?"}
+                message = {"message_id": id, "date": int(time.time()), "text": self.text}
                 message |= {"from": {"id": chat}, "chat": {"id": chat, "type": "private"}}
                 self._pending.append({"update_id": id, "message": message})
             self._changed.notify_all()

@@ -1,4 +1,4 @@
-"""Whether memory grows over 10,000 turns, and whether a turn costs more in a full home."""
+"""How memory and the database grow over 10,000 turns, and what a turn costs in a full home."""
 
 import time
 
@@ -25,17 +25,21 @@ INSERT INTO _enso_messages (id, workspace, conversation, external_id, transport,
     SELECT i, 'default', chat, i, 'telegram', '', 'me', 'user', i, 0, 6, 0, 0, words FROM n;
 INSERT INTO _enso_messages_index (rowid, tokens) SELECT i, words FROM n;
 """
+SIZE = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
 
 
 def memory():
     """Through the terminal, because Telegram's rate would stretch this to six minutes."""
     with scratch() as enso, bridge(enso) as ours:
         ask = client.request_for("chat.ask", {"workspace": "default", "text": "How is my day?"})
+        sizes = {}
         for turn in range(1, 10_001):
             assert client.send(enso.home.socket, ask)["ok"]
             if turn in (100, 1000) or turn % 2500 == 0:
                 time.sleep(0.5)
+                [(sizes[turn],)] = enso.sql(SIZE)
                 print(f"After {turn:>6,} turns: {ours.megabytes():.1f} MB", flush=True)
+        print(f"The database grew by {(sizes[10_000] - sizes[1000]) / 9000:,.0f} bytes a turn")
 
 
 def cost():

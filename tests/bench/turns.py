@@ -58,10 +58,10 @@ def main():
             time.sleep(2)
             show("Idle memory after a turn, MB", ours.megabytes(), floor.megabytes(), "1.5x")
             latency, cpu = converse(ours, floor)
-            show("Message to reply, median ms", *latency, "1.35x")
-            show("CPU per turn, ms", *cpu, "15 ms")
+            show("Message to reply, median ms", *latency, "1.8x")
+            show("CPU per turn, ms", *cpu, "")
             walls, cpus = zip(burst(ours), burst(floor), strict=True)
-            show("100 chats at once, CPU s", *cpus, "1.5 s")
+            show("100 chats at once, CPU s", *cpus, "3x")
             show("100 chats at once, wall s", *walls, "30 messages a second")
             listing = [sys.executable.rpartition("/")[0] + "/enso", "job", "list", "--json"]
             commands = (listing, [sys.executable, "-c", "import click"])

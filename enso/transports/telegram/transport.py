@@ -152,6 +152,8 @@ class Telegram(Remote):
         return message_key(place.channel, chat, sent["message_id"])
 
     async def _post(self, place: Place, text: str, buttons: Sequence[Button]) -> str:
+        if not is_question(buttons):  # It counts towards the rate of all chats together.
+            self._overall.give_way()
         return await self._message(
             place,
             _clipped(text),
