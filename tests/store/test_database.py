@@ -1,9 +1,11 @@
 import subprocess
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import apsw
 import pytest
 import trio
+import trio.testing
 from attrs import frozen
 
 from actors import running
@@ -107,3 +109,41 @@ async def test_a_wake_up_is_sent_after_its_commit_and_never_after_a_rollback(ens
             await env.db.write(add, "rolled back")
         await env.db.write(add, "kept")
     assert seen == [("kept", [("kept", "")])]
+
+
+async def test_waiting_writes_share_a_commit_and_one_that_fails_is_undone_alone(enso):
+    def add(db, name):
+        set_mark(db, name, "")
+        after_commit(name)
+        if name == "b":
+            raise EnsoError("No.")
+        return enso.sql("SELECT name FROM _enso_marks")
+
+    committed, woken = {}, []
+
+    async def write(name):
+        with suppress(EnsoError):
+            committed[name] = await env.db.write(add, name)
+
+    async with enso.offline() as env, trio.open_nursery() as nursery:
+        env.wakeups.on(str, woken.append)
+        other = apsw.Connection(str(enso.home.db))
+        other.execute("BEGIN IMMEDIATE")
+        nursery.start_soon(write, "first")
+        await eventually(lambda: env.db.trouble)
+        for name in "abc":
+            nursery.start_soon(write, name)
+        await trio.testing.wait_all_tasks_blocked()
+        other.close()
+    assert committed == {"first": [], "a": [("first",)], "c": [("first",)]}
+    assert sorted(woken) == ["a", "c", "first"]
+    assert enso.sql("SELECT name FROM _enso_marks") == [("a",), ("c",), ("first",)]
+
+
+async def test_a_glance_sees_the_last_commit_and_cannot_write(enso):
+    async with enso.offline() as env:
+        for value in ("1", "2", "3"):
+            await env.db.write(set_mark, "a", value)
+            assert await env.db.glance(get_mark, "a") == value
+        with pytest.raises(EnsoError, match="readonly"):
+            await env.db.glance(set_mark, "a", "4")

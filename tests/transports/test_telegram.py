@@ -121,7 +121,7 @@ async def test_forwards_are_kept_when_their_stored_comment_comes_again(enso, bot
         bot.say("Bring the kayak", message_id=900, forward_origin=FRIEND, date=1)
         async with enso.running():
             await eventually(lambda: not bot.pending)
-    assert ["kayak" in each["context"] for each in asked(enso)] == [False, True]
+    assert ["kayak" in each.get("context", "") for each in asked(enso)] == [False, True]
 
 
 async def test_an_answered_photo_is_fetched_but_never_in_the_way_of_a_command(enso, bot):
@@ -135,8 +135,8 @@ async def test_an_answered_photo_is_fetched_but_never_in_the_way_of_a_command(en
 
 
 async def test_odd_updates_do_not_stop_the_ones_behind_them(enso, bot):
-    bot.say("in a group", chat={"id": -5, "type": "supergroup"})
-    bot.say("nowhere", chat={"id": [], "type": "private"})
+    for chat in ({"id": -5, "type": "supergroup"}, {"id": [], "type": "private"}):
+        bot.deliver(message={"message_id": 800, "from": {"id": 42}, "chat": chat, "text": "Hi"})
     bot.deliver(message=None)
     bot.deliver(callback_query=7)
     bot.say(photo=[{}], caption="Look")
@@ -152,7 +152,7 @@ async def test_odd_updates_do_not_stop_the_ones_behind_them(enso, bot):
         "(Enso could not read this part: photo)\nLook",
         "(Enso could not read this part: text)",
         "/help",
-        "/help",
+        "/start",
         "!help \ufffd",
     ]
 
