@@ -6,7 +6,7 @@ import signal
 import threading
 import time
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
 
 import trio
@@ -98,8 +98,9 @@ async def _until_stopped(env: Env) -> bool:
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
         async with service(env):
             gc.freeze()  # What is loaded by now stays, so collections need not look at it.
-            for finding in remarks(env.home, env.config):
-                log.warning("%s. %s", finding.message, finding.fix)
+            with suppress(OSError):  # Advice is no reason to stop.
+                for finding in remarks(env.home, env.config):
+                    log.warning("%s. %s", finding.message, finding.fix)
             with again:
                 await anext(signals)
             if env.admission.is_sealed:

@@ -85,6 +85,7 @@ async def test_stop_kills_an_agent_that_holds_the_write_lock(enso, request, plat
 
 def test_the_control_socket_outlasts_a_shortage_of_file_descriptors(enso):
     service = enso.serve()
+    client.send(enso.home.socket, client.request_for("service.status", {}))  # It has settled.
     limits = resource.prlimit(service.pid, resource.RLIMIT_NOFILE)
     in_use = len(os.listdir(f"/proc/{service.pid}/fd"))
     resource.prlimit(service.pid, resource.RLIMIT_NOFILE, (in_use + 3, limits[1]))
