@@ -38,7 +38,7 @@ def bind(_cursor: apsw.Cursor, _index: int, value: object) -> int | str:
 
 
 def without_defaults(value: object) -> str:
-    """An attrs value as short JSON, for a column that every turn fills. `fetch` reads it as usual."""
+    """An attrs value as short JSON, for a column that every turn fills. `fetch` reads it too."""
     return json.dumps(_terse.unstructure(value), separators=(",", ":"))
 
 

@@ -62,7 +62,8 @@ def measure():
     print(f"The first message, which starts the CLI: {pairs[0][0] * 1000:.0f} ms")
     through, direct = (median(each) * 1000 for each in zip(*pairs[1:], strict=True))
     print(
-        f"A follow-up: {through:.0f} ms, directly {direct:.0f} ms: {through / direct:.2f}x, target 2x"
+        f"A follow-up: {through:.0f} ms, directly {direct:.0f} ms: "
+        f"{through / direct:.2f}x, target 2x"
     )
 
 

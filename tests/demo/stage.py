@@ -32,7 +32,7 @@ class Stage:
         self._numbers = itertools.count()
 
     def cue(self, say="Done.", **act):
-        """Queue what the agent does when next started: `ask`, `run`, `sleep`, then `say` or `fail`."""
+        """Queue what the next agent does: `ask`, `run`, `sleep`, then `say` or `fail`."""
         cue = {"say": say, "cost": round(self.chance.uniform(0.04, 0.3), 4), **act}
         (self._cues / f"{next(self._numbers):05}.json").write_text(json.dumps(cue))
 

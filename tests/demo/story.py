@@ -70,7 +70,8 @@ async def move_in(stage):
             CREATE TABLE "in/out" AS
             WITH RECURSIVE days (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM days WHERE n < 360)
             SELECT date('now', -n || ' days') AS day, n * 37 % 90 + 3 AS euros,
-                   CASE n % 9 WHEN 0 THEN 'Café' WHEN 1 THEN 'Garden centre' ELSE 'Market' END AS shop
+                   CASE n % 9 WHEN 0 THEN 'Café' WHEN 1 THEN 'Garden centre' ELSE 'Market' END
+                   AS shop
             FROM days
         """,
     )
