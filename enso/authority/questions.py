@@ -22,6 +22,7 @@ from enso.core.text import duration, one_line
 from enso.operations import Env
 from enso.outbox import store as outbox
 from enso.outbox.buttons import Addressee, Buttons
+from enso.outbox.model import ButtonsChanged
 from enso.outbox.parts import question_pieces
 from enso.transports.hub import Transports
 
@@ -44,12 +45,14 @@ class OpenQuestion:
     question: Question
     row_id: int | None = None
     changed: trio.Event = Factory(trio.Event)
+    has_unshown_hint: bool = False
 
     async def press(self, on_press: OnPress) -> str:
         """The first answer counts. Returns a few words for whoever pressed."""
         form = self.question.form
         if not form.verdict:
             on_press()
+            self.has_unshown_hint = True
             self.changed.set()
         return form.verdict or form.hint
 
@@ -69,6 +72,13 @@ class Questions:
         self._buttons = buttons
         self._open: list[OpenQuestion] = []
         self._attended: Counter[str] = Counter()  # Terminals with a person at them, by workspace.
+        env.wakeups.on(ButtonsChanged, self._retry_hints)
+
+    def _retry_hints(self, wakeup: ButtonsChanged) -> None:
+        """A quick press can arrive before the receipt that is needed to edit its question."""
+        for opened in self._open:
+            if opened.has_unshown_hint:
+                opened.changed.set()
 
     @contextmanager
     def attending(self, workspace: str) -> Iterator[None]:
@@ -120,13 +130,15 @@ class Questions:
             opened.changed = trio.Event()
             if not form.verdict:
                 with suppress(EnsoError):  # Whoever pressed has been told already.
-                    await self._show_hint(row_id, form.hint)
+                    await self._show_hint(opened, row_id)
 
-    async def _show_hint(self, row_id: int, hint: str) -> None:
+    async def _show_hint(self, opened: OpenQuestion, row_id: int) -> None:
         row = await self._env.db.read(outbox.get, row_id)
         transports = self._env.part(Transports)
         if transports is None or row.state != "delivered":
             return
+        opened.has_unshown_hint = False
+        hint = opened.question.form.hint
         transport = transports.get(row.place.transport)
         text = f"{question_pieces(row.text, transport)[-1]}\n\n{hide_secrets(hint)}"
         await transport.edit_note(row.place, row.receipts[-1], text, row.buttons or ())

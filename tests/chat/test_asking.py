@@ -2,6 +2,7 @@
 
 import json
 
+import apsw
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,7 +11,7 @@ from enso.authority.forms import Choice, PlanReview
 from enso.providers.calls import show_edit
 from enso.providers.model import AgentQuestion, Option
 from tests.chat import test_approvals
-from tests.support.harness import eventually
+from tests.support.harness import PATIENCE, eventually
 
 chat = test_approvals.chat
 on_telegram = test_approvals.on_telegram
@@ -51,6 +52,24 @@ async def test_several_options_are_ticked_in_sight_and_then_sent(enso, chat):
         await noted(chat, "Chosen: Red, Blue.")
         await press(chat, "Done")
         await eventually(lambda: "Red, Blue" in chat.replies())
+
+
+@on_telegram
+async def test_a_tick_is_shown_even_if_it_comes_before_the_questions_receipt(enso, chat):
+    def hold_up_the_receipt(method, params):
+        if method == "sendMessage" and "Which?" in params["text"]:
+            other_writer.execute("BEGIN IMMEDIATE")
+
+    chat.before = hold_up_the_receipt
+    async with enso.running():
+        other_writer = apsw.Connection(str(enso.home.db))
+        other_writer.set_busy_timeout(PATIENCE * 1000)
+        chat.say(asking("Red", "Blue", several=True))
+        await eventually(lambda: "Blue" in chat.buttons())
+        pressed = chat.press("Blue")
+        await eventually(lambda: chat.answers.get(pressed))
+        other_writer.close()
+        await noted(chat, "Chosen: Blue.")
 
 
 @on_telegram
