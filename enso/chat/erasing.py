@@ -13,6 +13,9 @@ FORGOTTEN = "(forgotten)"
 def erase_copies(db: apsw.Connection, turn_id: int, role: str, text: str) -> None:
     """`role` says whether the text was the turn's request or its reply."""
     conversation = scalar(db, "SELECT conversation FROM _enso_turns WHERE id = ?", (turn_id,))
+    if conversation is None:  # The turn has expired, but later ones may still quote it.
+        sql = "SELECT conversation FROM _enso_messages WHERE turn_id = ? LIMIT 1"
+        conversation = scalar(db, sql, (turn_id,))
     involved = replied = [turn_id]
     if role != "assistant":
         involved, replied = _blank_request(db, conversation, turn_id)

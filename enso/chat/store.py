@@ -36,7 +36,10 @@ def add_turn(
     identity: str = "",
     command: str = "",
 ) -> ChatTurn | None:
-    """Store a message as `queued`, `pending` or `handled`. None if it was stored before."""
+    """Store a message as `queued`, `pending` or `handled`. None if it was stored before.
+
+    Memory still knows a message whose turn has expired, should a platform deliver it again.
+    """
     at = now()
     conversation = message.origin.conversation
     stored = without_defaults(message)
@@ -47,6 +50,7 @@ def add_turn(
                                  received_at, ended_at, command)
         SELECT ?1, ?2, ?3, ?4, ?5, ?6, iif(?5 = 'queued', NULL, ?6), ?7
         WHERE NOT EXISTS (SELECT 1 FROM _enso_turns WHERE identity = ?1)
+          AND NOT EXISTS (SELECT 1 FROM _enso_messages WHERE conversation = ?2 AND external_id = ?1)
         RETURNING id
         """,
         (identity or message.identity, conversation, workspace, stored, state, at, command),

@@ -29,6 +29,7 @@ from enso.config.agents import Agent
 from enso.config.model import Config
 from enso.core.errors import EnsoError
 from enso.core.times import now
+from enso.home.paths import uploads_of
 from enso.operations import Env
 from enso.outbox.buttons import Addressee, Buttons
 from enso.providers.catalog import effective
@@ -191,7 +192,7 @@ class RunningTurn:
         text = turn.message.text
         if turn.repository:
             await self._changes.begin(repository.folder_of(env.home, turn))
-        uploads = env.home.workspace(turn.workspace) / "uploads" / str(turn.id)
+        uploads = uploads_of(env.home.workspace(turn.workspace), turn.id)
         fresh = agent.provider not in self.claim.sessions
         prepared = await transport.prepare(turn.message, uploads, fresh=fresh)
         command = config.agent.transcribe

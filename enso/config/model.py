@@ -97,6 +97,11 @@ class RunSettings:
 
 
 @frozen
+class RetentionSettings:
+    days: int | None = None  # None keeps everything, so that no home loses anything unasked.
+
+
+@frozen
 class LogSettings:
     level: str = "INFO"
     max_bytes: int = 10 * 1024 * 1024
@@ -130,6 +135,7 @@ class Config:
     memory: MemorySettings = MemorySettings()
     heartbeat: HeartbeatSettings = HeartbeatSettings()
     runs: RunSettings = RunSettings()
+    retention: RetentionSettings = RetentionSettings()
     logging: LogSettings = LogSettings()
     web: WebSettings = WebSettings()
     webhooks: WebhookSettings = WebhookSettings()

@@ -38,6 +38,8 @@ def problems(config: Config) -> Iterator[str]:
         yield "logging.level: expected DEBUG, INFO, WARNING or ERROR"
     if (config.agent.daily_budget_usd or 0) < 0:
         yield "agent.daily_budget_usd: must be at least 0"
+    if config.retention.days is not None and config.retention.days < 1:
+        yield "retention.days: must be at least 1; leave it out to keep everything"
     if config.webhooks.port is not None and not 1 <= config.webhooks.port <= 65535:
         yield "webhooks.port: must be from 1 to 65535"
     if not re.fullmatch(r"[\w.:%-]+", config.webhooks.host):

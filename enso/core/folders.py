@@ -1,7 +1,8 @@
-"""Telling whether a path lies inside some folders, wherever its symbolic links lead."""
+"""What lies inside a folder, and whether a path does, wherever its symbolic links lead."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -27,3 +28,11 @@ def is_ordinary_file_in(path: Path | str, folders: Iterable[Path]) -> bool:
             if not any(part.startswith(".") for part in parts):
                 return True
     return False
+
+
+def entries_below(folder: Path) -> Iterator[tuple[str, os.stat_result]]:
+    """The name and status of all that can be read below a folder. Links are not followed."""
+    for parent, folders, files in os.walk(folder):
+        for name in folders + files:
+            with suppress(OSError):  # It went while the folder was being read.
+                yield name, os.lstat(os.path.join(parent, name))

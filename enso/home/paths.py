@@ -59,6 +59,11 @@ class Home:
         return path
 
 
+def uploads_of(workspace: Path, turn_id: int) -> Path:
+    """Where the files that came with a message are saved."""
+    return workspace / "uploads" / str(turn_id)
+
+
 def check_workspace_name(name: str) -> str:
     if not KEBAB.fullmatch(name) or len(name) > 64:
         raise EnsoError(

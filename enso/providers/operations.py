@@ -72,4 +72,5 @@ def first_config(agent: Agent) -> dict[str, Any]:
         "defaults": {"provider": agent.provider, "model": agent.model, "effort": agent.effort},
         "providers": {agent.provider: provider.first_settings() if provider else {}},
         "agent": {"approvals": True, "guard": True, "live_seconds": 600},
+        "retention": {"days": 90},
     }

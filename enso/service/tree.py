@@ -17,6 +17,7 @@ from enso.tasks.board import Board
 from enso.transports.catalog import PLATFORMS
 from enso.transports.hub import Transports
 from enso.upkeep import actor as upkeep
+from enso.upkeep import retention
 from enso.webhooks import listener as webhooks
 
 
@@ -41,6 +42,7 @@ def build(env: Env) -> Supervisor:
         children.append(limits.watcher(env))
         children.append(beats.branch(env))
         children.append(upkeep.branch(env))
+        children.append(retention.node(env))
         children.append(presses.branch(env, transports))
     children.append(Task("clock", partial(run_clock, env)))
     if env.mode == "serve":

@@ -31,9 +31,10 @@ from enso.settings.format import config_source
 from enso.store.failures import DAMAGE, FAILURES, RESTORE, StorageError
 from enso.store.schema import migrations, open_reader
 from enso.tasks.audit import audit as audit_tasks
+from enso.tasks.set_aside import set_aside_folders
 from enso.transports.base import Health
 from enso.transports.hub import Transports
-from enso.upkeep import store
+from enso.upkeep import space, store
 from enso.upkeep.managers import manager_for
 from enso.upkeep.runtime import Runtime
 from enso.upkeep.units import SERVICE, own_unit
@@ -61,7 +62,11 @@ async def examine(env: Env, *, quick: bool = False) -> list[Finding]:
         return [Finding("error", "home", f"There is no home at {env.home.root}", "Run: enso init")]
     transports = env.part(Transports)
     examination = Examination(env, transports.health() if transports else {}, quick)
-    return await trio.to_thread.run_sync(examination.findings)
+    found = await trio.to_thread.run_sync(examination.findings)
+    if quick or examination.config is None:
+        return found
+    set_aside = await set_aside_folders(env)
+    return found + await trio.to_thread.run_sync(examination.space, examination.config, set_aside)
 
 
 class Examination:
@@ -259,6 +264,15 @@ class Examination:
                 found += _area("beats", lambda: audit_beats(db, self.home, config))
                 found += _area("tasks", lambda: audit_tasks(db, self.home, config))
         return found
+
+    def space(self, config: Config, set_aside: list[Path]) -> list[Finding]:
+        with closing(self._reader()) as db:
+            return _area(
+                "space",
+                lambda: space.of_files(self.home, set_aside),
+                lambda: space.of_database(db) if db.filename else (),  # The blank one has none.
+                lambda: space.retention(config),
+            )
 
     def _reader(self) -> apsw.Connection:
         try:

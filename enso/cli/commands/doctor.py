@@ -4,7 +4,7 @@ from enso.cli.kit import call, json_option, report_findings
 
 
 @click.command()
-@click.option("--quick", is_flag=True, help="Skip the database's integrity check.")
+@click.option("--quick", is_flag=True, help="Skip the integrity check and measuring the space.")
 @json_option
 def doctor(quick: bool) -> None:
     """Check everything, and say how to fix what is wrong. Changes nothing.

@@ -1,0 +1,122 @@
+"""The SQL that removes finished rows from before a cutoff, a batch at a time.
+
+Only what is named here expires. Memory, usage, tasks with their timelines, and a beat's action
+keys are not, and neither is anything that still waits for Enso or for a person.
+"""
+
+from datetime import datetime
+
+import apsw
+from attrs import frozen
+
+from enso.store import fetch
+
+BATCH = 500  # Rows in one write, which every other write waits for.
+BEAT_HISTORY = 100  # The events, and the runs, that an open beat keeps however old they are.
+EXPIRED = "(expired)"
+
+_FINISHED_MESSAGE = """
+    created_at < :cutoff AND state IN ('delivered', 'dropped')
+    AND NOT (kind = 'question' AND buttons IS NOT NULL AND verdict IS NULL)
+    AND id NOT IN (SELECT message_id FROM _enso_buttons WHERE state <> 'open')
+"""
+
+# A turn that was tried again stays for as long as a later try does. Forgetting its message finds
+# the other tries through it.
+_FINISHED_TURN = """
+    ended_at < :cutoff AND state <> 'pending'
+    AND NOT EXISTS (SELECT 1 FROM _enso_outbox WHERE turn_id = turn.id)
+    AND id NOT IN (SELECT first_turn FROM _enso_known_sessions)
+    AND id NOT IN (SELECT stopped_id FROM _enso_continuations WHERE kind = 'chat')
+    AND NOT (state = 'retried' AND EXISTS (
+        SELECT 1 FROM _enso_turns AS later
+        WHERE later.conversation = turn.conversation AND later.id > turn.id
+          AND later.message ->> 'message_id' = turn.message ->> 'message_id'))
+"""
+
+
+@frozen
+class FinishedTurn:
+    id: int
+    workspace: str
+
+
+def remove_messages(db: apsw.Connection, cutoff: datetime) -> int:
+    sql = f"""
+        DELETE FROM _enso_outbox WHERE id IN (
+            SELECT id FROM _enso_outbox
+            WHERE {_FINISHED_MESSAGE} AND action_key IS NULL LIMIT :batch)
+        RETURNING id
+    """
+    return _count_batch(db, sql, cutoff)
+
+
+def empty_keyed_messages(db: apsw.Connection, cutoff: datetime) -> int:
+    """A message with an action key leaves its key behind, so that it is never sent again."""
+    sql = f"""
+        UPDATE _enso_outbox SET text = '{EXPIRED}', file = NULL, turn_id = NULL, unread = 0
+        WHERE id IN (
+            SELECT id FROM _enso_outbox
+            WHERE {_FINISHED_MESSAGE} AND action_key IS NOT NULL AND text <> '{EXPIRED}'
+            LIMIT :batch)
+        RETURNING id
+    """
+    return _count_batch(db, sql, cutoff)
+
+
+def remove_known_sessions(db: apsw.Connection, cutoff: datetime) -> int:
+    """Only the record of a session's use goes. Its conversation still continues in it."""
+    sql = """
+        DELETE FROM _enso_known_sessions WHERE (provider, id) IN (
+            SELECT provider, id FROM _enso_known_sessions WHERE updated_at < :cutoff LIMIT :batch)
+        RETURNING id
+    """
+    return _count_batch(db, sql, cutoff)
+
+
+def remove_beat_events(db: apsw.Connection, cutoff: datetime) -> int:
+    return _remove_history(db, "_enso_beat_events", "at < :cutoff AND NOT pending", cutoff)
+
+
+def remove_beat_runs(db: apsw.Connection, cutoff: datetime) -> int:
+    return _remove_history(db, "_enso_beat_runs", "ended_at < :cutoff", cutoff)
+
+
+def _remove_history(db: apsw.Connection, table: str, is_finished: str, cutoff: datetime) -> int:
+    sql = f"""
+        DELETE FROM {table} WHERE id IN (
+            SELECT id FROM {table} AS old
+            WHERE {is_finished} AND id <= (
+                SELECT id FROM {table} WHERE beat_id = old.beat_id
+                ORDER BY id DESC LIMIT 1 OFFSET {BEAT_HISTORY})
+            LIMIT :batch)
+        RETURNING id
+    """
+    return _count_batch(db, sql, cutoff)
+
+
+def _count_batch(db: apsw.Connection, sql: str, cutoff: datetime) -> int:
+    return len(db.execute(sql, {"cutoff": cutoff, "batch": BATCH}).fetchall())
+
+
+def finished_turns(db: apsw.Connection, cutoff: datetime, after: int) -> list[FinishedTurn]:
+    """The next batch of turns that nothing needs any more, beyond the id `after`."""
+    sql = f"""
+        SELECT id, workspace FROM _enso_turns AS turn
+        WHERE id > :after AND {_FINISHED_TURN} ORDER BY id LIMIT :batch
+    """
+    return fetch(db, FinishedTurn, sql, {"cutoff": cutoff, "after": after, "batch": BATCH})
+
+
+def remove_turns(db: apsw.Connection, ids: list[int], cutoff: datetime) -> int:
+    """Each is looked at again, since a `retry` may have taken it up meanwhile."""
+    sql = f"""
+        DELETE FROM _enso_turns AS turn
+        WHERE id IN (SELECT value FROM json_each(:ids)) AND {_FINISHED_TURN}
+        RETURNING id
+    """
+    removed = [id for (id,) in db.execute(sql, {"ids": ids, "cutoff": cutoff})]
+    for table in ("_enso_briefings", "_enso_listings"):
+        sql = f"DELETE FROM {table} WHERE turn_id IN (SELECT value FROM json_each(?))"
+        db.execute(sql, (removed,))
+    return len(removed)

@@ -1,0 +1,241 @@
+"""What expires, what never does, and what the doctor says about the space."""
+
+import os
+import shutil
+import subprocess
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from enso.core.errors import EnsoError
+from enso.core.times import to_ms
+from enso.operations.wakeups import Tick
+from enso.upkeep import expired
+from enso.upkeep.retention import DAY, due_sweep, last_sweep
+from tests.support.harness import FIXTURES, eventually
+from tests.support.wall_clock import WallClock
+
+START = datetime(2026, 1, 5, 12, tzinfo=UTC)
+OWNER = "telegram:42"
+
+
+@pytest.fixture
+def clock():
+    return WallClock(START.isoformat())
+
+
+async def sweep_on(day, enso, clock):
+    """Move the clock to this many days after the start, and wait for that day's sweep."""
+    clock.instant = START + day * DAY
+    sql = "SELECT 1 FROM _enso_marks WHERE name = 'retention:swept' AND value ->> 1 = ?"
+    await eventually(lambda: enso.sql(sql, to_ms(clock.instant)))
+
+
+async def live_until(day, enso, clock):
+    await sweep_on(day, enso, clock)
+    await sweep_on(day + 1, enso, clock)
+
+
+async def exchange(enso, bot, text, **fields):
+    bot.say(f"SAY: {text}", **fields)
+    await eventually(lambda: text in bot.replies())
+    await eventually(lambda: not enso.sql("SELECT 1 FROM _enso_outbox WHERE state = 'queued'"))
+
+
+def date(folder, day):
+    moment = (START + day * DAY).timestamp()
+    for path in [*folder.rglob("*"), folder]:
+        os.utime(path, (moment, moment))
+
+
+def column(enso, sql):
+    return [value for (value,) in enso.sql(sql)]
+
+
+async def test_a_finished_turn_goes_with_its_reply_and_uploads_but_memory_stays(enso, bot, clock):
+    enso.configure(retention={"days": 30})
+    uploads = enso.home.workspace("default") / "uploads"
+    async with clock.running(enso):
+        await sweep_on(0, enso, clock)
+        for name in ("boiler", "edited", "cloned"):
+            bot.say(caption=f"SAY: {name}", document=bot.file(b"data", file_name=f"{name}.txt"))
+        await eventually(lambda: "cloned" in bot.replies())
+        await exchange(enso, bot, "plain")
+        (uploads / "3/.git").mkdir()
+        (uploads / "mine").mkdir()
+        date(uploads, 0)
+        date(uploads / "2/edited.txt", 20)
+
+        await live_until(29, enso, clock)
+        assert column(enso, "SELECT id FROM _enso_turns") == [1, 2, 3, 4]
+        await live_until(31, enso, clock)
+        assert column(enso, "SELECT id FROM _enso_turns ORDER BY id") == [2, 3]
+        assert sorted(path.name for path in uploads.iterdir()) == ["2", "3", "mine"]
+        assert enso.sql("SELECT * FROM _enso_outbox") == []
+        assert enso.sql("SELECT * FROM _enso_briefings WHERE turn_id IN (1, 4)") == []
+
+        assert len((await enso.call("memory.search", query="boiler"))["items"]) >= 2
+        assert column(enso, "SELECT count(*) FROM _enso_usage") == [4]
+        await exchange(enso, bot, "still here")
+        await live_until(52, enso, clock)
+        assert sorted(path.name for path in uploads.iterdir()) == ["3", "mine"]
+    assert len({call["session"] for call in enso.calls()}) == 1
+
+
+async def test_a_message_that_is_delivered_again_after_it_expired_is_not_run(enso, bot, clock):
+    enso.configure(retention={"days": 1})
+    async with clock.running(enso):
+        await exchange(enso, bot, "once", message_id=900)
+        await live_until(5, enso, clock)
+        assert enso.sql("SELECT * FROM _enso_turns") == []
+        bot.say("SAY: once", message_id=900)
+        await exchange(enso, bot, "next")
+    assert bot.replies().count("once") == 1
+
+
+async def test_an_action_key_outlives_its_message_and_what_waits_is_kept(enso, bot, clock):
+    enso.configure(retention={"days": 1})
+    async with clock.running(enso):
+        await enso.call("outbox.send", text="Rent is due", to=OWNER, action_key="rent")
+        await enso.call("outbox.send", text="Parked", to=OWNER)
+        enso.sql("UPDATE _enso_outbox SET state = 'parked' WHERE text = 'Parked'")
+        await enso.call("outbox.send", text="Nobody is there yet", to="terminal:default")
+        await live_until(5, enso, clock)
+        texts = column(enso, "SELECT text FROM _enso_outbox ORDER BY id")
+        assert texts == ["(expired)", "Parked", "Nobody is there yet"]
+        again = await enso.call("outbox.send", text="Rent is due", to=OWNER, action_key="rent")
+    assert again["repeated"]
+    assert bot.replies().count("Rent is due") == 1
+
+
+async def test_forgetting_an_expired_message_still_blanks_a_later_quote(enso, bot, clock):
+    enso.configure(retention={"days": 10})
+    async with clock.running(enso):
+        await exchange(enso, bot, "the code is 4711")
+        await live_until(15, enso, clock)
+        assert enso.sql("SELECT * FROM _enso_turns") == []
+        quoted = {"message_id": 1, "date": 1, "text": "SAY: the code is 4711"}
+        await exchange(enso, bot, "noted", reply_to_message=quoted)
+        assert "4711" in str(enso.sql("SELECT message FROM _enso_turns"))
+        await enso.call("memory.forget", id="1")
+    assert "4711" not in str(enso.sql("SELECT message FROM _enso_turns"))
+
+
+async def test_a_try_stays_for_as_long_as_its_retry_does(enso, bot, clock):
+    enso.configure(retention={"days": 10})
+    failure = "Claude Code failed: no luck."
+    async with clock.running(enso):
+        bot.say("FAIL: no luck")
+        await eventually(lambda: failure in bot.replies())
+        await live_until(8, enso, clock)
+        bot.say("/retry")
+        await eventually(lambda: bot.replies().count(failure) == 2)
+        enso.sql("DELETE FROM _enso_known_sessions")
+        await live_until(12, enso, clock)
+        assert "retried" in column(enso, "SELECT state FROM _enso_turns")
+        await live_until(20, enso, clock)
+        await live_until(22, enso, clock)
+    assert enso.sql("SELECT * FROM _enso_turns") == []
+
+
+async def test_an_open_beat_keeps_its_newest_history_and_its_unhandled_evidence(enso, clock):
+    enso.configure(retention={"days": 10})
+    total = expired.BEAT_HISTORY + 2 * expired.BATCH
+    async with clock.running(enso):
+        await enso.call("beats.remind", text="Renew the passport", at="2030-01-01")
+        enso.sql(
+            """
+            WITH RECURSIVE each (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM each WHERE n < ?2)
+            INSERT INTO _enso_beat_events (beat_id, at, kind, actor, pending, message)
+            SELECT 1, ?1, 'evidence', 'gate', n = 1, n FROM each
+            """,
+            to_ms(START),
+            total,
+        )
+        await live_until(12, enso, clock)
+    kept = column(enso, "SELECT CAST(message AS INTEGER) FROM _enso_beat_events ORDER BY id")
+    assert kept == [1, *range(total - expired.BEAT_HISTORY + 1, total + 1)]
+
+
+def set_aside_in_a_project(enso):
+    repository = enso.user_home / "app"
+    subprocess.run(["git", "init", "--quiet", repository], check=True)
+    project = {"name": "App", "workspace": "default", "repo": str(repository), "stages": ["work"]}
+    enso.configure(projects={"APP": project})
+    return repository / ".git/enso/set-aside"
+
+
+async def test_set_aside_files_expire_unless_they_are_fresh_or_another_homes(enso, clock):
+    root = set_aside_in_a_project(enso)
+    enso.configure(retention={"days": 10})
+    names = ["APP-001-20260105-120000", "APP-002-20260105-120000", "WEB-001-20260105-120000"]
+    for name in names:
+        (root / name / "build").mkdir(parents=True)
+        (root / name / "build/out.txt").write_text("left by a check")
+    date(root, 0)
+    date(root / names[1] / "build/out.txt", 9)
+    async with clock.running(enso):
+        await live_until(12, enso, clock)
+    assert sorted(path.name for path in root.iterdir()) == names[1:]
+
+
+async def test_a_released_home_loses_no_turn_until_its_owner_chooses(enso):
+    shutil.rmtree(enso.home.root)
+    shutil.copytree(FIXTURES / "homes/1", enso.home.root)
+    shutil.rmtree(enso.home.jobs)
+    enso.cli("init")
+    enso.disable_bundled_jobs()
+    turns = enso.sql("SELECT id FROM _enso_turns")
+    messages = enso.sql("SELECT id, text FROM _enso_messages")
+    async with WallClock("2040-01-01T12:00:00Z").running(enso) as env:
+        await enso.ask("SAY: hello")
+        assert await env.db.read(last_sweep) is None
+        assert set(enso.sql("SELECT id FROM _enso_turns")) > set(turns)
+        await enso.call("service.settings.set", path="retention.days", value="90")
+        env.wakeups.send(Tick())
+        await eventually(lambda: len(enso.sql("SELECT id FROM _enso_turns")) < len(turns))
+    assert set(enso.sql("SELECT id, text FROM _enso_messages")) > set(messages)
+
+
+@given(st.lists(st.integers(0, 3000), min_size=1, max_size=30), st.integers(1, 23))
+def test_a_clock_that_is_ahead_for_less_than_a_day_expires_nothing_early(steps, wrong_hours):
+    instant = START
+    last = due_sweep(None, 30, instant)
+    for hours in steps:
+        instant += timedelta(hours=hours)
+        wrong = instant + 3650 * DAY
+        for shown in (wrong, wrong + timedelta(hours=wrong_hours), instant):
+            last = due_sweep(last, 30, shown) or last
+            assert last.cutoff <= instant - 30 * DAY
+
+
+def test_the_doctor_shows_what_takes_the_space_and_how_long_it_stays(enso):
+    aside = set_aside_in_a_project(enso) / "APP-001-20260105-120000"
+    upload = enso.home.workspace("default") / "uploads/7"
+    for folder, size in ((upload, 5_000_000), (aside, 3_000_000)):
+        folder.mkdir(parents=True)
+        (folder / "file").write_bytes(bytes(size))
+    enso.cli("table", "list")
+    enso.sql("CREATE TABLE photos AS SELECT zeroblob(2000000) AS data")
+
+    def space():
+        findings = enso.json("doctor")["findings"]
+        return [each for each in findings if each["area"] == "space"]
+
+    files, database, kept = space()
+    assert "uploads 5.0 MB, .git/enso/set-aside/ 3.0 MB, enso.db 2." in files["message"]
+    assert ": your tables 2.0 MB" in database["message"]
+    assert kept["message"].endswith("for ever")
+    enso.cli(*kept["fix"].partition("enso ")[2].split())
+    assert space()[2]["message"].endswith("for 90 days")
+
+
+async def test_a_new_home_has_a_retention_and_none_can_be_under_a_day(enso):
+    enso.home.config.unlink()
+    async with enso.offline() as env:
+        await enso.call("service.settings.begin", provider="claude", model="opus", effort="high")
+        assert env.config.retention.days == 90
+        with pytest.raises(EnsoError, match="must be at least 1"):
+            await enso.call("service.settings.set", path="retention.days", value="0")
