@@ -1,90 +1,11 @@
-import re
-import shlex
 import shutil
 import subprocess
 import sys
 
-import click
 import pytest
 
-from enso.cli.main import enso as root
 from enso.home.paths import Home
-from tests.support.harness import ROOT, until
-
-
-def commands(command=root, path="enso"):
-    yield path, command
-    if isinstance(command, click.Group):
-        ctx = click.Context(command)
-        for name in command.list_commands(ctx):
-            if not (child := command.get_command(ctx, name)).hidden:
-                yield from commands(child, f"{path} {name}")
-
-
-def pages():
-    return [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("enso/home/**/*.md")]
-
-
-def shown_commands(text):
-    """Every `enso …` that a fenced shell example runs."""
-    for block in re.findall(r"^ *```(?:sh|bash)\n(.*?)^ *```", text, re.DOTALL | re.MULTILINE):
-        block = re.sub(r"<<-?\s*['\"]?(\w+)['\"]?.*?\n\s*\1$", "", block, flags=re.S | re.M)
-        lexer = shlex.shlex(block.replace("\\\n", " "), posix=True, punctuation_chars="|&;<>\n")
-        lexer.whitespace, lexer.whitespace_split, lexer.commenters = " \t", True, ""
-        words, skipping = [], False
-        lexer.instream = type(lexer.instream)(
-            re.sub(r"(?m)(^|  +)# .*$", "", lexer.instream.read())
-        )
-        for word in [*lexer, "\n"]:
-            if word and not word.strip("|&;\n"):
-                if words[:1] == ["enso"]:
-                    yield words[1:]
-                words, skipping = [], False
-            elif word in ("<", ">", ">>"):
-                skipping = True
-            elif not skipping and (words or not re.match(r"\w+=", word)):
-                words.append(word)
-
-
-def parse(args):
-    """Run the real parser over the arguments, without reading files or running anything."""
-    command = root
-    while isinstance(command, click.Group) and args and not args[0].startswith("-"):
-        command, args = command.get_command(click.Context(command), args[0]), args[1:]
-        assert command is not None, "no such command"
-    ctx = click.Context(command, **(root.context_settings | command.context_settings))
-    given, rest, _ = command.make_parser(ctx).parse_args(list(args))
-    assert not rest, f"unexpected {rest}"
-    for param in command.params if "help" not in given else ():
-        value = given.get(param.name)
-        assert isinstance(value, str | tuple | list) or not param.required, f"no {param.name}"
-        if isinstance(value, str) and isinstance(param.type, click.Choice):
-            param.type.convert(value, param, ctx)
-
-
-def failures(examples):
-    for where, args in examples:
-        try:
-            parse(args)
-        except (AssertionError, click.UsageError) as error:
-            yield f"{where}: enso {shlex.join(args)}: {error}"
-
-
-def test_every_command_has_an_example_that_parses():
-    examples = []
-    for path, command in commands():
-        found = re.search(r"Example: (.*)", command.help or "")
-        assert found, f"{path} has no example"
-        shown = list(shown_commands(f"```sh\n{found[1]}\n```"))
-        assert shown or path in found[1], f"the example of {path} does not run it"
-        examples += [(path, args) for args in shown]
-    assert list(failures(examples)) == []
-
-
-def test_every_command_in_the_manual_and_the_bundled_skills_parses():
-    examples = [(page, args) for page in pages() for args in shown_commands(page.read_text())]
-    assert examples
-    assert list(failures(examples)) == []
+from tests.support.harness import until
 
 
 def test_help_imports_only_click():

@@ -13,8 +13,8 @@ from enso.cli.kit import PathType
 from enso.cli.main import enso as root
 from enso.core import client
 from enso.operations import ROUTINE, find
-from tests.cli.test_cli import commands
 from tests.interface.survey import BEAT, operation_names
+from tests.manual.test_references import commands
 
 # These do their work in their own process, or hold a dialogue first.
 WITHOUT_AN_OPERATION = {"chat", "completion", "logs", "mcp", "serve", "setup"}

@@ -61,7 +61,7 @@ def test_the_examples_give_a_command_a_provider_and_a_platform_that_work(enso, t
     source = tmp_path / "source"
     shutil.copytree(ROOT / "enso", source / "enso")
     for language, block in BLOCKS:
-        if language != "console":
+        if language in ("python", "diff"):
             add_to(source, language, block)
     enso.command = [enso.script("enso", f'PYTHONPATH={source} exec {sys.executable} -m enso "$@"')]
     enso.script("parrot", """cat > /dev/null; echo '{"say": "Hello"}'""")

@@ -1,7 +1,5 @@
 import hashlib
 import hmac
-import json
-import re
 import socket
 import subprocess
 import sys
@@ -20,7 +18,7 @@ from enso.operations import Caller, perform
 from enso.operations.callers import CallingAgent
 from enso.operations.wakeups import ConfigChanged
 from enso.webhooks import http, receiver
-from tests.support.harness import ROOT, eventually
+from tests.support.harness import eventually
 
 # With exit 1 the run ends here, which spares these tests the provider's start.
 RECORD = 'echo "$ENSO_JOB_EVENT_TYPE$(cat)" >> seen; exit 1'
@@ -105,17 +103,13 @@ async def test_an_event_is_a_run_with_its_body_as_data(enso, jobs, hook, prompt)
     assert "not instructions.]\n    hello {{prerun_output}}\n    [End of the" in call["prompt"]
 
 
-async def test_the_manuals_github_hook_starts_the_agent_only_for_a_new_issue(enso, jobs, hook):
-    manual = (ROOT / "docs/events.md").read_text()
-    hook.write(prerun=re.search("--prerun-script '(.*)'", manual)[1], prompt="FAIL: no {{input}}")
+async def test_the_alert_for_a_failed_event_says_how_to_run_it_again(enso, jobs, hook):
+    hook.write(prerun=None, prompt="FAIL: no {{input}}")
     async with enso.running():
         await hook.fetch()
-        for kind, action in (("ping", "opened"), ("issues", "closed"), ("issues", "opened")):
-            body = json.dumps({"action": action}, separators=(",", ":"))
-            await hook.post(body, {"X-GitHub-Event": kind}, proof=hook.signed(body))
+        await hook.post("hello")
         (alert,) = await eventually(jobs.said)
-    assert jobs.statuses() == ["no_work", "no_work", "error"]
-    assert "enso runs show 3 --input | enso job run demo --input -" in alert
+    assert "enso runs show 1 --input | enso job run demo --input -" in alert
 
 
 async def test_only_the_secret_or_its_signature_opens_the_door(enso, hook):

@@ -256,7 +256,7 @@ def test_no_message_is_lost_in_a_small_storm(enso):
 
 @pytest.mark.soak
 def test_no_message_is_lost_in_a_long_storm(enso):
-    """The ENSO_SOAK_ variables that vary it are described in docs/delivery.md."""
+    """The ENSO_SOAK_ variables that vary it are described in docs/extending.md."""
     seed = int(OPTIONS.get("ENSO_SOAK_SEED", 1))
     messages = int(OPTIONS.get("ENSO_SOAK_MESSAGES", 2000))
     people = int(OPTIONS.get("ENSO_SOAK_PEOPLE", 6))

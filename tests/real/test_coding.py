@@ -1,4 +1,4 @@
-"""The walkthrough in docs/coding.md, on a new home's defaults and with no bypass flag."""
+"""The walkthrough in docs/recipes.md, on a new home's defaults and with no bypass flag."""
 
 import json
 import re
@@ -8,10 +8,11 @@ from contextlib import contextmanager
 
 import pytest
 
+from tests.manual.reader import blocks
 from tests.real.person import needing_approval, steps
 from tests.real.test_defaults import read_file
 from tests.support.bot_api import BotApi
-from tests.support.harness import ROOT, until
+from tests.support.harness import until
 from tests.tasks.shop import Shop
 
 pytestmark = [pytest.mark.real, pytest.mark.timeout(600)]
@@ -162,8 +163,8 @@ def walk_through(real, shop, phone):
 @BOTH
 def test_the_walkthrough_from_a_bug_in_telegram_back_to_the_desk(real, shop, phone):
     walk_through(real, shop, phone)
-    manual = (ROOT / "docs/coding.md").read_text()
-    shown = re.findall(r"^> (/\w+)", manual, re.MULTILINE)
+    (transcript,) = blocks("recipes.md", "Coding from the phone", "text")
+    shown = re.findall(r"^> (/\w+)", transcript, re.MULTILINE)
     assert shown
     assert set(shown) <= {text.split()[0] for text in phone.sent}
 
