@@ -7,7 +7,6 @@ moves only past messages that are stored. Whatever a kill loses is therefore sti
 import logging
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 from functools import partial
 from pathlib import Path
@@ -24,10 +23,9 @@ from enso.transports.discord.api import Api, Json, first_id_at, has_id
 from enso.transports.discord.directory import Channel, Directory
 from enso.transports.discord.marks import Marks, Reading
 from enso.transports.discord.requests import Requests
+from enso.transports.lanes import Lanes, Work
 from enso.transports.pace import Backoff
 from enso.transports.remote import courtesy
-
-Work = Callable[[], Awaitable[object]]
 
 SAVE_AFTER = 1.0
 NEWLY_BOUND_SECONDS = 900.0  # A chat that has no mark is never read further back than this.
@@ -49,8 +47,7 @@ class Intake:
     marks: Marks
     config_file: Path
     warnings: dict[str, str]  # What keeps a bound chat from being read, by binding.
-    nursery: trio.Nursery
-    _lanes: dict[str, deque[Work]] = Factory(dict)
+    lanes: Lanes
     _current: set[str] = Factory(set)
     _from_history: deque[str] = Factory(lambda: deque(maxlen=1000))  # These may also come live.
     _has_had_session: bool = False
@@ -96,10 +93,10 @@ class Intake:
         channel = self.directory.channels.get(message["channel_id"])
         if channel:
             lane = self._binding_of(channel, person)
-        if channel and lane in self._lanes:
+        if channel and self.lanes.is_busy(lane):
             # If the database is locked, the `stop` that would free it must not wait in the lane.
             preview = partial(self.requests.preview, message, channel, self._reading(lane))
-            self.nursery.start_soon(guarded, preview)
+            self.lanes.start_now(preview)
         self._queue(lane, partial(self._take_new, message))
 
     def _binding_of(self, channel: Channel, person: str = "") -> str:
@@ -117,19 +114,11 @@ class Intake:
             bound_at = min(now, max(self.config_file.stat().st_mtime, now - NEWLY_BOUND_SECONDS))
             start = first_id_at(bound_at)
             self.marks.readings[binding] = Reading(mark=start, floor=start)
-            self.nursery.start_soon(guarded, self.marks.save)
+            self.lanes.start_now(self.marks.save)
         return self.marks.readings[binding]
 
     def _queue(self, lane: str, work: Work) -> None:
-        if lane not in self._lanes:
-            self._lanes[lane] = deque()
-            self.nursery.start_soon(self._drain, lane)
-        self._lanes[lane].append(work)
-
-    async def _drain(self, lane: str) -> None:
-        while self._lanes[lane]:
-            await guarded(partial(_until_done, self._lanes[lane].popleft()))
-        del self._lanes[lane]
+        self.lanes.queue(lane, partial(_until_done, work))
 
     async def _take_new(self, message: Json) -> None:
         channel = await self.directory.channel(message["channel_id"])
@@ -211,7 +200,7 @@ class Intake:
     def _save_soon(self) -> None:
         if not self._saving:
             self._saving = True
-            self.nursery.start_soon(guarded, self._save)
+            self.lanes.start_now(self._save)
 
     async def _save(self) -> None:
         await trio.sleep(SAVE_AFTER)
@@ -231,13 +220,3 @@ async def _until_done(work: Work) -> None:
         except (EnsoError, ActorError) as error:
             log.info("Discord's messages must wait: %s", error)
             await trio.sleep(backoff.after(error))
-
-
-async def guarded(work: Work) -> None:
-    """Keep one event's failure from ending the session."""
-    try:
-        await work()
-    except (EnsoError, ActorError) as error:
-        log.warning("An event from Discord was not handled: %s", error)
-    except Exception:
-        log.exception("An event from Discord could not be handled")

@@ -11,10 +11,11 @@ from enso.operations import Env
 from enso.transports.base import Inbox
 from enso.transports.discord.api import Json
 from enso.transports.discord.gateway import MESSAGE_CONTENT, MESSAGES, Gateway
-from enso.transports.discord.intake import Intake, guarded
+from enso.transports.discord.intake import Intake
 from enso.transports.discord.interactions import Interactions
 from enso.transports.discord.marks import Marks
 from enso.transports.discord.requests import Requests
+from enso.transports.lanes import Lanes
 from enso.transports.pace import Backoff
 from enso.transports.remote import courtesy
 
@@ -36,9 +37,8 @@ async def receive(transport: "Discord", inbox: Inbox, home: Home, env: Env | Non
     try:
         async with trio.open_nursery() as nursery:
             warnings = transport.health.warnings
-            intake = Intake(
-                api, directory, audience, requests, marks, home.config, warnings, nursery
-            )
+            lanes = Lanes("Discord", nursery)
+            intake = Intake(api, directory, audience, requests, marks, home.config, warnings, lanes)
             if env:
                 nursery.start_soon(_follow_config, env, intake)
             on_event = partial(_route, intake, interactions)
@@ -75,7 +75,7 @@ def _route(intake: Intake, interactions: Interactions, name: str, data: Json) ->
             intake.on_new_session()
             if not intake.audience.is_pairing:
                 register = partial(interactions.register, data["application"]["id"])
-                intake.nursery.start_soon(guarded, register)
+                intake.lanes.start_now(register)
         case "GUILD_CREATE":
             intake.directory.learn_server(data, interactions.bot)
             intake.on_server(data)
@@ -84,4 +84,4 @@ def _route(intake: Intake, interactions: Interactions, name: str, data: Json) ->
         case "MESSAGE_CREATE":
             intake.on_message(data)
         case "INTERACTION_CREATE":
-            intake.nursery.start_soon(guarded, partial(interactions.handle, data))
+            intake.lanes.start_now(partial(interactions.handle, data))

@@ -1,8 +1,7 @@
 """From envelopes to the inbox, in order, with whatever was missed read from history first."""
 
 import logging
-from collections import deque
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Callable, Collection
 from functools import partial
 
 import trio
@@ -13,6 +12,7 @@ from enso.core.errors import EnsoError
 from enso.core.place import Origin
 from enso.transports.base import Inbox, Incoming, Press, Rejected, TryLater
 from enso.transports.content import NOT_TAKEN
+from enso.transports.lanes import Lanes
 from enso.transports.pace import Backoff, Pace, persist
 from enso.transports.remote import NOT_ALLOWED, Remote, courtesy
 from enso.transports.slack import inbound
@@ -23,8 +23,6 @@ from enso.transports.slack.platform import SlackSettings
 from enso.transports.slack.reader import read_with_names
 from enso.transports.slack.render import escape
 from enso.transports.slack.socket import Ack
-
-Work = Callable[[], Awaitable[object]]
 
 HOLD_SECONDS = 10.0  # How long a new message waits for the older ones that history may hold.
 SWEEP_EVERY = 30.0
@@ -38,7 +36,8 @@ class Intake:
     """Each channel has a lane, so one that waits on history holds up no other.
 
     A channel's top level and each of its threads is *current* once its history has been read
-    since the last gap. Only then may a new message move its mark.
+    since the last gap. Only then may a new message move its mark. An envelope whose work fails
+    goes unacknowledged, and so comes again.
     """
 
     transport: Remote
@@ -48,8 +47,7 @@ class Intake:
     bindings: Callable[[], Collection[str]]
     inbox: Inbox
     marks: Marks
-    nursery: trio.Nursery
-    _lanes: dict[str, deque[Work]] = Factory(dict)
+    lanes: Lanes
     _current: set[tuple[str, str]] = Factory(set)
     _sweep_now: trio.Event = Factory(trio.Event)
     _sweep_pace: Pace = Factory(lambda: Pace(0.5, 20))  # Slack allows 50 reads a minute.
@@ -62,13 +60,13 @@ class Intake:
     def on_envelope(self, envelope: Json, ack: Ack) -> None:
         match envelope.get("payload"):
             case {"event": {"type": "message" | "app_mention", "channel": str(channel)} as event}:
-                if channel in self._lanes:
-                    self.nursery.start_soon(_guarded, partial(self._preview, channel, event))
-                self._queue(channel, partial(self._on_message, channel, event, ack))
+                if self.lanes.is_busy(channel):
+                    self.lanes.start_now(partial(self._preview, channel, event))
+                self.lanes.queue(channel, partial(self._on_message, channel, event, ack))
             case {"type": "block_actions"}:
-                self.nursery.start_soon(_guarded, partial(self._on_press, envelope["payload"], ack))
+                self.lanes.start_now(partial(self._on_press, envelope["payload"], ack))
             case _:
-                self.nursery.start_soon(ack)
+                self.lanes.start_now(ack)
 
     async def sweep(self) -> None:
         """After a gap, read every bound place; and keep at those that could not be read."""
@@ -126,21 +124,10 @@ class Intake:
                 failures.append(TryLater(repr(error)))
             done.set()
 
-        self._queue(channel, work)
+        self.lanes.queue(channel, work)
         await done.wait()
         if failures:
             raise failures[0]
-
-    def _queue(self, channel: str, work: Work) -> None:
-        if channel not in self._lanes:
-            self._lanes[channel] = deque()
-            self.nursery.start_soon(self._drain, channel)
-        self._lanes[channel].append(work)
-
-    async def _drain(self, channel: str) -> None:
-        while self._lanes[channel]:
-            await _guarded(self._lanes[channel].popleft())
-        del self._lanes[channel]
 
     async def _on_message(self, channel: str, event: Json, ack: Ack) -> None:
         # An edit fires app_mention again, and its nested form has a ts of its own.
@@ -217,7 +204,7 @@ class Intake:
             except Exception:
                 log.exception("The message %s could not be handled and was skipped", message["ts"])
                 apologize = partial(self._tell, origin.user_id, channel, message, NOT_TAKEN)
-                self.nursery.start_soon(_guarded, apologize)
+                self.lanes.start_now(apologize)
             reading = await self._join(origin, message["ts"])
         elif inbound.is_knock(channel, message, self.policy()):
             origin = inbound.origin_of(channel, message, message["user"])
@@ -271,7 +258,7 @@ class Intake:
 
         if not self._saving:
             self._saving = True
-            self.nursery.start_soon(_guarded, save)
+            self.lanes.start_now(save)
 
     async def _on_press(self, payload: Json, ack: Ack) -> None:
         await ack()
@@ -299,13 +286,3 @@ class Intake:
         await self.api.call(
             "chat.postEphemeral", channel=channel, thread_ts=thread, user=user, text=escape(words)
         )
-
-
-async def _guarded(work: Work) -> None:
-    """Keep one envelope's failure from ending the socket. Unacknowledged, it comes again."""
-    try:
-        await work()
-    except (EnsoError, ActorError) as error:
-        log.warning("An event from Slack was not taken: %s", error)
-    except Exception:
-        log.exception("An event from Slack could not be handled")

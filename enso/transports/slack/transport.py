@@ -94,6 +94,7 @@ class Slack(Remote):
 
     async def receive(self, inbox: Inbox) -> None:
         # Imported here, as a command that only sends has no use for a socket.
+        from enso.transports.lanes import Lanes
         from enso.transports.slack.intake import Intake
         from enso.transports.slack.marks import Marks
         from enso.transports.slack.socket import BAD_TOKEN_SECONDS, Sockets
@@ -123,7 +124,7 @@ class Slack(Remote):
                     self.bindings,
                     inbox,
                     marks,
-                    nursery,
+                    Lanes("Slack", nursery),
                 )
                 nursery.start_soon(intake.sweep)
                 await Sockets(self, self.api, intake.on_envelope, intake.on_gap).run()
