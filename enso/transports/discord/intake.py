@@ -21,13 +21,13 @@ from enso.transports.content import NOT_TAKEN
 from enso.transports.discord import inbound
 from enso.transports.discord.api import Api, Json, first_id_at, has_id
 from enso.transports.discord.directory import Channel, Directory
-from enso.transports.discord.marks import Marks, Reading
+from enso.transports.discord.marks import Reading
 from enso.transports.discord.requests import Requests
 from enso.transports.lanes import Lanes, Work
+from enso.transports.marks import Marks
 from enso.transports.pace import Backoff
 from enso.transports.remote import courtesy
 
-SAVE_AFTER = 1.0
 NEWLY_BOUND_SECONDS = 900.0  # A chat that has no mark is never read further back than this.
 log = logging.getLogger(__name__)
 
@@ -44,14 +44,13 @@ class Intake:
     directory: Directory
     audience: inbound.Audience
     requests: Requests
-    marks: Marks
+    marks: Marks[Reading]  # By binding.
     config_file: Path
     warnings: dict[str, str]  # What keeps a bound chat from being read, by binding.
     lanes: Lanes
     _current: set[str] = Factory(set)
     _from_history: deque[str] = Factory(lambda: deque(maxlen=1000))  # These may also come live.
     _has_had_session: bool = False
-    _saving: bool = False
 
     def on_new_session(self) -> None:
         self._current = set()  # A new set, so that a reading in progress marks only the old one.
@@ -64,7 +63,7 @@ class Intake:
         for binding in set(self.marks.readings) - bound:
             del self.marks.readings[binding]
             self.warnings.pop(binding, None)
-            self._save_soon()
+            self.marks.save_soon(self.lanes.nursery)
         for binding in bound:
             self._reading(binding)
             # Only a session proves that the bot may read content. Without that right, history
@@ -195,17 +194,7 @@ class Intake:
         if reading:
             _, thread = self.audience.chat_of(channel)
             reading.advance(thread, int(message["id"]))
-            self._save_soon()
-
-    def _save_soon(self) -> None:
-        if not self._saving:
-            self._saving = True
-            self.lanes.start_now(self._save)
-
-    async def _save(self) -> None:
-        await trio.sleep(SAVE_AFTER)
-        self._saving = False
-        await self.marks.save()
+            self.marks.save_soon(self.lanes.nursery)
 
 
 async def _until_done(work: Work) -> None:

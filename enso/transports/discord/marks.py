@@ -1,11 +1,7 @@
 """How far each bound chat has been read, so that history can fill in what the gateway missed."""
 
-import json
+from attrs import Factory, define
 
-from attrs import Factory, asdict, define
-
-from enso.store import Database
-from enso.store.marks import get_mark, set_mark
 from enso.transports.discord.directory import Channel
 
 REMEMBERED_THREADS = 500
@@ -45,29 +41,3 @@ class Reading:
 
     def is_behind_in(self, thread: Channel) -> bool:
         return thread.last_message > self.mark_of(thread.id)
-
-
-@define
-class Marks:
-    """Saving may lag: an old mark only means reading again what the inbox already knows."""
-
-    db: Database | None
-    bot: str
-    readings: dict[str, Reading] = Factory(dict)  # By binding.
-    _saved: str = "{}"
-
-    async def load(self) -> None:
-        if self.db:
-            saved = await self.db.read(get_mark, self._name)
-            self._saved = saved or "{}"
-            self.readings = {key: Reading(**each) for key, each in json.loads(self._saved).items()}
-
-    async def save(self) -> None:
-        text = json.dumps({key: asdict(each) for key, each in self.readings.items()})
-        if self.db and text != self._saved:
-            await self.db.write(set_mark, self._name, text)
-            self._saved = text
-
-    @property
-    def _name(self) -> str:
-        return f"discord:{self.bot}:read"

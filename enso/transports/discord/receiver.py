@@ -13,11 +13,11 @@ from enso.transports.discord.api import Json
 from enso.transports.discord.gateway import MESSAGE_CONTENT, MESSAGES, Gateway
 from enso.transports.discord.intake import Intake
 from enso.transports.discord.interactions import Interactions
-from enso.transports.discord.marks import Marks
+from enso.transports.discord.marks import Reading
 from enso.transports.discord.requests import Requests
 from enso.transports.lanes import Lanes
+from enso.transports.marks import Marks
 from enso.transports.pace import Backoff
-from enso.transports.remote import courtesy
 
 if TYPE_CHECKING:
     from enso.transports.discord.transport import Discord
@@ -45,15 +45,15 @@ async def receive(transport: "Discord", inbox: Inbox, home: Home, env: Env | Non
             identified = home.runtime / "discord-identified"
             await Gateway(transport, api, intents, identified, on_event).run()
     finally:
-        with trio.move_on_after(1, shield=True):
-            await courtesy(marks.save)
+        await marks.save_on_stopping()
 
 
-async def _load_marks(transport: "Discord", env: Env | None) -> Marks:
+async def _load_marks(transport: "Discord", env: Env | None) -> Marks[Reading]:
+    db = env.db if env else None
     backoff = Backoff()
     while True:
         try:
-            marks = Marks(env.db if env else None, await transport.bot_id())
+            marks = Marks(db, transport.name, await transport.bot_id(), Reading)
             await marks.load()
             return marks
         except EnsoError as error:

@@ -13,12 +13,13 @@ from enso.core.place import Origin
 from enso.transports.base import Inbox, Incoming, Press, Rejected, TryLater
 from enso.transports.content import NOT_TAKEN
 from enso.transports.lanes import Lanes
+from enso.transports.marks import Marks
 from enso.transports.pace import Backoff, Pace, persist
-from enso.transports.remote import NOT_ALLOWED, Remote, courtesy
+from enso.transports.remote import NOT_ALLOWED, Remote
 from enso.transports.slack import inbound
 from enso.transports.slack.api import Api, Json, is_message
 from enso.transports.slack.directory import Directory
-from enso.transports.slack.marks import Marks, Reading, missed
+from enso.transports.slack.marks import Reading, missed
 from enso.transports.slack.platform import SlackSettings
 from enso.transports.slack.reader import read_with_names
 from enso.transports.slack.render import escape
@@ -26,7 +27,6 @@ from enso.transports.slack.socket import Ack
 
 HOLD_SECONDS = 10.0  # How long a new message waits for the older ones that history may hold.
 SWEEP_EVERY = 30.0
-SAVE_AFTER = 1.0
 NAME_SECONDS = 1.0  # Slack wants its acknowledgement within three.
 log = logging.getLogger(__name__)
 
@@ -46,12 +46,11 @@ class Intake:
     policy: Callable[[], SlackSettings]
     bindings: Callable[[], Collection[str]]
     inbox: Inbox
-    marks: Marks
+    marks: Marks[Reading]  # By channel.
     lanes: Lanes
     _current: set[tuple[str, str]] = Factory(set)
     _sweep_now: trio.Event = Factory(trio.Event)
     _sweep_pace: Pace = Factory(lambda: Pace(0.5, 20))  # Slack allows 50 reads a minute.
-    _saving: bool = False
 
     def on_gap(self) -> None:
         self._current = set()  # A new set, so that a reading in progress marks only the old one.
@@ -91,23 +90,24 @@ class Intake:
                 await self._sweep_now.wait()
 
     def _behind(self) -> list[tuple[str, str]]:
-        places = self.marks.places
-        keys = [(channel, "") for channel in places]  # These first: each settles most threads.
-        keys += ((channel, t) for channel, each in places.items() for t in each.live_threads())
+        readings = self.marks.readings
+        keys = [(channel, "") for channel in readings]  # These first: each settles most threads.
+        keys += ((channel, t) for channel, each in readings.items() for t in each.live_threads())
         return [key for key in keys if key not in self._current]
 
     async def _follow_bindings(self) -> None:
         bound = [key for key in self.bindings() if key.startswith("slack:")]
-        places = self.marks.places
-        for channel in [channel for channel, each in places.items() if each.binding not in bound]:
-            del places[channel]
-        for binding in set(bound) - {each.binding for each in places.values()}:
+        readings = self.marks.readings
+        for channel, reading in list(readings.items()):
+            if reading.binding not in bound:
+                del readings[channel]
+        for binding in set(bound) - {each.binding for each in readings.values()}:
             reading = Reading.from_now(binding)
             try:
                 channel = await self.directory.channel_for(binding.rpartition(":")[2])
             except Rejected:
                 continue  # Its first message will tell where it is.
-            if places.setdefault(channel, reading) is reading:
+            if readings.setdefault(channel, reading) is reading:
                 self._current.add((channel, ""))
         await self.marks.save()
 
@@ -155,7 +155,7 @@ class Intake:
 
     async def _catch_up(self, channel: str, thread: str) -> None:
         current = self._current
-        reading = self.marks.places.get(channel)
+        reading = self.marks.readings.get(channel)
         if (channel, thread) in current or not reading or not reading.mark(thread):
             return
         messages: list[Json] = []
@@ -175,12 +175,8 @@ class Intake:
         """If the database is locked, the `stop` that would free it may be waiting in a lane."""
         if event.get("subtype") or "edited" in event or "user" not in event:
             return
-        reading = self.marks.places.get(channel)
-        joined = reading is not None and inbound.thread_of(event) in reading.threads
-        bot = self.marks.bot
-        if await inbound.is_request(
-            channel, event, bot, self.policy(), self.directory, joined=joined
-        ):
+        if await self._is_request(channel, event):
+            bot = self.marks.bot
             text = str(event.get("text", "")).replace(f"<@{bot}>", "")
             origin = inbound.origin_of(channel, event, event["user"])
             await self.inbox.preview(Incoming(origin, bot, event["ts"], text))
@@ -191,11 +187,8 @@ class Intake:
         Raises only if the message cannot be stored for now, so that it is taken again later.
         """
         thread = inbound.thread_of(message)
-        reading = self.marks.places.get(channel)
-        joined = reading is not None and thread in reading.threads
-        if await inbound.is_request(
-            channel, message, self.marks.bot, self.policy(), self.directory, joined=joined
-        ):
+        reading = self.marks.readings.get(channel)
+        if await self._is_request(channel, message):
             origin = inbound.origin_of(channel, message, message["user"])
             try:
                 await self._accept(origin, message)
@@ -212,17 +205,24 @@ class Intake:
             await self.inbox.knock(Incoming(origin, self.marks.bot, message["ts"], text))
         if reading and (channel, thread) in current and reading.mark(thread):
             reading.advance(thread, message["ts"])
-            self._save_soon()
+            self.marks.save_soon(self.lanes.nursery)
+
+    async def _is_request(self, channel: str, message: Json) -> bool:
+        reading = self.marks.readings.get(channel)
+        joined = reading is not None and inbound.thread_of(message) in reading.threads
+        return await inbound.is_request(
+            channel, message, self.marks.bot, self.policy(), self.directory, joined=joined
+        )
 
     async def _join(self, origin: Origin, ts: str) -> Reading | None:
         """Start following the place and the thread of a request, if the place is bound."""
-        places = self.marks.places
+        readings = self.marks.readings
         if origin.binding not in self.bindings():
             return None
-        if origin.channel not in places:
-            places[origin.channel] = Reading(origin.binding, ts, heard=True)
+        if origin.channel not in readings:
+            readings[origin.channel] = Reading(origin.binding, ts, heard=True)
             self._current.add((origin.channel, ""))
-        reading = places[origin.channel]
+        reading = readings[origin.channel]
         thread = origin.thread_ts
         if thread and thread not in reading.threads:
             reading.advance(thread, ts)
@@ -249,16 +249,6 @@ class Intake:
         )
         self.transport.paces[origin.channel].owe()
         await self.inbox.accept(incoming)
-
-    def _save_soon(self) -> None:
-        async def save() -> None:
-            await trio.sleep(SAVE_AFTER)
-            self._saving = False
-            await courtesy(self.marks.save)
-
-        if not self._saving:
-            self._saving = True
-            self.lanes.start_now(save)
 
     async def _on_press(self, payload: Json, ack: Ack) -> None:
         await ack()

@@ -1,12 +1,9 @@
 """How far each bound place has been read, so that history can fill in what the socket missed."""
 
-import json
 import time
 
-from attrs import Factory, asdict, define
+from attrs import Factory, define
 
-from enso.store import Database
-from enso.store.marks import get_mark, set_mark
 from enso.transports.slack.api import PAGE, Api, Json, order
 
 REMEMBERED_THREADS = 500
@@ -42,28 +39,6 @@ class Reading:
 
     def live_threads(self) -> list[str]:
         return list(self.threads)[: -LIVE_THREADS - 1 : -1]
-
-
-@define
-class Marks:
-    """Saving may lag: an old mark only means reading again what the inbox already knows."""
-
-    db: Database | None
-    bot: str
-    places: dict[str, Reading] = Factory(dict)  # By channel.
-    _saved: str = "{}"
-
-    async def load(self) -> None:
-        if self.db:
-            saved = await self.db.read(get_mark, f"slack:{self.bot}:read")
-            self._saved = saved or "{}"
-            self.places = {key: Reading(**each) for key, each in json.loads(self._saved).items()}
-
-    async def save(self) -> None:
-        text = json.dumps({key: asdict(each) for key, each in self.places.items()})
-        if self.db and text != self._saved:
-            await self.db.write(set_mark, f"slack:{self.bot}:read", text)
-            self._saved = text
 
 
 async def missed(

@@ -6,10 +6,8 @@ from datetime import datetime
 from functools import partial
 from pathlib import Path
 
-import trio
 from attrs import evolve
 
-from enso.core.errors import EnsoError
 from enso.core.place import Origin, Place
 from enso.home.paths import Home
 from enso.operations import Env
@@ -25,10 +23,10 @@ from enso.transports.base import (
     Upload,
 )
 from enso.transports.content import lines
-from enso.transports.pace import Backoff, Pace
-from enso.transports.remote import Bot, Remote, courtesy
+from enso.transports.pace import Pace
+from enso.transports.remote import Bot, Remote
 from enso.transports.slack import context, files
-from enso.transports.slack.api import Api, BadToken, Json, Refused
+from enso.transports.slack.api import Api, Json, Refused
 from enso.transports.slack.directory import Directory
 from enso.transports.slack.platform import SlackSettings
 from enso.transports.slack.render import MAX_TEXT, Part, escape, render
@@ -94,43 +92,11 @@ class Slack(Remote):
 
     async def receive(self, inbox: Inbox) -> None:
         # Imported here, as a command that only sends has no use for a socket.
-        from enso.transports.lanes import Lanes
-        from enso.transports.slack.intake import Intake
-        from enso.transports.slack.marks import Marks
-        from enso.transports.slack.socket import BAD_TOKEN_SECONDS, Sockets
+        from enso.transports.slack.receiver import receive
 
         self.health = Health(False, "connecting")
         self._bot = None  # The token may be a new one.
-        db = self._env.db if self._env else None
-        backoff = Backoff()
-        while True:
-            try:
-                marks = Marks(db, (await self.bot()).id)
-                await marks.load()
-                break
-            except EnsoError as error:
-                self.lost(error)
-                if isinstance(error, BadToken):
-                    await trio.sleep(BAD_TOKEN_SECONDS)
-                else:
-                    await trio.sleep(backoff.after(error))
-        try:
-            async with trio.open_nursery() as nursery:
-                intake = Intake(
-                    self,
-                    self.api,
-                    self.directory,
-                    self.policy,
-                    self.bindings,
-                    inbox,
-                    marks,
-                    Lanes("Slack", nursery),
-                )
-                nursery.start_soon(intake.sweep)
-                await Sockets(self, self.api, intake.on_envelope, intake.on_gap).run()
-        finally:
-            with trio.move_on_after(1, shield=True):
-                await courtesy(marks.save)
+        await receive(self, inbox, self._env)
 
     async def prepare(self, message: Incoming, uploads: Path, *, fresh: bool) -> Prepared:
         thread = context.ThreadContext(self.api, self.directory, self.policy(), message)

@@ -1,0 +1,57 @@
+"""Putting together the parts that receive."""
+
+from typing import TYPE_CHECKING
+
+import trio
+
+from enso.core.errors import EnsoError
+from enso.operations import Env
+from enso.transports.base import Inbox
+from enso.transports.lanes import Lanes
+from enso.transports.marks import Marks
+from enso.transports.pace import Backoff
+from enso.transports.slack.api import BadToken
+from enso.transports.slack.intake import Intake
+from enso.transports.slack.marks import Reading
+from enso.transports.slack.socket import BAD_TOKEN_SECONDS, Sockets
+
+if TYPE_CHECKING:
+    from enso.transports.slack.transport import Slack
+
+
+async def receive(transport: "Slack", inbox: Inbox, env: Env | None) -> None:
+    """Receive until cancelled. What was not stored by then is read from history next time."""
+    marks = await _load_marks(transport, env)
+    try:
+        async with trio.open_nursery() as nursery:
+            intake = Intake(
+                transport,
+                transport.api,
+                transport.directory,
+                transport.policy,
+                transport.bindings,
+                inbox,
+                marks,
+                Lanes("Slack", nursery),
+            )
+            nursery.start_soon(intake.sweep)
+            await Sockets(transport, transport.api, intake.on_envelope, intake.on_gap).run()
+    finally:
+        await marks.save_on_stopping()
+
+
+async def _load_marks(transport: "Slack", env: Env | None) -> Marks[Reading]:
+    db = env.db if env else None
+    backoff = Backoff()
+    while True:
+        try:
+            bot = await transport.bot()
+            marks = Marks(db, transport.name, bot.id, Reading)
+            await marks.load()
+            return marks
+        except EnsoError as error:
+            transport.lost(error)
+            if isinstance(error, BadToken):
+                await trio.sleep(BAD_TOKEN_SECONDS)
+            else:
+                await trio.sleep(backoff.after(error))
