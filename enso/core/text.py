@@ -14,6 +14,11 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub("", _STYLE.sub("", lines))
 
 
+def well_formed(text: str) -> str:
+    """JSON can carry half a surrogate pair, which UTF-8 and so the database cannot."""
+    return text.encode(errors="replace").decode()
+
+
 def one_line(text: str, limit: int = 200) -> str:
     """The text without line breaks or control characters, cut with an ellipsis."""
     line = " ".join(_CONTROL.sub(" ", text[: limit * 8]).split())

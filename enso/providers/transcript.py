@@ -6,6 +6,7 @@ from typing import assert_never
 from attrs import Factory, astuple, define
 
 from enso.core.redact import hide_secrets
+from enso.core.text import well_formed
 from enso.providers import resets
 from enso.providers.base import Launch, Provider
 from enso.providers.failures import classify, explain
@@ -170,7 +171,7 @@ class Transcript:
         return Outcome(
             self.launch.agent,
             "error" if failure else "ok",
-            text=hide_secrets(text).encode(errors="replace").decode(),
+            text=well_formed(hide_secrets(text)),
             error=error,
             failure=kind,
             session=Session(session_id, self._running_totals()) if session_id else None,

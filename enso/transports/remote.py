@@ -193,8 +193,3 @@ async def courtesy(call: Callable[[], Awaitable[object]]) -> None:
         await call()
     except EnsoError as error:
         log.debug("Skipped: %s", error)
-
-
-def well_formed(text: str) -> str:
-    """JSON can carry half a surrogate pair, which UTF-8 and so the inbox cannot."""
-    return text.encode(errors="replace").decode()

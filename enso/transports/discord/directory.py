@@ -2,9 +2,9 @@
 
 from attrs import Factory, define, frozen
 
+from enso.core.text import well_formed
 from enso.transports.base import Rejected
 from enso.transports.discord.api import UNKNOWN_CHANNEL, Api, Json, Refused
-from enso.transports.remote import well_formed
 
 _DIRECT = 1
 _TEXT_KINDS = (0, 5)

@@ -8,6 +8,7 @@ from attrs import frozen
 
 from enso.core.errors import EnsoError
 from enso.core.place import Origin
+from enso.core.text import well_formed
 from enso.transports.base import Inbox, Incoming, Press
 from enso.transports.discord.api import Api, Json
 from enso.transports.discord.directory import Directory
@@ -15,7 +16,7 @@ from enso.transports.discord.inbound import Audience
 from enso.transports.discord.render import as_note
 from enso.transports.menu import MENU
 from enso.transports.pace import persist
-from enso.transports.remote import NOT_ALLOWED, Remote, courtesy, well_formed
+from enso.transports.remote import NOT_ALLOWED, Remote, courtesy
 
 COMMANDS = MENU | {"steer": "Add to the running turn"}
 DEFER_SECONDS = 3.0  # Discord takes no first answer after this.

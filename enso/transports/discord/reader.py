@@ -6,6 +6,7 @@ from functools import partial
 
 from attrs import frozen
 
+from enso.core.text import well_formed
 from enso.transports.content import (
     Content,
     attached,
@@ -19,7 +20,6 @@ from enso.transports.content import (
 from enso.transports.discord.api import Json
 from enso.transports.discord.directory import Channel
 from enso.transports.discord.files import reference
-from enso.transports.remote import well_formed
 
 _VOICE_FLAG = 1 << 13
 _TOKEN = re.compile(r"<(?P<kind>@!?|#|t:|a?:\w+:)(?P<id>[0-9]{1,20})(:[a-zA-Z])?>")

@@ -6,11 +6,10 @@ from functools import partial
 from attrs import evolve, frozen
 
 from enso.core.errors import EnsoError
-from enso.core.text import as_data, one_line
+from enso.core.text import as_data, one_line, well_formed
 from enso.transports.base import Incoming, TryLater
 from enso.transports.content import Content, lines
 from enso.transports.pace import persist
-from enso.transports.remote import well_formed
 from enso.transports.slack import inbound
 from enso.transports.slack.api import Api, Json, order
 from enso.transports.slack.directory import Directory

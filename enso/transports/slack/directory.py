@@ -14,8 +14,8 @@ from attrs import Factory, define, frozen
 from enso.core.documents import parse_json, structure, to_json
 from enso.core.errors import EnsoError
 from enso.core.files import read_text, write_atomic
+from enso.core.text import well_formed
 from enso.transports.base import Rejected
-from enso.transports.remote import well_formed
 from enso.transports.slack.api import Api, Json
 
 FRESH_SECONDS = 24 * 3600

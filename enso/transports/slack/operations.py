@@ -11,10 +11,10 @@ from attrs import frozen
 
 from enso.core.errors import EnsoError, check_size
 from enso.core.redact import hide_secrets
+from enso.core.text import well_formed
 from enso.core.times import from_ms, parse_since
 from enso.operations import ROUTINE, Change, Env, Nothing, needs_consent, operation
 from enso.transports.hub import transports_of
-from enso.transports.remote import well_formed
 from enso.transports.slack import context, inbound
 from enso.transports.slack.api import Json, Refused
 from enso.transports.slack.directory import Entry

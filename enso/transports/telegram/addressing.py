@@ -3,8 +3,9 @@
 import re
 
 from enso.core.place import DIRECT, Origin
+from enso.core.text import well_formed
 from enso.transports.menu import COMMAND_NAMES
-from enso.transports.remote import Bot, well_formed
+from enso.transports.remote import Bot
 from enso.transports.telegram.api import Json
 from enso.transports.telegram.formatting import name_of
 from enso.transports.telegram.reader import answered_message, is_forward

@@ -8,10 +8,9 @@ import json
 import logging
 from collections.abc import Collection
 
-from enso.core.text import one_line
+from enso.core.text import one_line, well_formed
 from enso.operations import Env
 from enso.store.marks import get_mark, set_mark
-from enso.transports.remote import well_formed
 
 _MOVES = "telegram:moves"
 log = logging.getLogger(__name__)

@@ -6,9 +6,9 @@ arrive as several messages.
 
 from attrs import evolve
 
+from enso.core.text import well_formed
 from enso.transports.base import Incoming
 from enso.transports.content import COMMAND, Content, combined
-from enso.transports.remote import well_formed
 from enso.transports.splitting import utf16
 from enso.transports.telegram.addressing import origin_of
 from enso.transports.telegram.api import Json
