@@ -9,6 +9,7 @@ from attrs import Factory, evolve, frozen
 
 from enso.core.text import as_data, one_line, well_formed
 from enso.transports.base import Attachment
+from enso.transports.markup import backticks_for
 
 COMMAND = re.compile(r"[/!]\w+(@\w+)?(\s|$)")
 NOT_TAKEN = "I could not take that message. Please send it again; the details are in `enso logs`."
@@ -116,8 +117,7 @@ def styled(text: str, mark: str) -> str:
 
 
 def code_block(code: str, language: str) -> str:
-    longest_run = max(map(len, re.findall("`+", code)), default=0)
-    fence = "`" * max(3, longest_run + 1)
+    fence = backticks_for(code, 3)
     return lines([fence + language, code.removesuffix("\n"), fence])
 
 

@@ -7,6 +7,7 @@ from enso.transports.blocks import Block, Span
 from enso.transports.content import styled
 from enso.transports.discord.api import Json
 from enso.transports.markdown import parse
+from enso.transports.markup import ZERO_WIDTH_SPACE, quoted, unfenced
 from enso.transports.splitting import split
 
 MAX_TEXT = 2000  # Code points, markup included.
@@ -15,7 +16,6 @@ TABLE_WIDTH = 60
 NO_PINGS: Json = {"allowed_mentions": {"parse": []}}  # Without this, @everyone would ping.
 _GAP = len("\n\n")
 _DEEPEST_HEADING = 3
-_ZERO_WIDTH_SPACE = "\u200b"
 _MARKS = {"strike": "~~", "italic": "*", "bold": "**"}  # From the innermost.
 _SYNTAX = re.compile(
     r"""
@@ -42,7 +42,7 @@ def as_note(text: str) -> Json:
     if len(escaped) <= MAX_TEXT:
         return {"content": escaped, "embeds": [], **NO_PINGS}
     # An embed holds twice as much, and code needs no escapes.
-    code = _unfenced(text)
+    code = unfenced(text)
     room = MAX_EMBED - len("```\n…\n```")
     if len(code) > room:
         code = code[:room] + "…"
@@ -56,14 +56,12 @@ def _cost(block: Block) -> float:
 
 def _draw(block: Block) -> str:
     if block.language is not None:
-        text = f"```{block.language}\n{_unfenced(block.text)}\n```"
+        text = f"```{block.language}\n{unfenced(block.text)}\n```"
     elif 0 < block.heading <= _DEEPEST_HEADING and not block.lead:
         text = f"{'#' * block.heading} {_spans(block.spans)}"
     else:
         text = _with_plain_lines(_escaped(block.lead) + _spans(block.spans_with_bold_heading))
-    if block.quoted:
-        return "> " + text.replace("\n", "\n> ")
-    return text
+    return quoted(block, text)
 
 
 def _spans(spans: tuple[Span, ...]) -> str:
@@ -72,7 +70,7 @@ def _spans(spans: tuple[Span, ...]) -> str:
         text = "\n".join(_marked(line, span) for line in _span(span).split("\n"))
         # Marks that touch would be read as one longer mark.
         if drawn and text.startswith(("*", "~", "`")) and drawn[-1].endswith(text[0]):
-            drawn.append(_ZERO_WIDTH_SPACE)
+            drawn.append(ZERO_WIDTH_SPACE)
         drawn.append(text)
     return "".join(drawn)
 
@@ -111,7 +109,7 @@ def _link(span: Span) -> str:
 def _code(text: str) -> str:
     if "`" not in text:
         return f"`{text}`"
-    return f"`` {re.sub('`(?=`)', f'`{_ZERO_WIDTH_SPACE}', text)} ``"
+    return f"`` {re.sub('`(?=`)', f'`{ZERO_WIDTH_SPACE}', text)} ``"
 
 
 def _escaped(text: str) -> str:
@@ -121,8 +119,3 @@ def _escaped(text: str) -> str:
 def _with_plain_lines(text: str) -> str:
     """Keep lines from becoming headings, quotes or lists, whose numbers Discord would change."""
     return _LINE_SYNTAX.sub(r"\1\3\\\2\4", text)
-
-
-def _unfenced(code: str) -> str:
-    """Break up three backticks, which would close the block."""
-    return re.sub(r"``(?=`)", f"``{_ZERO_WIDTH_SPACE}", code)

@@ -5,9 +5,8 @@ from collections.abc import Callable, Sequence
 from itertools import groupby
 from urllib.parse import quote
 
-from enso.transports.blocks import Block, Span
+from enso.transports.blocks import Span
 
-ZERO_WIDTH_SPACE = "\u200b"
 WHOLE_LINE = re.compile(r"\S(.*\S)?")  # A mark must touch its words and cannot span lines.
 _MENTION = re.compile(r"(<@[UW][A-Z0-9]+>|<#[CG][A-Z0-9]+>)")
 
@@ -44,13 +43,6 @@ def marked(
             text = extent.sub(lambda found: mark + found[0] + mark, text)
         drawn.append(text)
     return "".join(drawn)
-
-
-def quoted(block: Block, text: str) -> str:
-    """Mark each line of `text` as a quote, if the block is one."""
-    if not block.quoted:
-        return text
-    return "> " + text.replace("\n", "\n> ")
 
 
 def url(target: str) -> str:

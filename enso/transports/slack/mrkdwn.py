@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from enso.transports.blocks import Block, Span
+from enso.transports.markup import quoted, unfenced
 from enso.transports.slack import drawing
 from enso.transports.slack.drawing import escape
 
@@ -21,10 +22,10 @@ _LOOKS_QUOTED = re.compile(r"^>", re.MULTILINE)
 
 def draw(block: Block) -> str:
     if block.language is not None:
-        return f"```\n{_unfenced(escape(block.text))}\n```"
+        return f"```\n{unfenced(escape(block.text))}\n```"
     spans = _without_unusable_styles(block.spans_with_bold_heading)
     text = drawing.marked(spans, _MARKS, _draw_span)
-    return drawing.quoted(block, block.lead + text)
+    return quoted(block, block.lead + text)
 
 
 def is_exact(block: Block) -> bool:
@@ -100,14 +101,9 @@ def _draw_span(span: Span) -> str:
         address = escape(drawing.url(span.target))
         if span.text == span.target:
             return f"<{address}>"
-        return f"<{address}|{_unfenced(escape(span.text))}>"
+        return f"<{address}|{unfenced(escape(span.text))}>"
     if "code" not in span.styles:
-        return _unfenced(drawing.around_mentions(span.text, escape))
+        return unfenced(drawing.around_mentions(span.text, escape))
     if "`" in span.text:  # mrkdwn cannot quote a backtick.
-        return _unfenced(escape(span.text))
+        return unfenced(escape(span.text))
     return f"`{escape(span.text)}`"
-
-
-def _unfenced(text: str) -> str:
-    """Break up three backticks, which would open or close a code block."""
-    return re.sub(r"``(?=`)", f"``{drawing.ZERO_WIDTH_SPACE}", text)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from attrs import evolve
 
 from enso.transports.blocks import BULLET, INDENT, Block, Span, merged
+from enso.transports.markup import ZERO_WIDTH_SPACE, backticks_for, quoted
 from enso.transports.slack import drawing
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ def longest_size(block: Block) -> int:
     if block.language is not None:
         return len(_draw(block, ""))
     text = drawing.marked(block.spans, _MARKS, _draw_span)
-    return len(drawing.quoted(block, f"\\{block.lead}{'#' * block.heading} {text}"))
+    return len(quoted(block, f"\\{block.lead}{'#' * block.heading} {text}"))
 
 
 class _OpenLists:
@@ -87,15 +88,15 @@ class _OpenLists:
 
 def _draw(block: Block, lead: str) -> str:
     if block.language is not None:
-        fence = _backticks(block.text, 3)
-        return drawing.quoted(block, f"{fence}{block.language}\n{block.text}\n{fence}")
+        fence = backticks_for(block.text, 3)
+        return quoted(block, f"{fence}{block.language}\n{block.text}\n{fence}")
     spans = block.spans
     if block.heading and lead:  # The lead may be text, after which a # would be text too.
         spans = block.spans_with_bold_heading
     elif block.heading:
         lead = "#" * block.heading + " "
     # The piece after a cut may begin with indentation, which would make it code.
-    return drawing.quoted(block, lead + _styled(spans).lstrip())
+    return quoted(block, lead + _styled(spans).lstrip())
 
 
 def _styled(spans: Sequence[Span]) -> str:
@@ -139,7 +140,7 @@ def _draw_span(span: Span) -> str:
         return f"[{_literal(span.text)}]({address})"
     if "code" not in span.styles:
         return drawing.around_mentions(span.text, _literal)
-    ticks = _backticks(span.text, 1)
+    ticks = backticks_for(span.text, 1)
     is_padded = span.text.startswith(" ") and span.text.endswith(" ") and span.text.strip()
     if "`" in span.text or is_padded:  # A reader takes one space off each end.
         return f"{ticks} {span.text} {ticks}"
@@ -150,10 +151,4 @@ def _literal(text: str) -> str:
     """Escape text so that none of it is read as Markdown, and none of it pings."""
     text = _SYNTAX.sub(r"\\\g<0>", text)
     text = _LINE_SYNTAX.sub(r"\1\3\\\2\4", text)
-    return _EVERYONE.sub(f"@{drawing.ZERO_WIDTH_SPACE}", drawing.escape(text))
-
-
-def _backticks(text: str, fewest: int) -> str:
-    """A run of backticks that is longer than any in the text."""
-    longest = max(map(len, re.findall(r"`+", text)), default=0)
-    return "`" * max(fewest, longest + 1)
+    return _EVERYONE.sub(f"@{ZERO_WIDTH_SPACE}", drawing.escape(text))

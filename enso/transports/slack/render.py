@@ -7,10 +7,7 @@ from attrs import evolve, frozen
 from enso.transports.blocks import Block, Span, merged
 from enso.transports.markdown import parse
 from enso.transports.slack import mrkdwn, native
-from enso.transports.slack.drawing import escape
 from enso.transports.splitting import split
-
-__all__ = ["MAX_TEXT", "Part", "escape", "render"]
 
 MAX_TEXT = 3900  # UTF-8 bytes: chat.update refuses more than 4,000.
 MAX_MARKDOWN = 11_000

@@ -28,8 +28,9 @@ from enso.transports.remote import Bot, Remote
 from enso.transports.slack import context, files
 from enso.transports.slack.api import Api, Json, Refused
 from enso.transports.slack.directory import Directory
+from enso.transports.slack.drawing import escape
 from enso.transports.slack.platform import SlackSettings
-from enso.transports.slack.render import MAX_TEXT, Part, escape, render
+from enso.transports.slack.render import MAX_TEXT, Part, render
 
 CONTRACT = """\
 [Formatting for Slack]
