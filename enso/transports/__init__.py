@@ -1,1 +1,1 @@
-"""Slack, Telegram and the terminal, behind one interface."""
+"""The chat platforms and the terminal, behind one interface."""

@@ -106,6 +106,10 @@ class TryLater(EnsoError):
         self.after = after
 
 
+class BadToken(TryLater):
+    """The platform refused the token. That is no fault of a message, which waits for a new one."""
+
+
 class Rejected(EnsoError):
     """The platform will never take this."""
 

@@ -1,4 +1,4 @@
-"""What a message says, in the form that both platforms' readers give it to the agent."""
+"""What a message says, in the form that every platform's reader gives it to the agent."""
 
 import logging
 import re
@@ -13,6 +13,9 @@ from enso.transports.markup import backticks_for
 
 COMMAND = re.compile(r"[/!]\w+(@\w+)?(\s|$)")
 NOT_TAKEN = "I could not take that message. Please send it again; the details are in `enso logs`."
+# What stands for the sender's words when they have only passed something on.
+FORWARDED_ONE = "(I forwarded the message shown in the context.)"
+FORWARDED_SEVERAL = "(I forwarded the messages shown in the context.)"
 log = logging.getLogger(__name__)
 
 

@@ -9,6 +9,7 @@ import trio
 from attrs import evolve
 
 from enso.config.model import Config, PlatformSettings
+from enso.core.place import TERMINAL
 from enso.core.redact import keep_secret
 from enso.home.paths import Home
 from enso.operations import Env
@@ -24,7 +25,7 @@ class Transports:
     def __init__(self, env: Env) -> None:
         self._env = env
         self.terminal = Terminal()
-        self._built: dict[str, Transport] = {"terminal": self.terminal}
+        self._built: dict[str, Transport] = {TERMINAL: self.terminal}
 
     def get(self, name: str) -> Transport:
         if name not in self._built:
@@ -62,7 +63,7 @@ class Transports:
             nursery.cancel_scope.cancel()
 
     def health(self) -> dict[str, Health]:
-        names = ["terminal", *self._env.config.transports.enabled()]
+        names = [TERMINAL, *self._env.config.transports.enabled()]
         return {name: self.get(name).health for name in names}
 
     async def aclose(self) -> None:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import trio
 
-from enso.core.place import Place
+from enso.core.place import TERMINAL, Place
 from enso.transports.base import PLAIN, Button, Health, Inbox, NobodyThere, Options, Transport
 
 Listener = Callable[[dict[str, object]], Awaitable[None]]  # Raises NobodyThere to decline.
@@ -14,7 +14,7 @@ _PATIENCE = 10.0  # Seconds before a suspended terminal counts as absent.
 
 
 class Terminal(Transport):
-    name = "terminal"
+    name = TERMINAL
     command_prefixes = "/!"
 
     def __init__(self) -> None:

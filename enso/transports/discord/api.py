@@ -11,7 +11,7 @@ import trio
 from attrs import Factory, define
 
 from enso.core.redact import redact
-from enso.transports.base import Rejected, TryLater
+from enso.transports.base import BadToken, Rejected, TryLater
 from enso.transports.discord.platform import DiscordSettings
 from enso.transports.http import Http, Response, answer_of, retry_after
 from enso.transports.pace import Pace
@@ -37,10 +37,6 @@ _HINTS = {
     50007: "The person must share a server with the bot and allow direct messages from it.",
     50278: "The person must share a server with the bot.",
 }
-
-
-class BadToken(TryLater):
-    """Discord does not know the token. That is no fault of a message, which can wait."""
 
 
 class Refused(Rejected):

@@ -16,8 +16,8 @@ from trio_websocket import ConnectionClosed, WebSocketConnection
 
 from enso.core.errors import EnsoError
 from enso.core.text import duration
-from enso.transports.base import TryLater
-from enso.transports.discord.api import BAD_TOKEN, Api, BadToken, Json
+from enso.transports.base import BadToken, TryLater
+from enso.transports.discord.api import BAD_TOKEN, Api, Json
 from enso.transports.pace import Backoff
 from enso.transports.remote import Remote
 from enso.transports.websocket import CLOSE_SECONDS, open_websocket

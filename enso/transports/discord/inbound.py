@@ -8,9 +8,7 @@ from enso.core.place import DIRECT, Origin
 from enso.transports.discord.api import Json, has_id
 from enso.transports.discord.directory import Channel
 from enso.transports.discord.platform import DiscordSettings
-from enso.transports.discord.reader import name_of
-
-_SAID_BY_SOMEONE = (0, 19)  # A plain message and a reply. The other types are notices.
+from enso.transports.discord.reader import PLAIN_MESSAGE, REPLY, name_of
 
 
 @frozen
@@ -44,7 +42,7 @@ class Audience:
 
 
 def is_said(message: Json) -> bool:
-    return message.get("type") in _SAID_BY_SOMEONE and has_id(message.get("author"))
+    return message.get("type") in (PLAIN_MESSAGE, REPLY) and has_id(message.get("author"))
 
 
 def is_from_a_person(message: Json) -> bool:

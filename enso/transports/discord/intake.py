@@ -22,6 +22,7 @@ from enso.transports.discord import inbound
 from enso.transports.discord.api import Api, Json, first_id_at, has_id
 from enso.transports.discord.directory import Channel, Directory
 from enso.transports.discord.marks import Reading
+from enso.transports.discord.render import NO_PINGS
 from enso.transports.discord.requests import Requests
 from enso.transports.lanes import Lanes, Work
 from enso.transports.marks import Marks
@@ -188,7 +189,7 @@ class Intake:
             raise
         except Exception:
             log.exception("The message %s could not be handled and was skipped", message["id"])
-            apology = {"content": NOT_TAKEN, "allowed_mentions": {"parse": []}}
+            apology = {"content": NOT_TAKEN, **NO_PINGS}
             path = f"/channels/{channel.id}/messages"
             await courtesy(partial(self.api.call, "POST", path, apology))
         if reading:

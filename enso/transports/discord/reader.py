@@ -21,6 +21,10 @@ from enso.transports.discord.api import Json
 from enso.transports.discord.directory import Channel
 from enso.transports.discord.files import reference
 
+# The types of message that someone has said. The others are notices.
+PLAIN_MESSAGE = 0
+REPLY = 19
+
 _VOICE_FLAG = 1 << 13
 _TOKEN = re.compile(r"<(?P<kind>@!?|#|t:|a?:\w+:)(?P<id>[0-9]{1,20})(:[a-zA-Z])?>")
 _LAST_INSTANT = 253_402_300_799  # The end of the year 9999.
@@ -85,7 +89,7 @@ class _Reader:
             author = author_of(earlier)
             whole = combined([self.body(earlier), self.forwarded(earlier)])
             return whole.as_context(f"In reply to {author}", author)
-        if message.get("type") == 19:
+        if message.get("type") == REPLY:
             return Content(context="This replies to a message that is no longer available.")
         return Content()
 

@@ -6,7 +6,7 @@ from attrs import evolve, frozen
 
 from enso.core.text import one_line
 from enso.transports.base import Inbox, Incoming, Rejected
-from enso.transports.content import COMMAND
+from enso.transports.content import COMMAND, FORWARDED_ONE
 from enso.transports.discord import inbound
 from enso.transports.discord.api import THREAD_EXISTS, Api, Json, Refused
 from enso.transports.discord.directory import Channel, Directory
@@ -68,7 +68,7 @@ class Requests:
             return None
         text = said.text
         if not text and message.get("message_snapshots"):
-            text = "(I forwarded the message shown in the context.)"
+            text = FORWARDED_ONE
         return Incoming(
             self.audience.origin_of(channel, message["author"]),
             self.bot,

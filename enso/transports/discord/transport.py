@@ -1,6 +1,5 @@
 """Discord as the rest of Enso sees it."""
 
-import hashlib
 import logging
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
@@ -11,6 +10,7 @@ from pathlib import Path
 from attrs import evolve
 
 from enso.core.errors import EnsoError
+from enso.core.files import sha256
 from enso.core.place import Origin, Place
 from enso.home.paths import Home
 from enso.operations import Env
@@ -193,7 +193,7 @@ def _nonce(key: str) -> Json:
     """The fields that make Discord return the first message when the same one is sent again."""
     if not key:
         return {}
-    return {"nonce": hashlib.sha256(key.encode()).hexdigest()[:MAX_NONCE], "enforce_nonce": True}
+    return {"nonce": sha256(key)[:MAX_NONCE], "enforce_nonce": True}
 
 
 def _shows(message: Json, part: Upload | str) -> bool:

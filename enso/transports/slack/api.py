@@ -10,7 +10,7 @@ import trio
 from attrs import Factory, frozen
 
 from enso.core.redact import redact
-from enso.transports.base import Rejected, TryLater
+from enso.transports.base import BadToken, Rejected, TryLater
 from enso.transports.http import Http, answer_of, retry_after
 from enso.transports.slack.platform import SlackSettings
 
@@ -44,10 +44,6 @@ _HINTS = {
 }
 _TS = re.compile(r"[0-9]{1,12}\.[0-9]{1,12}")
 log = logging.getLogger(__name__)
-
-
-class BadToken(TryLater):
-    """Not the message's fault, so it waits for a better token."""
 
 
 class Refused(Rejected):

@@ -6,11 +6,10 @@ import trio
 
 from enso.core.errors import EnsoError
 from enso.operations import Env
-from enso.transports.base import Inbox
+from enso.transports.base import BadToken, Inbox
 from enso.transports.lanes import Lanes
 from enso.transports.marks import Marks
 from enso.transports.pace import Backoff
-from enso.transports.slack.api import BadToken
 from enso.transports.slack.intake import Intake
 from enso.transports.slack.marks import Reading
 from enso.transports.slack.socket import BAD_TOKEN_SECONDS, Sockets

@@ -12,10 +12,10 @@ from attrs import Factory, define
 from trio_websocket import ConnectionClosed, WebSocketConnection
 
 from enso.core.errors import EnsoError
-from enso.transports.base import TryLater
+from enso.transports.base import BadToken, TryLater
 from enso.transports.pace import Backoff
 from enso.transports.remote import Remote
-from enso.transports.slack.api import Api, BadToken, Json
+from enso.transports.slack.api import Api, Json
 from enso.transports.websocket import open_websocket
 
 Ack = Callable[[], Awaitable[None]]

@@ -8,7 +8,7 @@ from attrs import evolve
 
 from enso.core.text import well_formed
 from enso.transports.base import Incoming
-from enso.transports.content import COMMAND, Content, combined
+from enso.transports.content import COMMAND, FORWARDED_ONE, FORWARDED_SEVERAL, Content, combined
 from enso.transports.splitting import utf16
 from enso.transports.telegram.addressing import origin_of
 from enso.transports.telegram.api import Json
@@ -48,9 +48,9 @@ def incoming(pieces: list[Json], bot: str, message_id: str) -> Incoming | None:
     forwards = sum(map(is_forward, pieces))
     text = whole.text
     if not text and forwards == 1:
-        text = "(I forwarded the message shown in the context.)"
+        text = FORWARDED_ONE
     elif not text and forwards:
-        text = "(I forwarded the messages shown in the context.)"
+        text = FORWARDED_SEVERAL
     ids = [str(piece["message_id"]) for piece in pieces]
     return Incoming(
         origin_of(pieces[0]["from"], pieces[0]),
