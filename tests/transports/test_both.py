@@ -84,6 +84,17 @@ async def test_slack_buttons_act_for_allowed_users_and_answer_everyone(enso, sla
     assert slack.buttons() == {} and "<!" not in str(slack.called("chat.postMessage"))
 
 
+async def test_a_slack_note_to_a_person_is_edited_and_deleted_where_it_was_posted(enso, slack):
+    place = Place("slack", "U01")
+    async with enso.offline() as env:
+        transport = Transports(env).get("slack")
+        note = await transport.post_note(place, "Working")
+        await transport.edit_note(place, note, "Still working")
+        await transport.delete_note(place, note)
+        await transport.aclose()
+    assert slack.deleted == [note]
+
+
 async def test_notes_give_way_during_a_pause_and_a_stale_one_is_cleared_after_it(enso, bot):
     async with enso.offline() as env:
         telegram, place = Transports(env).get("telegram"), Place("telegram", "42")

@@ -200,7 +200,8 @@ class Slack(Remote):
         await self.api.call("chat.update", channel=channel, ts=note, **_note(text, buttons))
 
     async def _delete(self, place: Place, note: str) -> None:
-        await self.api.call("chat.delete", channel=place.channel, ts=note)
+        channel = await self.directory.channel_for(place.channel)
+        await self.api.call("chat.delete", channel=channel, ts=note)
 
 
 def _note(text: str, buttons: Sequence[Button]) -> Json:
