@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import trio
 from attrs import evolve
 
 from enso.config.agents import DEFAULT_MODEL
@@ -131,10 +130,7 @@ class CodexServer(AppServer):
         if not evolve(self.launch, prompt=text).is_compaction:
             await super().prompt(text)
             return
-        if not self._thread:
-            self._thread = await self._open_thread()
-        self.listener.tell(SessionSeen(self._thread))
-        self._turn_over = trio.Event()
+        await self._prepare_turn()
         await self.call("thread/compact/start", threadId=self._thread)
         await self._turn_over.wait()
 

@@ -3,8 +3,8 @@
 import fcntl
 from datetime import UTC, datetime
 
-from enso.home.version import version
 from enso.providers.model import Usage
+from enso.providers.protocols.app_server import greet
 from enso.providers.protocols.base import Message
 from enso.providers.protocols.rpc import Rpc
 from enso.providers.session_files import last_records
@@ -16,7 +16,7 @@ _SOURCES = ["cli", "vscode", "exec", "appServer"]  # By default `exec` is left o
 class CodexSessions(Sessions):
     async def recent(self) -> list[ListedSession]:
         async def calls(rpc: Rpc) -> list[ListedSession]:
-            await _greet(rpc)
+            await greet(rpc)
             listed = await rpc.call(
                 "thread/list",
                 cwd=str(self.launch.cwd),
@@ -52,7 +52,7 @@ class CodexSessions(Sessions):
 
     async def fork(self, id: str) -> str:
         async def calls(rpc: Rpc) -> str:
-            await _greet(rpc)
+            await greet(rpc)
             forked = await rpc.call("thread/fork", threadId=id, excludeTurns=True)
             return str(forked["thread"]["id"])
 
@@ -62,11 +62,6 @@ class CodexSessions(Sessions):
 def read_usage(counts: Message) -> Usage:
     cached = counts.get("cached_input_tokens", 0)
     return Usage(counts.get("input_tokens", 0) - cached, cached, counts.get("output_tokens"))
-
-
-async def _greet(rpc: Rpc) -> None:
-    await rpc.call("initialize", clientInfo={"name": "enso", "version": version()})
-    rpc.write({"jsonrpc": "2.0", "method": "initialized"})
 
 
 def _listed(thread: Message) -> ListedSession:

@@ -159,8 +159,7 @@ class Acp(Rpc):
 
     async def interrupt(self) -> None:
         if self.unanswered_prompts:
-            params = {"sessionId": self.session}
-            self.write({"jsonrpc": "2.0", "method": "session/cancel", "params": params})
+            self.notify("session/cancel", sessionId=self.session)
             for respond in self._open_requests:
                 respond({"outcome": {"outcome": "cancelled"}})
             self._open_requests = []

@@ -47,6 +47,12 @@ _ERROR_KINDS: dict[str, FailureKind] = {
 }
 
 
+async def greet(server: Rpc, **params: object) -> None:
+    """Open the connection, which must come before any other call."""
+    await server.call("initialize", clientInfo={"name": "enso", "version": version()}, **params)
+    server.notify("initialized")
+
+
 def read_failure(error: Message) -> Failed:
     """`codexErrorInfo` is a name, or an object of one name that may hold an HTTP status."""
     detail = str(error.get("message") or "")
@@ -83,12 +89,7 @@ class AppServer(Rpc):
         return True
 
     async def prompt(self, text: str) -> None:
-        if not self._thread:
-            self._thread = await self._open_thread()
-        self.listener.tell(SessionSeen(self._thread))
-        self._turn_over = trio.Event()
-        self._retries = 0
-        self._changes = {}
+        await self._prepare_turn()
         started = await self.call("turn/start", **self._turn_settings(), **self._input(text))
         self._turn = started["turn"]["id"]
         self.listener.underway.set()
@@ -106,6 +107,14 @@ class AppServer(Rpc):
         if self._turn and not self._turn_over.is_set():
             self.send("turn/interrupt", threadId=self._thread, turnId=self._turn)
             await self._turn_over.wait()
+
+    async def _prepare_turn(self) -> None:
+        if not self._thread:
+            self._thread = await self._open_thread()
+        self.listener.tell(SessionSeen(self._thread))
+        self._turn_over = trio.Event()
+        self._retries = 0
+        self._changes = {}
 
     def _turn_settings(self) -> Message:
         """A mode lasts until another is named, and replaces the model and the effort."""
@@ -128,10 +137,8 @@ class AppServer(Rpc):
         return {"threadId": self._thread, "input": [{"type": "text", "text": text}]}
 
     async def _open_thread(self) -> str:
-        client = {"name": "enso", "version": version()}
         # Modes and questions are both in the experimental part of the protocol.
-        await self.call("initialize", clientInfo=client, capabilities={"experimentalApi": True})
-        self.write({"jsonrpc": "2.0", "method": "initialized"})
+        await greet(self, capabilities={"experimentalApi": True})
         if self.launch.resume:
             earlier = {"threadId": self.launch.resume, "excludeTurns": True}
             opened = await self.call("thread/resume", **earlier, **self._settings)

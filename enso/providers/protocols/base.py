@@ -120,9 +120,9 @@ class Protocol(ABC):
         while self.is_planning:
             verdict = await self._review_what_was_said()
             if verdict.kind == "go":
-                await self.take_turn(f"[From Enso]\n{_GO_AHEAD}", "work")
+                await self.take_turn(from_enso(_GO_AHEAD), "work")
             elif verdict.kind == "revise":
-                await self.take_turn(f"[From Enso]\n{verdict.words}", "plan")
+                await self.take_turn(from_enso(verdict.words), "plan")
             else:
                 self.is_planning = False
 
@@ -163,6 +163,11 @@ class Protocol(ABC):
 
     async def interrupt(self) -> None:  # noqa: B027
         """Let the CLI wind up a cancelled turn. Its process is ended straight afterwards."""
+
+
+def from_enso(text: str) -> str:
+    """A prompt that Enso adds to a turn, headed so that the agent knows who is speaking."""
+    return f"[From Enso]\n{text}"
 
 
 def parse_flags(args: list[str], known: Mapping[str, bool]) -> Iterator[tuple[str, str]]:

@@ -11,7 +11,7 @@ from attrs import Factory, define
 
 from enso.providers.base import Launch, Provider
 from enso.providers.model import Decision, Failed, Mode
-from enso.providers.protocols.base import Message, Protocol
+from enso.providers.protocols.base import Message, Protocol, from_enso
 
 METHOD_NOT_FOUND = -32601
 Respond = Callable[[Message], None]
@@ -83,7 +83,7 @@ class Rpc(Protocol):
             while self._untold:
                 untold = "\n".join(dict.fromkeys(self._untold))
                 self._untold = []
-                await self.prompt(f"[From Enso]\n{untold}")
+                await self.prompt(from_enso(untold))
         except RpcError as error:
             self.listener.tell(self.failure_of(error))
 
@@ -105,6 +105,13 @@ class Rpc(Protocol):
         self._calls[id] = PendingCall()
         self.write({"jsonrpc": "2.0", "id": id, "method": method, "params": params})
         return self._calls[id]
+
+    def notify(self, method: str, /, **params: Any) -> None:
+        """Send a message that gets no answer."""
+        notification: Message = {"jsonrpc": "2.0", "method": method}
+        if params:
+            notification["params"] = params
+        self.write(notification)
 
     async def call(self, method: str, /, **params: Any) -> Message:
         return await self.send(method, **params).result()
