@@ -11,7 +11,7 @@ from attrs import evolve
 from enso.core.errors import EnsoError
 from enso.core.files import read_text
 from enso.operations.callers import RunningAgents
-from enso.providers.base import Command, Launch, Provider
+from enso.providers.base import EDITS_AND_ENSO, Command, Launch, Provider
 from enso.providers.model import Failed, ToolCall, Usage
 from enso.providers.protocols.acp import Acp
 from enso.providers.protocols.base import Message
@@ -23,7 +23,7 @@ class AcpAgent(Provider):
 
     runs_once = False
     session_id = re.compile(r"[!-~]{1,256}")
-    safe_means = "it may edit files in the workspace and run enso commands; the rest needs approval"
+    safe_means = EDITS_AND_ENSO
     everyday_rules = ("shell:enso",)
 
     def __init__(

@@ -11,9 +11,9 @@ from typing import Any
 
 from attrs import evolve
 
-from enso.config.agents import DEFAULT_MODEL, Agent
+from enso.config.agents import Agent
 from enso.core.errors import check_size
-from enso.providers.base import Command, Launch, LineReader, Provider, gist
+from enso.providers.base import EDITS_AND_ENSO, Command, Launch, LineReader, Provider, gist
 from enso.providers.model import (
     Event,
     Failed,
@@ -37,9 +37,8 @@ class Antigravity(Provider):
     title = "Antigravity"
     sign_in = "run `agy`"
     top_effort = "high"
-    suggested_model = DEFAULT_MODEL
     safe_args = ("acp",)
-    safe_means = "it may edit files in the workspace and run enso commands; the rest needs approval"
+    safe_means = EDITS_AND_ENSO
 
     def first_settings(self) -> dict[str, Any]:
         return {"protocol": "acp", **super().first_settings()}

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 COMPACT = "/compact"  # A prompt that begins so asks the CLI to summarize its session.
 
+# What the safe mode of most CLIs permits.
+EDITS_AND_ENSO = "it may edit files in the workspace and run enso commands; the rest needs approval"
+
 LineReader = Callable[[dict[str, Any]], Iterable[Event]]
 
 

@@ -105,11 +105,16 @@ def texts_at(arguments: object, *keys: str) -> tuple[str, ...]:
     return tuple(arguments[key] for key in keys if isinstance(arguments.get(key), str))
 
 
+def text_at(arguments: object, *keys: str) -> str:
+    """The first value under these keys that is text, or else an empty one."""
+    return next(iter(texts_at(arguments, *keys)), "")
+
+
 def stays_in_own_folders(call: ToolCall, launch: Launch) -> bool:
     """Whether the call only reads or edits ordinary files of the run's own, or reads a skill."""
     folders = launch.folders
     if call.kind == "read":
-        folders = [*folders, Path(launch.env["ENSO_HOME"], "skills")]
+        folders = [*folders, launch.home / "skills"]
     elif call.kind != "write":
         return False
     paths = [launch.cwd / Path(path).expanduser() for path in call.paths]

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from enso.operations.callers import RunningAgents
-from enso.providers.base import Command, Launch, Provider, user_folder
+from enso.providers.base import EDITS_AND_ENSO, Command, Launch, Provider, user_folder
 from enso.providers.claude_sessions import ClaudeSessions
 from enso.providers.model import ContextUsed, Event
 from enso.providers.protocols.stream_json import StreamJson, read_events
@@ -40,7 +40,7 @@ class Claude(Provider):
     home_variables = ("CLAUDE_CONFIG_DIR",)
     suggested_model = "opus"
     safe_args = ("--permission-mode", "acceptEdits", "--allowedTools=Bash(enso:*),mcp__enso")
-    safe_means = "it may edit files in the workspace and run enso commands; the rest needs approval"
+    safe_means = EDITS_AND_ENSO
 
     def command(self, launch: Launch) -> Command:
         argv = [launch.program, "-p"]

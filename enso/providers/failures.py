@@ -3,11 +3,10 @@
 import re
 
 from enso.core.redact import redact
-from enso.core.text import one_line
+from enso.core.text import one_line, printable
 from enso.providers.base import Provider
 from enso.providers.model import Failed, FailureKind
 
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _STATUS_IN_WORDS = re.compile(
     r"(?i)(?:^|\(|\b(?:status(?: code)?|http|error|code):? )([45]\d\d)(?![\w.,]\w)"
 )
@@ -51,7 +50,7 @@ def kind_of_status(status: int | None) -> FailureKind | None:
 
 
 def kind_of_words(detail: str) -> FailureKind:
-    words = _COLOUR.sub("", detail[:4000])
+    words = printable(detail[:4000])
     quoted = _STATUS_IN_WORDS.search(words)
     by_status = kind_of_status(int(quoted[1])) if quoted else None
     if by_status:
@@ -65,7 +64,7 @@ def kind_of_words(detail: str) -> FailureKind:
 def explain(provider: Provider, kind: FailureKind, detail: str, *, resets: bool = False) -> str:
     """`resets` says that the time is known at which a limit ends, which the caller will add."""
     title = provider.title
-    said = one_line(redact(_COLOUR.sub("", detail)), 300).rstrip(".")
+    said = one_line(redact(printable(detail)), 300).rstrip(".")
     match kind:
         case "missing":
             return (

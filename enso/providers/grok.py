@@ -11,7 +11,7 @@ import trio
 from attrs import evolve
 
 from enso.operations.callers import RunningAgents
-from enso.providers.base import Command, Launch, Provider, user_folder
+from enso.providers.base import EDITS_AND_ENSO, Command, Launch, Provider, user_folder
 from enso.providers.calls import stays_in_own_folders
 from enso.providers.model import (
     ContextUsed,
@@ -65,7 +65,7 @@ class Grok(Provider):
         "--allow",
         "MCPTool(enso__*)",
     )
-    safe_means = "it may edit files in the workspace and run enso commands; the rest needs approval"
+    safe_means = EDITS_AND_ENSO
 
     def command(self, launch: Launch) -> Command:
         self.refuse_compaction(launch)

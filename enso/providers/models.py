@@ -12,6 +12,7 @@ from typing import Any
 import trio
 from attrs import Factory, evolve, frozen
 
+from enso.config.agents import OFFLINE
 from enso.config.model import Config
 from enso.core.download import download
 from enso.core.errors import EnsoError
@@ -133,14 +134,16 @@ def _select(makers: dict[str, dict[str, Any]], config: Config, everything: bool)
 def _configured(config: Config) -> set[tuple[str, str]]:
     agents = config.agents().values()
     listed = {(name, model) for name, each in config.providers.items() for model in each.models}
-    return listed | {(each.provider, each.model) for each in agents if each.provider != "offline"}
+    chosen = {(each.provider, each.model) for each in agents if each.provider != OFFLINE.provider}
+    return listed | chosen
 
 
 def _pairs(
     makers: dict[str, Any], config: Config, configured: set[tuple[str, str]], everything: bool
 ) -> Iterator[tuple[Provider, str]]:
     """Each provider to list, with a maker whose models it takes."""
-    in_use = {*config.provider_names, *(provider for provider, _ in configured)} - {"offline"}
+    in_use = {*config.provider_names, *(provider for provider, _ in configured)}
+    in_use.discard(OFFLINE.provider)
     for provider in PROVIDERS:
         is_wanted = everything or provider.name in in_use
         if provider.maker and (is_wanted or not in_use):

@@ -4,13 +4,14 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from enso.config.agents import OFFLINE
 from enso.providers.base import Command, Launch, Provider
 from enso.providers.model import Event
 from enso.providers.protocols.stream_json import read_events
 
 
 class Offline(Provider):
-    name = "offline"
+    name = OFFLINE.provider
     title = "The offline agent"
     sign_in = ""
     assigns_session = True

@@ -10,7 +10,15 @@ from typing import Any
 from attrs import evolve
 
 from enso.operations.callers import REPOSITORY, RunningAgents
-from enso.providers.base import Command, Launch, LineReader, Provider, gist, user_folder
+from enso.providers.base import (
+    EDITS_AND_ENSO,
+    Command,
+    Launch,
+    LineReader,
+    Provider,
+    gist,
+    user_folder,
+)
 from enso.providers.calls import show_arguments
 from enso.providers.model import (
     Event,
@@ -50,7 +58,7 @@ class OpenCode(Provider):
     loads_skills_anywhere = True
     takes_any_maker = True
     home_variables = ("OPENCODE_CONFIG_DIR",)
-    safe_means = "it may edit files in the workspace and run enso commands; the rest needs approval"
+    safe_means = EDITS_AND_ENSO
     everyday_rules = ("shell:ls", "shell:pwd", "shell:git status")
 
     def command(self, launch: Launch) -> Command:

@@ -5,7 +5,7 @@ import shlex
 
 from attrs import evolve
 
-from enso.providers.calls import show_arguments, show_diff, show_edit, texts_at
+from enso.providers.calls import show_arguments, show_diff, show_edit, text_at, texts_at
 from enso.providers.model import CallKind, Decision, ToolCall
 from enso.providers.protocols.base import Message
 
@@ -34,7 +34,7 @@ def read_call(fields: Message) -> ToolCall:
         return ToolCall(fields.get("firstTitle") or title or "tool", shown)
     call = ToolCall(str(fields["kind"]), shown, kind)
     if kind == "shell":
-        folder = "".join(texts_at(arguments, *_FOLDER_KEYS)[:1])
+        folder = text_at(arguments, *_FOLDER_KEYS)
         return evolve(call, tool="shell", command=_command(arguments), cwd=folder)
     paths = list(texts_at(arguments, *_PATH_KEYS))
     for item in [*(fields.get("locations") or ()), *(fields.get("content") or ())]:

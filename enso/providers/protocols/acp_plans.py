@@ -9,7 +9,7 @@ from attrs import define
 
 from enso.core.errors import EnsoError
 from enso.core.files import read_text
-from enso.providers.calls import texts_at
+from enso.providers.calls import text_at
 from enso.providers.model import Plan, PlanVerdict
 from enso.providers.protocols.acp_calls import text_of
 from enso.providers.protocols.base import Message
@@ -60,7 +60,7 @@ def plan_in(fields: Message) -> Plan | None:
     if fields.get("kind") == "switch_mode":
         blocks = [item for item in fields.get("content") or () if item.get("type") == "content"]
         written = "\n\n".join(text_of(block["content"]) for block in blocks)
-        return Plan(written or "".join(texts_at(fields.get("rawInput"), "plan")))
+        return Plan(written or text_at(fields.get("rawInput"), "plan"))
     if not str(fields.get("toolCallId")).startswith("exit_plan_mode"):
         return None
     named = _PLAN_FILE.fullmatch(str(fields.get("title")))

@@ -10,7 +10,7 @@ from attrs import evolve
 from enso.home.version import version
 from enso.providers import resets
 from enso.providers.base import Command, Launch, Provider
-from enso.providers.calls import show_arguments, show_diff, texts_at
+from enso.providers.calls import show_arguments, show_diff, text_at, texts_at
 from enso.providers.failures import classify
 from enso.providers.model import (
     Decision,
@@ -234,12 +234,12 @@ def _show(params: Message, *names: str) -> str:
 
 def _command_call(params: Message) -> ToolCall:
     shown = _show(params, "command", "cwd", "networkApprovalContext", "additionalPermissions")
-    command = "".join(texts_at(params, "command"))
+    command = text_at(params, "command")
     with suppress(ValueError):
         match shlex.split(command):  # The CLI wraps what the model wrote in its user's shell.
             case [shell, "-c" | "-lc", script] if _USERS_SHELL.fullmatch(shell):
                 command = script
-    return ToolCall("shell", shown, "shell", command, cwd="".join(texts_at(params, "cwd")))
+    return ToolCall("shell", shown, "shell", command, cwd=text_at(params, "cwd"))
 
 
 def _show_change(change: Message) -> str:

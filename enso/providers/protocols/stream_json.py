@@ -11,7 +11,7 @@ from attrs import evolve
 
 from enso.providers import resets
 from enso.providers.base import Launch, Provider, gist
-from enso.providers.calls import show_arguments, show_edit, texts_at
+from enso.providers.calls import show_arguments, show_edit, text_at, texts_at
 from enso.providers.failures import kind_of_status
 from enso.providers.model import (
     BackgroundCommands,
@@ -176,7 +176,7 @@ class StreamJson(Protocol):
             return False
         self._unread.append(text)
         self._say(text)
-        self._plan_end()
+        self._set_turn_deadline()
         return True
 
     async def _enter(self, mode: Mode) -> bool:
@@ -211,14 +211,14 @@ class StreamJson(Protocol):
             case {"type": "system", "subtype": "init"}:
                 self._note_mode(message.get("permissionMode"))
                 self._in_pass = True
-                self._plan_end()
+                self._set_turn_deadline()
             case {"type": "result"} if not _ends_an_empty_pass(message):
                 self._in_pass = False
                 if message.get("is_error"):
                     self._unread = []
-                self._plan_end()
+                self._set_turn_deadline()
 
-    def _plan_end(self) -> None:
+    def _set_turn_deadline(self) -> None:
         if self._turn is None:
             return
         if self._in_pass:
@@ -268,6 +268,6 @@ class StreamJson(Protocol):
         if tool == _QUESTION_TOOL:
             self.listener.inquire(read_questions(arguments["questions"]), answer)
         elif tool == _PLAN_TOOL:
-            self.propose(Plan("".join(texts_at(arguments, "plan"))), decide_plan)
+            self.propose(Plan(text_at(arguments, "plan")), decide_plan)
         else:
             self.ask(tool_call(tool, arguments), decide)
