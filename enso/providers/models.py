@@ -17,6 +17,7 @@ from enso.config.model import Config
 from enso.core.download import download
 from enso.core.errors import EnsoError
 from enso.core.files import decode, read_text, write_atomic
+from enso.core.loose_json import as_list, as_record
 from enso.core.times import now
 from enso.operations import ROUTINE, Env, operation
 from enso.providers.base import Provider
@@ -111,8 +112,8 @@ async def _refresh(env: Env, own: Path) -> _Catalog:
 def _parse(text: str, what: str) -> dict[str, dict[str, Any]]:
     """Each maker's models, by id."""
     with suppress(ValueError, RecursionError):
-        listed = {name: _at(it, "models") for name, it in _object(json.loads(text)).items()}
-        makers = {name: models for name, models in listed.items() if _object(models)}
+        listed = {name: _at(it, "models") for name, it in as_record(json.loads(text)).items()}
+        makers = {name: models for name, models in listed.items() if as_record(models)}
         if makers:
             return makers
     raise EnsoError(f"{what} is not a catalog of models.")
@@ -157,7 +158,7 @@ def _pairs(
 
 def _describe(model: Model, entry: object) -> Model:
     """The catalog is not ours, so a field of an unexpected shape counts as absent."""
-    options = _array(_at(entry, "reasoning_options"))
+    options = as_list(_at(entry, "reasoning_options"))
     name = _at(entry, "name")
     ladders = (_at(option, "values") for option in options if _at(option, "type") == "effort")
     return evolve(
@@ -166,7 +167,7 @@ def _describe(model: Model, entry: object) -> Model:
         context=_number(_at(entry, "limit", "context")),
         input_cost=_number(_at(entry, "cost", "input")),
         output_cost=_number(_at(entry, "cost", "output")),
-        efforts=[rung for ladder in ladders for rung in _array(ladder) if isinstance(rung, str)],
+        efforts=[rung for ladder in ladders for rung in as_list(ladder) if isinstance(rung, str)],
         tools=_at(entry, "tool_call") is True,
         deprecated=_at(entry, "status") == "deprecated",
     )
@@ -174,20 +175,8 @@ def _describe(model: Model, entry: object) -> Model:
 
 def _at(value: Any, *keys: str) -> Any:
     for key in keys:
-        value = _object(value).get(key)
+        value = as_record(value).get(key)
     return value
-
-
-def _object(value: object) -> dict[str, Any]:
-    if isinstance(value, dict):
-        return value
-    return {}
-
-
-def _array(value: object) -> list[Any]:
-    if isinstance(value, list):
-        return value
-    return []
 
 
 def _number(value: object) -> float | None:

@@ -3,18 +3,15 @@
 import re
 from collections.abc import Iterator
 
+from enso.core.loose_json import Record, as_list, as_record, as_text
 from enso.memory.history import records
 from enso.memory.history.files import File
 from enso.memory.history.model import (
     OWNER,
-    Record,
     Said,
     Transcript,
     as_id,
     as_instant,
-    as_list,
-    as_record,
-    as_text,
     branch,
     paragraphs,
 )

@@ -5,16 +5,15 @@ from collections.abc import Iterator
 
 from attrs import frozen
 
+from enso.core.loose_json import Record, as_record
 from enso.memory.history import records
 from enso.memory.history.files import File
 from enso.memory.history.model import (
     OWNER,
-    Record,
     Said,
     Transcript,
     as_id,
     as_instant,
-    as_record,
     branch,
     paragraphs,
     text_blocks,

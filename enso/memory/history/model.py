@@ -1,4 +1,4 @@
-"""What every format is read into, and the helpers that read JSON of an uncertain shape.
+"""What every format is read into, and the readers of what the formats have in common.
 
 None of the formats is documented by its maker, and all of them change. So a reader takes the fields
 that it knows, and treats a field of an unexpected type as absent.
@@ -6,15 +6,14 @@ that it knows, and treats a field of an unexpected type as absent.
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import Any
 
 from attrs import Factory, frozen
 
 from enso.core.errors import EnsoError
+from enso.core.loose_json import as_list, as_record, as_text
 from enso.core.times import from_ms, parse_instant, to_ms
 from enso.memory.model import Role
 
-Record = dict[str, Any]
 OWNER = "Owner"
 # In Unix time, a number above this is a date in milliseconds, since in seconds it is past 5000.
 _MOST_SECONDS = 10**11
@@ -40,18 +39,6 @@ class Transcript:
     said: list[Said] = Factory(list)
     began: datetime | None = None
     left_out: str = ""
-
-
-def as_record(value: object) -> Record:
-    return value if isinstance(value, dict) else {}
-
-
-def as_list(value: object) -> list[Any]:
-    return value if isinstance(value, list) else []
-
-
-def as_text(value: object) -> str:
-    return value if isinstance(value, str) else ""
 
 
 def as_id(value: object) -> str:

@@ -5,17 +5,15 @@ from collections.abc import Iterable, Iterator
 
 from attrs import frozen
 
+from enso.core.loose_json import Record, as_record, as_text
 from enso.memory.history import openclaw_storage
 from enso.memory.history.files import File
 from enso.memory.history.model import (
     OWNER,
-    Record,
     Said,
     Transcript,
     as_id,
     as_instant,
-    as_record,
-    as_text,
     branch,
     paragraphs,
     text_blocks,

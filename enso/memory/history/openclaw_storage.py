@@ -14,9 +14,9 @@ from typing import IO, cast
 
 import apsw
 
+from enso.core.loose_json import Record
 from enso.memory.history import records
 from enso.memory.history.files import File, damaged
-from enso.memory.history.model import Record
 
 if sys.version_info >= (3, 14):
     from compression import zstd

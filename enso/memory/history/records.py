@@ -11,9 +11,9 @@ from collections.abc import Iterator
 from typing import IO
 
 from enso.core.errors import EnsoError
+from enso.core.loose_json import Record, as_record
 from enso.core.text import one_line
 from enso.memory.history.files import File, damaged
-from enso.memory.history.model import Record, as_record
 
 CHUNK = 1024 * 1024
 MAX_RECORD = 128 * 1024 * 1024
