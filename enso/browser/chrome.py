@@ -4,17 +4,18 @@ import os
 import shutil
 import signal
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from urllib.parse import quote
 
 import psutil
-import trio
 
 from enso.browser import DESKTOP_VARIABLES
 from enso.browser.profile import Profile
 from enso.core import processes
 from enso.core.errors import EnsoError
+from enso.core.polling import poll_until
+from enso.core.proxies import PROXY_VARIABLES
 from enso.core.text import one_line
 
 START_SECONDS = 45
@@ -42,7 +43,6 @@ _FLAGS = (
 )
 # A browser needs none of the secrets in the service's environment.
 _INHERITED = ("HOME", "USER", "PATH", "TMPDIR", "TZ", "LANG", "LANGUAGE", "LC_ALL")
-_PROXIES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 
 
 def find_chrome(setting: str | None) -> str:
@@ -73,11 +73,14 @@ async def start(
     profile.clear_leftovers()
     profile.log.write_bytes(b"")
     argv = [program, profile.flag, *_FLAGS]
-    argv += ["--headless"] * headless + ["--no-sandbox"] * (not can_sandbox())
-    env = {k: v for k, v in os.environ.items() if k in _INHERITED or k.lower() in _PROXIES}
+    if headless:
+        argv.append("--headless")
+    if not can_sandbox():
+        argv.append("--no-sandbox")
+    env = {k: v for k, v in os.environ.items() if k in _INHERITED or k.lower() in PROXY_VARIABLES}
     with suppress(psutil.NoSuchProcess):
         started = psutil.Process(processes.detach([*argv, url], env | screen, profile.log))
-        await _until(lambda: profile.endpoint() or processes.has_ended(started), START_SECONDS)
+        await poll_until(lambda: profile.endpoint() or processes.has_ended(started), START_SECONDS)
         if profile.endpoint():
             return
         await stop(started)
@@ -86,12 +89,13 @@ async def start(
 
 
 async def new_tab(endpoint: str, url: str) -> None:
-    import httpx
+    from enso.core.network import httpx, new_client
 
     address = httpx.URL(endpoint).copy_with(scheme="http", path="/json/new")
     try:
-        async with httpx.AsyncClient(trust_env=False, verify=False) as client:
-            (await client.put(f"{address}?{quote(url, safe='')}")).raise_for_status()
+        async with new_client() as client:
+            response = await client.put(f"{address}?{quote(url, safe='')}")
+            response.raise_for_status()
     except httpx.HTTPError:
         raise EnsoError("Chrome would not open a tab.", hint="Close it and try again.") from None
 
@@ -101,11 +105,5 @@ async def stop(chrome: psutil.Process) -> None:
     with suppress(psutil.NoSuchProcess):
         family = [chrome, *chrome.children(recursive=True)]
         chrome.send_signal(signal.SIGINT)
-        await _until(lambda: all(map(processes.has_ended, family)), STOP_SECONDS)
+        await poll_until(lambda: all(map(processes.has_ended, family)), STOP_SECONDS)
         await processes.end_all(lambda: [each for each in family if not processes.has_ended(each)])
-
-
-async def _until(condition: Callable[[], object], seconds: float) -> None:
-    with trio.move_on_after(seconds):
-        while not condition():  # noqa: ASYNC110
-            await trio.sleep(0.05)

@@ -22,6 +22,7 @@ from enso.core.codes import new_code
 from enso.core.errors import EnsoError
 from enso.core.locks import waiting_for
 from enso.core.place import Origin, Place
+from enso.core.polling import poll_until
 from enso.core.redact import keep_secret
 from enso.core.times import now
 from enso.home.layout import prepare_home
@@ -35,6 +36,7 @@ from enso.settings.check import check_config
 from enso.transports.catalog import DEFAULT_PLATFORM, PLATFORMS
 from enso.transports.hub import unpaired
 
+RECEIVER_SECONDS = 15  # How long the receiver gets to begin listening, or to exit.
 GREETING = (
     "Your owner has just connected you to this chat. Without using any tool, greet them and say "
     "in two sentences what you can do."
@@ -174,14 +176,12 @@ def _bind(document: dict[str, Any], pairing: Pairing, owner: Origin, workspace: 
 
 async def _receiver_listening(env: Env) -> None:
     """Hold the code back until it would be heard, as not every platform keeps it for later."""
-    with trio.move_on_after(15):
-        while not store.listening_mark(env.home).exists():  # noqa: ASYNC110
-            await trio.sleep(0.1)
+    await poll_until(store.listening_mark(env.home).exists, RECEIVER_SECONDS)
 
 
 async def _receiver_gone(env: Env) -> None:
     """Wait for the pairing receiver to exit, as two on one bot take each other's messages."""
-    with trio.move_on_after(15):
+    with trio.move_on_after(RECEIVER_SECONDS):
         async with waiting_for(store.receive_lock(env.home)):
             pass
 
