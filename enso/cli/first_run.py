@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from enso.cli.kit import call
+from enso.cli.kit import call, echo
 from enso.home.paths import Home
 
 
@@ -56,4 +56,4 @@ def _choose(installed: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def _say(text: str) -> None:
-    click.echo(text, err=True)
+    echo(text, err=True)

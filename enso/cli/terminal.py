@@ -1,6 +1,5 @@
 """The terminal's end of a conversation."""
 
-import re
 import signal
 import sys
 import threading
@@ -11,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from enso.cli.kit import report, wants_json
+from enso.cli.kit import echo, report, wants_json
 from enso.core import client
 from enso.core.errors import EnsoError
+from enso.core.text import printable
 from enso.home.paths import Home
 
 if TYPE_CHECKING:
@@ -29,7 +29,6 @@ _ANSWERS = {
     "a": "Always",
     "always": "Always",
 }
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # A reply must not drive the terminal.
 
 
 def ask_once(workspace: str, text: str, repo: str | None = None) -> None:
@@ -42,7 +41,7 @@ def ask_once(workspace: str, text: str, repo: str | None = None) -> None:
         if event["kind"] == "message":
             replies.append(event["text"])
             if not as_json:
-                click.echo(_CONTROLS.sub("", event["text"]))
+                echo(event["text"])
         elif attended:
             _put_question(home, workspace, event)
 
@@ -83,7 +82,7 @@ def converse(workspace: str, repo: str | None = None) -> None:
                 elif text.strip():
                     _send(home, "chat.say", None, workspace=workspace, text=text)
             except EnsoError as error:
-                click.echo(f"Not sent: {error}", err=True)
+                echo(f"Not sent: {error}", err=True)
 
 
 def _choose_repository(home: Home, workspace: str, repo: str | None) -> None:
@@ -92,10 +91,10 @@ def _choose_repository(home: Home, workspace: str, repo: str | None) -> None:
         return
     events: list[dict[str, Any]] = []
     result = _send(home, "chat.ask", events.append, workspace=workspace, text=f"/repo {repo}")
-    said = [_CONTROLS.sub("", each["text"]) for each in events if each["kind"] == "message"]
+    said = [printable(each["text"]) for each in events if each["kind"] == "message"]
     refusal = said.pop() if said and not result["ok"] else "The repository was not chosen."
     for text in said:
-        click.echo(text, err=True)
+        echo(text, err=True)
     if not result["ok"]:
         raise EnsoError(refusal)
 
@@ -110,7 +109,7 @@ def attending() -> Iterator[client.OnEvent | None]:
 
     def show(event: dict[str, Any]) -> None:
         if event["kind"] == "message":
-            click.echo(_CONTROLS.sub("", event["text"]), err=True)
+            echo(event["text"], err=True)
         else:
             _put_question(home, event["workspace"], event)
 
@@ -125,19 +124,19 @@ def _is_attended() -> bool:
 def _put_question(home: Home, workspace: str, event: dict[str, Any]) -> None:
     choices = _choices(event)
     if _is_from_the_agent(event):
-        click.echo(_CONTROLS.sub("", event["text"]), err=True)
+        echo(event["text"], err=True)
         typed = click.prompt(ANSWER_PROMPT, prompt_suffix="", value_proc=_not_blank, err=True)
         _send(home, "chat.say", None, workspace=workspace, text=typed)
     if not choices:
         return
-    click.echo(_CONTROLS.sub("", event["text"]), err=True)
+    echo(event["text"], err=True)
     data = None
     while data is None:
         typed = click.prompt(
             _question(choices), "n", show_default=False, prompt_suffix="", err=True
         )
         data = choices.get(_ANSWERS.get(typed.strip().lower(), ""))
-    click.echo(_send(home, "chat.press", None, workspace=workspace, data=data), err=True)
+    echo(_send(home, "chat.press", None, workspace=workspace, data=data), err=True)
 
 
 def _choices(event: dict[str, Any]) -> dict[str, str]:
@@ -189,7 +188,7 @@ class Screen:
         try:
             text = input(PROMPT)
         except (EOFError, KeyboardInterrupt) as key:
-            click.echo()
+            echo()
             if self._busy and isinstance(key, KeyboardInterrupt):
                 text = "/stop"
             else:
@@ -216,7 +215,7 @@ class Screen:
         is_plain_note = event["kind"] == "note" and not event["buttons"]
         if is_plain_note and not event["text"] and event["id"] != self._status_id:
             return  # It has been printed, and cannot be taken back.
-        text = _CONTROLS.sub("", event["text"])
+        text = printable(event["text"])
         sys.stdout.write("\r\x1b[K" + ("\x1b[A\x1b[K" if self._status else ""))
         if event["kind"] == "message":
             self._status = ""
@@ -227,7 +226,7 @@ class Screen:
             self.choices = _choices(event)
             self._asking = event["id"]
             self._questions.add(event["id"])
-            click.echo(text)
+            echo(text)
         elif event["id"] in self._questions:
             self._questions.remove(event["id"])
             self._status = ""

@@ -27,6 +27,16 @@ def test_no_command_passes_an_escape_sequence_on_and_json_stays_exact(enso):
     assert said == printable(said) and ESCAPES in json.loads(said).values()
 
 
+def test_a_warning_about_a_file_passes_on_no_escape_sequence_from_its_name(enso):
+    (enso.home.knowledge / f"{ESCAPES}.md").write_bytes(b"\xff")
+    said = enso.cli("knowledge", "search", "boiler").stderr
+    assert SHOWN in said and said == printable(said)
+
+
+def test_a_reply_loses_its_colours_as_any_other_output_does(enso):
+    assert SHOWN in enso.cli("chat", f"SAY: {ESCAPES}").stdout
+
+
 @given(st.text(st.sampled_from("\x1b[]0;m\x07\x9b\r\n\ta é")))
 def test_printable_text_has_no_control_but_line_breaks_and_tabs(text):
     assert printable(text).replace("\n", "").replace("\t", "").isprintable()

@@ -9,6 +9,7 @@ from enso.cli.kit import (
     PATH,
     TEXT,
     call,
+    echo,
     json_option,
     options,
     read_stdin,
@@ -59,7 +60,7 @@ def _report_saved(verb: str, saved: dict[str, Any]) -> None:
 
 
 def _warn(event: dict[str, Any]) -> None:
-    click.echo(f"warning: {event['problem']}", err=True)
+    echo(f"warning: {event['problem']}", err=True)
 
 
 @click.group()

@@ -12,6 +12,7 @@ from enso.cli.kit import (
     OUTPUT_PATH,
     TEXT,
     call,
+    echo,
     json_option,
     options,
     report,
@@ -224,7 +225,7 @@ def _body(item: dict[str, Any]) -> str:
 
 
 def _in_full(item: dict[str, Any]) -> str:
-    return f"{_heading(item)}\n{as_data(click.unstyle(_body(item)).replace(chr(27), ''))}"
+    return f"{_heading(item)}\n{as_data(_body(item))}"
 
 
 def _report_page(page: dict[str, Any], empty: str) -> None:
@@ -271,7 +272,7 @@ def _line_for_each_tenth() -> Callable[[dict[str, Any]], None]:
         line = f"{event['step']}: {10 * event['done'] // event['total'] * 10}%"
         if line not in shown:
             shown.add(line)
-            click.echo(line, err=True)
+            echo(line, err=True)
 
     return show
 

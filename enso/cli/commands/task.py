@@ -60,15 +60,16 @@ def _board(tasks: list[Task]) -> Iterator[str]:
     width = max(len(each["ref"]) for each in tasks)
     sizes = Counter((each["project"], each["stage"]) for each in tasks)
     for key, in_project in groupby(tasks, lambda each: each["project"]):
-        yield click.style(key, bold=True)
+        yield key
         for stage, column in groupby(in_project, lambda each: each["stage"]):
             yield f"  {stage} ({sizes[key, stage]})"
             for each in column:
+                flag = "!" if each["attention"] else " "
+                line = f"  {flag} {each['ref']:{width}}  {each['title']}"
                 remarks = "; ".join(_remarks(each))
-                line = (
-                    f"  {'!' if each['attention'] else ' '} {each['ref']:{width}}  {each['title']}"
-                )
-                yield line + (click.style(f"  [{remarks}]", dim=True) if remarks else "")
+                if remarks:
+                    line += f"  [{remarks}]"
+                yield line
     if any(each["attention"] for each in tasks):
         yield "\n! needs your attention"
 

@@ -1,6 +1,6 @@
 import click
 
-from enso.cli.kit import PATH, json_option, report
+from enso.cli.kit import PATH, echo, json_option, report
 from enso.cli.outside import call_outside
 
 
@@ -25,7 +25,7 @@ def install(model: str | None, folder: str | None) -> None:
     """
     installed = call_outside(
         "upkeep.voice.install",
-        lambda event: click.echo(f"{event['step']} ...", err=True),
+        lambda event: echo(f"{event['step']} ...", err=True),
         model=model,
         folder=folder,
     )
