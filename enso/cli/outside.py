@@ -8,12 +8,16 @@ from enso.home.paths import Home
 from enso.service.door import call
 
 
+def was_started_by_enso() -> bool:
+    return "ENSO_LINEAGE" in os.environ  # `core.lineage` has this name, but is slow to import.
+
+
 def call_outside(operation: str, /, on_event: client.OnEvent | None = None, **args: Any) -> Any:
     """Like `call`, but in this process even if the service is up.
 
     A process that Enso started still asks the service, as it may be in a sandbox.
     """
-    if "ENSO_LINEAGE" in os.environ:
+    if was_started_by_enso():
         return call(operation, on_event, **args)
     from enso.service.local import run_locally
 

@@ -76,7 +76,7 @@ def converse(workspace: str, repo: str | None = None) -> None:
         screen.ready.wait(10)
         while (text := screen.read()) is not None:
             try:
-                data = screen.choices.get(_ANSWERS.get(text.strip().lower(), ""))
+                data = _chosen(screen.choices, text)
                 if data:
                     _send(home, "chat.press", None, workspace=workspace, data=data)
                 elif text.strip():
@@ -135,7 +135,7 @@ def _put_question(home: Home, workspace: str, event: dict[str, Any]) -> None:
         typed = click.prompt(
             _question(choices), "n", show_default=False, prompt_suffix="", err=True
         )
-        data = choices.get(_ANSWERS.get(typed.strip().lower(), ""))
+        data = _chosen(choices, typed)
     echo(_send(home, "chat.press", None, workspace=workspace, data=data), err=True)
 
 
@@ -145,6 +145,12 @@ def _choices(event: dict[str, Any]) -> dict[str, str]:
     if "Allow" in buttons:
         return buttons
     return {}
+
+
+def _chosen(choices: dict[str, str], typed: str) -> str | None:
+    """The data of the button that these words stand for, if any."""
+    label = _ANSWERS.get(typed.strip().lower(), "")
+    return choices.get(label)
 
 
 def _is_from_the_agent(event: dict[str, Any]) -> bool:

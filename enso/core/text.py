@@ -44,6 +44,11 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def to_the_minute(instant: str) -> str:
+    """An instant from an operation's JSON, as people read it: 2026-03-08 09:00."""
+    return instant[:16].replace("T", " ")
+
+
 def duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     if minutes >= 60:

@@ -13,7 +13,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from enso.core.errors import EnsoError
-from enso.core.text import count, one_line
+from enso.core.text import count, one_line, to_the_minute
 
 NO_MODEL = """\
 I am Enso's offline agent: a few built-in rules, and no model. For real answers, install and \
@@ -62,7 +62,7 @@ def recall(subject: str) -> str:
     stems = {word[:4] for word in re.findall(r"\w+", _bare(subject))}
     stems = stems - {"a", "an", "the", "my", "our", "of", "to", "in", "and"} or stems
     quotes = [
-        f"- {item['date'][:16].replace('T', ' ')}: “{one_line(item['text'], 500)}”"
+        f"- {to_the_minute(item['date'])}: “{one_line(item['text'], 500)}”"
         for item in said
         if any(stem in _bare(item["text"]) for stem in stems)
     ]

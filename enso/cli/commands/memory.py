@@ -18,8 +18,9 @@ from enso.cli.kit import (
     report,
     wants_json,
 )
+from enso.cli.outside import was_started_by_enso
 from enso.core.errors import EnsoError
-from enso.core.text import as_data, count, one_line
+from enso.core.text import as_data, count, one_line, to_the_minute
 from enso.memory.history import SOURCES
 
 _WORTH_PROGRESS = 10_000_000  # Bytes. A smaller import is over in moments.
@@ -215,7 +216,7 @@ def record(document: str) -> None:
 
 def _heading(item: dict[str, Any]) -> str:
     about = (item.get(key) for key in ("workspace", "conversation", "sender", "topic"))
-    at = item["at"][:16].replace("T", " ")
+    at = to_the_minute(item["at"])
     words = (str(item.get("ref", item["id"])), at, *(one_line(text) for text in about if text))
     return "  ".join(words)
 
@@ -293,7 +294,7 @@ def _on_disk(file: str) -> Iterator[str]:
         else:
             source = stack.enter_context(open(file, "rb"))
         # An agent's copy must lie in its own folders, or the guard would ask about it.
-        folder = os.getcwd() if "ENSO_LINEAGE" in os.environ else None
+        folder = os.getcwd() if was_started_by_enso() else None
         copy = stack.enter_context(tempfile.NamedTemporaryFile(dir=folder))
         shutil.copyfileobj(source, copy)
         copy.flush()

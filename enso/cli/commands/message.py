@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from enso.cli.kit import PATH, TEXT, call, json_option, report, report_rows
+from enso.core.text import one_line, to_the_minute
 
 to_option = click.option(
     "--to", metavar="PLACE", help="PLATFORM:ID, as in the example, or terminal:default."
@@ -64,7 +65,7 @@ def list_messages(limit: int | None, state: str | None, to: str | None) -> None:
         call("outbox.list", limit=limit, state=state, to=to),
         {
             "Id": "id",
-            "When": lambda row: row["created_at"][:16].replace("T", " "),
+            "When": lambda row: to_the_minute(row["created_at"]),
             "To": "place",
             "From": "source",
             "State": lambda row: ": ".join(filter(None, (row["state"], row["error"]))),
@@ -106,10 +107,7 @@ def report_sent(sent: dict[str, Any]) -> None:
 
 
 def _summary(row: dict[str, Any]) -> str:
+    text: str = row["text"]
     if row["file"]:
-        text = f"({Path(row['file']).name}) {row['text']}"
-    else:
-        text = row["text"]
-    if len(text) <= 80:
-        return text
-    return f"{text[:79]}…"
+        text = f"({Path(row['file']).name}) {text}"
+    return one_line(text, 80)

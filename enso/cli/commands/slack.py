@@ -5,7 +5,7 @@ import click
 
 from enso.cli.commands.message import key_option, report_sent
 from enso.cli.kit import PATH, TEXT, call, json_option, report
-from enso.core.text import as_data, count
+from enso.core.text import as_data, count, to_the_minute
 
 thread_option = click.option("-t", "--thread", metavar="TS", help="Post in this thread.")
 
@@ -203,7 +203,7 @@ def _report_messages(transcript: dict[str, Any]) -> None:
             replies = f"  ({said['replies']} in its thread)"
         else:
             replies = ""
-        head = f"{said['ts']}  {said['at'][:16].replace('T', ' ')}  {said['author']}{replies}"
+        head = f"{said['ts']}  {to_the_minute(said['at'])}  {said['author']}{replies}"
         return f"{head}\n{as_data(said['text'])}"
 
     report(transcript, "\n".join(map(entry, transcript["messages"])) or "No messages.")

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from enso.cli.kit import TEXT, call, json_option, report
-from enso.core.text import as_data, one_line
+from enso.core.text import as_data, one_line, to_the_minute
 
 Task = dict[str, Any]
 ref_argument = click.argument("ref")
@@ -37,6 +37,13 @@ def standing(found: Task) -> str:
         return f"{found['ref']} is blocked. {found['block']['reason']}"
     closed = found["stage"] in ("done", "cancelled")
     return f"{found['ref']} is {'' if closed else 'in '}{found['stage']}."
+
+
+def at_commit(commit: str | None) -> str:
+    """The words that name the commit on which something was done, if there was one."""
+    if commit:
+        return f" at {commit[:12]}"
+    return ""
 
 
 def _change(operation: str, **args: Any) -> None:
@@ -98,11 +105,8 @@ def _page(found: Task) -> Iterator[str]:
             what = f"{event['from_stage']} → {event['to_stage']}"
         else:
             what = event["kind"]
-        if event["candidate"]:
-            commit = f" at {event['candidate'][:12]}"
-        else:
-            commit = ""
-        yield f"  {event['at'][:16].replace('T', ' ')}  {what}{commit} ({event['actor']})"
+        commit = at_commit(event["candidate"])
+        yield f"  {to_the_minute(event['at'])}  {what}{commit} ({event['actor']})"
         if event["message"]:
             yield as_data(event["message"])
 

@@ -3,6 +3,7 @@ from typing import Any
 import click
 
 from enso.cli.kit import call, echo, json_option, report, report_rows, wants_json
+from enso.core.text import to_the_minute
 
 _GROUPS = {"days": "Day", "workspaces": "Workspace", "jobs": "Job", "models": "Model"}
 
@@ -20,7 +21,7 @@ def usage(since: str) -> None:
     from enso.usage.model import UsageTotal, cost, dollars
 
     spent = call("usage.report", since=since)
-    start = spent["since"][:16].replace("T", " ")
+    start = to_the_minute(spent["since"])
     if wants_json() or not spent["total"]["turns"]:
         return report(spent, f"No agent has run since {start}.")
     figures: dict[str, Any] = {

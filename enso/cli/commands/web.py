@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING
 import click
 
 from enso.cli.kit import json_option, report, require_consent
+from enso.cli.outside import call_outside
 from enso.home.paths import Home
 
 if TYPE_CHECKING:
@@ -46,7 +47,6 @@ def stop() -> None:
 
     Example: enso web stop
     """
-    from enso.cli.outside import call_outside
     from enso.web import process
 
     home = Home.locate()
@@ -81,7 +81,6 @@ def install() -> None:
 
     Example: enso web install
     """
-    from enso.cli.outside import call_outside
     from enso.web import process
 
     home = Home.locate()
@@ -101,7 +100,6 @@ def uninstall() -> None:
 
     Example: enso web uninstall
     """
-    from enso.cli.outside import call_outside
 
     unit = call_outside("upkeep.units.uninstall", unit="enso-web")
     report(unit, "\n".join(["The viewer's unit is not installed now.", *unit["notes"]]))

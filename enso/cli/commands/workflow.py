@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from enso.cli.commands.project import describe, flow
-from enso.cli.commands.task import message_option, ref_argument, standing
+from enso.cli.commands.task import at_commit, message_option, ref_argument, standing
 from enso.cli.kit import call, json_option, report
 from enso.core.text import as_data
 
@@ -19,15 +19,16 @@ def workflow() -> None:
     """
 
 
+def _last_lines(output: str) -> str:
+    return as_data("\n".join(output.splitlines()[-SHOWN_LINES:]))
+
+
 def _checks(checks: list[dict[str, Any]]) -> Iterator[str]:
     for each in checks:
-        if each["candidate"]:
-            commit = f" at {each['candidate'][:12]}"
-        else:
-            commit = ""
+        commit = at_commit(each["candidate"])
         yield f"{each['stage']}: {each['name']} {each['verdict']}{commit}"
         if not each["ok"] and each["output"].strip():
-            yield as_data("\n".join(each["output"].splitlines()[-SHOWN_LINES:]))
+            yield _last_lines(each["output"])
 
 
 def _page(found: dict[str, Any]) -> Iterator[str]:
@@ -49,7 +50,7 @@ def _page(found: dict[str, Any]) -> Iterator[str]:
     for hook in found["hooks"]:
         yield f"{hook['name']} ({hook['from_stage']} → {hook['to_stage']}): {hook['state']}"
         if hook["state"] == "failed":
-            yield as_data("\n".join(hook["output"].splitlines()[-SHOWN_LINES:]))
+            yield _last_lines(hook["output"])
 
 
 @workflow.command()
