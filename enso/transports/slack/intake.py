@@ -36,7 +36,7 @@ class Intake:
     """Each channel has a lane, so one that waits on history holds up no other.
 
     A channel's top level and each of its threads is *current* once its history has been read
-    since the last gap. Only then may a new message move its mark. An envelope whose work fails
+    since the last gap. Only then may a new message move its mark. A message that cannot be stored
     goes unacknowledged, and so comes again.
     """
 
