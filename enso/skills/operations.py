@@ -12,6 +12,7 @@ from enso.core.documents import parse_json
 from enso.core.errors import EnsoError
 from enso.core.files import read_text
 from enso.operations import ROUTINE, Env, Nothing, needs_consent, operation
+from enso.operations.guests import closed_to_guests
 from enso.skills import catalog
 from enso.skills.model import RECEIPT, Receipt, Skill
 from enso.skills.scopes import find_skills, home_skills, instructions
@@ -52,16 +53,18 @@ class Installed:
 
 @operation("skills.list", effect=ROUTINE, needs_db=False)
 async def list_skills(request: ListSkills, env: Env) -> list[Skill]:
+    workspace = _within_reach(request.workspace, env)
     if request.workspace or request.all:
-        return await trio.to_thread.run_sync(find_skills, env.home, request.workspace)
+        return await trio.to_thread.run_sync(find_skills, env.home, workspace)
     return await trio.to_thread.run_sync(home_skills, env.home)
 
 
 @operation("skills.show", effect=ROUTINE, needs_db=False)
 async def show(request: Show, env: Env) -> dict[str, Any]:
     """Return a skill. If several have the name, it is the one nearest the caller's workspace."""
-    skills = await trio.to_thread.run_sync(find_skills, env.home, request.workspace)
-    here = (None, request.workspace or env.caller.workspace)
+    workspace = _within_reach(request.workspace, env)
+    skills = await trio.to_thread.run_sync(find_skills, env.home, workspace)
+    here = (None, workspace or env.caller.workspace)
     for skill in sorted(skills, key=lambda skill: skill.workspace not in here):
         if request.name.lower() in skill.names:
             return asdict(skill) | {"instructions": instructions(skill), "receipt": _receipt(skill)}
@@ -86,6 +89,14 @@ async def install(request: Install, env: Env) -> Installed:
     pinned = await _pin(env)
     receipts = await catalog.install(env.home, pinned, name)
     return Installed(name, env.home.skills / name, pinned.commit, receipts)
+
+
+def _within_reach(workspace: str | None, env: Env) -> str | None:
+    """The workspace to look in, or None for all of them. A guest's agent has only its own."""
+    own = env.guest_workspace
+    if own and workspace and workspace != own:
+        raise closed_to_guests()
+    return own or workspace
 
 
 async def _pin(env: Env) -> catalog.Pinned:

@@ -155,3 +155,20 @@ async def test_a_failed_install_leaves_nothing(enso, github, spoil, message):
 
 def test_the_command_lists_the_bundled_skills(enso):
     assert "enso-knowledge" in enso.cli("skill", "list").stdout
+
+
+async def test_a_guests_agent_has_no_other_workspaces_skills(enso):
+    put(enso.home.workspaces / "default/skills", "diary")
+    put(enso.home.workspaces / "partner/skills", "recipes")
+    enso.configure(workspaces={"partner": {"guests": []}})
+    guest = {"ENSO_WORKSPACE": "partner", "ENSO_RUN_ID": "1"}
+    async with enso.offline():
+        listed = await enso.call("skills.list", guest, all=True)
+        assert [skill["name"] for skill in listed if skill["workspace"]] == ["recipes"]
+        assert (await enso.call("skills.show", guest, name="recipes"))["workspace"] == "partner"
+        with pytest.raises(EnsoError, match="no skill named diary"):
+            await enso.call("skills.show", guest, name="diary")
+        with pytest.raises(EnsoError, match="not open to a workspace for guests"):
+            await enso.call("skills.show", guest, name="diary", workspace="default")
+        with pytest.raises(EnsoError, match="not open to a workspace for guests"):
+            await enso.call("skills.list", guest, workspace="default")
