@@ -1,7 +1,5 @@
 """Listing, adding and revoking grants, and asking for consent on a command's behalf."""
 
-import re
-
 from attrs import frozen
 
 from enso.authority import store
@@ -48,13 +46,15 @@ async def list_grants(request: Nothing, env: Env) -> list[Grant]:
 
 async def _add_changes(request: AddGrant, env: Env) -> list[Change]:
     rule = Rule.parse(request.rule, exact=request.exact)
-    return [Change(f"Let {_scope(request, env)} do this without asking, from now on: {rule.label}")]
+    scope = await _scope(request, env)
+    return [Change(f"Let {scope} do this without asking, from now on: {rule.label}")]
 
 
 @operation("authority.add", effect=_add_changes)
 async def add(request: AddGrant, env: Env) -> Grant:
     rule = Rule.parse(request.rule, exact=request.exact)
-    (grant,) = await env.db.write(store.add, _scope(request, env), [rule])
+    scope = await _scope(request, env)
+    (grant,) = await env.db.write(store.add, scope, [rule])
     return grant
 
 
@@ -86,7 +86,7 @@ async def run_command(request: RunCommand, env: Env) -> None:
     """Return if the caller may go on with a command that does its work in its own process."""
 
 
-def _scope(request: AddGrant, env: Env) -> str:
+async def _scope(request: AddGrant, env: Env) -> str:
     if len(list(filter(None, (request.workspace, request.repo, request.job, request.beat)))) > 1:
         raise EnsoError("A grant has one scope: a workspace, a repository, a job or a beat.")
     if request.repo:
@@ -98,8 +98,6 @@ def _scope(request: AddGrant, env: Env) -> str:
             raise EnsoError(f"There is no job named {request.job[:80]}.", hint="See: enso job list")
         return f"job:{request.job}"
     if request.beat:
-        number = re.fullmatch(r"(?i)(?:hb-?)?([0-9]{1,15})", request.beat.strip())
-        if number is None:
-            raise EnsoError(f"{request.beat[:80]!r} is not a beat.", hint="They look like HB-001.")
-        return f"beat:HB-{int(number[1]):03}"
+        ref = await env.db.read(store.beat_ref, request.beat)
+        return f"beat:{ref}"
     return f"workspace:{env.home.workspace(request.workspace or env.caller.workspace).name}"

@@ -1,5 +1,6 @@
 """The SQL of grants."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 import apsw
@@ -8,7 +9,7 @@ from enso.authority.model import Grant
 from enso.authority.rules import Rule
 from enso.core.errors import EnsoError
 from enso.core.times import now
-from enso.store import fetch, fetch_one
+from enso.store import fetch, fetch_one, scalar
 
 
 def add(db: apsw.Connection, scope: str, rules: Iterable[Rule]) -> list[Grant]:
@@ -41,3 +42,14 @@ def revoke(db: apsw.Connection, id: int) -> Grant:
 
 def revoke_scope(db: apsw.Connection, scope: str) -> None:
     db.execute("DELETE FROM _enso_grants WHERE scope = ?", (scope,))
+
+
+def beat_ref(db: apsw.Connection, text: str) -> str:
+    """The reference of a beat that must exist, or its grant would go to a later one."""
+    number = re.fullmatch(r"(?i)(?:hb-?)?([0-9]{1,15})", text.strip())
+    if number is None:
+        raise EnsoError(f"{text[:80]!r} is not a beat.", hint="They look like HB-001.")
+    ref: str | None = scalar(db, "SELECT ref FROM _enso_beats WHERE id = ?", (int(number[1]),))
+    if ref is None:
+        raise EnsoError(f"There is no beat {text[:40]}.", hint="See: enso heartbeat list")
+    return ref

@@ -2,8 +2,10 @@
 
 import json
 
+import pytest
 import trio
 
+from enso.core.errors import EnsoError
 from tests.support.harness import eventually
 
 COUNT = "python3 count.py"
@@ -136,3 +138,11 @@ async def test_a_beat_asks_by_its_reference_for_what_its_allow_list_lacks(enso, 
         )
     assert [each["call"] for each in json.loads(refused[0])] == ["mkdir asked"]
     assert (enso.home.workspace("default") / "allowed").exists()
+
+
+async def test_no_grant_waits_for_a_beat_that_is_yet_to_be_made(enso):
+    async with enso.offline():
+        with pytest.raises(EnsoError, match="There is no beat HB-001"):
+            await enso.call("authority.add", rule="web", beat="HB-001")
+        await enso.call("beats.remind", text="Stretch", schedule="@daily")
+        assert (await enso.call("authority.add", rule="web", beat="hb1"))["scope"] == "beat:HB-001"
