@@ -23,7 +23,7 @@ from enso.jobs.model import BrokenJob, Header, Job, JobsChanged
 from enso.jobs.overview import JobDetail, JobView, overview, view
 from enso.jobs.running import job_lock
 from enso.operations import ROUTINE, Change, Env, Nothing, operation
-from enso.runs import continuations
+from enso.runs import alerts, continuations
 
 MAX_PREVIEW = 1000
 
@@ -120,7 +120,7 @@ async def create(request: JobRequest, env: Env) -> JobDetail:
     changes = _defaults(request, env) | changes
     save = partial(files.save_job, env.home, env.config, name, changes, request.prompt, scripts)
     job = await trio.to_thread.run_sync(partial(save, base=request.text or "", replace=False))
-    await env.db.write(_revoke, name)  # What an earlier job of this name was given.
+    await env.db.write(_forget, name)  # An earlier one may have been deleted by hand.
     return await _saved(job, env)
 
 
@@ -164,16 +164,18 @@ async def delete(request: Named, env: Env) -> dict[str, object]:
             directory.unlink()
         else:
             await trio.to_thread.run_sync(shutil.rmtree, directory)
-    await env.db.write(_revoke, request.name)
+    await env.db.write(_forget, request.name)
     dropped = await env.db.write(events.drop_waiting, request.name)
     env.wakeups.send(JobsChanged())
     return {"ok": True, "name": request.name, "dropped_events": dropped}
 
 
-def _revoke(db: apsw.Connection, name: str) -> None:
+def _forget(db: apsw.Connection, name: str) -> None:
+    """Leave nothing of a job for a later one of the same name to inherit, but its runs."""
     grants.revoke_scope(db, f"job:{name}")
     events.revoke_secret(db, name)
     continuations.cancel_all(db, "job", name)
+    alerts.forget(db, f"job:{name}")
 
 
 @operation("jobs.next", effect=ROUTINE)

@@ -95,3 +95,9 @@ def _way_to_allow(refusal: Refusal) -> str:
     if refusal.tool == "enso" and not refusal.allow_with[0].startswith("enso grant add"):
         return f"To allow it, answer its question next time, or run {commands} yourself."
     return f"To allow it, run {commands}."
+
+
+def forget(db: apsw.Connection, subject: str) -> None:
+    """Forget the failures and refusals that were told, so that they are news again."""
+    notices.settle(db, subject)
+    notices.settle(db, f"refused:{subject}")

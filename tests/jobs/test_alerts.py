@@ -61,3 +61,14 @@ async def test_each_failure_is_told_once_across_a_restart_and_so_is_the_recovery
                 await jobs.fire()
     expected = ["HTTP 429", "HTTP 503", "HTTP 502", "has recovered: run 5 has succeeded"]
     assert all(words in text for words, text in zip(expected, jobs.said(), strict=True))
+
+
+async def test_a_new_job_does_not_inherit_what_was_told_of_an_earlier_one(enso, jobs):
+    enso.configure(agent={"approvals": True})
+    async with enso.running():
+        for _ in range(2):
+            jobs.write(schedule=jobs.daily(), prompt="ASK: mkdir asked\nFAIL: HTTP 503")
+            await jobs.fire()
+            await enso.call("jobs.delete", name="demo")
+    assert sum("could not do all that it tried" in text for text in jobs.said()) == 2
+    assert sum("HTTP 503" in text for text in jobs.said()) == 2
