@@ -15,6 +15,7 @@ from enso.core.errors import EnsoError
 from enso.core.times import now
 from enso.operations import Caller
 from enso.outbox import button_store, notices
+from enso.runs import continuations
 
 _DEFINED = [key for key in fields_dict(Definition) if key in fields_dict(Beat)]
 _THE_USERS = (
@@ -91,6 +92,7 @@ def close(db: apsw.Connection, ref: str, caller: Caller, state: State, message: 
 
 def end(db: apsw.Connection, beat: Beat, state: State, actor: str, message: str) -> Beat:
     store.add_event(db, beat.id, state, actor, message)
+    drop_continuations(db, beat)
     closed = evolve(beat, state=state, closed_at=now(), next_at=None, followup_at=None)
     return store.save(db, closed)
 
@@ -178,6 +180,12 @@ def mark_actions_uncertain(db: apsw.Connection, beat: Beat) -> None:
     for action in store.actions(db, beat.id):
         if action.status == "pending":
             _record(db, beat, "enso", action.key, "uncertain", "Its run ended without a result.")
+
+
+def drop_continuations(db: apsw.Connection, beat: Beat) -> None:
+    """End any plan to go on with one of the beat's runs after a usage limit."""
+    for plan in continuations.waiting(db, "beat", beat.ref):
+        continuations.remove(db, plan)
 
 
 def _record(

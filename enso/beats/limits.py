@@ -31,8 +31,7 @@ def end_run(db: apsw.Connection, ref: str, outcome: Outcome, zone: tzinfo) -> No
     beat = store.find(db, ref)
     run = store.current_run(db, beat.id)
     earlier = _plan_before(db, beat)
-    for old in continuations.waiting(db, "beat", ref):
-        continuations.remove(db, old)
+    lifecycle.drop_continuations(db, beat)
     plan = None
     if run and beat.state == "active" and not run.settled and not run.superseded:
         plan = continuations.plan("beat", run.id, ref, outcome, earlier)

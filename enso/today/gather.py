@@ -12,6 +12,7 @@ from enso.config.model import Config
 from enso.core.times import now
 from enso.jobs.model import BrokenJob, Job
 from enso.runs import continuations
+from enso.runs.continuations import Continuation
 from enso.today import store
 from enso.today.model import Item, Today
 from enso.today.needs import find_needs, kind_of
@@ -27,7 +28,7 @@ def gather(
     start = midnight(instant, config.zone)
     end = midnight(instant, config.zone, 1)
     beats = list_beats(db, closed=False)
-    coming = [*_scheduled(config, jobs, beats, instant), *_going_on(db)]
+    coming = [*_scheduled(config, jobs, beats, instant), *_going_on(db, jobs, beats)]
     # Two times of one zone compare by their clock faces, which repeat when summer time ends.
     coming.sort(key=lambda item: (item.at or instant).timestamp())
     return Today(
@@ -62,7 +63,24 @@ def _scheduled(
             yield Item(kind_of(beat), beat.ref, beat.title, beat.due_at)
 
 
-def _going_on(db: apsw.Connection) -> Iterator[Item]:
+def _going_on(
+    db: apsw.Connection, jobs: Sequence[Job | BrokenJob], beats: list[Beat]
+) -> Iterator[Item]:
     for kind in get_args(continuations.Kind):
         for plan in continuations.waiting(db, kind):
-            yield Item(kind, plan.name, "Going on after a usage limit", plan.at)
+            if _will_be_taken_up(plan, jobs, beats):
+                yield Item(kind, plan.name, "Going on after a usage limit", plan.at)
+
+
+def _will_be_taken_up(
+    plan: Continuation, jobs: Sequence[Job | BrokenJob], beats: list[Beat]
+) -> bool:
+    """A paused job or beat keeps its plan, but does not go on until it is resumed."""
+    if plan.kind == "beat":
+        return any(beat.ref == plan.name and beat.state == "active" for beat in beats)
+    if plan.kind == "job":
+        for job in jobs:
+            if isinstance(job, Job) and job.name == plan.name:
+                return job.header.enabled or plan.by_hand
+        return False
+    return True

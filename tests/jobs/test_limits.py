@@ -209,6 +209,38 @@ async def test_a_beat_waits_for_the_reset_and_goes_on_in_its_session(enso, jobs,
     assert second["prompt"].startswith(continuations.HEADER)
 
 
+async def going_on(enso):
+    coming = (await enso.call("today.show"))["today"]["coming"]
+    return [item["name"] for item in coming if "usage limit" in item["title"]]
+
+
+async def test_a_paused_or_closed_beat_is_not_said_to_go_on(enso, jobs, plan):
+    plan.spend()
+    beat = {"title": "Refund", "instructions": "Look", "completion": "Paid", "allowed_actions": "-"}
+    async with enso.running():
+        await enso.call("beats.create", at=now().isoformat(), **beat)
+        await eventually(jobs.said)
+        assert await going_on(enso) == ["HB-001"]
+        await enso.call("beats.pause", ref="HB-001")
+        assert await going_on(enso) == []
+        await enso.call("beats.cancel", ref="HB-001", message="Never mind.")
+        assert await going_on(enso) == []
+    assert enso.sql(PLANS) == []
+
+
+async def test_a_paused_job_is_said_to_go_on_only_with_a_run_by_hand(enso, jobs, plan):
+    plan.spend()
+    jobs.write(schedule=jobs.daily(), events="true")
+    async with enso.running():
+        await jobs.fire()
+        assert await going_on(enso) == ["demo"]
+        jobs.write(enabled="false", events="true")
+        assert await going_on(enso) == []
+        jobs.write("other", enabled="false", events="true")
+        await jobs.run("other")
+        assert await going_on(enso) == ["other"]
+
+
 class NewYearsEve(Clock):
     def now(self):
         return datetime(2026, 12, 31, 14, 0, tzinfo=UTC)
