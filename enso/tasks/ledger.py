@@ -68,13 +68,11 @@ class Ledger:
         if task.origin is None and self.who.is_person:
             return
         place = task.origin or self.fallback
-        if len(detail) <= MAX_NOTICE:
-            detail = detail
-        else:
+        if len(detail) > MAX_NOTICE:
             detail = detail[:MAX_NOTICE] + "…"
         parts = (f"{task.ref} ({one_line(task.title)}) {news}", detail, advice)
         subject = f"task:{task.ref}"
-        actions = offers.actions_for(self.db, task, self.project(task))
+        actions = offers.actions_for(self.db, task, self.config)
         offer = Offer("\n\n".join(filter(None, parts)), actions, subject)
         outbox.add_background(self.db, place, offer, subject)
 

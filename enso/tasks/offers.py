@@ -2,14 +2,17 @@
 
 import apsw
 
-from enso.config.projects import Project
+from enso.config.model import Config
 from enso.core.errors import EnsoError
 from enso.outbox.model import Action
 from enso.tasks import store
 from enso.tasks.model import Task
 
 
-def actions_for(db: apsw.Connection, task: Task, project: Project) -> list[Action]:
+def actions_for(db: apsw.Connection, task: Task, config: Config) -> list[Action]:
+    project = config.projects.get(task.project)
+    if project is None:
+        return []
     seen = {"ref": task.ref, "seen": _last_change(db, task.ref)}
     stage = project.stage(task.stage)
     if task.block and task.block.until == "person":

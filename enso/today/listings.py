@@ -51,7 +51,7 @@ def _actions(db: apsw.Connection, config: Config, item: Item) -> list[Action]:
     """What can be done about something that needs the owner."""
     match item.kind, item.state:
         case "task", _:
-            return _task_actions(db, config, task_store.find(db, item.name))
+            return offers.actions_for(db, task_store.find(db, item.name), config)
         case "job", "failed" if _can_be_repeated(db, item):
             return [Action("Retry", "service.actions.retry_job", {"name": item.name})]
         case "job", "missed":
@@ -142,14 +142,7 @@ def _in_stage(db: apsw.Connection, task: Task, config: Config) -> Item:
 
 
 def _task_offer(db: apsw.Connection, config: Config, task: Task) -> Offer:
-    return _offer(_in_stage(db, task, config), _task_actions(db, config, task), config)
-
-
-def _task_actions(db: apsw.Connection, config: Config, task: Task) -> list[Action]:
-    project = config.projects.get(task.project)
-    if project is None:
-        return []
-    return offers.actions_for(db, task, project)
+    return _offer(_in_stage(db, task, config), offers.actions_for(db, task, config), config)
 
 
 def _offer(item: Item, actions: list[Action], config: Config) -> Offer:
