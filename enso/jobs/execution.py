@@ -1,10 +1,10 @@
 """The inside of a run: prerun, group lock, provider turns and postrun."""
 
 import math
+import os
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, ExitStack
 from datetime import datetime
-from pathlib import Path
 from typing import Literal
 
 from attrs import evolve, frozen
@@ -261,7 +261,7 @@ class Execution:
         project = self._env.config.projects.get(header.project or "")
         repository = None
         if project and project.repo:
-            repository = str(resolved(Path(project.repo).expanduser()))
+            repository = str(resolved(os.path.expanduser(project.repo)))
         notify = header.notify or fallback_place(self._env)
         allow = tuple(header.allow)
         work = BackgroundWork("job", self.job.name, self.id, title, notify, allow, repository)

@@ -1,6 +1,7 @@
 """One run's attempt at a stage: prepare, execute, judge, and accept or not."""
 
 import math
+import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -100,9 +101,11 @@ class Attempt:
         They come from the main checkout, so that a candidate cannot instruct its own reviewer.
         """
         repo = self.held.project.repo
-        for name in ("AGENTS.md", "CLAUDE.md") if repo else ():
+        if not repo:
+            return ""
+        for name in ("AGENTS.md", "CLAUDE.md"):
             with suppress(EnsoError):
-                return prompt.instructions(read_text(Path(repo or "").expanduser() / name), name)
+                return prompt.instructions(read_text(Path(os.path.expanduser(repo), name)), name)
         return ""
 
     async def _command(self) -> Result:

@@ -1,5 +1,6 @@
 """Making a task's worktree. Every step can be interrupted and taken again."""
 
+import os
 import re
 import shutil
 from pathlib import Path
@@ -10,6 +11,7 @@ from attrs import evolve
 from enso.config.projects import Project
 from enso.core import disk
 from enso.core.errors import EnsoError
+from enso.core.folders import resolved
 from enso.operations import Env
 from enso.tasks import cleanup
 from enso.tasks.git import Git
@@ -21,7 +23,7 @@ SETUP_TIMEOUT = 1800
 
 async def repository(env: Env, path: str) -> Git:
     """Git at the top of the repository that `path` names."""
-    git = Git(env, Path(path).expanduser().resolve())
+    git = Git(env, resolved(os.path.expanduser(path)))
     found = await git.attempt("rev-parse", "--show-toplevel") if git.cwd.is_dir() else None
     if found is None or found.stdout.strip() != str(git.cwd):
         if found:
@@ -70,7 +72,7 @@ async def _plan(held: HeldClaim) -> Worktree:
     project = held.project
     ref = held.task.ref
     git = await repository(held.env, project.repo or "")
-    path = (git.cwd / Path(project.worktree_root).expanduser()).resolve() / ref
+    path = resolved(git.cwd / os.path.expanduser(project.worktree_root)) / ref
     tree = Worktree(git.cwd, path, f"enso/{ref}", await base_of(git, project.base))
     if path.is_relative_to(held.env.home.root.resolve()):
         raise EnsoError(f"{path} is inside Enso's home.", hint="Set another worktree_root.")

@@ -6,7 +6,8 @@ import trio
 from enso.core.errors import EnsoError
 from enso.tasks import hooks as task_hooks
 from tests.support.harness import eventually
-from tests.tasks.shop import CHAT
+from enso.tasks.audit import audit
+from tests.tasks.shop import ADVANCE, CHAT
 
 CHECK = {"name": "test", "command": "sh check.sh"}
 LAND = {"name": "land", "integrate": True}
@@ -180,3 +181,35 @@ async def test_a_branch_that_the_task_did_not_make_is_left_alone(enso, shop):
     async with enso.offline():
         await built(shop)
         assert "exists already" in (await shop.show())["block"]["reason"]
+
+
+async def test_a_hook_fails_for_good_even_if_its_project_has_gone(enso, shop):
+    hook = f"enso config unset projects.EN; echo try >> {shop.log}; false"
+    async with enso.offline():
+        await shop.project(["work"], hooks={"after:cancelled": hook})
+        await shop.add()
+        assert (await shop.move("drop"))["attention"]
+    assert enso.sql("SELECT state FROM _enso_task_hooks") == [("failed",)]
+    assert shop.log.read_text().split() == ["try"] * 3
+
+
+@pytest.mark.parametrize("setting", ["repo", "worktree_root"])
+async def test_a_tilde_that_names_no_user_is_an_ordinary_name(enso, shop, setting):
+    async with enso.offline():
+        await shop.project([{"name": "build", "command": "true"}], **{setting: "~code/shop"})
+        await shop.add()
+        run = await shop.run("build")
+        findings = await enso.env.db.read(audit, enso.home, enso.env.config)
+    if setting == "repo":
+        assert "is not the top of a Git repository" in run["error"]
+        assert "is not a Git repository" in findings[0].message
+    else:
+        assert run["status"] == "ok"
+
+
+async def test_an_agent_plans_even_if_the_repo_names_no_user(enso, shop):
+    async with enso.offline():
+        await shop.project(["plan"], repo="~code/shop")
+        shop.agent("plan", f"{ADVANCE} Planned.")
+        await shop.add()
+        assert (await shop.run("plan"))["status"] == "ok"
