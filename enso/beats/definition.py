@@ -4,15 +4,16 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta, tzinfo
 from typing import Any
 
-from attrs import evolve, field, fields_dict, frozen
+from attrs import evolve, fields_dict, frozen
 
 from enso.authority.rules import ALLOW_DESCRIPTION, rule_problems
 from enso.beats.model import GATE, OVERDUE, Beat
 from enso.config.agents import OFFLINE, Agent
 from enso.config.model import Config
 from enso.config.rules import zone_problem
-from enso.core.documents import about, converter, structure
+from enso.core.documents import converter, structure
 from enso.core.errors import EnsoError, Invalid, check_size
+from enso.core.fields import optional, required
 from enso.core.place import Place
 from enso.core.schedule import Schedule
 from enso.core.text import one_line
@@ -29,37 +30,33 @@ _FOR_AN_AGENT = ("gate", "gate_script", "llm_checks", "allow")
 _INSTANTS = ("at", "expires_at", "followup_at")
 
 
-def _optional(description: str, default: object = None) -> Any:
-    return field(default=default, metadata=about(description))
-
-
 @frozen
 class Definition:
-    title: str = field(metadata=about("A few words that name the situation."))
-    instructions: str = field(
-        metadata=about("What to do on waking, complete in itself: that agent will not see this.")
+    title: str = required("A few words that name the situation.")
+    instructions: str = required(
+        "What to do on waking, complete in itself: that agent will not see this."
     )
-    completion: str = field(metadata=about("What must be true for the beat to be finished."))
-    allowed_actions: str | list[str] = field(
-        metadata=about("What the user has allowed, such as 'message me'. Nothing else is.")
+    completion: str = required("What must be true for the beat to be finished.")
+    allowed_actions: str | list[str] = required(
+        "What the user has allowed, such as 'message me'. Nothing else is."
     )
-    workspace: str | None = _optional("By default the current one.")
-    at: str | None = _optional("For one moment: an ISO 8601 time. Give this or schedule.")
-    schedule: str | None = _optional("For repeated checks: five cron fields.")
-    timezone: str | None = _optional("An IANA zone; by default the user's.")
-    gate: str | None = _optional("gate.sh, if that file will be written by hand.")
-    gate_script: str | None = _optional(
+    workspace: str | None = optional("By default the current one.")
+    at: str | None = optional("For one moment: an ISO 8601 time. Give this or schedule.")
+    schedule: str | None = optional("For repeated checks: five cron fields.")
+    timezone: str | None = optional("An IANA zone; by default the user's.")
+    gate: str | None = optional("gate.sh, if that file will be written by hand.")
+    gate_script: str | None = optional(
         "Bash text run at each check. Exit 0 wakes the agent with stdout as evidence; exit 1 is "
         "quiet. A beat with a gate starts paused, until `enso heartbeat resume`."
     )
-    llm_checks: bool = _optional("Must be true for a schedule without a gate.", False)
-    agent: Agent | None = _optional("By default the workspace's.")
-    notify: Place | None = _optional("Where its messages go; by default this chat.")
-    expires_at: str | None = _optional("When to give up and tell the user.")
-    followup_at: str | None = _optional("When to wake the agent even if the gate is quiet.")
-    timeout: int = _optional("Seconds for one run of the agent.", 900)
-    gate_timeout: int = _optional("Seconds for the gate.", 120)
-    allow: list[str] | None = _optional(ALLOW_DESCRIPTION)
+    llm_checks: bool = optional("Must be true for a schedule without a gate.", False)
+    agent: Agent | None = optional("By default the workspace's.")
+    notify: Place | None = optional("Where its messages go; by default this chat.")
+    expires_at: str | None = optional("When to give up and tell the user.")
+    followup_at: str | None = optional("When to wake the agent even if the gate is quiet.")
+    timeout: int = optional("Seconds for one run of the agent.", 900)
+    gate_timeout: int = optional("Seconds for the gate.", 120)
+    allow: list[str] | None = optional(ALLOW_DESCRIPTION)
 
 
 converter.register_structure_hook(

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, ParamSpec
 
 import apsw
-from attrs import Factory, asdict, evolve, field, frozen
+from attrs import Factory, asdict, evolve, frozen
 
 from enso.authority import store as grants
 from enso.beats import consent, lifecycle, reminders, store
@@ -16,8 +16,8 @@ from enso.beats.model import GATE, Action, Beat, BeatRun, Check, Event, has_come
 from enso.beats.prompt import LATE
 from enso.config.agents import OFFLINE
 from enso.config.model import Config
-from enso.core.documents import about
 from enso.core.errors import EnsoError, check_size
+from enso.core.fields import optional, required
 from enso.core.files import write_atomic
 from enso.core.schedule import Schedule
 from enso.core.text import one_line
@@ -57,11 +57,11 @@ class GateTrial:
 
 @frozen
 class Remind:
-    text: str = field(metadata=about("The Markdown to send, exactly as the user should read it."))
-    at: str | None = field(default=None, metadata=about("An ISO 8601 time. Give this or schedule."))
-    schedule: str | None = field(default=None, metadata=about("To repeat it: five cron fields."))
-    timezone: str | None = field(default=None, metadata=about("By default the user's zone."))
-    to: str | None = field(default=None, metadata=about("As PLATFORM:ID; by default this chat."))
+    text: str = required("The Markdown to send, exactly as the user should read it.")
+    at: str | None = optional("An ISO 8601 time. Give this or schedule.")
+    schedule: str | None = optional("To repeat it: five cron fields.")
+    timezone: str | None = optional("By default the user's zone.")
+    to: str | None = optional("As PLATFORM:ID; by default this chat.")
 
 
 @frozen

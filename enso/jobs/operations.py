@@ -4,16 +4,15 @@ import re
 import shutil
 from datetime import datetime
 from functools import partial
-from typing import Any
 
 import apsw
 import trio
-from attrs import Factory, asdict, evolve, field, fields_dict, frozen
+from attrs import Factory, asdict, evolve, fields_dict, frozen
 
 from enso.authority import store as grants
 from enso.authority.rules import ALLOW_DESCRIPTION
-from enso.core.documents import about
 from enso.core.errors import EnsoError, Invalid
+from enso.core.fields import optional, required
 from enso.core.place import Place
 from enso.core.text import count
 from enso.core.times import now, parse_instant
@@ -28,49 +27,45 @@ from enso.runs import alerts, continuations
 MAX_PREVIEW = 1000
 
 
-def _optional(description: str) -> Any:
-    return field(default=None, metadata=about(description))
-
-
 @frozen
 class JobRequest:
-    name: str = field(metadata=about("A short name, like morning-inbox."))
-    prompt: str | None = _optional(
+    name: str = required("A short name, like morning-inbox.")
+    prompt: str | None = optional(
         "What the agent does on each run, complete in itself: it will not see this conversation. "
         "Its final text is only recorded, so tell it to report with `enso message send`."
     )
-    schedule: str | None = _optional("Five cron fields, like '0 9 * * 1-5', or @daily.")
-    events: bool | None = _optional(
+    schedule: str | None = optional("Five cron fields, like '0 9 * * 1-5', or @daily.")
+    events: bool | None = optional(
         "Run once for each event posted to its webhook, with the body in place of {{input}} in the "
         "prompt. It then needs no schedule. The owner gets the address from `enso job hook NAME`."
     )
-    title: str | None = _optional("A name for people; by default the short one.")
-    timezone: str | None = _optional("An IANA zone; by default the user's.")
-    workspace: str | None = _optional("By default the current one.")
-    enabled: bool | None = _optional("By default true.")
-    provider: str | None = _optional("With model and effort; by default the workspace's agent.")
+    title: str | None = optional("A name for people; by default the short one.")
+    timezone: str | None = optional("An IANA zone; by default the user's.")
+    workspace: str | None = optional("By default the current one.")
+    enabled: bool | None = optional("By default true.")
+    provider: str | None = optional("With model and effort; by default the workspace's agent.")
     model: str | None = None
     effort: str | None = None
-    notify: str | None = _optional("Where messages and alerts go; by default this chat.")
-    prerun_script: str | None = _optional(
+    notify: str | None = optional("Where messages and alerts go; by default this chat.")
+    prerun_script: str | None = optional(
         "Bash text run first. Exit 0 starts the agent, with stdout in place of {{prerun_output}} "
         "in the prompt; exit 1 means nothing to do; anything else is a failure."
     )
-    postrun_script: str | None = _optional(
+    postrun_script: str | None = optional(
         "Bash text run last, with the agent's output on stdin. Exit 0 accepts; exit 10 sends its "
         "stdout to the agent as a follow-up; anything else fails the run."
     )
-    allow: list[str] | None = _optional(ALLOW_DESCRIPTION)
-    timeout: int | None = _optional("Seconds for all the agent's turns; by default 900.")
+    allow: list[str] | None = optional(ALLOW_DESCRIPTION)
+    timeout: int | None = optional("Seconds for all the agent's turns; by default 900.")
     prerun_timeout: int | None = None
     postrun_timeout: int | None = None
     max_followups: int | None = None
-    concurrency_group: str | None = _optional("Jobs of one group never run at the same time.")
-    catch_up: bool | None = _optional("Run once after downtime that hid a slot.")
+    concurrency_group: str | None = optional("Jobs of one group never run at the same time.")
+    catch_up: bool | None = optional("Run once after downtime that hid a slot.")
     misfire_grace_seconds: int | None = None
-    project: str | None = _optional("With stage, makes it a stage job of the task board.")
+    project: str | None = optional("With stage, makes it a stage job of the task board.")
     stage: str | None = None
-    text: str | None = _optional("A whole JOB.md, to which the other fields are applied.")
+    text: str | None = optional("A whole JOB.md, to which the other fields are applied.")
 
 
 @frozen

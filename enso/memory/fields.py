@@ -50,7 +50,3 @@ def ids(description: str, most: int) -> Any:
         return f"needs 1 to {most} ids, not {len(value)}"
 
     return _checked(problem, None, about(description, minItems=1, maxItems=most))
-
-
-def optional(description: str) -> Any:
-    return field(default=None, metadata=about(description))

@@ -4,6 +4,7 @@ import apsw
 from attrs import frozen
 
 from enso.core.errors import EnsoError
+from enso.core.fields import optional
 from enso.core.times import now
 from enso.memory import answering, fields
 from enso.memory.access import as_principal
@@ -29,7 +30,7 @@ class Save:
         "The messages that support it. Leave it out to cite the one you are answering.", MAX_SOURCES
     )
     expected_revision: int = fields.number("0 to create, else the current revision.", 0, default=0)
-    pinned: bool | None = fields.optional(
+    pinned: bool | None = optional(
         "True puts it in the profile that opens every new session, and false takes it out."
     )
 

@@ -6,6 +6,7 @@ from attrs import asdict, field, frozen
 
 from enso.core.documents import about
 from enso.core.errors import EnsoError
+from enso.core.fields import optional
 from enso.core.times import to_ms
 from enso.memory import fields
 from enso.memory.access import as_principal
@@ -20,13 +21,13 @@ from enso.operations import ROUTINE, Env, operation
 class Search:
     query: str = fields.text("Keywords or a question, as plain text.", fields.MAX_QUERY, "")
     kind: Kind = field(default="messages", metadata=about("What to search.", type="string"))
-    conversation: str | None = fields.optional("Only this one, as an item names it.")
-    workspace: str | None = fields.optional("Only this one, of yours and those lent to you.")
-    transport: str | None = fields.optional("A platform, as the origin block names it.")
-    channel: str | None = fields.optional("A channel or chat id, with all its threads.")
-    day: str | None = fields.optional("A UTC day, as YYYY-MM-DD.")
-    since: int | None = fields.optional("Unix milliseconds, inclusive. For local days.")
-    until: int | None = fields.optional("Unix milliseconds, exclusive.")
+    conversation: str | None = optional("Only this one, as an item names it.")
+    workspace: str | None = optional("Only this one, of yours and those lent to you.")
+    transport: str | None = optional("A platform, as the origin block names it.")
+    channel: str | None = optional("A channel or chat id, with all its threads.")
+    day: str | None = optional("A UTC day, as YYYY-MM-DD.")
+    since: int | None = optional("Unix milliseconds, inclusive. For local days.")
+    until: int | None = optional("Unix milliseconds, exclusive.")
     limit: int = fields.number("The page size.", 1, fields.MAX_PAGE, 20)
     before: int | None = fields.number("The last page's next_cursor.", 0, default=None)
 
