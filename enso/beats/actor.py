@@ -18,11 +18,11 @@ from enso.operations import Env
 from enso.operations.wakeups import ConfigChanged, Tick
 from enso.operations.worker import Message, Wake, Worker
 from enso.runs.budget import background_held
+from enso.runs.continuations import LOOKAHEAD_SECONDS
 from enso.runs.lifecycle import abandoned_runs, admitted
 from enso.runs.store import BEAT_RUNS
 
-# Further than the next tick, so that a beat's own timer covers the seconds in between.
-LOOKAHEAD = timedelta(seconds=75)
+LOOKAHEAD = timedelta(seconds=LOOKAHEAD_SECONDS)
 log = logging.getLogger(__name__)
 
 

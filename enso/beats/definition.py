@@ -6,7 +6,7 @@ from typing import Any
 
 from attrs import evolve, fields_dict, frozen
 
-from enso.authority.rules import ALLOW_DESCRIPTION, rule_problems
+from enso.authority.rules import ALLOW_DESCRIPTION
 from enso.beats.model import GATE, OVERDUE, Beat
 from enso.config.agents import OFFLINE, Agent
 from enso.config.model import Config
@@ -19,9 +19,8 @@ from enso.core.schedule import Schedule
 from enso.core.text import one_line
 from enso.core.times import parse_instant, spoken
 from enso.home.paths import Home
-from enso.jobs.rules import MAX_SECONDS
 from enso.providers.catalog import agent_problems
-from enso.transports.catalog import check_platform
+from enso.runs.rules import MAX_SECONDS, setting_problems
 
 WHAT = "The beat"
 _TEXTS = ("title", "instructions", "completion")
@@ -83,7 +82,7 @@ def drafted(
     check_size("The beat's text", sum(len(str(getattr(given, key)).encode()) for key in _TEXTS))
     agent = given.agent or config.agent_for(given.workspace)
     found = [*_problems(given, home, config), *saved_agent_problems(agent, config)]
-    found += _reminder_problems(given) if reminder else _agent_problems(given)
+    found += _reminder_problems(given) if reminder else _cost_problems(given)
     if found:
         raise Invalid(WHAT, found)
     zone = config.zone_for(given.timezone)
@@ -151,16 +150,7 @@ def saved_agent_problems(agent: Agent, config: Config) -> Iterator[str]:
 
 def _problems(given: Definition, home: Home, config: Config) -> Iterator[str]:
     yield from (f"{key}: must not be empty" for key in _TEXTS if not getattr(given, key).strip())
-    try:
-        home.workspace(given.workspace or "")
-    except EnsoError as error:
-        yield f"workspace: {error}"
-    try:
-        if given.notify:
-            check_platform(given.notify)
-    except EnsoError as error:
-        yield f"notify: {error}"
-    yield from rule_problems(given.allow or ())
+    yield from setting_problems(home, given.workspace or "", given.notify, given.allow or ())
     if bool(given.at) == bool(given.schedule):
         yield "at: give either at, for one moment, or schedule, for repeated checks"
     if given.timezone and (problem := zone_problem(given.timezone)):
@@ -177,7 +167,7 @@ def _problems(given: Definition, home: Home, config: Config) -> Iterator[str]:
             yield f"schedule: {error}"
 
 
-def _agent_problems(given: Definition) -> Iterator[str]:
+def _cost_problems(given: Definition) -> Iterator[str]:
     if given.schedule and not (given.gate or given.gate_script or given.llm_checks):
         yield "llm_checks: without a gate every check runs the agent; add one, or set this true"
 

@@ -226,6 +226,6 @@ def own(db: apsw.Connection, ref: str, caller: Caller) -> Beat:
 
 
 def _check_beat(beat: Beat, caller: Caller) -> None:
-    own = caller.get("BEAT")
-    if own and own != beat.ref:
-        raise EnsoError(f"This is a run of {own}, so it cannot act on {beat.ref}.")
+    callers_beat = caller.get("BEAT")
+    if callers_beat and callers_beat != beat.ref:
+        raise EnsoError(f"This is a run of {callers_beat}, so it cannot act on {beat.ref}.")

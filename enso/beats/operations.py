@@ -18,8 +18,6 @@ from enso.config.agents import OFFLINE
 from enso.config.model import Config
 from enso.core.errors import EnsoError, check_size
 from enso.core.fields import optional, required
-from enso.core.files import write_atomic
-from enso.core.schedule import Schedule
 from enso.core.text import one_line
 from enso.core.times import now
 from enso.core.wording import when
@@ -27,6 +25,7 @@ from enso.home.paths import Home
 from enso.operations import ROUTINE, Change, Env, operation
 from enso.operations.guests import closed_to_guests
 from enso.outbox.places import callers_place, destination
+from enso.runs.scripts import save_script
 from enso.store.database import StoreFunction
 from enso.transports.hub import transports_of
 
@@ -145,7 +144,7 @@ async def remind(request: Remind, env: Env) -> BeatDetail:
 
 
 async def _draft_reminder(request: Remind, env: Env) -> Beat:
-    text = request.text.encode(errors="replace").decode()  # A shell can pass any bytes.
+    text = request.text
     check_size("The reminder", len(text.encode()), MAX_MESSAGE)
     title = one_line(text.strip(), REMINDER_TITLE)
     if not title:
@@ -311,7 +310,7 @@ def _why(request: Named) -> str:
 def _write_gate(env: Env, beat: Beat, script: str | None) -> None:
     directory = env.home.heartbeat / beat.ref
     if script:
-        write_atomic(directory / GATE, script.replace("\r\n", "\n").rstrip("\n") + "\n", 0o755)
+        save_script(directory / GATE, script)
     elif beat.gate:
         directory.mkdir(parents=True, exist_ok=True)
 
@@ -336,9 +335,9 @@ def _warnings(beat: Beat, env: Env) -> Iterator[str]:
         yield "Its expires_at has passed, so it expires at once."
     elif has_come(beat.due_at, now() - LATE):
         yield "Its time has passed, so it runs at once."
-    if beat.schedule:
-        surprises = Schedule.parse(beat.schedule, env.config.zone).warnings
-        yield from (f"schedule: {each}" for each in surprises)
+    schedule = beat.parsed_schedule
+    if schedule:
+        yield from (f"schedule: {each}" for each in schedule.warnings)
 
 
 def _detail(db: apsw.Connection, ref: str, root: Path) -> BeatDetail:

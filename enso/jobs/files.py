@@ -18,6 +18,7 @@ from enso.core.locks import locked
 from enso.home.paths import Home
 from enso.jobs import rules
 from enso.jobs.model import BrokenJob, Header, Job
+from enso.runs.scripts import save_script
 
 if TYPE_CHECKING:
     from enso.core.frontmatter import Document
@@ -67,16 +68,16 @@ def parse_job(home: Home, config: Config, name: str, text: str, coming: Iterable
     directory = home.jobs / name
     what = str(directory / FILE)
     document = _document(text, what)
-    flags = {
+    typed = {
         key: frontmatter.flag(value)
         for key, value in document.fields.items()
         if key in _FLAGS and key not in document.quoted
     }
     if isinstance(document.fields.get("allow"), str):  # One rule needs no brackets.
-        flags["allow"] = [document.fields["allow"]]
+        typed["allow"] = [document.fields["allow"]]
     prompt = document.body.strip()
     try:
-        header = structure(document.fields | flags, Header, what)
+        header = structure(document.fields | typed, Header, what)
         found = [
             *rules.problems(header, prompt, home, config),
             *_missing_scripts(header, directory, set(coming)),
@@ -164,7 +165,7 @@ def save_job(
             check_new(name, path)
         job, text = draft_job(home, config, name, changes, prompt, scripts, base)
         for file, content in scripts.items():
-            write_atomic(path.with_name(file), content.replace("\r\n", "\n"), 0o755)
+            save_script(path.with_name(file), content)
         write_atomic(path, text)
     return job
 

@@ -242,7 +242,7 @@ def _changes(request: JobRequest) -> tuple[dict[str, object], dict[str, str]]:
         script = given[f"{hook}_script"]
         if script:
             changes[hook] = f"{hook}.sh"
-            scripts[f"{hook}.sh"] = script.rstrip("\n") + "\n"
+            scripts[f"{hook}.sh"] = script
     return changes, scripts
 
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 import attrs
 
-from enso.authority.rules import rule_problems
 from enso.config.model import Config
 from enso.config.rules import zone_problem
 from enso.core.errors import EnsoError
@@ -13,9 +12,8 @@ from enso.core.schedule import Schedule
 from enso.home.paths import Home
 from enso.jobs.model import Header
 from enso.providers.catalog import agent_problems
-from enso.transports.catalog import check_platform
+from enso.runs.rules import MAX_SECONDS, setting_problems
 
-MAX_SECONDS = 7 * 86_400
 _RANGES = {
     "timeout": (1, MAX_SECONDS),
     "prerun_timeout": (1, MAX_SECONDS),
@@ -35,16 +33,7 @@ def schedule_of(header: Header, config: Config) -> Schedule | None:
 
 
 def problems(header: Header, prompt: str, home: Home, config: Config) -> Iterator[str]:
-    try:
-        home.workspace(header.workspace)
-    except EnsoError as error:
-        yield f"workspace: {error}"
-    try:
-        if header.notify:
-            check_platform(header.notify)
-    except EnsoError as error:
-        yield f"notify: {error}"
-    yield from rule_problems(header.allow)
+    yield from setting_problems(home, header.workspace, header.notify, header.allow)
     yield from _timing(header, config)
     yield from _stage(header, config)
     if needs_agent(header, config):
@@ -64,8 +53,8 @@ def problems(header: Header, prompt: str, home: Home, config: Config) -> Iterato
 
 def needs_agent(header: Header, config: Config) -> bool:
     project = config.projects.get(header.project or "")
-    stages = project.stages if project else []
-    return not any(s.name == header.stage and (s.command or s.integrate) for s in stages)
+    stage = project.stage(header.stage or "") if project else None
+    return stage is None or stage.kind not in ("command", "integration")
 
 
 def _timing(header: Header, config: Config) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Running the user's scripts: a job's prerun and postrun, and a beat's gate."""
+"""Saving and running the user's scripts: a job's prerun and postrun, and a beat's gate."""
 
 import shlex
 from codecs import BOM_UTF8
@@ -11,6 +11,7 @@ from attrs import frozen
 
 from enso.core import processes
 from enso.core.errors import EnsoError
+from enso.core.files import write_atomic
 from enso.core.text import duration, one_line
 
 PREFIX = "ENSO_ERROR:"
@@ -40,6 +41,11 @@ class ScriptResult:
         else:
             said = "."
         return f"The {what} {self.trouble or f'exited with status {self.exit_code}'}{said}"
+
+
+def save_script(path: Path, text: str) -> None:
+    """Write a script that came as text, with Unix line ends and one of them at its end."""
+    write_atomic(path, text.replace("\r\n", "\n").rstrip("\n") + "\n", 0o755)
 
 
 async def run_script(
