@@ -7,15 +7,14 @@ from enso.core.times import now
 from enso.operations import Env
 from enso.outbox import notices
 from enso.outbox.places import fallback_place
-from enso.usage import store
 from enso.usage.model import dollars
-from enso.usage.report import midnight
+from enso.usage.report import cost_today, midnight
 
 
 def exhaustion(db: apsw.Connection, config: Config) -> str | None:
     """The sentence that says that today's budget is spent, if it is."""
     budget = config.agent.daily_budget_usd
-    spent = store.cost_since(db, midnight(now(), config.zone))
+    spent = cost_today(db, config.zone)
     if budget is None or spent < budget:
         return None
     return f"Today's spend of {dollars(spent)} has reached the daily budget of {dollars(budget)}."

@@ -16,8 +16,7 @@ from enso.runs.continuations import Continuation
 from enso.today import store
 from enso.today.model import Item, Today
 from enso.today.needs import find_needs, kind_of
-from enso.usage.report import midnight
-from enso.usage.store import between
+from enso.usage.report import day_total, midnight
 
 
 def gather(
@@ -37,7 +36,7 @@ def gather(
         list(_running(db, chats)),
         store.tallies(db, start, end),
         coming,
-        between(db, str(start.date()), start, end),
+        day_total(db, instant, config.zone),
         config.agent.daily_budget_usd,
     )
 

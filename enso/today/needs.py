@@ -9,7 +9,7 @@ import apsw
 from enso.beats.model import Beat
 from enso.config.model import Config
 from enso.core.place import TERMINAL
-from enso.core.times import from_ms, now
+from enso.core.times import from_ms
 from enso.jobs.model import BrokenJob, Job
 from enso.outbox.store import open_questions
 from enso.runs.budget import exhaustion
@@ -18,8 +18,7 @@ from enso.runs.store import get_run
 from enso.tasks.model import Task
 from enso.today import store
 from enso.today.model import Item, Kind, Step
-from enso.usage.report import midnight
-from enso.usage.store import cost_since
+from enso.usage.report import cost_today
 
 MOST_OF_A_KIND = 100
 
@@ -64,7 +63,7 @@ def _questions(db: apsw.Connection, quotes_chats: bool) -> Iterator[Item]:
 def _budget(db: apsw.Connection, config: Config) -> Iterator[Item]:
     reason = exhaustion(db, config)
     if reason:
-        spent = cost_since(db, midnight(now(), config.zone))
+        spent = cost_today(db, config.zone)
         higher = math.floor(spent + (config.agent.daily_budget_usd or 0)) + 1
         step = _step("Raise it", "config", "set", "agent.daily_budget_usd", higher)
         detail = f"{reason} Jobs, beats and tasks start no agent until midnight."

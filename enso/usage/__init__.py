@@ -1,1 +1,1 @@
-"""What providers have spent, and the daily budget."""
+"""What providers have spent. The daily budget is in `enso.runs.budget`."""

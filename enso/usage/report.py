@@ -17,7 +17,18 @@ def midnight(at: datetime, zone: tzinfo, days_later: int = 0) -> datetime:
     return datetime.combine(at.astimezone(zone).date() + timedelta(days_later), time(), zone)
 
 
-def daily(db: apsw.Connection, since: datetime, zone: tzinfo) -> list[UsageTotal]:
+def day_total(db: apsw.Connection, at: datetime, zone: tzinfo) -> UsageTotal:
+    """What was spent on the day that `at` falls in, under the name of its date."""
+    start = midnight(at, zone)
+    return store.between(db, str(start.date()), start, midnight(at, zone, 1))
+
+
+def cost_today(db: apsw.Connection, zone: tzinfo) -> float:
+    """A row with a later date came from a wrong clock, and does not count."""
+    return day_total(db, now(), zone).cost_usd or 0.0
+
+
+def _daily(db: apsw.Connection, since: datetime, zone: tzinfo) -> list[UsageTotal]:
     """A line for each day that had a turn, oldest first."""
     days = []
     while (first := store.first_from(db, since)) is not None:
@@ -31,11 +42,11 @@ def report(db: apsw.Connection, since: datetime, config: Config) -> Report:
     return Report(
         since,
         next(iter(store.grouped(db, since, "total")), UsageTotal("total")),
-        daily(db, since, config.zone),
+        _daily(db, since, config.zone),
         store.grouped(db, since, "workspace"),
         store.grouped(db, since, "job"),
         store.grouped(db, since, "model"),
-        store.cost_since(db, midnight(now(), config.zone)),
+        cost_today(db, config.zone),
         config.agent.daily_budget_usd,
     )
 

@@ -1,6 +1,6 @@
 """Sums over the usage rows, which `providers.store` writes."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Literal
 
 import apsw
@@ -36,9 +36,3 @@ def between(db: apsw.Connection, name: str, start: datetime, end: datetime) -> U
 def first_from(db: apsw.Connection, since: datetime) -> int | None:
     at: int | None = scalar(db, "SELECT min(at) FROM _enso_usage WHERE at >= ?", (since,))
     return at
-
-
-def cost_since(db: apsw.Connection, since: datetime) -> float:
-    """The cost of the day that begins then. A later date on a row came from a wrong clock."""
-    sql = "SELECT round(total(cost_usd), 6) FROM _enso_usage WHERE at >= ? AND at < ?"
-    return float(scalar(db, sql, (since, since + timedelta(days=1))))

@@ -13,7 +13,7 @@ from enso.today import store
 from enso.today.gather import gather
 from enso.today.model import Item, Step
 from enso.usage.model import UsageTotal
-from enso.usage.report import daily, midnight
+from enso.usage.report import day_total, midnight
 from enso.web.visit import Visit
 
 DAYS = 14
@@ -96,9 +96,6 @@ def _line(item: Item) -> Line:
 
 def _days(visit: Visit) -> Iterator[Day]:
     starts = [midnight(visit.now, visit.zone, offset) for offset in range(1 - DAYS, 2)]
-    spent = {line.name: line for line in daily(visit.db, starts[0], visit.zone)}
     for start, end in pairwise(starts):
-        day = start.date()
-        yield Day(
-            day, *store.outcomes(visit.db, start, end), spent.get(str(day), UsageTotal(str(day)))
-        )
+        ok, failed = store.outcomes(visit.db, start, end)
+        yield Day(start.date(), ok, failed, day_total(visit.db, start, visit.zone))
