@@ -74,7 +74,11 @@ def tell(db: apsw.Connection, job: Job, missed: MissedSlots, place: Place, zone:
     assert job.schedule
     slots = slots_between(job.schedule, job.schedule.after(missed.since), missed.last, zone)
     text = f"Job `{job.name}` missed its slot {slots}: {missed.reason}."
-    actions = [Action("Run", "service.actions.run_job", {"name": job.name})]
+    actions = [run_button(job.name)]
     if missed.ran_since:
         text += " Its latest slot was still in time."
     add_background(db, place, Offer(text, actions, f"missed:{job.name}"), f"job:{job.name}")
+
+
+def run_button(name: str) -> Action:
+    return Action("Run", "service.actions.run_job", {"name": name})

@@ -1,5 +1,6 @@
 """Telling the owner that background work fails, works again or was refused, but only once."""
 
+import shlex
 from datetime import timedelta
 
 import apsw
@@ -45,8 +46,7 @@ def tell_of_outcome(db: apsw.Connection, run: Run, prerun_works: bool) -> None:
         return
     text = f"Job `{run.job}` failed. {run.error}\nSee: `enso runs show {run.id}`"
     if run.trigger == "event":
-        again = f"`enso runs show {run.id} --input | enso job run {run.job} --input -`"
-        text += f"\nTo run its event again: {again}"
+        text += f"\nTo run its event again: `{replay_command(run)}`"
         if run.error == INTERRUPTED:  # Each is other work left undone.
             add_background(db, place, text, subject)
             return
@@ -55,6 +55,11 @@ def tell_of_outcome(db: apsw.Connection, run: Run, prerun_works: bool) -> None:
         told = [*told, failure][-MAX_REMEMBERED:]
     occasion = "\n".join(told)
     notices.tell_once(db, subject, occasion, place, text, source=subject, repeat_after=REPEAT_AFTER)
+
+
+def replay_command(run: Run) -> str:
+    """The shell command that gives a run's event to its job again."""
+    return f"enso runs show {run.id} --input | enso job run {shlex.quote(run.job)} --input -"
 
 
 def _tell_of_recovery(db: apsw.Connection, run: Run, place: Place, ended: list[str]) -> None:

@@ -16,6 +16,7 @@ from enso.core.times import now
 from enso.core.wording import when
 from enso.home.paths import Home
 from enso.jobs.files import load_job, load_jobs
+from enso.jobs.missed import run_button
 from enso.jobs.model import BrokenJob, Job
 from enso.operations import Env
 from enso.outbox.model import Action, Offer
@@ -55,7 +56,7 @@ def _actions(db: apsw.Connection, config: Config, item: Item) -> list[Action]:
         case "job", "failed" if _can_be_repeated(db, item):
             return [Action("Retry", "service.actions.retry_job", {"name": item.name})]
         case "job", "missed":
-            return [_run(item.name)]
+            return [run_button(item.name)]
         case "message", _:
             return [Action("Retry", "outbox.retry", {"id": int(item.name)})]
         case "beat" | "reminder", "paused":
@@ -106,12 +107,8 @@ def _job_offer(db: apsw.Connection, config: Config, job: Job | BrokenJob) -> Off
         is_on = job.header.enabled
         label = "Pause" if is_on else "Resume"
         switch = {"name": job.name, "enabled": not is_on}
-        actions = [_run(job.name), Action(label, "service.actions.set_enabled", switch)]
+        actions = [run_button(job.name), Action(label, "service.actions.set_enabled", switch)]
     return Offer(_job_line(db, config, job), actions)
-
-
-def _run(name: str) -> Action:
-    return Action("Run", "service.actions.run_job", {"name": name})
 
 
 def _tasks(db: apsw.Connection, config: Config, name: str, prefix: str) -> list[str | Offer]:

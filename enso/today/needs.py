@@ -9,9 +9,9 @@ import apsw
 from enso.beats.model import Beat
 from enso.config.model import Config
 from enso.core.place import TERMINAL
-from enso.core.times import from_ms
 from enso.jobs.model import BrokenJob, Job
 from enso.outbox.store import open_questions
+from enso.runs.alerts import replay_command
 from enso.runs.budget import exhaustion
 from enso.runs.model import Run
 from enso.runs.store import get_run
@@ -125,14 +125,12 @@ def job_need(db: apsw.Connection, job: Job | BrokenJob) -> Item | None:
     if run and not _has_been_overtaken(db, run, job):
         step = _step("Try again", "job", "run", job.name)
         if run.trigger == "event":
-            again = f"enso runs show {run.id} --input | {step.command} --input -"
-            step = Step("Run its event again", again)
+            step = Step("Run its event again", replay_command(run))
         return Item("job", job.name, title, run.ended_at, "failed", run.error, run.id, [step])
     miss = store.standing_miss(db, job.name)
     if miss and not job.header.stage:
-        slot, reason = miss
         step = _step("Run it now", "job", "run", job.name)
-        return Item("job", job.name, title, from_ms(slot), "missed", reason, steps=[step])
+        return Item("job", job.name, title, miss.slot, "missed", miss.reason, steps=[step])
     return None
 
 

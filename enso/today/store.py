@@ -7,11 +7,12 @@ from attrs import frozen
 
 from enso.core import lineage
 from enso.outbox.model import Outgoing
-from enso.store import fetch, scalar
+from enso.runs.model import FAILURES
+from enso.store import fetch, fetch_one, scalar
 from enso.tasks.model import Task
 from enso.today.model import Tally
 
-_FAILED = "status IN ('prerun_error', 'timeout', 'error')"
+_FAILED = f"status IN ({', '.join(map(repr, FAILURES))})"
 
 
 @frozen
@@ -39,6 +40,12 @@ class UncertainAction:
         if self.key.startswith("-"):
             return ["--", self.ref, self.key]
         return [self.ref, self.key]
+
+
+@frozen
+class Miss:
+    slot: datetime
+    reason: str
 
 
 def uncertain_actions(db: apsw.Connection, limit: int) -> list[UncertainAction]:
@@ -148,13 +155,11 @@ def tallies(db: apsw.Connection, start: datetime, end: datetime) -> list[Tally]:
     return fetch(db, Tally, sql, (start, end))
 
 
-def standing_miss(db: apsw.Connection, job: str) -> tuple[int, str] | None:
+def standing_miss(db: apsw.Connection, job: str) -> Miss | None:
     """The last slot that a job missed and the reason, unless it has been started since."""
     sql = """
-        SELECT missed_slot, missed_reason FROM _enso_jobs
+        SELECT missed_slot AS slot, missed_reason AS reason FROM _enso_jobs
         WHERE name = ?1 AND missed_slot > coalesce(
             (SELECT started_at FROM _enso_runs WHERE job = ?1 ORDER BY id DESC LIMIT 1), 0)
     """
-    for slot, reason in list(db.execute(sql, (job,))):
-        return int(slot), str(reason)
-    return None
+    return fetch_one(db, Miss, sql, (job,))
