@@ -16,7 +16,7 @@ from enso.tasks import claims, hooks, store
 from enso.tasks.attempt import Attempt
 from enso.tasks.held_claim import HeldClaim
 from enso.tasks.ledger import transact
-from enso.tasks.model import Block
+from enso.tasks.model import CUT_SHORT, Block
 from enso.tasks.rules import Who, project_of
 
 log = logging.getLogger(__name__)
@@ -94,7 +94,7 @@ class TaskActor(Worker[Work, StageRequest]):
             task = await transact(env, claimant, claims.take, self._ref, request.stage.name)
         if task is None:
             return
-        request.result = Result("error", error="Enso stopped in the middle of the run.")
+        request.result = Result("error", error=CUT_SHORT)
         project = project_of(env.config, task.project)
         held = HeldClaim(env, who, task, project, request.stage, run.variables)
         async with held.releasing():

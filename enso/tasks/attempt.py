@@ -69,7 +69,7 @@ class Attempt:
 
     async def _turn(self) -> Result:
         held = self.held
-        spent = self.held.task.spent
+        spent = held.task.spent
         text = await self._prompt()
         variables = {"ENSO_TASK_DIR": str(held.directory)}
         limit = math.inf
@@ -89,7 +89,7 @@ class Attempt:
     async def _prompt(self) -> str:
         """Build the whole prompt, also for a repair, as the provider may have lost the session."""
         held = self.held
-        ref = self.held.task.ref
+        ref = held.task.ref
         moves = await held.env.db.read(store.timeline, ref, kind="moved")
         notes = await held.env.db.read(store.timeline, ref, limit=prompt.MAX_NOTES, kind="note")
         parts = [prompt.task_block(held, moves, notes), self._instructions(), self.run.prompt]
@@ -110,7 +110,7 @@ class Attempt:
 
     async def _command(self) -> Result:
         held = self.held
-        command = self.held.stage.command or ""
+        command = held.stage.command or ""
         if held.task.submission is None:
             ran = await held.shell(command, self.run.job.header.timeout)
             self._said = ran.output
@@ -133,7 +133,7 @@ class Attempt:
     async def _conclude(self, verdict: Verdict, message: str) -> Result:
         """Act on a verdict that nobody in this stage can repair."""
         held = self.held
-        stage = self.held.stage
+        stage = held.stage
         if verdict.result == "passed":
             return self._result(await held.step(claims.accept, stage, message, verdict.candidate))
         if verdict.result == "unapproved":

@@ -12,13 +12,13 @@ from enso.core.findings import Finding
 from enso.core.text import count
 from enso.home.paths import Home
 from enso.jobs.files import load_jobs
-from enso.jobs.model import BrokenJob, Job
+from enso.jobs.model import Job
 from enso.tasks import store
 
 
-def jobs_by_stage(jobs: list[Job | BrokenJob]) -> dict[tuple[str, str], list[Job]]:
+def jobs_by_stage(home: Home, config: Config) -> dict[tuple[str, str], list[Job]]:
     served: dict[tuple[str, str], list[Job]] = {}
-    for job in jobs:
+    for job in load_jobs(home, config):
         if isinstance(job, Job) and job.header.project and job.header.stage:
             served.setdefault((job.header.project, job.header.stage), []).append(job)
     return served
@@ -29,7 +29,7 @@ def audit(db: apsw.Connection, home: Home, config: Config) -> list[Finding]:
 
 
 def _projects(home: Home, config: Config) -> Iterator[Finding]:
-    served = jobs_by_stage(load_jobs(home, config)) if config.projects else {}
+    served = jobs_by_stage(home, config) if config.projects else {}
     for key, project in config.projects.items():
         if project.repo and not Path(os.path.expanduser(project.repo), ".git").exists():
             message = f"{project.repo}, the repo of {key}, is not a Git repository"

@@ -10,7 +10,6 @@ import trio
 from attrs import define
 
 from actors import Actor, ActorError, Child, Context, Keyed, Node, Ref, Supervisor
-from enso.core import lineage
 from enso.core.errors import EnsoError
 from enso.jobs.stages import StageRun
 from enso.operations import Env
@@ -19,7 +18,7 @@ from enso.operations.worker import Wake
 from enso.runs.lifecycle import end_orphans
 from enso.runs.model import Result
 from enso.tasks import store
-from enso.tasks.model import Task, TaskMoved
+from enso.tasks.model import CUT_SHORT, Task, TaskMoved
 
 if TYPE_CHECKING:
     from enso.tasks.actor import Message, StageRequest
@@ -45,8 +44,7 @@ class ClaimRecovery(Actor[Tick]):
 
 async def recover(env: Env) -> None:
     """Free the tasks of dead processes, once nothing they started can still be writing."""
-    tasks = await env.db.read(store.claimed)
-    abandoned = [task for task in tasks if task.claim and not lineage.is_alive(task.claim.owner)]
+    abandoned = await env.db.read(store.abandoned)
     if not abandoned:
         return
     from enso.tasks import claims
@@ -113,7 +111,7 @@ class Board:
             await self.tasks.tell(ref, request)
             await request.done.wait()
         except ActorError:
-            raise EnsoError("Enso stopped in the middle of the run.") from None
+            raise EnsoError(CUT_SHORT) from None
         finally:
             # The run's row and locks must outlast whatever works on its behalf.
             request.scope.cancel()

@@ -12,7 +12,7 @@ from enso.operations import Env
 from enso.tasks import claims, cleanup
 from enso.tasks.git import Git, Status, some
 from enso.tasks.held_claim import HeldClaim
-from enso.tasks.model import Evidence, Task, Worktree
+from enso.tasks.model import Evidence, Task, Worktree, changed_path
 
 
 @frozen
@@ -46,7 +46,7 @@ async def unapproved(env: Env, task: Task, checks: list[Check], commit: str) -> 
         return []
     changes = await Git(env, tree.repo).changes(tree.base, commit)
     new = (change for change in changes if change not in task.approved)
-    return [change for change in new if is_protected(change.partition(" ")[2], globs)]
+    return [change for change in new if is_protected(changed_path(change), globs)]
 
 
 def uncommitted(status: Status, tree: Worktree) -> str:
@@ -74,7 +74,7 @@ async def judge(held: HeldClaim) -> Verdict:
         return Verdict("failed", None, problem)
     changes = await unapproved(held.env, held.task, checks, before.commit)
     if changes:
-        paths = some([change.partition(" ")[2] for change in changes])
+        paths = some([changed_path(change) for change in changes])
         reason = f"Commit {before.commit[:12]} changes files that define the checks: {paths}."
         return Verdict("unapproved", before.commit, reason)
     if not checks:

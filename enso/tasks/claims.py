@@ -1,6 +1,6 @@
 """The life of a claim, from taking it to acceptance. Each function is one transaction.
 
-All but `take` and `give_up` first make sure that the claim still stands.
+Those that act under a claim first make sure, through `held`, that it still stands.
 """
 
 from typing import Any
@@ -15,7 +15,7 @@ from enso.core.times import now
 from enso.runs import store as runs
 from enso.tasks import moves, rules, store
 from enso.tasks.ledger import Ledger
-from enso.tasks.model import Block, Claim, Evidence, Task
+from enso.tasks.model import CUT_SHORT, Block, Claim, Evidence, Task
 
 MAX_SILENT_RUNS = 2
 
@@ -147,9 +147,8 @@ def give_up(ledger: Ledger, ref: str, why: str, *, will_go_on: bool = False) -> 
 
 def recover(ledger: Ledger) -> None:
     """End the claims of processes that have died."""
-    for task in store.claimed(ledger.db):
-        if task.claim and not lineage.is_alive(task.claim.owner):
-            _abandon(ledger, task, "Enso stopped in the middle of the run.")
+    for task in store.abandoned(ledger.db):
+        _abandon(ledger, task, CUT_SHORT)
 
 
 def _abandon(ledger: Ledger, task: Task, why: str, will_go_on: bool = False) -> Task:
@@ -171,8 +170,8 @@ def _abandon(ledger: Ledger, task: Task, why: str, will_go_on: bool = False) -> 
     project = ledger.config.projects.get(task.project)
     stage = project and project.stage(task.stage)
     is_excused = will_go_on or not stage or stage.kind != "agent"
-    if is_excused or (task.submission and task.submission.final):
-        final = task.submission if task.submission and task.submission.final else None
+    final = task.submission if task.submission and task.submission.final else None
+    if is_excused or final:
         return ledger.save(task, claim=None, submission=final)
     spent = evolve(task.spent, silent_runs=task.spent.silent_runs + 1)
     task = ledger.save(task, claim=None, submission=None, spent=spent)

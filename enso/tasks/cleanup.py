@@ -40,7 +40,7 @@ async def set_aside(held: HeldClaim, tree: Worktree) -> None:
     names = (await git.status()).untracked
     if names:
         name = f"{held.task.ref}-{now():%Y%m%d-%H%M%S}"
-        folder = await git.path("--git-common-dir") / "enso" / "set-aside" / name
+        folder = await git.own_path("set-aside") / name
         await held.change(("tidied", f"Found {some(names)} after a crash; moved to {folder}."))
         await trio.to_thread.run_sync(_move, names, tree.path, folder)
     mark.unlink()

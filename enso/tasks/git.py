@@ -82,13 +82,14 @@ class Git:
         """A path that `git rev-parse` knows, such as `--git-common-dir`."""
         return self.cwd / await self.run("rev-parse", *what)
 
-    async def lock_file(self, purpose: str) -> Path:
-        return await self.path("--git-common-dir") / "enso" / purpose
+    async def own_path(self, name: str) -> Path:
+        """A place in Enso's own folder in the repository, which all its worktrees share."""
+        return await self.path("--git-common-dir") / "enso" / name
 
     @asynccontextmanager
     async def exclusive(self, purpose: str) -> AsyncIterator[None]:
         """Hold a lock that every task, project and process using this repository shares."""
-        async with waiting_for(await self.lock_file(purpose)):
+        async with waiting_for(await self.own_path(purpose)):
             yield
 
 

@@ -53,7 +53,7 @@ async def clean_up_after_kill(env: Env, tree: Worktree) -> None:
     This does not wait for a landing that is under way, since each begins by doing the same.
     """
     repo = Git(env, tree.repo)
-    with locked(await repo.lock_file("landing")) as ours:
+    with locked(await repo.own_path("landing")) as ours:
         if ours:
             await undo_interrupted(repo)
 

@@ -13,6 +13,8 @@ from enso.core.place import Place
 
 Verb = Literal["advance", "return", "block", "resume", "drop", "release"]
 
+CUT_SHORT = "Enso stopped in the middle of the run."
+
 
 @frozen
 class Claim:
@@ -100,7 +102,7 @@ class Task:
     submission: Submission | None = None
     spent: Spent = Spent()
     worktree: Worktree | None = None
-    approved: list[str] = Factory(list)  # Changes to protected paths, as `git.changes` has them.
+    approved: list[str] = Factory(list)  # Changes to protected paths, as `Git.changes` has them.
     landing: str | None = None  # A checked commit that may have reached the base already.
 
     @property
@@ -110,6 +112,13 @@ class Task:
     @property
     def held(self) -> bool:
         return self.claim is not None and not self.claim.revoked
+
+    @property
+    def working_stage(self) -> str:
+        """Its stage or, while it is blocked, the one that it left."""
+        if self.block:
+            return self.block.stage
+        return self.stage
 
     @property
     def live_worktree(self) -> Worktree | None:
@@ -169,6 +178,16 @@ class TaskMoved:
     """A task has changed its stage or lost its claim."""
 
     ref: str
+
+
+def changed_path(change: str) -> str:
+    """The path in a change, which is written as a blob's id, a space and the path."""
+    return change.partition(" ")[2]
+
+
+def parse_key(text: str) -> str:
+    """The canonical spelling of a project's key."""
+    return text.strip().upper()
 
 
 def parse_ref(text: str) -> str:

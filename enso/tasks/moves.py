@@ -9,7 +9,7 @@ from enso.core.text import one_line
 from enso.core.times import now
 from enso.tasks import rules, store
 from enso.tasks.ledger import Ledger
-from enso.tasks.model import Block, Link, Spent, Submission, Task, Verb
+from enso.tasks.model import Block, Link, Spent, Submission, Task, Verb, changed_path, parse_key
 
 MAX_TITLE = 200
 
@@ -47,7 +47,7 @@ class Move:
 
 
 def add(ledger: Ledger, new: Add, origin: Place | None) -> Task:
-    key = new.project.strip().upper()
+    key = parse_key(new.project)
     if new.backlog:
         stage = BACKLOG
     else:
@@ -173,7 +173,7 @@ def _apply(ledger: Ledger, task: Task, request: Move, message: str) -> Task:
 
 def block(ledger: Ledger, task: Task, reason: str, after: list[str], stage: str = "") -> Task:
     """Block until a person resumes it or, given `after`, until those tasks are done."""
-    stage = stage or (task.block.stage if task.block else task.stage)
+    stage = stage or task.working_stage
     if not after:
         return ledger.block(task, Block(stage, reason or "No reason was given."))
     task = evolve(task, after=list(dict.fromkeys([*task.after, *after])))
@@ -226,7 +226,7 @@ def retry(ledger: Ledger, ref: str, message: str) -> Task:
 
 def approve(ledger: Ledger, ref: str, changes: list[str], commit: str, message: str) -> Task:
     task = ledger.task(ref)
-    paths = ", ".join(change.partition(" ")[2] for change in changes)
+    paths = ", ".join(changed_path(change) for change in changes)
     ledger.record(task, "approved", f"Changes to {paths}. {message}".strip(), candidate=commit)
     task = ledger.save(task, approved=[*task.approved, *changes])
     if task.block and task.block.until == "approval":

@@ -15,7 +15,7 @@ from enso.tasks.board import Board, recover
 from enso.tasks.checks import Verdict, judge
 from enso.tasks.held_claim import HeldClaim
 from enso.tasks.ledger import Ledger, transact
-from enso.tasks.model import Task
+from enso.tasks.model import Task, parse_key
 from enso.tasks.moves import Add, Edit, Move
 from enso.tasks.rules import Who
 
@@ -117,7 +117,7 @@ async def move(request: Move, env: Env) -> View:
 async def check_now(env: Env, task: Task, handoff: str | None = None) -> Verdict:
     """Run a task's checks for a person. Given a handoff, accept the stage if they pass."""
     project = rules.project_of(env.config, task.project)
-    stage = project.stage(task.block.stage if task.block else task.stage)
+    stage = project.stage(task.working_stage)
     if stage is None or not project.checks_for(stage):
         raise EnsoError(
             f"{task.ref} is in {stage.name if stage else task.stage}, which has no checks.",
@@ -185,6 +185,8 @@ async def sweep(request: Sweep, env: Env) -> dict[str, list[hooks.SweepResult]]:
 
 
 def _known_project(config: Config, text: str | None) -> str | None:
-    if text is not None:
-        rules.project_of(config, text := text.strip().upper())
-    return text
+    if text is None:
+        return None
+    key = parse_key(text)
+    rules.project_of(config, key)
+    return key

@@ -14,6 +14,7 @@ from enso.jobs.model import Header, Job, JobsChanged
 from enso.operations import ROUTINE, Env, Nothing, needs_consent, operation
 from enso.tasks import presets, store, worktrees
 from enso.tasks.audit import jobs_by_stage
+from enso.tasks.model import parse_key
 from enso.tasks.rules import Who, project_of, require_person
 
 STAGE_TIMEOUT = 3600
@@ -42,7 +43,7 @@ class Sync:
 @operation("tasks.projects.add", effect=needs_consent("Add a project to config.json"))
 async def add(request: AddProject, env: Env) -> View:
     require_person(Who.of(env.caller), "add a project")
-    key = request.key.strip().upper()
+    key = parse_key(request.key)
     settings = {name: value for name, value in asdict(request).items() if value not in (None, [])}
     del settings["key"]
     settings["stages"] = [name.strip().lower() for name in request.stages if name.strip()]
@@ -66,7 +67,7 @@ async def add(request: AddProject, env: Env) -> View:
 @operation("tasks.projects.sync", effect=ROUTINE)
 async def sync(request: Sync, env: Env) -> View:
     require_person(Who.of(env.caller), "rewrite a project's jobs")
-    return await serve(env, env.config, request.key.strip().upper())
+    return await serve(env, env.config, parse_key(request.key))
 
 
 @operation("tasks.projects.list", effect=ROUTINE, watches=True)
@@ -78,7 +79,7 @@ async def list_projects(request: Nothing, env: Env) -> list[View]:
 async def serve(env: Env, config: Config, key: str) -> View:
     """Write a job for each executable stage that has none. One that works is left as it is."""
     project = project_of(config, key)
-    served = jobs_by_stage(load_jobs(env.home, config))
+    served = jobs_by_stage(env.home, config)
     for stage in project.stages:
         if not stage.human and (key, stage.name) not in served:
             await trio.to_thread.run_sync(_write, env, config, key, stage)
@@ -119,7 +120,7 @@ def retire_jobs(env: Env, before: Config, after: Config, key: str) -> None:
 
 async def _describe(env: Env, config: Config, keys: list[str]) -> list[View]:
     counts = await env.db.read(store.counts)
-    served = jobs_by_stage(load_jobs(env.home, config))
+    served = jobs_by_stage(env.home, config)
     return [
         {"key": key, **asdict(config.projects[key], recurse=False)}
         | {

@@ -3,7 +3,7 @@
 from enso.config.projects import Project
 from enso.core.text import as_data, count
 from enso.tasks.held_claim import HeldClaim
-from enso.tasks.model import Event, Task
+from enso.tasks.model import Event
 
 MAX_NOTES = 20
 MAX_NOTE = 8000
@@ -44,7 +44,7 @@ def _facts(held: HeldClaim) -> list[str]:
         f"Project: {task.project}",
         f"Stage: {stage.name} (of {' → '.join(project.stage_names)})",
         f"Directory: {held.directory}",
-        *_whereabouts(held, task),
+        *_whereabouts(held),
     ]
     lines += (f"Check {check.name}:\n{as_data(check.command)}" for check in stage.checks)
     protected = sorted({glob for check in stage.checks for glob in check.protect})
@@ -57,8 +57,9 @@ def _facts(held: HeldClaim) -> list[str]:
     return lines
 
 
-def _whereabouts(held: HeldClaim, task: Task) -> list[str]:
-    if held.in_worktree and (tree := task.worktree):
+def _whereabouts(held: HeldClaim) -> list[str]:
+    tree = held.task.worktree
+    if held.in_worktree and tree:
         return [
             f"Branch: {tree.branch}, to land on {tree.base}",
             "That directory ($ENSO_TASK_DIR) is this task's own Git worktree, and not your working "

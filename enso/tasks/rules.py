@@ -5,7 +5,7 @@ from typing import Literal, get_args
 from attrs import frozen
 
 from enso.config.model import Config
-from enso.config.projects import BACKLOG, BLOCKED, Project
+from enso.config.projects import BACKLOG, Project
 from enso.core.errors import EnsoError
 from enso.operations import Caller
 from enso.tasks.model import Task, Verb
@@ -112,10 +112,9 @@ def _stage_objection(task: Task, project: Project, who: Who, verb: Verb, force: 
     if task.block:
         return f"it is blocked. {task.block.reason}"
     if stage is None:
-        gone = f"its stage, {task.stage}, is no longer one of the project's."
         if task.stage == BACKLOG:
             return "it is in the backlog."
-        return gone
+        return f"its stage, {task.stage}, is no longer one of the project's."
     if verb == "return":
         if project.return_target(stage):
             return ""
@@ -128,10 +127,7 @@ def _stage_objection(task: Task, project: Project, who: Who, verb: Verb, force: 
 def resume_target(task: Task, project: Project, to: str | None) -> str:
     """Where a task goes back to. It can start again earlier, but never skip a stage."""
     names = project.stage_names
-    if task.block and task.stage == BLOCKED:
-        left = task.block.stage
-    else:
-        left = task.stage
+    left = task.working_stage
     if left in names or (left == BACKLOG and task.block):
         usual = left
     else:

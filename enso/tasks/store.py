@@ -3,6 +3,7 @@
 import apsw
 from attrs import asdict, fields
 
+from enso.core import lineage
 from enso.core.errors import EnsoError
 from enso.core.times import now
 from enso.store import fetch, fetch_one, scalar
@@ -82,6 +83,11 @@ def next_ready(db: apsw.Connection, project: str, stage: str, slots: int) -> Tas
 
 def claimed(db: apsw.Connection) -> list[Task]:
     return fetch(db, Task, "SELECT * FROM _enso_tasks WHERE claim IS NOT NULL")
+
+
+def abandoned(db: apsw.Connection) -> list[Task]:
+    """The tasks that are claimed by a process that has died."""
+    return [task for task in claimed(db) if task.claim and not lineage.is_alive(task.claim.owner)]
 
 
 def waiting_for(db: apsw.Connection, ref: str) -> list[Task]:

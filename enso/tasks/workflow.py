@@ -14,6 +14,7 @@ from enso.tasks.board import recover
 from enso.tasks.checks import unapproved
 from enso.tasks.git import Git
 from enso.tasks.ledger import Ledger, transact
+from enso.tasks.model import parse_key
 from enso.tasks.operations import One, View, act, check_now
 from enso.tasks.rules import Who, project_of, require_person
 
@@ -40,7 +41,7 @@ class Decision:
 async def init(request: Init, env: Env) -> View:
     who = Who.of(env.caller)
     before = env.config
-    key = request.key.strip().upper()
+    key = parse_key(request.key)
     require_person(who, "change a workflow")
     project = project_of(before, key)
     commands = {name: c for name, c in (("lint", request.lint), ("test", request.test)) if c}
