@@ -2,6 +2,7 @@
 
 import json
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from datetime import UTC, datetime, tzinfo
 from itertools import count
@@ -53,7 +54,7 @@ def numbered(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
             return
         if len(line) > MAX_LINE:
             raise EnsoError(f"Line {number} is over the limit of {MAX_LINE:,} bytes.")
-        if line.removeprefix(b"\xef\xbb\xbf").strip():
+        if line.removeprefix(BOM_UTF8).strip():
             yield number, line
 
 

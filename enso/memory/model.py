@@ -116,9 +116,11 @@ class Scope:
 
     def during(self, since: int, until: int) -> "Scope":
         """The part of this scope that lies in a period."""
-        return evolve(
-            self, since=max(self.since or since, since), until=min(self.until or until, until)
-        )
+        if self.since is not None:
+            since = max(since, self.since)
+        if self.until is not None:
+            until = min(until, self.until)
+        return evolve(self, since=since, until=until)
 
 
 @frozen

@@ -104,7 +104,7 @@ def _show(db: apsw.Connection, ref: str, reader: Reader) -> dict[str, object]:
     item = refs.find(db, ref, reader)
     if isinstance(item, Message):
         [around] = matching.neighbours(db, Scope(reader), [item.id])
-        related = [*reversed(around.before), item.id, *around.after]
+        related = around.in_order
     else:
         related = item.source_messages
     return describe(item) | {"messages": list(map(describe, messages.get(db, related, reader)))}

@@ -65,6 +65,11 @@ class Neighbours:
     before: list[int]
     after: list[int]
 
+    @property
+    def in_order(self) -> list[int]:
+        """These and the candidate itself, as they were said."""
+        return [*reversed(self.before), self.id, *self.after]
+
 
 @frozen
 class Matches:

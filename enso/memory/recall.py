@@ -40,8 +40,12 @@ async def search(request: Search, env: Env) -> Page[dict[str, object]]:
         request.conversation or None,
         (request.transport or "").lower() or None,
         request.channel or None,
-        *_period(request),
+        request.since,
+        request.until,
     )
+    if request.day:
+        start = _start_of(request.day)
+        scope = scope.during(start, start + DAY)
     page = await look(env, request.kind, scope, request.query, request.before, request.limit)
     return Page([for_tool(item) for item in page.items], page.next_cursor)
 
@@ -77,16 +81,8 @@ def for_tool(item: Item) -> dict[str, object]:
     return describe(item) | {"at": to_ms(item.at), "date": item.at}
 
 
-def _period(request: Search) -> tuple[int | None, int | None]:
-    """The range that `since`, `until` and `day` have in common."""
-    if not request.day:
-        return request.since, request.until
+def _start_of(day: str) -> int:
     try:
-        start = to_ms(datetime.combine(date.fromisoformat(request.day.strip()), time(), UTC))
+        return to_ms(datetime.combine(date.fromisoformat(day.strip()), time(), UTC))
     except ValueError:
-        raise EnsoError(f"day: {request.day[:40]!r} is not a date like 2026-03-08.") from None
-    if request.since is None:
-        since = start
-    else:
-        since = max(start, request.since)
-    return since, start + DAY if request.until is None else min(start + DAY, request.until)
+        raise EnsoError(f"day: {day[:40]!r} is not a date like 2026-03-08.") from None

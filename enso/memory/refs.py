@@ -1,14 +1,12 @@
 """Finding a message, an episode or a note by the id that a person types."""
 
 import re
-from collections.abc import Sequence
 
 import apsw
 
 from enso.core.errors import EnsoError
 from enso.memory.model import Kind, Reader
-from enso.memory.search import Item
-from enso.memory.store import messages, summaries
+from enso.memory.search import Item, load
 
 
 def tidy(ref: str) -> str:
@@ -18,11 +16,7 @@ def tidy(ref: str) -> str:
 def get(db: apsw.Connection, ref: str, reader: Reader) -> Item | None:
     """Look up a message by its number, an episode as E12, or a note as N7."""
     kind, id = _parse(ref)
-    found: Sequence[Item]
-    if kind == "messages":
-        found = messages.get(db, [id], reader)
-    else:
-        found = summaries.get(db, kind, [id], reader)
+    found = load(db, kind, [id], reader)
     return found[0] if found else None
 
 

@@ -53,7 +53,7 @@ def find(
         if ids is None:
             raise _bad_cursor(before)
         cursor = ids[limit - 1] if len(ids) > limit else None
-        return Found(_load(db, kind, ids[:limit], scope.reader), cursor)
+        return Found(load(db, kind, ids[:limit], scope.reader), cursor)
     query = Query.parse(text, now().astimezone(zone).date(), zone)
     if not query.terms or scope.workspaces == []:
         return Found([], None)
@@ -66,7 +66,7 @@ def find(
         raise _bad_cursor(before)
     ids, onward = _page(db, order, scope, query, position, limit)
     cursor = None if onward is None else key * POSITIONS + onward
-    return Found(_load(db, kind, ids, scope.reader), cursor, order if cursor and not key else None)
+    return Found(load(db, kind, ids, scope.reader), cursor, order if cursor and not key else None)
 
 
 def _bad_cursor(before: int | None) -> EnsoError:
@@ -76,7 +76,7 @@ def _bad_cursor(before: int | None) -> EnsoError:
     )
 
 
-def _load(db: apsw.Connection, kind: Kind, ids: list[int], reader: Reader) -> list[Item]:
+def load(db: apsw.Connection, kind: Kind, ids: list[int], reader: Reader) -> list[Item]:
     if kind == "messages":
         return list(messages.get(db, ids, reader))
     return list(summaries.get(db, kind, ids, reader))
@@ -109,22 +109,22 @@ def _rank(db: apsw.Connection, kind: Kind, scope: Scope, query: Query) -> Rankin
     return Ranking(kind, matching.newest_id(db, kind), ids)
 
 
-def _rank_messages(field: IndexRange, query: Query) -> list[int]:
+def _rank_messages(index: IndexRange, query: Query) -> list[int]:
     """The subject comes first, and then the messages that only spell out the date."""
-    spell_date = lookup.spelling_date(field, query)
+    spell_date = lookup.spelling_date(index, query)
     if query.subject or not query.periods:
-        terms = lookup.look_up(field, query.terms, POSTINGS)
-        ids = [*ranking.rank(query, lookup.matches(field, query, terms, spell_date)), *spell_date]
+        terms = lookup.look_up(index, query.terms, POSTINGS)
+        ids = [*ranking.rank(query, lookup.matches(index, query, terms, spell_date)), *spell_date]
     else:
-        ids = [*spell_date, *_said_during(field, query)]
+        ids = [*spell_date, *_said_during(index, query)]
     return list(dict.fromkeys(ids))
 
 
-def _said_during(field: IndexRange, query: Query) -> list[int]:
+def _said_during(index: IndexRange, query: Query) -> list[int]:
     """Answer a query that has a date and no subject, with the newest messages of that date."""
     ids: list[int] = []
     for period in reversed(query.periods):
         room = ranking.CANDIDATES - len(ids)
-        ids += paging.latest(field.db, "messages", field.scope.during(*period), None, room) or []
-    facts = matching.facts(field.db, set(ids), set(), query.said_by)
+        ids += paging.latest(index.db, "messages", index.scope.during(*period), None, room) or []
+    facts = matching.facts(index.db, set(ids), set(), query.said_by)
     return sorted(ids, key=lambda id: not facts[id].by_named_speaker)

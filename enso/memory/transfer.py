@@ -88,8 +88,8 @@ async def import_messages(request: Import, env: Env) -> Imported:
         async for batch in source.read("Checking", env):
             workspaces |= {said.workspace for said in batch}
         async for batch in source.read("Importing", env):
-            analysed = await trio.to_thread.run_sync(list, map(messages.TokenizedMessage.of, batch))
-            added += await env.db.write(messages.add, analysed, pending=request.summarize)
+            tokenized = await _tokenize(batch)
+            added += await env.db.write(messages.add, tokenized, pending=request.summarize)
             total += len(batch)
     return Imported(True, added, total - added, _missing(workspaces, env))
 
@@ -127,9 +127,8 @@ async def import_history(request: ImportHistory, env: Env) -> ImportedHistory:
         async for batch in _in_thread(_batches(conversations)):
             new = await env.db.read(imported.unknown, batch)
             if new:
-                tokenized = map(messages.TokenizedMessage.of, new)
-                analysed = await trio.to_thread.run_sync(list, tokenized)
-                added += await env.db.write(imported.add, analysed, pending=request.summarize)
+                tokenized = await _tokenize(new)
+                added += await env.db.write(imported.add, tokenized, pending=request.summarize)
             total += len(batch)
             await env.emit(Progress("Importing", export.done, export.total))
     warnings = export.warnings + _missing({workspace}, env)
@@ -159,6 +158,10 @@ def _batches(conversations: Iterable[list[NewMessage]]) -> Iterator[list[NewMess
 async def _in_thread(batches: Iterator[list[NewMessage]]) -> AsyncIterator[list[NewMessage]]:
     while (batch := await trio.to_thread.run_sync(lambda: next(batches, None))) is not None:
         yield batch
+
+
+async def _tokenize(batch: list[NewMessage]) -> list[messages.TokenizedMessage]:
+    return await trio.to_thread.run_sync(list, map(messages.TokenizedMessage.of, batch))
 
 
 def _missing(workspaces: set[str], env: Env) -> list[str]:

@@ -65,14 +65,15 @@ def search(visit: Visit) -> Response:
 
 
 def message(visit: Visit, number: str) -> Response:
-    found = messages.get(visit.db, [id := as_number(number)])
+    id = as_number(number)
+    found = messages.get(visit.db, [id])
     if not found:
         raise Missing("message")
     [around] = matching.neighbours(visit.db, Scope(), [id])
     return visit.render(
         "message.html",
         message=found[0],
-        messages=messages.get(visit.db, [*reversed(around.before), id, *around.after]),
+        messages=messages.get(visit.db, around.in_order),
         citing=summaries.citing(visit.db, id),
         given=briefing_store.given_with(visit.db, id),
         terms=_terms(visit),
