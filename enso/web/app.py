@@ -6,7 +6,6 @@ from contextlib import asynccontextmanager, closing
 from functools import partial
 from pathlib import Path
 
-import apsw
 import trio
 from starlette.requests import Request
 from starlette.responses import FileResponse, Response
@@ -19,7 +18,7 @@ from enso.core.times import now
 from enso.home.paths import Home
 from enso.jobs.files import load_jobs
 from enso.jobs.model import Job
-from enso.store.database import StorageError
+from enso.store.failures import FAILURES, StorageError
 from enso.web.guard import guarded
 from enso.web.pages import (
     access,
@@ -127,7 +126,7 @@ def _answer(page: Handler, visit: Visit, parameters: dict[str, str]) -> Response
         except EnsoError as error:
             code = 503
             trouble = error
-        except (apsw.CorruptError, apsw.NotADBError, apsw.CantOpenError, apsw.IOError) as error:
+        except FAILURES as error:
             code = 503
             trouble = StorageError(error, visit.home.db)
         except Exception as error:

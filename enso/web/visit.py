@@ -119,6 +119,13 @@ class Visit:
     def query(self, name: str) -> str:
         return self._request.query_params.get(name, "").replace("\0", "").strip()
 
+    def search_words(self, limit: int) -> str:
+        """What was typed into the page's search box."""
+        words = self.query("q")
+        if len(words) > limit:
+            raise BadQuery(f"The query is {len(words):,} characters, over the limit of {limit}.")
+        return words
+
     def number(self, name: str) -> int | None:
         text = self.query(name)
         if text:

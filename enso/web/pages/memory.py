@@ -51,9 +51,7 @@ def search(visit: Visit) -> Response:
     kind = _KINDS.get(visit.query("kind") or "messages")
     if not kind:
         raise Missing
-    text = visit.query("q")
-    if len(text) > MAX_QUERY:
-        raise BadQuery(f"The query is {len(text):,} characters, over the limit of {MAX_QUERY}.")
+    text = visit.search_words(MAX_QUERY)
     found = _find(visit, kind, _scope(visit), text, visit.number("before"))
     return visit.render(
         "memory.html",

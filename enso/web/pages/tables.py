@@ -20,9 +20,7 @@ def table(visit: Visit, name: str) -> Response:
         raise Missing("table")
     db = visit.db
     schema = store.describe(db, name)
-    words = visit.query("q")
-    if len(words) > MAX_QUERY:
-        raise BadQuery(f"The query is {len(words):,} characters, over the limit of {MAX_QUERY}.")
+    words = visit.search_words(MAX_QUERY)
     columns = {column.name.strip(): column.name for column in schema.columns}
     wanted = visit.query("sort")
     if wanted and wanted not in columns:

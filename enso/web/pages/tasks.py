@@ -3,7 +3,7 @@
 from attrs import frozen
 from starlette.responses import Response
 
-from enso.config.projects import BACKLOG, BLOCKED, CANCELLED, DONE
+from enso.config.projects import BACKLOG, BLOCKED, BUILT_IN, DONE
 from enso.tasks import store
 from enso.tasks.model import Task
 from enso.today.needs import task_item
@@ -28,8 +28,9 @@ def board(visit: Visit) -> Response:
 
 def _lanes(visit: Visit, key: str, counts: dict[str, int]) -> list[Lane]:
     """A project's stages, with those that hold tasks though config.json no longer names them."""
-    own = project.stage_names if (project := visit.config.projects.get(key)) else []
-    others = [stage for stage in counts if stage not in (*own, BACKLOG, BLOCKED, DONE, CANCELLED)]
+    project = visit.config.projects.get(key)
+    own = project.stage_names if project else []
+    others = [stage for stage in counts if stage not in (*own, *BUILT_IN)]
     return [
         Lane(stage, counts.get(stage, 0), store.list_tasks(visit.db, key, stage, limit=CARDS))
         for stage in (BACKLOG, *own, *others, BLOCKED, DONE)

@@ -1,6 +1,7 @@
 """What agents have to work with: workspaces and skills."""
 
 from pathlib import Path
+from typing import get_args
 
 from starlette.responses import Response
 
@@ -10,10 +11,11 @@ from enso.memory.model import Reader
 from enso.memory.profile import Profile
 from enso.providers.catalog import provider_for
 from enso.skills.loading import loading
+from enso.skills.model import Scope
 from enso.skills.scopes import find_skills, instructions
 from enso.web.visit import Missing, Visit
 
-_SCOPES = ("workspace", "enso", "user")
+_SCOPES = get_args(Scope)
 
 
 def workspaces(visit: Visit) -> Response:
