@@ -2,14 +2,13 @@
 
 import logging
 from collections.abc import Iterable
-from typing import Literal
 
 import trio
 from attrs import Factory, define, frozen
 
 from enso.authority import store
 from enso.authority.forms import Answer, Permission
-from enso.authority.model import Refusal, grant_command
+from enso.authority.model import Reason, Refusal, grant_command
 from enso.authority.person import Sender
 from enso.authority.questions import MAX_QUESTION, Question, Questions
 from enso.authority.rules import Rule, Surroundings, missing_rules
@@ -28,8 +27,6 @@ MAX_RECORDED = 50
 MAX_RECORDED_CALL = 500  # Characters.
 ALLOWED = Decision(True)
 log = logging.getLogger(__name__)
-
-Reason = Literal["denied", "unanswered", "unasked"]
 
 
 @frozen

@@ -6,6 +6,8 @@ from typing import Literal
 
 from attrs import Factory, frozen
 
+Reason = Literal["denied", "unanswered", "unasked"]
+
 _SCOPE_FLAGS = {
     "workspace": "--workspace",
     "repository": "--repo",
@@ -40,7 +42,7 @@ class Refusal:
 
     tool: str
     call: str
-    reason: Literal["denied", "unanswered", "unasked"]
+    reason: Reason
     allow_with: list[str] = Factory(list)
 
 

@@ -9,7 +9,7 @@ from enso.home.paths import Home
 from enso.knowledge.anchors import is_among
 from enso.knowledge.library import Library
 from enso.knowledge.links import Link
-from enso.knowledge.model import File, is_note, printable
+from enso.knowledge.model import File, is_note, shown_path
 from enso.knowledge.roots import root_name, walk
 
 _NOT_FOLLOWED = "Replace it with a copy: enso knowledge import PATH"
@@ -24,7 +24,7 @@ def audit(library: Library, only: str | None = None) -> list[Finding]:
 
 
 def audit_note(library: Library, note: File) -> Iterator[Finding]:
-    if printable(note.path) != note.path:
+    if shown_path(note.path) != note.path:
         yield Finding("warning", note.ref, "its name is not UTF-8", "Rename it.")
     if note.problem:
         yield Finding("error", note.ref, note.problem)

@@ -41,7 +41,7 @@ def decode_note(data: bytes, what: str) -> str:
     return decode(data, what).replace("\r", "\n")
 
 
-def printable(path: str) -> str:
+def shown_path(path: str) -> str:
     """Spell out the bytes of a file's name that are not UTF-8, which no output could carry."""
     return os.fsencode(path).decode(errors="backslashreplace")
 
@@ -70,7 +70,7 @@ class File:
 
     @property
     def ref(self) -> str:
-        return f"{self.root.name}:{printable(self.path)}"
+        return f"{self.root.name}:{shown_path(self.path)}"
 
     @property
     def folder(self) -> str:
@@ -90,7 +90,7 @@ class File:
 
     @cached_property
     def name(self) -> str:
-        return printable(without_suffix(self.path.rpartition("/")[2]))
+        return shown_path(without_suffix(self.path.rpartition("/")[2]))
 
     @cached_property
     def key(self) -> str:

@@ -20,7 +20,7 @@ from enso.knowledge import edit
 from enso.knowledge.audit import audit, audit_note, audit_symlinks
 from enso.knowledge.importing import Imported, import_files
 from enso.knowledge.library import Library
-from enso.knowledge.model import File, decode_note, printable
+from enso.knowledge.model import File, decode_note, shown_path
 from enso.knowledge.move import Moved, move_file, move_folder
 from enso.knowledge.roots import SHARED, clean_path, root_name
 from enso.knowledge.search import search
@@ -167,7 +167,7 @@ async def show(request: Show, env: Env) -> Note:
 async def create(request: Create, env: Env) -> Saved:
     def work(library: Library) -> Saved:
         named, path = library.split(request.path)
-        root = library.root(named or _chosen(request, env) or _usual_root(env))
+        root = library.root(named or _root_to_write(request, env))
         return _saved(env, edit.create(library, root, path, request.text))
 
     check_size("The note", len(request.text.encode()))
@@ -207,7 +207,7 @@ async def _import_changes(request: Import, env: Env) -> list[Change]:
 async def import_folder(request: Import, env: Env) -> Imported:
     def work(library: Library) -> Imported:
         named, into = library.split(request.into)
-        root = library.root(named or _chosen(request, env) or _usual_root(env))
+        root = library.root(named or _root_to_write(request, env))
         return import_files(Path(request.source), root, into)
 
     return await _with_library(env, work, writes=True)
@@ -240,7 +240,10 @@ def _scan(env: Env) -> Library:
     return Library.scan(env.home)
 
 
-def _usual_root(env: Env) -> str:
+def _root_to_write(request: Scoped, env: Env) -> str:
+    chosen = _chosen(request, env)
+    if chosen:
+        return chosen
     if env.guest_workspace:
         return root_name(env.guest_workspace)
     return SHARED
@@ -275,7 +278,7 @@ def _folder(library: Library, roots: list[str], path: str) -> File | None:
 
 
 def _entry(note: File, excerpt: str = "") -> Entry:
-    path = printable(note.path)
+    path = shown_path(note.path)
     return Entry(note.ref, note.root.name, path, note.title, note.modified, excerpt)
 
 
