@@ -32,7 +32,7 @@ def _daily(db: apsw.Connection, since: datetime, zone: tzinfo) -> list[UsageTota
     """A line for each day that had a turn, oldest first."""
     days = []
     while (first := store.first_from(db, since)) is not None:
-        start = from_ms(first)
+        start = from_ms(first)  # Not its midnight: the report may begin in the middle of a day.
         since = midnight(start, zone, 1)
         days.append(store.between(db, str(start.astimezone(zone).date()), start, since))
     return days

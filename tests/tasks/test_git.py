@@ -5,8 +5,8 @@ import trio
 
 from enso.core.errors import EnsoError
 from enso.tasks import hooks as task_hooks
-from tests.support.harness import eventually
 from enso.tasks.audit import audit
+from tests.support.harness import eventually
 from tests.tasks.shop import ADVANCE, CHAT
 
 CHECK = {"name": "test", "command": "sh check.sh"}
