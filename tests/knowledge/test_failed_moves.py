@@ -15,8 +15,10 @@ def snapshot(root):
 def test_a_move_without_room_for_every_repair_changes_nothing(enso, notes):
     root = notes({"Old.md": "[a](A.md)", "A.md": "[[Old]]", "Long.md": "[[Old]]" + " word" * 4000})
     before = snapshot(root)
+    python, *options = enso.command
     done = subprocess.run(
-        [*enso.command, "knowledge", "move", "Old", "Dir/New"],
+        # Without -B, Python may cache bytecode that the limit cuts short, which breaks imports.
+        [python, "-B", *options, "knowledge", "move", "Old", "Dir/New"],
         env=enso.environ,
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000)),
         capture_output=True,
