@@ -12,7 +12,8 @@ from enso.core import lineage
 from enso.core.errors import EnsoError
 from enso.core.redact import hide_secrets
 from enso.core.times import now
-from enso.outbox import button_store, notices
+from enso.outbox import button_store
+from enso.runs import alerts
 from enso.store import after_commit, fetch, fetch_one, scalar
 
 _COLUMNS = [field.name for field in fields(Beat) if field.name not in ("id", "ref")]
@@ -93,8 +94,7 @@ def delete(db: apsw.Connection, ref: str) -> None:
     db.execute("DELETE FROM _enso_beats WHERE id = ?", (find(db, ref).id,))
     grants.revoke_scope(db, f"beat:{ref}")
     button_store.withdraw(db, f"beat:{ref}")
-    for subject in (f"beat:{ref}", f"refused:beat:{ref}"):
-        notices.settle(db, subject)
+    alerts.forget(db, f"beat:{ref}")
 
 
 def add_event(db: apsw.Connection, id: int, kind: str, actor: str, message: str = "") -> None:

@@ -1,6 +1,5 @@
 """Listing, opening and closing profiles, and handing one to Playwright."""
 
-import os
 import re
 from pathlib import Path
 from typing import Literal
@@ -70,7 +69,7 @@ async def _mcp_changes(request: Named, env: Env) -> list[Change]:
 async def open_profile(request: Open, env: Env) -> Status:
     profile = Profile(env.home, request.profile)
     url = request.url and _address(request.url)
-    program = chrome.find_chrome(_setting(env, "CHROME"))
+    program = chrome.find_chrome(env.variable("ENSO_CHROME"))
     headless = request.headless or not chrome.has_screen(request.desktop)
     profile.prepare()
     with locked(profile.lock) as ours:
@@ -105,9 +104,9 @@ async def close(request: Named, env: Env) -> Status:
 async def mcp(request: Named, env: Env) -> Server:
     """Return the server's command. The caller runs it, since it needs the caller's stdio."""
     profile = Profile(env.home, request.profile)
-    program = chrome.find_chrome(_setting(env, "CHROME"))
+    program = chrome.find_chrome(env.variable("ENSO_CHROME"))
     profile.prepare()
-    command = await playwright.server(env, _setting(env, "PLAYWRIGHT_MCP"))
+    command = await playwright.server(env, env.variable("ENSO_PLAYWRIGHT_MCP"))
     with locked(profile.lock) as ours:
         if ours and not profile.chrome():
             profile.clear_leftovers()
@@ -121,10 +120,6 @@ def _status(profile: Profile) -> Status:
     headless = " --headless" in command_line(process)
     state: Literal["open", "agent"] = "open" if profile.endpoint() else "agent"
     return Status(profile.name, state, profile.path, headless, process.pid)
-
-
-def _setting(env: Env, name: str) -> str | None:
-    return env.caller.get(name) or os.environ.get(f"ENSO_{name}")
 
 
 def _address(url: str) -> str:

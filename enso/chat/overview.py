@@ -14,9 +14,8 @@ from enso.core.times import now
 from enso.operations import Env
 from enso.providers.catalog import effective
 from enso.providers.model import ContextUsed
-from enso.usage import store as usage
 from enso.usage.model import cost, dollars
-from enso.usage.report import midnight
+from enso.usage.report import day_total
 
 
 async def status(env: Env, turn: ChatTurn) -> Result:
@@ -61,8 +60,7 @@ def _context(context: ContextUsed | None) -> str:
 
 def _spent_today(db: apsw.Connection, config: Config) -> str:
     """What all conversations and background work have spent, which is what the budget limits."""
-    at = now()
-    today = usage.between(db, "today", midnight(at, config.zone), midnight(at, config.zone, 1))
+    today = day_total(db, now(), config.zone)
     if not today.turns:
         spent = dollars(0)
     elif today.cost_usd is None:

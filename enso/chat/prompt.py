@@ -7,7 +7,7 @@ from pathlib import Path
 
 from enso.chat.model import Exchange
 from enso.core.place import Origin
-from enso.core.text import as_data, one_line
+from enso.core.text import as_data, one_line, opening
 from enso.core.times import spoken
 from enso.memory.entries import Entry
 from enso.outbox.model import Outgoing
@@ -121,8 +121,7 @@ def _exchanges(missed: Sequence[Exchange]) -> str:
 
 
 def _excerpt(text: str) -> str:
-    if len(text) > MAX_QUOTED:
-        text = f"{text[:MAX_QUOTED]} …"
+    text = opening(text, MAX_QUOTED)
     return as_data(defused(text))
 
 

@@ -1,7 +1,6 @@
 """The repository in which a conversation works, and the commands `repo` and `diff`."""
 
 import os
-import re
 from functools import partial
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from enso.core.errors import EnsoError
 from enso.core.files import write_atomic
 from enso.core.folders import is_inside, resolved
 from enso.core.redact import hide_secrets
-from enso.core.text import as_code, count, one_line
+from enso.core.text import as_code, backticks_for, count, one_line
 from enso.home.paths import Home
 from enso.operations import Env
 from enso.operations.callers import REPOSITORY
@@ -75,8 +74,8 @@ def _named(config: Config, used: list[str]) -> list[tuple[str, Path]]:
     """Each name that stands for a repository, with its path."""
     named = []
     for key, project in config.projects.items():
-        if project.repo:
-            path = resolved(os.path.expanduser(project.repo))
+        if project.repo_path:
+            path = resolved(project.repo_path)
             named += [(key, path), (project.name, path), (path.name, path)]
     return named + [(path.name, path) for path in map(Path, used) if _is_still_there(path)]
 
@@ -149,8 +148,7 @@ async def diff(env: Env, turn: ChatTurn) -> Result:
     patch = hide_secrets(found.patch)
     if len(patch) > MAX_INLINE:
         return Result(heading, file=await _as_file(env, turn, f"{root.name}.diff", f"{patch}\n"))
-    longest = max(map(len, re.findall("`+", patch)), default=0)
-    fence = "`" * max(3, longest + 1)
+    fence = backticks_for(patch, 3)
     return Result(f"{heading}\n\n{fence}diff\n{patch}\n{fence}")
 
 

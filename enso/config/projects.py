@@ -1,5 +1,6 @@
 """The `projects` section: stages and their checks."""
 
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
@@ -62,6 +63,13 @@ class Project:
     setup: str = ""
     copy: list[str] = Factory(list)
     hooks: dict[str, str] = Factory(dict)
+
+    @property
+    def repo_path(self) -> Path | None:
+        """Unlike `Path.expanduser`, this does not raise if a tilde names no user."""
+        if not self.repo:
+            return None
+        return Path(os.path.expanduser(self.repo))
 
     @property
     def stage_names(self) -> list[str]:

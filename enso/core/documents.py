@@ -16,6 +16,7 @@ import cattrs.cols
 
 from enso.core.errors import EnsoError, Invalid
 from enso.core.place import Place
+from enso.core.text import well_formed
 from enso.core.times import parse_instant
 
 T = TypeVar("T")
@@ -161,7 +162,7 @@ def _text(value: object, _: object = None) -> str:
     # Ids may be written as numbers.
     if isinstance(value, bool) or not isinstance(value, str | int):
         raise _expected("text", value)
-    return str(value).encode(errors="replace").decode()  # SQLite refuses lone surrogates.
+    return well_formed(str(value))
 
 
 def _flag(value: object, _: object) -> bool:

@@ -1,8 +1,10 @@
 """Reading what people save, and writing so that a crash leaves the old file or the new."""
 
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from enso.core.disk import explain
 from enso.core.errors import MAX_INPUT, EnsoError, check_size
@@ -40,10 +42,17 @@ def write_atomic(
     path.parent.mkdir(parents=True, exist_ok=True)
     if follow_link:
         path = file_behind(path)
+    with replacing(path, mode) as file:
+        file.write(content.encode() if isinstance(content, str) else content)
+
+
+@contextmanager
+def replacing(path: Path, mode: int) -> Iterator[BinaryIO]:
+    """A new file, which takes the place of `path` once the block has written all of it."""
     draft = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)

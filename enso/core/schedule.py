@@ -13,6 +13,7 @@ from functools import lru_cache
 from attrs import frozen
 
 from enso.core.errors import EnsoError
+from enso.core.times import MONTHS
 
 _MINUTE = timedelta(minutes=1)
 _ALIASES = {
@@ -24,9 +25,8 @@ _ALIASES = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
 }
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _DAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
-_NAMES = {name: n for n, name in enumerate(_DAYS)} | {name: n for n, name in enumerate(_MONTHS, 1)}
+_NAMES = {name: n for n, name in enumerate(_DAYS)} | {name: n for n, name in enumerate(MONTHS, 1)}
 _FIELDS = (("minute", 0, 59), ("hour", 0, 23), ("day", 1, 31), ("month", 1, 12), ("weekday", 0, 7))
 _SPAN = re.compile(r"(?:[*?]|(\d{1,4})(?:-(\d{1,4}))?)(?:/(\d{1,4}))?")
 _SPECIAL = {"day": r"l|(0?[1-9]|[12][0-9]|3[01])w", "weekday": r"[0-7]#[1-5]|l[0-7]"}
@@ -171,7 +171,7 @@ def _checked(text: str) -> tuple[str, tuple[str, ...]]:
 def _spelled_out(field: str, name: str, low: int, high: int) -> str:
     """A field as a plain list of values: croniter takes the range 9-9 for every hour."""
     numeric = field
-    for word in {"month": _MONTHS, "weekday": _DAYS}.get(name, ()):
+    for word in {"month": MONTHS, "weekday": _DAYS}.get(name, ()):
         numeric = re.sub(rf"(?<![0-9]){word}(?![0-9a-z])", str(_NAMES[word]), numeric)
     values: set[int] = set()
     special = []

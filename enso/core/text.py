@@ -27,16 +27,28 @@ def one_line(text: str, limit: int = 200) -> str:
     return line[: limit - 1] + "…"
 
 
+def opening(text: str, limit: int) -> str:
+    """The first `limit` characters, and an ellipsis if there are more."""
+    if len(text) <= limit:
+        return text
+    return f"{text[:limit]}…"
+
+
 def as_data(text: str) -> str:
     """Indent every line, so that none can pass for a header of the prompt."""
     return "\n".join(f"    {line}" for line in text.splitlines())
 
 
+def backticks_for(text: str, fewest: int) -> str:
+    """A run of backticks that is longer than any in the text, and so can enclose it."""
+    longest = max(map(len, re.findall("`+", text)), default=0)
+    return "`" * max(fewest, longest + 1)
+
+
 def as_code(text: str) -> str:
     """The text as one span of inline Markdown code, whatever backticks it holds."""
-    longest = max(map(len, re.findall("`+", text)), default=0)
-    fence = "`" * (longest + 1)
-    padding = " " if longest else ""
+    fence = backticks_for(text, 1)
+    padding = " " if "`" in text else ""
     return f"{fence}{padding}{' '.join(text.splitlines())}{padding}{fence}"
 
 

@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta, tzinfo
 
 from enso.core.errors import EnsoError
 
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # Nearer to the calendar's ends than these, an instant overflows when it is shown in some zones.
 _EARLIEST = datetime(1, 1, 3, tzinfo=UTC)

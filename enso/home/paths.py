@@ -34,7 +34,8 @@ class Home:
 
     @classmethod
     def locate(cls) -> "Home":
-        return cls(Path(os.environ.get("ENSO_HOME") or "~/.enso").expanduser().resolve())
+        named = os.environ.get("ENSO_HOME") or "~/.enso"
+        return cls(Path(os.path.expanduser(named)).resolve())
 
     @property
     def exists(self) -> bool:

@@ -1,7 +1,6 @@
 """The inside of a run: prerun, group lock, provider turns and postrun."""
 
 import math
-import os
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, ExitStack
 from datetime import datetime
@@ -260,8 +259,8 @@ class Execution:
             title += f" ({header.stage} of {self.variables['ENSO_TASK']})"
         project = self._env.config.projects.get(header.project or "")
         repository = None
-        if project and project.repo:
-            repository = str(resolved(os.path.expanduser(project.repo)))
+        if project and project.repo_path:
+            repository = str(resolved(project.repo_path))
         notify = header.notify or fallback_place(self._env)
         allow = tuple(header.allow)
         work = BackgroundWork("job", self.job.name, self.id, title, notify, allow, repository)

@@ -122,8 +122,8 @@ def recall(
     if request is None:
         return []
     query = request.query
-    field = IndexRange.of(db, Scope(reader))
-    terms = lookup.look_up(field, query.terms, POSTINGS)
+    index = IndexRange.of(db, Scope(reader))
+    terms = lookup.look_up(index, query.terms, POSTINGS)
     for term in terms.values():  # Or a long session on one subject would crowd out the past.
         term.found_in.difference_update(held.said)
     weights = _Weights.of(terms, request)
@@ -132,7 +132,7 @@ def recall(
 
     found: list[Summary | Message] = []
     found += _summaries(db, reader, weights, held, profile)
-    found += _messages(field, query, terms, weights, held, [text, *quoted])
+    found += _messages(index, query, terms, weights, held, [text, *quoted])
     entries = []
     room = MAX_RECALLED - _HEADING_ROOM
     for item in found:
@@ -169,7 +169,7 @@ def _summaries(
 
 
 def _messages(
-    field: IndexRange,
+    index: IndexRange,
     query: Query,
     terms: dict[str, Term],
     weights: _Weights,
@@ -180,14 +180,14 @@ def _messages(
     known = sum(weight for word, weight in weights.of_word.items() if terms[word].found_in)
     if known < weights.needed:
         return
-    matches = lookup.matches(field, query, terms, lookup.spelling_date(field, query), CANDIDATES)
+    matches = lookup.matches(index, query, terms, lookup.spelling_date(index, query), CANDIDATES)
     ranked = [id for id in ranking.rank(query, matches) if id not in held.said]
     coverage = {id: _coverage(id, matches, weights) for id in ranked[:MAX_MESSAGES]}
     if max(coverage.values(), default=0) < weights.threshold:
         return
     chosen = [id for id, share in coverage.items() if share >= FURTHER_COVERAGE]
     seen = set(known_texts)
-    for message in messages.get(field.db, chosen, field.scope.reader):
+    for message in messages.get(index.db, chosen, index.scope.reader):
         if message.text not in seen:
             seen.add(message.text)
             yield message

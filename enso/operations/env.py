@@ -108,6 +108,10 @@ class Env:
             fix = "enso serve"
         return [f"No lasting Enso service is running, so this will not happen on time. Run: {fix}"]
 
+    def variable(self, name: str) -> str | None:
+        """An ENSO_ variable as the caller has it, or else as this process does."""
+        return self.caller.get(name.removeprefix("ENSO_")) or os.environ.get(name)
+
     def script_slot(self) -> AbstractAsyncContextManager[None]:
         """Wait for leave to run a gate or a hook. Scripts have slots apart from the providers'."""
         return self._scripts.hold(chat=True)  # As chat runs none, no slot is kept back for it.

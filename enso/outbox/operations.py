@@ -132,7 +132,6 @@ async def _queue(
     place: Place, text: str, file: Path | None, key: str | None, env: Env, transports: Transports
 ) -> Sent:
     caller = env.caller
-    text = text.encode(errors="replace").decode()  # A shell can pass bytes that are not text.
 
     def add(db: apsw.Connection) -> tuple[int, bool]:
         # A beat keeps its own record of keys, by which one that failed may be tried again.

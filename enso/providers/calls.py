@@ -1,6 +1,7 @@
 """Turning a CLI's permission request into a `ToolCall`."""
 
 import json
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -117,5 +118,5 @@ def stays_in_own_folders(call: ToolCall, launch: Launch) -> bool:
         folders = [*folders, launch.home / "skills"]
     elif call.kind != "write":
         return False
-    paths = [launch.cwd / Path(path).expanduser() for path in call.paths]
+    paths = [launch.cwd / os.path.expanduser(path) for path in call.paths]
     return bool(paths) and all(is_ordinary_file_in(path, folders) for path in paths)

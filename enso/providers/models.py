@@ -100,7 +100,7 @@ def _newest(*paths: Path) -> _Catalog | None:
 
 
 async def _refresh(env: Env, own: Path) -> _Catalog:
-    url = env.caller.get("MODELS_URL") or os.environ.get("ENSO_MODELS_URL") or URL
+    url = env.variable("ENSO_MODELS_URL") or URL
     data = await download(url, MAX_CATALOG, FETCH_SECONDS)
     makers = await trio.to_thread.run_sync(_parse, decode(data, url), url)
     with suppress(OSError):  # The answer is as good without a cache.

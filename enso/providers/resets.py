@@ -5,17 +5,16 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from enso.core.times import now
+from enso.core.times import MONTHS, now
 
 FURTHEST = timedelta(days=35)  # No subscription's window is longer than a month.
 # A stated time leaves out its seconds, so the limit may last until the end of that minute.
 _ROUNDING = timedelta(minutes=1)
 # A time of day that has passed by less than this is not tomorrow's.
 _JUST_PASSED = timedelta(minutes=5)
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _TIME = re.compile(
     rf"""\b(?:resets?|try\ again)\ (?:at\ |on\ )?
-    (?:(?P<month>{"|".join(_MONTHS)})[a-z]*\ (?P<day>\d\d?)(?:st|nd|rd|th)?,?\ (?:\d{{4}},?\ )?
+    (?:(?P<month>{"|".join(MONTHS)})[a-z]*\ (?P<day>\d\d?)(?:st|nd|rd|th)?,?\ (?:\d{{4}},?\ )?
        (?:at\ )?)?
     (?P<hour>1[0-2]|0?[1-9])(?::(?P<minute>[0-5]\d))?\s?(?P<half>am|pm)\b
     (?:\ \((?P<zone>[\w/+-]{{1,60}})\))?""",
@@ -72,7 +71,7 @@ def _possible_readings(found: re.Match[str]) -> list[datetime]:
     reading = today.replace(hour=hour, minute=int(found["minute"] or 0), second=0, microsecond=0)
     if not found["month"]:
         return [reading, reading + timedelta(days=1)]
-    month = _MONTHS.index(found["month"].lower()) + 1
+    month = MONTHS.index(found["month"].lower()) + 1
     year = today.year
     if month < today.month:
         year += 1

@@ -13,7 +13,7 @@ from attrs import astuple, frozen
 
 from enso.config.agents import Agent
 from enso.core.errors import EnsoError
-from enso.core.text import as_data
+from enso.core.text import as_data, opening
 from enso.core.times import now
 from enso.operations import ROUTINE, Env, operation
 from enso.outbox import button_store
@@ -102,8 +102,7 @@ def prompt(request: str) -> str:
         "have done already, and do none of it again. Then finish the rest, unless something said "
         "since has settled or changed it.",
     ]
-    if len(request) > MAX_QUOTED:
-        request = f"{request[:MAX_QUOTED]} …"
+    request = opening(request, MAX_QUOTED)
     if request:
         lines += ["This is the request that was interrupted:", as_data(request)]
     return "\n".join(lines)

@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import math
 import signal
 import threading
 import time
@@ -17,6 +18,7 @@ from enso.config.file import config_text
 from enso.core.disk import explain
 from enso.core.errors import EnsoError
 from enso.core.locks import locked
+from enso.core.polling import poll_until
 from enso.home.layout import prepare_home, write_launcher
 from enso.home.log import start_logging
 from enso.home.paths import Home
@@ -111,10 +113,8 @@ async def _until_stopped(env: Env) -> bool:
 async def _finish_operations(env: Env) -> None:
     """Wait for any command that came in between the updater's last look and the seal."""
     env.home.socket.unlink(missing_ok=True)
-    with trio.move_on_after(LOCK_PATIENCE):
-        await trio.sleep(0.1)
-        while env.admission.accepted:  # noqa: ASYNC110
-            await trio.sleep(0.05)
+    await trio.sleep(0.1)
+    await poll_until(lambda: not env.admission.accepted, LOCK_PATIENCE)
 
 
 @contextmanager
@@ -169,8 +169,8 @@ def _restart_unless_sealed(env: Env, restart: trio.CancelScope, _: RestartReques
 async def _wait_for_other_terminals(env: Env) -> None:
     """Keep the service up while another `enso chat TEXT` is waiting on it for a reply."""
     chat = env.part(Chat)
-    while chat and chat.awaited:  # noqa: ASYNC110
-        await trio.sleep(0.05)
+    if chat:
+        await poll_until(lambda: not chat.awaited, math.inf)
 
 
 def prepare(home: Home, mode: Mode, *, debug: bool = False, echo: bool = False) -> Env:

@@ -1,6 +1,5 @@
 """Listing, showing and installing skills."""
 
-import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -100,7 +99,7 @@ def _within_reach(workspace: str | None, env: Env) -> str | None:
 
 
 async def _pin(env: Env) -> catalog.Pinned:
-    return await catalog.pin(env.caller.get("SKILLS_URL") or os.environ.get("ENSO_SKILLS_URL"))
+    return await catalog.pin(env.variable("ENSO_SKILLS_URL"))
 
 
 def _receipt(skill: Skill) -> object:

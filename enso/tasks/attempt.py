@@ -1,9 +1,7 @@
 """One run's attempt at a stage: prepare, execute, judge, and accept or not."""
 
 import math
-import os
 from contextlib import suppress
-from pathlib import Path
 
 from attrs import define
 
@@ -100,12 +98,12 @@ class Attempt:
 
         They come from the main checkout, so that a candidate cannot instruct its own reviewer.
         """
-        repo = self.held.project.repo
+        repo = self.held.project.repo_path
         if not repo:
             return ""
         for name in ("AGENTS.md", "CLAUDE.md"):
             with suppress(EnsoError):
-                return prompt.instructions(read_text(Path(os.path.expanduser(repo), name)), name)
+                return prompt.instructions(read_text(repo / name), name)
         return ""
 
     async def _command(self) -> Result:

@@ -1,8 +1,6 @@
 """What could keep the board's work from moving, for `enso doctor`."""
 
-import os
 from collections.abc import Iterator
-from pathlib import Path
 
 import apsw
 
@@ -31,7 +29,7 @@ def audit(db: apsw.Connection, home: Home, config: Config) -> list[Finding]:
 def _projects(home: Home, config: Config) -> Iterator[Finding]:
     served = jobs_by_stage(home, config) if config.projects else {}
     for key, project in config.projects.items():
-        if project.repo and not Path(os.path.expanduser(project.repo), ".git").exists():
+        if project.repo_path and not (project.repo_path / ".git").exists():
             message = f"{project.repo}, the repo of {key}, is not a Git repository"
             yield Finding("error", "tasks", message, f"enso config set projects.{key}.repo PATH")
         for stage in project.stages:

@@ -84,7 +84,7 @@ async def undo_interrupted(repo: Git) -> None:
 
 
 async def _note(git: Git) -> Path:
-    return await git.path("--git-common-dir") / "enso" / "merging.json"
+    return await git.own_path("merging.json")
 
 
 async def _changes(git: Git, base: str, commit: str) -> list[Change]:

@@ -7,10 +7,11 @@ from pathlib import Path
 
 import trio
 
-from enso.core.times import now
+from enso.core.text import count
 from enso.tasks.git import Git, some
 from enso.tasks.held_claim import HeldClaim
 from enso.tasks.model import Worktree
+from enso.tasks.set_aside import new_folder
 
 _MARK = ("--git-path", "enso-checking")
 
@@ -39,9 +40,12 @@ async def set_aside(held: HeldClaim, tree: Worktree) -> None:
         return
     names = (await git.status()).untracked
     if names:
-        name = f"{held.task.ref}-{now():%Y%m%d-%H%M%S}"
-        folder = await git.own_path("set-aside") / name
-        await held.change(("tidied", f"Found {some(names)} after a crash; moved to {folder}."))
+        folder = await new_folder(git, held.task.ref)
+        note = f"Found {some(names)} after a crash; moved to {folder}."
+        days = held.env.config.retention.days
+        if days is not None:
+            note += f" That folder expires after {count(days, 'day')}."
+        await held.change(("tidied", note))
         await trio.to_thread.run_sync(_move, names, tree.path, folder)
     mark.unlink()
 

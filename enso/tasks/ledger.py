@@ -9,7 +9,7 @@ from attrs import define, evolve
 from enso.config.model import Config
 from enso.config.projects import BLOCKED, CANCELLED, DONE, Project
 from enso.core.place import Place
-from enso.core.text import one_line
+from enso.core.text import one_line, opening
 from enso.core.times import now
 from enso.jobs.model import StageMayHaveWork
 from enso.operations import Env
@@ -68,8 +68,7 @@ class Ledger:
         if task.origin is None and self.who.is_person:
             return
         place = task.origin or self.fallback
-        if len(detail) > MAX_NOTICE:
-            detail = detail[:MAX_NOTICE] + "…"
+        detail = opening(detail, MAX_NOTICE)
         parts = (f"{task.ref} ({one_line(task.title)}) {news}", detail, advice)
         subject = f"task:{task.ref}"
         actions = offers.actions_for(self.db, task, self.config)

@@ -7,9 +7,8 @@ from datetime import UTC, datetime
 
 from attrs import Factory, evolve, frozen
 
-from enso.core.text import as_data, one_line, well_formed
+from enso.core.text import as_data, backticks_for, one_line, well_formed
 from enso.transports.base import Attachment
-from enso.transports.markup import backticks_for
 
 COMMAND = re.compile(r"[/!]\w+(@\w+)?(\s|$)")
 NOT_TAKEN = "I could not take that message. Please send it again; the details are in `enso logs`."

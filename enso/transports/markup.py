@@ -7,12 +7,6 @@ from enso.transports.blocks import Block
 ZERO_WIDTH_SPACE = "\u200b"
 
 
-def backticks_for(text: str, fewest: int) -> str:
-    """A run of backticks that is longer than any in the text, and so can enclose it."""
-    longest = max(map(len, re.findall("`+", text)), default=0)
-    return "`" * max(fewest, longest + 1)
-
-
 def unfenced(text: str) -> str:
     """Break up three backticks, for a platform where they always open or close a code block."""
     return re.sub(r"``(?=`)", f"``{ZERO_WIDTH_SPACE}", text)

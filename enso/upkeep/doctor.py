@@ -150,8 +150,8 @@ class Examination:
         folders = [self.home.root, self.home.knowledge, self.home.config.resolve().parent]
         folders += (self.home.workspaces / name for name in self.home.workspace_names())
         for project in self.config.projects.values() if self.config else ():
-            if project.repo:
-                folders.append(Path(project.repo).expanduser())
+            if project.repo_path:
+                folders.append(project.repo_path)
         reported = set()
         for folder in folders:
             obstacle = disk.macos_protection(folder)

@@ -10,7 +10,7 @@ from jinja2.runtime import Context
 from markupsafe import Markup
 
 from enso.core.redact import redact
-from enso.core.text import count, duration, one_line, printable
+from enso.core.text import count, duration, one_line, opening, printable
 from enso.memory.entries import best_part
 from enso.usage.model import dollars
 from enso.web.highlighting import highlight
@@ -79,10 +79,7 @@ def _start_and_end(text: str) -> tuple[str, str]:
 
 
 def _opening(text: str, limit: int) -> str:
-    text = _clean(text)
-    if len(text) <= limit:
-        return text
-    return f"{text[:limit]}…"
+    return opening(_clean(text), limit)
 
 
 def _brief(value: object) -> str:

@@ -200,6 +200,8 @@ async def test_a_tilde_that_names_no_user_is_an_ordinary_name(enso, shop, settin
         await shop.add()
         run = await shop.run("build")
         findings = await enso.env.db.read(audit, enso.home, enso.env.config)
+        report = await enso.call("upkeep.doctor.run")
+    assert "space" in {finding["area"] for finding in report["findings"]}
     if setting == "repo":
         assert "is not the top of a Git repository" in run["error"]
         assert "is not a Git repository" in findings[0].message

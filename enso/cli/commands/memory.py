@@ -3,6 +3,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 import click
@@ -20,6 +21,7 @@ from enso.cli.kit import (
 )
 from enso.cli.outside import was_started_by_enso
 from enso.core.errors import EnsoError
+from enso.core.files import file_behind, replacing
 from enso.core.text import as_data, count, one_line, to_the_minute
 from enso.memory.history import SOURCES
 
@@ -321,13 +323,5 @@ def _private_file(path: str) -> Iterator[Callable[[bytes], object]]:
         with open(path, "wb") as file:
             yield file.write
         return
-    path = os.path.realpath(path)  # A link stays, and the file that it leads to is replaced.
-    draft = f"{path}.{os.urandom(4).hex()}.partial"  # A fixed name could be a link to elsewhere.
-    with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        try:
-            yield file.write
-            file.flush()
-            os.replace(draft, path)
-        except BaseException:
-            os.unlink(draft)
-            raise
+    with replacing(file_behind(Path(path)), 0o600) as file:
+        yield file.write

@@ -4,7 +4,7 @@ import click
 
 from enso.cli import first_run
 from enso.cli.commands.connect import require_agent, show
-from enso.cli.kit import call
+from enso.cli.kit import call, echo
 from enso.cli.outside import call_outside
 from enso.core.errors import EnsoError
 from enso.home.paths import Home
@@ -31,20 +31,20 @@ def setup(api_url: str | None) -> None:
         ask_once("default", "Hello! Without using any tool, say in two sentences what you can do.")
     else:
         _pair(where, api_url)
-        click.echo("Paired. Asking the agent to say hello there ...")
+        echo("Paired. Asking the agent to say hello there ...")
         show(call("connect.finish") | {"next": "Its answer is in your chat."})
     if click.confirm("Install Enso as a service, so that it is always running?", default=True):
         for note in call_outside("upkeep.units.install")["notes"]:
-            click.echo(note)
-        click.echo("Enso is running. See how it is: enso status")
+            echo(note)
+        echo("Enso is running. See how it is: enso status")
     else:
-        click.echo("Start it when you want it: enso serve")
+        echo("Start it when you want it: enso serve")
 
 
 def _confirm_time_zone() -> None:
     """A server's clock is often on UTC, and every schedule would then be hours off."""
     found = call("service.settings.zone")
-    click.echo(f"The time zone is {found['name']}, where it is now {found['time']}.")
+    echo(f"The time zone is {found['name']}, where it is now {found['time']}.")
     while True:
         name = click.prompt("Your time zone", default=found["name"]).strip()
         if name == found["name"]:  # Left unset, it goes on following a machine that travels.
@@ -53,14 +53,14 @@ def _confirm_time_zone() -> None:
             call("service.settings.set", path="timezone", value=name)
             break
         except EnsoError as error:
-            click.echo(str(error), err=True)
-    click.echo(f"It is now {call('service.settings.zone')['time']} in {name}.")
+            echo(str(error), err=True)
+    echo(f"It is now {call('service.settings.zone')['time']} in {name}.")
 
 
 def _pair(platform: str, api_url: str | None) -> None:
     from enso.transports.catalog import PLATFORMS
 
-    click.echo(PLATFORMS[platform].pairing_steps.format(home=Home.locate().root))
+    echo(PLATFORMS[platform].pairing_steps.format(home=Home.locate().root))
     names = PLATFORMS[platform].secrets
     while True:
         tokens = {n: click.prompt(n.replace("_", " ").capitalize(), hide_input=True) for n in names}
@@ -68,8 +68,8 @@ def _pair(platform: str, api_url: str | None) -> None:
             progress = call("connect.start", None, transport=platform, api_url=api_url, **tokens)
             break
         except EnsoError as error:
-            click.echo(str(error), err=True)
-    click.echo(f"{progress['next']} Waiting ...")
+            echo(str(error), err=True)
+    echo(f"{progress['next']} Waiting ...")
     try:
         while (progress := call("connect.status"))["state"] == "waiting":
             time.sleep(0.5)

@@ -3,6 +3,7 @@
 import re
 from urllib.parse import quote
 
+from enso.core.text import opening
 from enso.transports.blocks import Block, Span
 from enso.transports.content import styled
 from enso.transports.discord.api import Json
@@ -44,8 +45,7 @@ def as_note(text: str) -> Json:
     # An embed holds twice as much, and code needs no escapes.
     code = unfenced(text)
     room = MAX_EMBED - len("```\n…\n```")
-    if len(code) > room:
-        code = code[:room] + "…"
+    code = opening(code, room)
     embed = {"description": f"```\n{code}\n```"}
     return {"content": "This is shown in full below.", "embeds": [embed], **NO_PINGS}
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from attrs import evolve
 
 from enso.core.place import Origin, Place
+from enso.core.text import opening
 from enso.home.paths import Home
 from enso.operations import Env
 from enso.transports.attachments import with_files
@@ -206,7 +207,7 @@ class Slack(Remote):
 
 def _note(text: str, buttons: Sequence[Button]) -> Json:
     whole = escape(text)
-    shown = whole[:MAX_NOTE] + "…" * (len(whole) > MAX_NOTE)
+    shown = opening(whole, MAX_NOTE)
     # Plain text, so that a command put up for approval is shown exactly, asterisks and all.
     blocks = [{"type": "section", "text": _plain(shown), "expand": True}, *_actions(buttons)]
     return {"text": whole.encode()[:MAX_TEXT].decode(errors="ignore"), "blocks": blocks}
