@@ -12,7 +12,9 @@ from attrs import frozen
 
 from enso.config.file import config_text
 from enso.core.errors import EnsoError
+from enso.core.proxies import PROXY_VARIABLES
 from enso.home.paths import Home
+from enso.home.secrets import read_secrets
 from enso.operations import ROUTINE, Env, needs_consent, operation
 from enso.providers.catalog import PROVIDERS
 from enso.upkeep.detached import is_inside, send_helper
@@ -38,6 +40,8 @@ _CARRIED = (
     "XDG_DATA_HOME",
     "XDG_CACHE_HOME",
 )
+# How the variables end by which agent CLIs are signed in, or pointed at their model.
+_SIGN_IN_ENDINGS = ("_API_KEY", "_AUTH_TOKEN", "_OAUTH_TOKEN", "_BASE_URL")
 
 
 @frozen
@@ -81,11 +85,29 @@ async def install(request: InstallUnit, env: Env) -> UnitStatus:
     except EnsoError as error:
         raise EnsoError(f"Wrote {manager.path}, but {error.message}", hint=error.hint) from None
     notes = manager.advice()
+    if request.unit == SERVICE:
+        notes += _left_in_the_shell(env.home)
     if request.start and (rival := await _rival(manager, env.home)):
         notes.append(f"{rival} Stop that one, then run: enso service start")
     elif request.start:
         notes += await _carry_out("restart", manager, env)
     return await _describe(manager, env.home, notes)
+
+
+def _left_in_the_shell(home: Home) -> list[str]:
+    """Warn of the variables that let an agent work in this shell, and that a unit does not get."""
+    saved = {name.lower() for name in read_secrets(home)[0]}
+    names = []
+    for name, value in sorted(os.environ.items()):
+        is_needed = name.endswith(_SIGN_IN_ENDINGS) or name.lower() in PROXY_VARIABLES
+        if value and is_needed and name.lower() not in saved:
+            names.append(name)
+    if not names:
+        return []
+    return [
+        f"The service does not get this shell's {', '.join(names)}. Put any that your agent needs "
+        f"in {home.secrets / 'agent.env'} as NAME=value, then run: enso service restart"
+    ]
 
 
 @operation("upkeep.units.uninstall", effect=needs_consent("Uninstall the service"), needs_db=False)

@@ -43,6 +43,15 @@ def test_systemd_has_nothing_to_say_about_the_unit(tmp_path, folder):
     assert (done.returncode, done.stderr) == (0, "")
 
 
+def test_installing_names_the_keys_that_only_the_shell_has(enso, manager):
+    shell = {"ANTHROPIC_API_KEY": "in-the-shell", "https_proxy": "proxy:1", "XAI_API_KEY": "both"}
+    (enso.home.secrets / "agent.env").write_text("XAI_API_KEY=both\n")
+    printed = enso.cli("service", "install", "--no-start", env=shell).stdout
+    assert "does not get this shell's ANTHROPIC_API_KEY, https_proxy. Put" in printed
+    assert "in-the-shell" not in printed
+    assert "no longer installed" in enso.cli("service", "uninstall").stdout
+
+
 async def test_the_launchd_lifecycle(enso, manager, monkeypatch):
     monkeypatch.setattr(units, "manager_for", Launchd)
     monkeypatch.setenv("OPENAI_API_KEY", "must-stay-out")

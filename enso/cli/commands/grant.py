@@ -27,7 +27,7 @@ def list_grants() -> None:
 @grant.command()
 @click.argument("rule")
 @click.option("--workspace", help="For its chats, jobs and beats; by default the current one.")
-@click.option("--repo", type=PATH, help="For the stages that work on this repository.")
+@click.option("--repo", type=PATH, help="For the chats and stages that work in this repository.")
 @click.option("--job", help="For this job alone.")
 @click.option("--beat", metavar="REF", help="For this beat alone.")
 @click.option("--exact", is_flag=True, help="Cover this very command, and no longer one.")

@@ -35,7 +35,8 @@ _settings = options(
         multiple=True,
         metavar="RULE",
         callback=lambda _context, _option, rules: list(rules) or None,
-        help="A right that it needs: web, read:PATH, shell:PREFIX or tool:NAME. Repeat for more.",
+        help="A right that it needs: web, read:PATH, write:PATH, shell:PREFIX or tool:NAME. "
+        "Repeat for more.",
     ),
     click.option("--timeout", type=int, help="Seconds for all the agent's turns."),
     click.option("--prerun-timeout", type=int),

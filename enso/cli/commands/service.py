@@ -33,7 +33,12 @@ def uninstall() -> None:
 
     Example: enso service uninstall
     """
-    _show(call_outside("upkeep.units.uninstall"))
+    unit = call_outside("upkeep.units.uninstall")
+    if unit["installed"]:  # An agent asked, and the unit goes once its turn has ended.
+        _show(unit)
+    else:
+        done = "Enso is no longer installed as a service. The home is kept."
+        report(unit, "\n".join([done, *unit["notes"]]))
 
 
 @service.command()
