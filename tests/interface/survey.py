@@ -52,6 +52,9 @@ SCRIPT = f"""
     tool call memory_search --args '{{}}'
     tool call memory_save --args {shlex.quote(json.dumps(NOTE))}
     tool call memory_read --args '{{"id": "n"}}'; memory forget 1
+    today; grant add web; grant list; grant revoke 1; connect list
+    heartbeat remind r --at 2100-01-01
+    job create hooked --events --prompt p; job hook hooked; job delete hooked
     knowledge list; knowledge search boiler; knowledge show Boiler; knowledge audit
     knowledge create New text; knowledge update New more --append; knowledge move New Newer
     table exec 'CREATE TABLE t (a)'; table register t -d d; table list; table schema t

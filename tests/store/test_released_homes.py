@@ -5,6 +5,12 @@ import shutil
 import apsw
 import pytest
 
+from enso.core.documents import structure
+from enso.memory.model import Reader
+from enso.memory.profile import Profile
+from enso.operations import find
+from enso.outbox import button_store
+from enso.runs import continuations
 from enso.store.schema import migrations
 from tests.support.harness import FIXTURES
 
@@ -21,7 +27,7 @@ def row_counts(path):
     db = untouched(path)
     tables = db.execute("SELECT name FROM pragma_table_list WHERE type = 'table'").fetchall()
     ours = [name for (name,) in tables if not name.startswith("sqlite_")]
-    return {name: db.execute(f"SELECT count(*) FROM {name}").get for name in ours}
+    return {name: db.execute(f'SELECT count(*) FROM "{name}"').get for name in ours}
 
 
 @pytest.fixture(params=HOMES, ids=lambda path: path.name)
@@ -38,22 +44,45 @@ async def test_every_row_is_kept_and_readable(enso, released):
         assert (await enso.call("workspaces.audit", fix=True))["ok"]
         assert (await enso.call("service.settings.check"))["ok"]
         jobs = await enso.call("jobs.list")
-        assert len(jobs) == 9 and not any(job["problems"] for job in jobs)
+        assert {job["name"] for job in jobs} == {path.name for path in released.glob("jobs/*")}
+        assert not any(job["problems"] for job in jobs)
         assert (await enso.call("beats.show", ref="HB-001"))["ref"] == "HB-001"
         assert (await enso.call("tasks.show", ref="GJ-001"))["stage"] == "done"
         found = await enso.call("memory.search", query="boiler")
         assert "boiler" in found["items"][0]["text"].lower()
-    assert row_counts(enso.home.db).items() >= row_counts(released / "enso.db").items()
+    before = row_counts(released / "enso.db")
+    after = row_counts(enso.home.db)
+    assert {table: after[table] for table in before} == before
     assert enso.sql("PRAGMA user_version") == [(max(migrations()),)]
     assert enso.sql("PRAGMA integrity_check") == [("ok",)]
 
 
 async def test_a_conversation_resumes_its_session(enso, released):
     sql = "SELECT id FROM _enso_sessions WHERE conversation = 'terminal:journal'"
-    ((session,),) = enso.sql(sql)
     async with enso.running("reply"):
+        ((session,),) = enso.sql(f"{sql} AND repository = ''")
+        await enso.ask("/repo off", "journal")
         assert await enso.ask("SAY: still here", "journal") == "still here"
     assert enso.calls()[0]["session"] == session
+
+
+@pytest.mark.parametrize("released", HOMES[1:], ids=lambda path: path.name, indirect=True)
+async def test_what_the_second_format_added_is_still_read(enso, released):
+    async with enso.offline() as env:
+        await enso.call("service.settings.init")
+        assert [grant["rule"] for grant in await enso.call("authority.list")] == ["shell:make test"]
+        assert "telegram:1002" in [person["id"] for person in await enso.call("guests.list")]
+        assert (await enso.call("beats.show", ref="HB-002"))["reminder"]
+        (secret,) = enso.sql("SELECT secret FROM _enso_job_hooks")[0]
+        assert (await enso.call("webhooks.show", name="receipts"))["secret"] == secret
+        assert (await enso.call("jobs.show", name="receipts"))["waiting_events"] == 3
+        assert len(await env.db.read(continuations.waiting, "chat")) == 1
+        profile = await env.db.read(Profile.of, Reader.of("default", env.config))
+        assert [note.topic for note in profile.notes] == ["Travel preference"]
+        for (data,) in enso.sql("SELECT data FROM _enso_buttons"):
+            button = await env.db.read(button_store.get, data)
+            operation = find(button.action.operation)
+            structure(button.action.args, operation.request, "A stored button")
 
 
 def test_a_released_migration_is_never_edited():
