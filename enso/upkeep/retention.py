@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 import shutil
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -106,6 +105,9 @@ class Sweeper(Worker[Sweep, Never]):
         except EnsoError as error:
             log.warning("Nothing more expires until the next tick: %s", error)
             return
+        except Exception:  # It would come again with each restart, and so end the service.
+            log.exception("The sweep hit a bug, and is made again on the next tick")
+            return
         if rows:
             log.info("Expired %s older than %s", count(rows, "row"), count(work.days, "day"))
 
@@ -137,10 +139,10 @@ def _expire_uploads(env: Env, turns: list[expired.FinishedTurn], cutoff: datetim
 
 
 def _expire_folder(folder: Path, cutoff: datetime) -> bool:
-    """Remove a folder unless someone has worked in it. Returns whether it is gone."""
-    if folder.is_symlink() or not os.path.isdir(folder):  # Then it is not of Enso's making.
-        return True
+    """Remove a folder unless someone has worked in it. Returns False if it is still to go."""
     try:
+        if folder.is_symlink() or not folder.is_dir():  # Then it is not of Enso's making.
+            return True
         if _is_in_use(folder, cutoff):
             return False
         shutil.rmtree(folder)
@@ -155,7 +157,7 @@ def _is_in_use(folder: Path, cutoff: datetime) -> bool:
     if folder.stat().st_mtime >= cutoff.timestamp():
         return True
     for name, status in entries_below(folder):
-        if name == ".git" or status.st_mtime >= cutoff.timestamp():
+        if name.endswith(".git") or status.st_mtime >= cutoff.timestamp():
             return True
     return False
 
