@@ -26,7 +26,6 @@ _FINISHED_MESSAGE = """
 _FINISHED_TURN = """
     ended_at < :cutoff AND state <> 'pending'
     AND NOT EXISTS (SELECT 1 FROM _enso_outbox WHERE turn_id = turn.id)
-    AND id NOT IN (SELECT first_turn FROM _enso_known_sessions)
     AND id NOT IN (SELECT stopped_id FROM _enso_continuations WHERE kind = 'chat')
     AND NOT (state = 'retried' AND EXISTS (
         SELECT 1 FROM _enso_turns AS later
@@ -65,10 +64,19 @@ def empty_keyed_messages(db: apsw.Connection, cutoff: datetime) -> int:
 
 
 def remove_known_sessions(db: apsw.Connection, cutoff: datetime) -> int:
-    """Only the record of a session's use goes. Its conversation still continues in it."""
+    """Only the record of a session's use goes. Its conversation still continues in it.
+
+    One that began in a person's private chat keeps its record. The CLI goes on listing that
+    session, and without the record `sessions` would offer it to everyone.
+    """
     sql = """
         DELETE FROM _enso_known_sessions WHERE (provider, id) IN (
-            SELECT provider, id FROM _enso_known_sessions WHERE updated_at < :cutoff LIMIT :batch)
+            SELECT provider, id FROM _enso_known_sessions
+            WHERE updated_at < :cutoff AND NOT EXISTS (
+                SELECT 1 FROM _enso_turns AS turn
+                WHERE turn.id = first_turn AND message ->> '$.origin.channel_name' = 'dm'
+                  AND conversation NOT LIKE 'terminal:%')
+            LIMIT :batch)
         RETURNING id
     """
     return _count_batch(db, sql, cutoff)
@@ -109,14 +117,27 @@ def finished_turns(db: apsw.Connection, cutoff: datetime, after: int) -> list[Fi
 
 
 def remove_turns(db: apsw.Connection, ids: list[int], cutoff: datetime) -> int:
-    """Each is looked at again, since a `retry` may have taken it up meanwhile."""
-    sql = f"""
+    """Each is looked at again, since a `retry` may have taken it up meanwhile.
+
+    The first turn of a known session leaves its sender and its words behind, which say whose the
+    session is and give it a title. As `handled`, it is never retried or quoted to another agent.
+    """
+    chosen = f"id IN (SELECT value FROM json_each(:ids)) AND {_FINISHED_TURN}"
+    delete = f"""
         DELETE FROM _enso_turns AS turn
-        WHERE id IN (SELECT value FROM json_each(:ids)) AND {_FINISHED_TURN}
+        WHERE {chosen} AND id NOT IN (SELECT first_turn FROM _enso_known_sessions)
         RETURNING id
     """
-    removed = [id for (id,) in db.execute(sql, {"ids": ids, "cutoff": cutoff})]
-    for table in ("_enso_briefings", "_enso_listings"):
+    reduce = f"""
+        UPDATE _enso_turns AS turn
+        SET state = 'handled', message = json_remove(message, '$.context', '$.attachments')
+        WHERE {chosen} AND state <> 'handled'
+        RETURNING id
+    """
+    removed = []
+    for sql in (delete, reduce):
+        removed += [id for (id,) in db.execute(sql, {"ids": ids, "cutoff": cutoff})]
+    for table in ("_enso_briefings", "_enso_listings", "_enso_continuations"):
         sql = f"DELETE FROM {table} WHERE turn_id IN (SELECT value FROM json_each(?))"
         db.execute(sql, (removed,))
     return len(removed)

@@ -27,7 +27,7 @@ from enso.upkeep import expired
 DAY = timedelta(days=1)
 MAX_DAYS = 36_500
 MARK = "retention:swept"
-# In this order, since a turn stays for as long as a message or a session refers to it.
+# In this order, since a turn's row stays for as long as a message or a session refers to it.
 _BEFORE_TURNS = (
     expired.remove_beat_events,
     expired.remove_beat_runs,

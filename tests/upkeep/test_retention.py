@@ -9,11 +9,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from enso.chat.store import last_private_chat
 from enso.core.errors import EnsoError
+from enso.core.place import Place
 from enso.core.times import to_ms
 from enso.operations.wakeups import Tick
 from enso.upkeep import expired
 from enso.upkeep.retention import DAY, due_sweep, last_sweep
+from tests.chat.test_sessions import write_at_desk
 from tests.support.harness import FIXTURES, eventually
 from tests.support.wall_clock import WallClock
 
@@ -59,37 +62,39 @@ async def test_a_finished_turn_goes_with_its_reply_and_uploads_but_memory_stays(
     uploads = enso.home.workspace("default") / "uploads"
     async with clock.running(enso):
         await sweep_on(0, enso, clock)
-        for name in ("boiler", "edited", "cloned"):
+        for name in ("boiler", "edited", "cloned", "mirrored"):
             bot.say(caption=f"SAY: {name}", document=bot.file(b"data", file_name=f"{name}.txt"))
-        await eventually(lambda: "cloned" in bot.replies())
+        await eventually(lambda: "mirrored" in bot.replies())
         await exchange(enso, bot, "plain")
         (uploads / "3/.git").mkdir()
+        (uploads / "4/bare.git").mkdir()
         (uploads / "mine").mkdir()
         date(uploads, 0)
         date(uploads / "2/edited.txt", 20)
 
         await live_until(29, enso, clock)
-        assert column(enso, "SELECT id FROM _enso_turns") == [1, 2, 3, 4]
+        assert column(enso, "SELECT id FROM _enso_turns") == [1, 2, 3, 4, 5]
         await live_until(31, enso, clock)
-        assert column(enso, "SELECT id FROM _enso_turns ORDER BY id") == [2, 3]
-        assert sorted(path.name for path in uploads.iterdir()) == ["2", "3", "mine"]
+        assert column(enso, "SELECT id FROM _enso_turns ORDER BY id") == [1, 2, 3, 4]
+        assert sorted(path.name for path in uploads.iterdir()) == ["2", "3", "4", "mine"]
         assert enso.sql("SELECT * FROM _enso_outbox") == []
-        assert enso.sql("SELECT * FROM _enso_briefings WHERE turn_id IN (1, 4)") == []
+        assert enso.sql("SELECT * FROM _enso_briefings WHERE turn_id IN (1, 5)") == []
 
         assert len((await enso.call("memory.search", query="boiler"))["items"]) >= 2
-        assert column(enso, "SELECT count(*) FROM _enso_usage") == [4]
+        assert column(enso, "SELECT count(*) FROM _enso_usage") == [5]
         await exchange(enso, bot, "still here")
         await live_until(52, enso, clock)
-        assert sorted(path.name for path in uploads.iterdir()) == ["3", "mine"]
+        assert sorted(path.name for path in uploads.iterdir()) == ["3", "4", "mine"]
     assert len({call["session"] for call in enso.calls()}) == 1
 
 
 async def test_a_message_that_is_delivered_again_after_it_expired_is_not_run(enso, bot, clock):
     enso.configure(retention={"days": 1})
     async with clock.running(enso):
+        await exchange(enso, bot, "the session begins")
         await exchange(enso, bot, "once", message_id=900)
         await live_until(5, enso, clock)
-        assert enso.sql("SELECT * FROM _enso_turns") == []
+        assert column(enso, "SELECT id FROM _enso_turns") == [1]
         bot.say("SAY: once", message_id=900)
         await exchange(enso, bot, "next")
     assert bot.replies().count("once") == 1
@@ -113,13 +118,14 @@ async def test_an_action_key_outlives_its_message_and_what_waits_is_kept(enso, b
 async def test_forgetting_an_expired_message_still_blanks_a_later_quote(enso, bot, clock):
     enso.configure(retention={"days": 10})
     async with clock.running(enso):
-        await exchange(enso, bot, "the code is 4711")
+        await exchange(enso, bot, "the session begins")
+        await exchange(enso, bot, "the code is 4711", message_id=900)
         await live_until(15, enso, clock)
-        assert enso.sql("SELECT * FROM _enso_turns") == []
-        quoted = {"message_id": 1, "date": 1, "text": "SAY: the code is 4711"}
+        assert column(enso, "SELECT id FROM _enso_turns") == [1]
+        quoted = {"message_id": 900, "date": 1, "text": "SAY: the code is 4711"}
         await exchange(enso, bot, "noted", reply_to_message=quoted)
         assert "4711" in str(enso.sql("SELECT message FROM _enso_turns"))
-        await enso.call("memory.forget", id="1")
+        await enso.call("memory.forget", id="3")
     assert "4711" not in str(enso.sql("SELECT message FROM _enso_turns"))
 
 
@@ -138,6 +144,76 @@ async def test_a_try_stays_for_as_long_as_its_retry_does(enso, bot, clock):
         await live_until(20, enso, clock)
         await live_until(22, enso, clock)
     assert enso.sql("SELECT * FROM _enso_turns") == []
+
+
+async def test_an_old_private_session_is_still_kept_from_another_person(enso, bot, clock):
+    enso.configure(
+        retention={"days": 1},
+        transports={"telegram": {"allowed_users": [42, 77]}},
+        bindings={"telegram:77": "default"},
+    )
+    async with clock.running(enso):
+        await exchange(enso, bot, "a party")
+        write_at_desk(enso, {"customTitle": "A surprise party"}, id=enso.calls()[0]["session"])
+        await live_until(5, enso, clock)
+        bot.say("/sessions", user=77)
+        bot.say("/sessions")
+        await eventually(lambda: bot.replies(77) and len(bot.replies()) == 2)
+    assert bot.replies(77)[0].startswith("There are no sessions")
+    assert "A surprise party" in bot.replies()[-1]
+
+
+async def test_notices_still_find_the_owners_chat_after_a_long_silence(enso, bot, clock):
+    enso.configure(retention={"days": 1})
+    async with clock.running(enso) as env:
+        await exchange(enso, bot, "goodbye")
+        await live_until(5, enso, clock)
+        assert await env.db.read(last_private_chat, []) == Place.parse(OWNER)
+
+
+async def test_a_sessions_first_turn_expires_although_the_session_goes_on(enso, bot, clock):
+    enso.configure(retention={"days": 10})
+    uploads = enso.home.workspace("default") / "uploads"
+    async with clock.running(enso):
+        bot.say(caption="SAY: filed", document=bot.file(b"data", file_name="scan.txt"))
+        await eventually(lambda: "filed" in bot.replies())
+        enso.sql("UPDATE _enso_turns SET state = 'interrupted'")
+        date(uploads, 0)
+        await live_until(8, enso, clock)
+        await exchange(enso, bot, "later")
+        await live_until(12, enso, clock)
+        bot.say("/retry")
+        await eventually(lambda: len(bot.replies()) >= 3)
+    assert bot.replies()[2].startswith("There is no interrupted")
+    assert list(uploads.iterdir()) == []
+
+
+async def test_a_plan_goes_with_the_turn_that_was_to_carry_it_out(enso, clock):
+    enso.configure(retention={"days": 1})
+    async with clock.running(enso):
+        await enso.ask("SAY: stopped by a limit")
+        await enso.ask("SAY: interrupted while going on")
+        enso.sql(
+            """
+            INSERT INTO _enso_continuations
+            VALUES ('chat', 1, 'terminal:default', 0, '{}', '{}', 1, '', NULL, 0, 2)
+            """
+        )
+        await live_until(5, enso, clock)
+        await live_until(7, enso, clock)
+    assert enso.sql("SELECT * FROM _enso_continuations") == []
+    assert enso.sql("SELECT * FROM _enso_turns") == []
+
+
+async def test_uploads_that_cannot_be_looked_at_keep_their_turn_and_stop_nothing(enso, clock):
+    enso.configure(retention={"days": 1})
+    uploads = enso.home.workspace("default") / "uploads"
+    async with clock.running(enso):
+        await enso.ask("SAY: hello")
+        uploads.rmdir()
+        uploads.symlink_to("x" * 300)  # Unlike a folder's mode, this refuses root too.
+        await live_until(5, enso, clock)
+    assert column(enso, "SELECT id FROM _enso_turns") == [1]
 
 
 async def test_an_open_beat_keeps_its_newest_history_and_its_unhandled_evidence(enso, clock):
