@@ -7,11 +7,10 @@ from contextlib import AbstractContextManager
 import apsw
 from attrs import Factory, frozen
 
-from enso.chat import briefing_store
+from enso.chat import briefing_store, store
 from enso.chat.model import ChatTurn, Exchange
 from enso.chat.prompt import memory_blocks
 from enso.config.model import Config
-from enso.core.times import from_ms
 from enso.memory import unasked
 from enso.memory.answering import answering
 from enso.memory.capture import capture_request
@@ -21,7 +20,6 @@ from enso.memory.profile import Profile
 from enso.memory.store import index
 from enso.operations import Env
 from enso.providers.model import Outcome, Session
-from enso.store import scalar
 
 log = logging.getLogger(__name__)
 
@@ -91,8 +89,7 @@ def citable(env: Env, turn: ChatTurn, steers: list[ChatTurn]) -> AbstractContext
 
 
 def _store_request(db: apsw.Connection, turn: ChatTurn) -> int:
-    received = scalar(db, "SELECT received_at FROM _enso_turns WHERE id = ?", (turn.id,))
-    return capture_request(db, turn.id, turn.workspace, turn.message, from_ms(received))
+    return capture_request(db, turn.id, turn.workspace, turn.message, store.received_at(db, turn))
 
 
 def _gather(

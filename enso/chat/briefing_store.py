@@ -38,9 +38,8 @@ def follow_fork(db: apsw.Connection, old_id: str, new_id: str) -> None:
 
 def given_with(db: apsw.Connection, message_id: int) -> Given:
     """What was given to the turn that this message belongs to."""
-    return given_to(
-        db, scalar(db, "SELECT turn_id FROM _enso_messages WHERE id = ?", (message_id,))
-    )
+    turn_id = scalar(db, "SELECT turn_id FROM _enso_messages WHERE id = ?", (message_id,))
+    return given_to(db, turn_id)
 
 
 def given_to(db: apsw.Connection, turn_id: int) -> Given:

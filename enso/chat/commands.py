@@ -24,7 +24,7 @@ from enso.chat import (
     sessions,
     store,
 )
-from enso.chat.deferred import AtOnce, InOrder
+from enso.chat.deferred import AtOnce, InOrder, prefix_of
 from enso.chat.memory_command import memory
 from enso.chat.model import ChatTurn, TurnStopped, scopes_of
 from enso.config.model import Config
@@ -83,7 +83,7 @@ def retry(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
 
 def steer(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
     """Only a bare `steer` comes here. Text after it is queued, so that it cannot be lost."""
-    return f"Say what to add: `{_prefix(turn)}steer TEXT`"
+    return f"Say what to add: `{prefix_of(turn)}steer TEXT`"
 
 
 def usage(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
@@ -92,12 +92,12 @@ def usage(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
     try:
         since = parse_since(" ".join(turn.message.text[:80].split()[1:]) or "7d", config.zone)
     except EnsoError:
-        return f"Give a span or a date, as in `{_prefix(turn)}usage 30d`."
+        return f"Give a span or a date, as in `{prefix_of(turn)}usage 30d`."
     return for_chat(report(db, since, config), config.zone)
 
 
 def grants(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
-    name = f"{_prefix(turn)}grants"
+    name = f"{prefix_of(turn)}grants"
     how = f"Send `{name} revoke ID` to take one back, or `{name} add RULE` to add one here."
     match turn.message.text.split(maxsplit=2)[1:]:
         case []:
@@ -114,12 +114,8 @@ def grants(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
     return f"Not changed. {how}"
 
 
-def _prefix(turn: ChatTurn) -> str:
-    return turn.message.text.lstrip()[0]
-
-
 def help(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
-    prefix = _prefix(turn)
+    prefix = prefix_of(turn)
     names = FOR_GUESTS if config.is_guest(turn.message.origin) else COMMANDS
     return "\n".join(f"`{prefix}{name}`: {COMMANDS[name][1]}" for name in names)
 

@@ -56,6 +56,10 @@ def _blank_request(
         """,
         {"blank": FORGOTTEN, "conversation": conversation, "turn": turn_id},
     ).fetchall()
-    commands = [int(name[6:]) for _, name, _ in tries if name.startswith("retry:")]
+    commands = [
+        int(identity.removeprefix("retry:"))
+        for _, identity, _ in tries
+        if identity.startswith("retry:")
+    ]
     unanswered = [id for id, _, state in tries if state != "done"]
     return [id for id, _, _ in tries] + commands, unanswered + commands

@@ -68,14 +68,12 @@ def _must_keep_its_place(db: apsw.Connection, message: Incoming, name: str) -> b
 
 def refuse(db: apsw.Connection, message: Incoming, workspace: str, error: Exception) -> None:
     """Record that a message came, without whatever in it is at fault, and answer with the error."""
+    if isinstance(error, EnsoError):
+        reply = str(error)
+    else:
+        reply = store.bug_notice(error)
     bare = Incoming(message.origin, message.bot, message.message_id, "")
-    turn = store.add_turn(db, bare, workspace, "handled")
-    if turn:
-        if isinstance(error, EnsoError):
-            reply = str(error)
-        else:
-            reply = store.bug_notice(error)
-        outbox.add_reply(db, message.origin.place, reply, turn.id)
+    admit_answer(db, bare, workspace, reply)
 
 
 def admit_answer(db: apsw.Connection, message: Incoming, workspace: str, reply: str) -> bool:

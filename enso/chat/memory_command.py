@@ -2,6 +2,7 @@
 
 import apsw
 
+from enso.chat.deferred import prefix_of, words_of
 from enso.chat.erasing import erase_copies
 from enso.chat.model import ChatTurn
 from enso.config.model import Config
@@ -16,9 +17,9 @@ MAX_LEFT_OUT = 20
 
 
 def memory(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
-    name = f"{turn.message.text.lstrip()[0]}memory"
+    name = f"{prefix_of(turn)}memory"
     reader = Reader.of(turn.workspace, config)
-    match turn.message.text.lower().split()[1:]:
+    match words_of(turn).lower().split():
         case []:
             return _show(db, turn, config, name)
         case ["unpin", ref]:
@@ -86,4 +87,4 @@ def _forget(db: apsw.Connection, turn: ChatTurn, item: Message | Summary, name: 
         said = (
             f"Forgot {item.ref}. What it came from can still be recalled; {commands} erases that."
         )
-    return f"{said} A session that has seen it keeps it until `{name[0]}new`."
+    return f"{said} A session that has seen it keeps it until `{prefix_of(turn)}new`."

@@ -153,7 +153,7 @@ def _answers_one_of(db: apsw.Connection, place: Place, identities: set[str]) -> 
 
 
 def _origin(workspace: str) -> Origin:
-    return Origin("terminal", str(os.getuid()), _login(), workspace, DIRECT)
+    return Origin(TERMINAL, str(os.getuid()), _login(), workspace, DIRECT)
 
 
 def _settled(db: apsw.Connection, identity: str) -> str | None:

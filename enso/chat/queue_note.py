@@ -8,12 +8,11 @@ import apsw
 import trio
 from attrs import define, frozen
 
-from enso.chat.model import ChatTurn
+from enso.chat import store
 from enso.core.errors import EnsoError
 from enso.core.place import Place
 from enso.core.text import count
 from enso.operations import Env
-from enso.store import fetch_one
 from enso.transports.hub import Transports
 
 LOOK_EVERY = 0.4  # A message that begins sooner than this has not had to wait.
@@ -98,7 +97,7 @@ def _read_queue(db: apsw.Connection, conversation: str) -> _Queue | None:
         FROM _enso_turns INDEXED BY _enso_turns_open WHERE conversation = ? AND ended_at IS NULL
     """
     ((open_turns, newest),) = db.execute(sql, (conversation,))
-    turn = fetch_one(db, ChatTurn, "SELECT * FROM _enso_turns WHERE id = ?", (newest,))
+    turn = store.get_turn(db, newest)
     if turn is None:
         return None
     if open_turns == 1:

@@ -1,6 +1,7 @@
 """The SQL of the inbox and its turns."""
 
 import logging
+from datetime import datetime
 from typing import cast
 
 import apsw
@@ -71,6 +72,10 @@ def _placed(db: apsw.Connection, turn: ChatTurn) -> ChatTurn:
 
 def get_turn(db: apsw.Connection, id: int) -> ChatTurn | None:
     return fetch_one(db, ChatTurn, "SELECT * FROM _enso_turns WHERE id = ?", (id,))
+
+
+def received_at(db: apsw.Connection, turn: ChatTurn) -> datetime:
+    return from_ms(scalar(db, "SELECT received_at FROM _enso_turns WHERE id = ?", (turn.id,)))
 
 
 def find_turn(db: apsw.Connection, identity: str) -> ChatTurn | None:
@@ -145,7 +150,7 @@ def _remember(db: apsw.Connection, turn: ChatTurn, reply: str, *, is_late: bool 
     """Hand an exchange to memory. A fault there must not cost the person their reply."""
     if turn.command:
         return
-    received = from_ms(scalar(db, "SELECT received_at FROM _enso_turns WHERE id = ?", (turn.id,)))
+    received = received_at(db, turn)
     try:
         with db:  # A savepoint.
             capture(db, turn.id, turn.workspace, turn.message, received, reply, is_late=is_late)
