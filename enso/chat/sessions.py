@@ -1,6 +1,5 @@
 """Moving a session between the desk and a chat: the commands `sessions`, `resume` and `desk`."""
 
-import os
 import shlex
 import shutil
 from datetime import datetime
@@ -115,7 +114,7 @@ async def desk(env: Env, turn: ChatTurn) -> Result:
             f"Enso does not know how {provider.title} resumes a session at the desk.",
             hint=f"This one's id is {as_code(session.id)}.",
         )
-    program = _as_typed(config.provider(provider.name).path, provider.name)
+    program = _as_typed(config.program(provider.name), provider.name)
     command = shlex.join([program, *provider.resume_words, session.id])
     line = f"cd {shlex.quote(str(folder_of(env.home, turn)))} && {command}"
     await _close_process(env, turn)
@@ -145,9 +144,8 @@ async def unshared(env: Env, turn: ChatTurn, agent: Agent, session: Session) -> 
     return session
 
 
-def _as_typed(path: str, name: str) -> str:
+def _as_typed(program: str, name: str) -> str:
     """A program as its owner would type it: by its name, if that finds the same one."""
-    program = os.path.expanduser(path or name)
     if shutil.which(name) == program:
         return name
     return program
@@ -166,7 +164,7 @@ def _reader(env: Env, turn: ChatTurn, agent: Agent) -> Sessions:
     variables = env.child_env(turn.workspace, {})
     launch = Launch(
         effective(config, agent),
-        os.path.expanduser(settings.path or agent.provider),
+        config.program(agent.provider),
         config.args_for(turn.workspace, agent.provider),
         "",
         folder_of(env.home, turn),

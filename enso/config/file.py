@@ -50,6 +50,11 @@ def config_text(home: Home) -> str:
     return read_text(home.config)
 
 
+def config_document(home: Home) -> Any:
+    """The file as plain JSON data, whether or not that is a valid configuration."""
+    return parse_json(config_text(home), "config.json")
+
+
 def config_hash(home: Home) -> str:
     if home.config.exists():
         return sha256(home.config.read_bytes())
@@ -127,7 +132,7 @@ class ConfigSource:
     async def edit(self, change: Callable[[dict[str, Any]], object]) -> Config:
         """Let `change` alter the document under the writers' lock, and save it if it is valid."""
         async with waiting_for(self._home.config_lock):
-            document = parse_json(config_text(self._home), "config.json")
+            document = config_document(self._home)
             if not isinstance(document, dict):
                 raise Invalid("config.json", ["expected an object"])
             change(document)

@@ -1,5 +1,7 @@
 """The shape of config.json."""
 
+import os
+from collections.abc import Iterator
 from datetime import tzinfo
 from functools import cache
 from typing import Literal
@@ -152,13 +154,16 @@ class Config:
             return ZoneInfo(timezone)
         return self.zone
 
+    def notify_places(self) -> Iterator[Place]:
+        """Each platform's `notify`, which may be written with or without the platform's name."""
+        for name, settings in self.transports.enabled().items():
+            if settings.notify:
+                yield Place.parse(f"{name}:{settings.notify.removeprefix(name + ':')}")
+
     @property
     def notify(self) -> Place | None:
         """Where a message goes when nothing says where: the first platform's `notify`."""
-        for name, settings in self.transports.enabled().items():
-            if settings.notify:
-                return Place.parse(f"{name}:{settings.notify.removeprefix(name + ':')}")
-        return None
+        return next(self.notify_places(), None)
 
     @property
     def provider_names(self) -> list[str]:
@@ -207,6 +212,10 @@ class Config:
 
     def provider(self, name: str) -> ProviderSettings:
         return self.providers.get(name) or ProviderSettings()
+
+    def program(self, provider: str) -> str:
+        """What starts a provider's CLI: its `path`, or else its name, to be found on the PATH."""
+        return os.path.expanduser(self.provider(provider).path or provider)
 
     def agent_for(self, workspace: str) -> Agent:
         return self.workspace(workspace).agent or self.defaults

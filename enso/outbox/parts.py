@@ -7,6 +7,7 @@ from typing import Any
 from attrs import frozen
 
 from enso.core.files import write_atomic
+from enso.core.place import TERMINAL
 from enso.home.paths import Home
 from enso.outbox import files
 from enso.outbox.model import Outgoing
@@ -75,7 +76,7 @@ def _text_parts(row: Outgoing, transport: Transport, home: Home) -> list[Any]:
 
 
 def question_pieces(text: str, transport: Transport) -> list[str]:
-    if transport.name == "terminal":
+    if transport.name == TERMINAL:
         return [text]
     return list(note_pieces(text))
 

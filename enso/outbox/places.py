@@ -8,7 +8,7 @@ from enso.transports.hub import Transports
 
 def fallback_place(env: Env) -> Place:
     """Where Enso's own notices go: `notify`, else the default terminal."""
-    return env.config.notify or Place("terminal", "default")
+    return env.config.notify or Place(TERMINAL, "default")
 
 
 def owners_place(env: Env) -> Place:
@@ -57,11 +57,7 @@ def _known_places(env: Env) -> list[Place]:
     own = env.guest_workspace
     if own:
         return [Place.parse(key) for key, name in config.bindings.items() if name == own]
-    known = [Place.parse(key) for key in config.bindings]
-    for name, settings in config.transports.enabled().items():
-        if settings.notify:
-            known.append(Place.parse(f"{name}:{settings.notify.removeprefix(name + ':')}"))
-    return known
+    return [*map(Place.parse, config.bindings), *config.notify_places()]
 
 
 def destination_changes(place: Place | None, env: Env) -> list[Change]:

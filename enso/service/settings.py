@@ -9,7 +9,7 @@ import trio
 from attrs import evolve, frozen
 
 from enso.config.agents import Agent
-from enso.config.file import config_hash, config_text
+from enso.config.file import config_document, config_hash
 from enso.config.model import Config
 from enso.core.documents import parse_json, schema_of
 from enso.core.errors import EnsoError
@@ -89,7 +89,7 @@ async def begin(request: Agent, env: Env) -> Saved:
 
 @operation("service.settings.show", effect=ROUTINE, needs_db=False)
 async def show(request: Nothing, env: Env) -> Shown:
-    document = parse_json(config_text(env.home), "config.json")
+    document = config_document(env.home)
     return Shown(env.home.config, config_hash(env.home), _hide_tokens(document))
 
 
@@ -117,7 +117,7 @@ async def _apply_changes(request: Apply, env: Env) -> list[Change]:
     new = _flattened(parse_json(request.text, "The new configuration"), "")
     old = {}
     with suppress(EnsoError):
-        old = _flattened(parse_json(config_text(env.home), "config.json"), "")
+        old = _flattened(config_document(env.home), "")
     lines = [f"Remove {path}" for path in old if path not in new]
     for path, value in new.items():
         if value != HIDDEN and (path not in old or old[path] != value):
@@ -147,7 +147,7 @@ def _flattened(value: object, path: str) -> dict[str, object]:
 async def apply(request: Apply, env: Env) -> Saved:
     document = parse_json(request.text, "The new configuration")
     if HIDDEN in request.text:  # It came from `config show`; the tokens stay as they are.
-        document = _restore_tokens(document, parse_json(config_text(env.home), "config.json"))
+        document = _restore_tokens(document, config_document(env.home))
     return await _saved(env, await env.source.replace(document, request.expected_hash))
 
 

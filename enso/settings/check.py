@@ -1,13 +1,11 @@
 """Everything worth saying about config.json, including what does not stop it from loading."""
 
-import os
 import shutil
 from collections.abc import Iterator
 
-from enso.config.file import config_text
+from enso.config.file import config_document
 from enso.config.model import Config
 from enso.config.rules import workspaces_named
-from enso.core.documents import parse_json
 from enso.core.errors import EnsoError, Invalid
 from enso.core.findings import Finding
 from enso.home.paths import Home
@@ -19,7 +17,7 @@ from enso.transports.catalog import PLATFORMS
 
 def check_config(home: Home) -> list[Finding]:
     try:
-        config = FORMAT.validate(parse_json(config_text(home), "config.json"))
+        config = FORMAT.validate(config_document(home))
     except Invalid as error:
         return [Finding("error", "config", p, f"Edit {home.config}") for p in error.problems]
     except EnsoError as error:
@@ -49,7 +47,7 @@ def remarks(home: Home, config: Config) -> Iterator[Finding]:
 
 def _provider_remarks(config: Config, name: str, secrets: dict[str, str]) -> Iterator[Finding]:
     settings = config.provider(name)
-    program = os.path.expanduser(settings.path or name)
+    program = config.program(name)
     if not shutil.which(program):
         fix = f"Install it, or run: enso config set providers.{name}.path PATH"
         yield Finding("warning", "providers", f"{program} is not on the PATH", fix)

@@ -209,7 +209,7 @@ class Examination:
         agents = map(self.config.agent_for, ["default", *self.config.workspaces])
         in_use = {agent.provider for agent in (self.config.defaults, *agents)} - {OFFLINE.provider}
         for name in sorted(in_use | set(self.config.providers) - {OFFLINE.provider}):
-            program = os.path.expanduser(self.config.provider(name).path or name)
+            program = self.config.program(name)
             found = shutil.which(program, path=path)
             if found:
                 missing = _interpreter(Path(found), path)
