@@ -81,11 +81,11 @@ async def lines(
         for end in ends:
             yield bytes(pending + end)
             pending.clear()
-            count = count + 1
+            count += 1
             if count % 500 == 0:  # One chunk can hold a great many.
                 await trio.lowlevel.checkpoint()
         pending += rest
-        size = size + len(chunk)
+        size += len(chunk)
         if size > MAX_STREAM or count > MAX_LINES:
             raise EnsoError(
                 f"The output is over the limit of {MAX_LINES:,} lines or {MAX_STREAM:,} bytes."

@@ -24,7 +24,7 @@ def install_bundle(home: Home, files: Mapping[str, bytes], *, refresh: bool = Tr
     """
     written = []
     with locked(home.runtime / "bundles.lock", wait=True):
-        hashes = _recorded(home)
+        hashes = recorded_hashes(home)
         for name, content in files.items():
             path = home.root / name
             present = sha256(path.read_bytes()) if path.is_file() else None
@@ -38,7 +38,8 @@ def install_bundle(home: Home, files: Mapping[str, bytes], *, refresh: bool = Tr
     return written
 
 
-def _recorded(home: Home) -> dict[str, str]:
+def recorded_hashes(home: Home) -> dict[str, str]:
+    """The hash of each bundled file as Enso last wrote it, by its path in the home."""
     try:
         return dict(json.loads(home.bundles.read_bytes()))
     except (FileNotFoundError, ValueError, TypeError):

@@ -11,6 +11,7 @@ from enso.core.files import sha256
 from enso.core.place import Place
 from enso.operations import Env
 from enso.operations.wakeups import ConfigChanged, Tick
+from enso.operations.worker import Wake
 from enso.outbox import notices
 from enso.outbox.places import fallback_place
 from enso.upkeep.detached import send_recovery
@@ -21,16 +22,16 @@ log = logging.getLogger(__name__)
 
 @frozen
 class UpdateEnded:
-    """An update may have ended. The notifier also looks at config.json when it gets this."""
+    """An update may have ended."""
 
 
 @define
-class Notifier(Actor[UpdateEnded]):
+class Notifier(Actor[Wake]):
     """Looks at config.json and the latest update when woken, and tells each piece of news once."""
 
     env: Env
 
-    async def receive(self, message: UpdateEnded, ctx: Context[UpdateEnded]) -> None:
+    async def receive(self, message: Wake, ctx: Context[Wake]) -> None:
         try:
             await self._report_config()
             await self._report_update(ctx)
@@ -49,7 +50,7 @@ class Notifier(Actor[UpdateEnded]):
         elif await self.env.db.read(notices.last_told, "config"):
             await self.env.db.write(notices.settle, "config")
 
-    async def _report_update(self, ctx: Context[UpdateEnded]) -> None:
+    async def _report_update(self, ctx: Context[Wake]) -> None:
         runtime = Runtime(self.env.home)
         if runtime.abandoned():
             ctx.spawn(send_recovery, self.env.home)
@@ -69,7 +70,7 @@ async def tell_owner(
 
 
 def branch(env: Env) -> Node:
-    notifier: Ref[UpdateEnded] = Ref("upkeep")
+    notifier: Ref[Wake] = Ref("upkeep")
     for kind in (Tick, ConfigChanged, UpdateEnded):
-        env.wakeups.on(kind, lambda _: notifier.wake(UpdateEnded()))
+        env.wakeups.on(kind, lambda _: notifier.wake(Wake()))
     return Child(notifier, lambda: Notifier(env))

@@ -17,7 +17,7 @@ _OWN_SCOPE = ("systemd-run", "--user", "--scope", "--quiet", "--collect")
 log = logging.getLogger(__name__)
 
 
-def is_inside(env: Env) -> bool:
+def is_inside_service(env: Env) -> bool:
     """Whether stopping the service would end this process, or the work that started it."""
     return env.mode != "command" or lineage.VARIABLE in os.environ
 

@@ -5,6 +5,7 @@ import sys
 import trio
 
 from enso.core.errors import EnsoError
+from enso.core.polling import poll_until
 from enso.home.paths import Home
 from enso.upkeep import updater
 from enso.upkeep.managers import manager_for
@@ -16,10 +17,13 @@ IDLE_PATIENCE = 600
 
 async def when_idle(runtime: Runtime, verb: str) -> None:
     """Stop, restart or remove the unit, once the turn that asked for it has sent its reply."""
-    with trio.move_on_after(IDLE_PATIENCE):
-        await trio.sleep(1.5)  # daemon.json is up to a second behind.
-        while (daemon := runtime.daemon()) and daemon.accepted:  # noqa: ASYNC110
-            await trio.sleep(0.2)
+
+    def is_idle() -> bool:
+        daemon = runtime.daemon()
+        return daemon is None or not daemon.accepted
+
+    await trio.sleep(1.5)  # daemon.json is up to a second behind.
+    await poll_until(is_idle, IDLE_PATIENCE)
     await getattr(manager_for(SERVICE), verb)()
 
 

@@ -1,6 +1,5 @@
 """What a new release may change as it starts: the database, config.json and the bundled files."""
 
-import json
 import os
 import shutil
 from contextlib import closing
@@ -11,6 +10,7 @@ import apsw
 from enso.core import disk
 from enso.core.errors import EnsoError
 from enso.core.files import file_behind, write_atomic
+from enso.home.bundles import recorded_hashes
 from enso.home.paths import Home
 from enso.store.failures import diagnose
 from enso.store.schema import refuse_emptied
@@ -105,11 +105,7 @@ def put_back(home: Home, folder: Path, failed: Path) -> None:
 
 def _files(root: Path) -> list[str]:
     home = Home(root)
-    try:
-        bundled = list(json.loads(home.bundles.read_bytes()))
-    except (FileNotFoundError, ValueError, TypeError):
-        bundled = []
-    names = (home.config.name, home.bundles.name, *bundled)
+    names = (home.config.name, home.bundles.name, *recorded_hashes(home))
     return [name for name in names if (root / name).is_file()]
 
 

@@ -17,7 +17,7 @@ from enso.home.paths import Home
 from enso.home.secrets import read_secrets
 from enso.operations import ROUTINE, Env, needs_consent, operation
 from enso.providers.catalog import PROVIDERS
-from enso.upkeep.detached import is_inside, send_helper
+from enso.upkeep.detached import is_inside_service, send_helper
 from enso.upkeep.managers import Manager, manager_for
 from enso.upkeep.runtime import Runtime
 from enso.upkeep.unitfiles import Unit
@@ -181,7 +181,12 @@ def require_config(env: Env) -> None:
 
 async def _carry_out(verb: str, manager: Manager, env: Env) -> list[str]:
     """Have the manager act, now or, if that would end the caller, once Enso is idle."""
-    if manager.name == SERVICE and verb != "start" and is_inside(env) and await _pid(manager):
+    if (
+        manager.name == SERVICE
+        and verb != "start"
+        and is_inside_service(env)
+        and await _pid(manager)
+    ):
         await send_helper(env.home, "unit", verb)
         return ["This takes effect as soon as the work now running, yours included, has ended."]
     await getattr(manager, verb)()

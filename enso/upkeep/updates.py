@@ -12,12 +12,13 @@ from enso.core.download import shown
 from enso.core.errors import EnsoError
 from enso.core.files import write_atomic
 from enso.core.locks import locked
+from enso.core.polling import poll_until
 from enso.core.times import now
 from enso.home.version import version
 from enso.operations import ROUTINE, Change, Env, Nothing, needs_consent, operation
 from enso.upkeep import feed, updater
 from enso.upkeep.actor import UpdateEnded, tell_owner
-from enso.upkeep.detached import is_inside, send_helper
+from enso.upkeep.detached import is_inside_service, send_helper
 from enso.upkeep.managers import manager_for
 from enso.upkeep.model import Install, Update, precedence
 from enso.upkeep.runtime import Runtime
@@ -157,7 +158,7 @@ async def apply(request: Apply, env: Env) -> UpdateStatus:
     place = None
     if origin:
         place = origin.place
-    elif is_inside(env):
+    elif is_inside_service(env):
         place = env.config.notify
     update = Update(id, before, after, now(), lineage.myself(), request.patience, place)
     with locked(runtime.update_lock) as ours:
@@ -166,7 +167,7 @@ async def apply(request: Apply, env: Env) -> UpdateStatus:
         runtime.record(update)
     with trio.CancelScope(shield=True):
         await _hand_over(runtime, update)
-    if not is_inside(env):
+    if not is_inside_service(env):
         await _follow(runtime, env, service_ran=daemon is not None and daemon.mode == "serve")
     return _standing(env)
 
@@ -188,13 +189,13 @@ async def recover(request: Nothing, env: Env) -> UpdateStatus:
         env.admission.open()  # A gate without a journal guards nothing.
         return evolve(_standing(env), ok=True, summary="There is nothing to recover.")
     if runtime.abandoned():
-        if is_inside(env):
+        if is_inside_service(env):
             await send_helper(env.home, "recover")
         else:
             await updater.recover(runtime)
-    if not is_inside(env):
+    if not is_inside_service(env):
         await _follow(runtime, env, service_ran=False)
-    return evolve(_standing(env), ok=is_inside(env) or not runtime.unfinished())
+    return evolve(_standing(env), ok=is_inside_service(env) or not runtime.unfinished())
 
 
 @operation("upkeep.updates.nudge", effect=ROUTINE, needs_db=False)
@@ -282,6 +283,10 @@ async def _follow(runtime: Runtime, env: Env, *, service_ran: bool) -> None:
         if ours or not lineage.is_alive(update.helper):
             break
         await trio.sleep(0.1)
-    with trio.move_on_after(READY_SECONDS if service_ran and not runtime.unfinished() else 0):
-        while not ((daemon := runtime.daemon()) and daemon.admitting):  # noqa: ASYNC110
-            await trio.sleep(0.05)
+    if service_ran and not runtime.unfinished():
+        await poll_until(lambda: _is_admitting(runtime), READY_SECONDS)
+
+
+def _is_admitting(runtime: Runtime) -> bool:
+    daemon = runtime.daemon()
+    return daemon is not None and daemon.admitting
