@@ -38,6 +38,9 @@ _FINISHED_TURN = """
 class FinishedTurn:
     id: int
     workspace: str
+    received_at: datetime
+    ended_at: datetime
+    has_attachments: bool
 
 
 def remove_messages(db: apsw.Connection, cutoff: datetime) -> int:
@@ -110,7 +113,9 @@ def _count_batch(db: apsw.Connection, sql: str, cutoff: datetime) -> int:
 def finished_turns(db: apsw.Connection, cutoff: datetime, after: int) -> list[FinishedTurn]:
     """The next batch of turns that nothing needs any more, beyond the id `after`."""
     sql = f"""
-        SELECT id, workspace FROM _enso_turns AS turn
+        SELECT id, workspace, received_at, ended_at,
+               coalesce(json_array_length(message, '$.attachments'), 0) > 0 AS has_attachments
+        FROM _enso_turns AS turn
         WHERE id > :after AND {_FINISHED_TURN} ORDER BY id LIMIT :batch
     """
     return fetch(db, FinishedTurn, sql, {"cutoff": cutoff, "after": after, "batch": BATCH})

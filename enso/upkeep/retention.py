@@ -26,6 +26,7 @@ from enso.upkeep import expired
 
 DAY = timedelta(days=1)
 MAX_DAYS = 36_500
+MTIME_SLACK = timedelta(minutes=1)  # Some filesystems, and a backup, keep only coarse times.
 MARK = "retention:swept"
 # In this order, since a turn's row stays for as long as a message or a session refers to it.
 _BEFORE_TURNS = (
@@ -133,9 +134,21 @@ def _expire_uploads(env: Env, turns: list[expired.FinishedTurn], cutoff: datetim
     cleared = []
     for turn in turns:
         folder = uploads_of(env.home.workspaces / turn.workspace, turn.id)
-        if not turn.workspace or _expire_folder(folder, cutoff):
+        if not _belongs_to(turn, folder) or _expire_folder(folder, cutoff):
             cleared.append(turn.id)
     return cleared
+
+
+def _belongs_to(turn: expired.FinishedTurn, folder: Path) -> bool:
+    """Whether the turn saved files there. A person's own `uploads/2024` is not turn 2024's."""
+    if not turn.workspace:
+        return False
+    if turn.has_attachments:
+        return True
+    # Its message names neither the files from its thread nor those that have been forgotten.
+    start = (turn.received_at - MTIME_SLACK).timestamp()
+    end = (turn.ended_at + MTIME_SLACK).timestamp()
+    return any(start <= status.st_mtime <= end for _, status in entries_below(folder))
 
 
 def _expire_folder(folder: Path, cutoff: datetime) -> bool:

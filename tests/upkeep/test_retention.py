@@ -205,15 +205,32 @@ async def test_a_plan_goes_with_the_turn_that_was_to_carry_it_out(enso, clock):
     assert enso.sql("SELECT * FROM _enso_turns") == []
 
 
-async def test_uploads_that_cannot_be_looked_at_keep_their_turn_and_stop_nothing(enso, clock):
+async def test_uploads_that_cannot_be_looked_at_keep_their_turn_and_stop_nothing(enso, bot, clock):
     enso.configure(retention={"days": 1})
     uploads = enso.home.workspace("default") / "uploads"
     async with clock.running(enso):
-        await enso.ask("SAY: hello")
-        uploads.rmdir()
+        await exchange(enso, bot, "the session begins")
+        bot.say(caption="SAY: filed", document=bot.file(b"data", file_name="scan.txt"))
+        await eventually(lambda: "filed" in bot.replies())
+        shutil.rmtree(uploads)
         uploads.symlink_to("x" * 300)  # Unlike a folder's mode, this refuses root too.
         await live_until(5, enso, clock)
-    assert column(enso, "SELECT id FROM _enso_turns") == [1]
+    assert column(enso, "SELECT id FROM _enso_turns ORDER BY id") == [1, 2]
+
+
+async def test_a_persons_folder_stays_although_it_is_named_like_a_turn(enso, clock):
+    enso.configure(retention={"days": 1})
+    uploads = enso.home.workspace("default") / "uploads"
+    async with clock.running(enso):
+        # Neither message has a file of its own, as when one is fetched from its thread.
+        for name, day in (("1", 0), ("2", -30)):
+            await enso.ask("SAY: hello")
+            (uploads / name).mkdir()
+            (uploads / name / "scan.txt").write_text("data")
+            date(uploads / name, day)
+        await live_until(5, enso, clock)
+    assert [path.name for path in uploads.iterdir()] == ["2"]
+    assert enso.sql("SELECT * FROM _enso_turns") == []
 
 
 async def test_an_open_beat_keeps_its_newest_history_and_its_unhandled_evidence(enso, clock):
