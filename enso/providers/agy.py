@@ -60,7 +60,8 @@ class Antigravity(Provider):
 
     def command(self, launch: Launch) -> Command:
         argv = [launch.program, "--output-format", "stream-json" if launch.structured else "text"]
-        argv += [*launch.model_flags("--model"), "--print-timeout", "24h"]
+        argv += launch.model_flags("--model")
+        argv += ["--print-timeout", "24h"]  # Some versions give up after five minutes otherwise.
         argv += [*launch.folder_flags, *launch.args]
         if not _embedded_effort(launch.agent):
             argv += ["--effort", launch.agent.effort]

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -214,7 +213,7 @@ class _TurnRun:
         is_guarded = config.guards(turn.workspace)
         launch = Launch(
             agent,
-            os.path.expanduser(settings.path or self.provider.name),
+            config.program(self.provider.name),
             config.args_for(turn.workspace, self.provider.name),
             turn.prompt.replace("\0", ""),
             cwd,
