@@ -9,7 +9,7 @@ import trio
 
 from actors import Keyed
 from enso.core.times import now
-from enso.jobs.actor import Scheduler
+from enso.jobs.scheduler import Scheduler
 from tests.support.harness import Enso
 
 JOBS, TICKS = 1000, 30
