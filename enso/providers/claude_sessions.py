@@ -24,12 +24,11 @@ class ClaudeSessions(Sessions):
         return await trio.to_thread.run_sync(self._read_folder)
 
     def totals(self, session: ListedSession) -> Usage:
-        totals = Usage()
         for record in last_records(session.file, "totalCostUSD"):
             match record:
                 case {"type": "cost-state", "totalCostUSD": float(cost)}:
-                    totals = Usage(cost_usd=cost)
-        return totals
+                    return Usage(cost_usd=cost)
+        return Usage()
 
     def is_open_elsewhere(self, id: str, *, is_warm: bool) -> bool:
         """This reads the files behind `claude agents`, which is too slow to run for each turn."""
@@ -41,13 +40,12 @@ class ClaudeSessions(Sessions):
         return holders > int(is_warm)
 
     def desk_spoke_last(self, id: str) -> bool:
-        entrypoint = None
         for path in self._transcripts(id):
             for record in last_records(path, "entrypoint"):
                 match record:
                     case {"type": "user" | "assistant", "entrypoint": str(name)}:
-                        entrypoint = name
-        return entrypoint == "cli"
+                        return name == "cli"
+        return False
 
     async def fork(self, id: str) -> str:
         """It forks only on the way to a prompt, so it is given one that needs no model."""
@@ -78,10 +76,10 @@ class ClaudeSessions(Sessions):
 
 
 def _title(path: Path) -> str:
-    latest = {}
+    latest: dict[str, object] = {}
     for record in last_records(path, *_TITLES):
         if isinstance(record, dict):
-            latest.update(record)
+            latest = record | latest
     for key in _TITLES:
         if latest.get(key):
             return str(latest[key])

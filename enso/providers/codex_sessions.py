@@ -29,12 +29,11 @@ class CodexSessions(Sessions):
         return await self.inquire(calls)
 
     def totals(self, session: ListedSession) -> Usage:
-        totals = Usage()
         for record in last_records(session.file, "total_token_usage"):
             match record:
                 case {"payload": {"info": {"total_token_usage": dict(counts)}}}:
-                    totals = read_usage(counts)
-        return totals
+                    return read_usage(counts)
+        return Usage()
 
     def is_open_elsewhere(self, id: str, *, is_warm: bool) -> bool:
         """A thread has one writer, which holds a lock. The file outlasts one that was killed."""

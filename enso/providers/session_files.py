@@ -12,14 +12,14 @@ TAIL = 256 * 1024  # Bytes. A transcript can be very long, and its latest facts 
 
 
 def last_records(path: Path | str, *markers: str) -> Iterator[Any]:
-    """The JSON lines near the end of a file that hold one of these words, oldest first."""
+    """The JSON lines near the end of a file that hold one of these words, newest first."""
     try:
         with open(path, "rb") as file:
             file.seek(max(0, os.fstat(file.fileno()).st_size - TAIL))
             lines = file.read(TAIL).splitlines()
     except OSError:
         return
-    for line in lines:
+    for line in reversed(lines):
         if any(marker.encode() in line for marker in markers):
             yield _parsed(line)
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from enso.core import frontmatter
 from enso.core.errors import EnsoError, Invalid
 from enso.core.files import read_text
 from enso.home.bundles import BUNDLED
@@ -45,6 +44,8 @@ def user_skills(home: Home) -> list[Skill]:
 
 def read_skill(home: Home, path: Path, scope: Scope, workspace: str | None = None) -> Skill:
     """Read a skill. One that cannot be read is still returned, with its problems."""
+    from enso.core import frontmatter  # It brings YAML, which is slow to import.
+
     try:
         document = frontmatter.parse(_text(path), str(path / INSTRUCTIONS))
         fields = {key: value for key, value in document.fields.items() if isinstance(value, str)}
@@ -68,6 +69,8 @@ def read_skill(home: Home, path: Path, scope: Scope, workspace: str | None = Non
 
 
 def instructions(skill: Skill) -> str:
+    from enso.core import frontmatter
+
     try:
         return frontmatter.split(_text(skill.path))[1].strip()
     except EnsoError:
