@@ -169,7 +169,7 @@ class Gateway:
             raise Close(4014)
         if now - self._identified_at < self.identify_every:
             link.send(op=9, d=False, s=None, t=None)
-            self.violations.append("identified too soon")
+            self.violations.append(f"identified again after {now - self._identified_at:.3f} s")
             return
         self._identified_at = now
         session = Session(f"session-{next(self._ids)}", intents)

@@ -33,7 +33,8 @@ HEARTBEAT_ACK = 11
 
 MESSAGES = 1 << 0 | 1 << 9 | 1 << 12  # The intents for servers, their messages and direct ones.
 MESSAGE_CONTENT = 1 << 15
-IDENTIFY_EVERY = 5.0
+# Discord allows one in five seconds. The rest is for a file's time, which lags behind the clock.
+IDENTIFY_EVERY = 5.5
 SPARE_IDENTIFIES = 20  # Discord resets the token of a bot that uses up the day's thousand.
 MAX_RESUMES = 3
 OPEN_SECONDS = 30.0
