@@ -70,6 +70,7 @@ def survey(enso):
     shutil.copytree(FIXTURES / "homes/1", enso.home.root)
     enso.configure(providers={"claude": {"path": str(enso.user_home / "bin/claude")}})
     enso.configure(transports={"telegram": {"bot_token": ""}})
+    enso.configure(runs={"max_age_days": 36_500})  # Or its runs would go as the fixture ages.
     required = {}
     facts = {
         "commands": command_facts(root_command, "enso", required),

@@ -1,7 +1,6 @@
 """Whatever goes wrong, Enso keeps working or says why not, and loses nothing it accepted."""
 
 import os
-import shutil
 import time
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -107,7 +106,7 @@ def test_a_second_serve_is_refused_and_sigterm_mid_turn_loses_nothing(enso, bot)
 
 async def test_deleting_runtime_lets_no_second_service_start_and_the_first_comes_back(enso):
     async with enso.running():
-        shutil.rmtree(enso.home.runtime)
+        enso.home.runtime.rename(enso.user_home / "trash")  # In one step, as the service writes.
         with pytest.raises(run.AlreadyRunning):
             async with run.service(open_env(enso.home, "serve")):
                 pass
