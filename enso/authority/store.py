@@ -44,12 +44,20 @@ def revoke_scope(db: apsw.Connection, scope: str) -> None:
     db.execute("DELETE FROM _enso_grants WHERE scope = ?", (scope,))
 
 
+def beat_number(text: str) -> int | None:
+    """The number in a beat's reference as people type it: HB-001, hb1 or 1."""
+    found = re.fullmatch(r"(?i)(?:hb-?)?([0-9]{1,15})", text.strip())
+    if found is None:
+        return None
+    return int(found[1])
+
+
 def beat_ref(db: apsw.Connection, text: str) -> str:
     """The reference of a beat that must exist, or its grant would go to a later one."""
-    number = re.fullmatch(r"(?i)(?:hb-?)?([0-9]{1,15})", text.strip())
+    number = beat_number(text)
     if number is None:
         raise EnsoError(f"{text[:80]!r} is not a beat.", hint="They look like HB-001.")
-    ref: str | None = scalar(db, "SELECT ref FROM _enso_beats WHERE id = ?", (int(number[1]),))
+    ref: str | None = scalar(db, "SELECT ref FROM _enso_beats WHERE id = ?", (number,))
     if ref is None:
         raise EnsoError(f"There is no beat {text[:40]}.", hint="See: enso heartbeat list")
     return ref

@@ -13,7 +13,7 @@ from enso.beats import reminders, store, verdicts, wrong_clock
 from enso.beats.assessment import assess
 from enso.beats.model import Beat, BeatChanged, earliest, has_come
 from enso.core.errors import EnsoError
-from enso.core.times import now
+from enso.core.times import days_before, now
 from enso.operations import Env
 from enso.operations.wakeups import ConfigChanged, Tick
 from enso.operations.worker import Message, Wake, Worker
@@ -91,8 +91,8 @@ class Heartbeat(Actor[Tick]):
             await self.env.db.write(verdicts.end_run, ref, "interrupted", "", "", now())
 
     async def _prune(self) -> None:
-        kept = timedelta(days=min(self.env.config.heartbeat.retention_days, 36_500))
-        for ref in await self.env.db.read(store.closed_before, now() - kept):
+        oldest = days_before(now(), self.env.config.heartbeat.retention_days)
+        for ref in await self.env.db.read(store.closed_before, oldest):
             # The directory first: without its row, nothing would come back for it.
             await trio.to_thread.run_sync(shutil.rmtree, self.env.home.heartbeat / ref, True)
             await self.env.db.write(store.delete, ref)

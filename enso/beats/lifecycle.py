@@ -92,7 +92,7 @@ def close(db: apsw.Connection, ref: str, caller: Caller, state: State, message: 
 
 def end(db: apsw.Connection, beat: Beat, state: State, actor: str, message: str) -> Beat:
     store.add_event(db, beat.id, state, actor, message)
-    drop_continuations(db, beat)
+    continuations.remove_all(db, "beat", beat.ref)
     closed = evolve(beat, state=state, closed_at=now(), next_at=None, followup_at=None)
     return store.save(db, closed)
 
@@ -180,12 +180,6 @@ def mark_actions_uncertain(db: apsw.Connection, beat: Beat) -> None:
     for action in store.actions(db, beat.id):
         if action.status == "pending":
             _record(db, beat, "enso", action.key, "uncertain", "Its run ended without a result.")
-
-
-def drop_continuations(db: apsw.Connection, beat: Beat) -> None:
-    """End any plan to go on with one of the beat's runs after a usage limit."""
-    for plan in continuations.waiting(db, "beat", beat.ref):
-        continuations.remove(db, plan)
 
 
 def _record(

@@ -31,7 +31,7 @@ def end_run(db: apsw.Connection, ref: str, outcome: Outcome, zone: tzinfo) -> No
     beat = store.find(db, ref)
     run = store.current_run(db, beat.id)
     earlier = _plan_before(db, beat)
-    lifecycle.drop_continuations(db, beat)
+    continuations.remove_all(db, "beat", ref)
     plan = None
     if run and beat.state == "active" and not run.settled and not run.superseded:
         plan = continuations.plan("beat", run.id, ref, outcome, earlier)

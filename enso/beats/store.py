@@ -1,6 +1,5 @@
 """The SQL of beats, their history, runs and actions."""
 
-import re
 from datetime import datetime
 
 import apsw
@@ -36,11 +35,10 @@ def save(db: apsw.Connection, beat: Beat) -> Beat:
 
 
 def get(db: apsw.Connection, ref: str) -> Beat | None:
-    number = re.fullmatch(r"(?i)(?:hb-?)?([0-9]{1,15})", ref.strip())
-    sql = "SELECT * FROM _enso_beats WHERE id = ?"
-    if number:
-        return fetch_one(db, Beat, sql, (int(number[1]),))
-    return None
+    number = grants.beat_number(ref)
+    if number is None:
+        return None
+    return fetch_one(db, Beat, "SELECT * FROM _enso_beats WHERE id = ?", (number,))
 
 
 def find(db: apsw.Connection, ref: str) -> Beat:

@@ -14,6 +14,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EARLIEST = datetime(1, 1, 3, tzinfo=UTC)
 _LATEST = datetime(9999, 12, 29, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
+_CENTURY_DAYS = 36_500
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
@@ -51,6 +52,11 @@ def to_ms(instant: datetime) -> int:
 
 def from_ms(ms: int) -> datetime:
     return _EPOCH + ms * _MILLISECOND
+
+
+def days_before(instant: datetime, days: int) -> datetime:
+    """The cutoff for a setting in days, which may be large enough to mean for ever."""
+    return instant - timedelta(days=min(days, _CENTURY_DAYS))
 
 
 def parse_instant(text: str, zone: tzinfo) -> datetime:

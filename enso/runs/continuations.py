@@ -148,9 +148,14 @@ def remove(db: apsw.Connection, continuation: Continuation, verdict: str = "") -
 
 def cancel_all(db: apsw.Connection, kind: Kind, name: str) -> int:
     """Call off the plans of a conversation, job or beat. Returns how many there were."""
+    return remove_all(db, kind, name, "Cancelled.")
+
+
+def remove_all(db: apsw.Connection, kind: Kind, name: str, verdict: str = "") -> int:
+    """`remove` each plan of a conversation, job or beat. Returns how many there were."""
     found = waiting(db, kind, name)
     for continuation in found:
-        remove(db, continuation, "Cancelled.")
+        remove(db, continuation, verdict)
     return len(found)
 
 

@@ -1,7 +1,7 @@
 """The SQL of runs. A beat's are in a table of their own, with the same owner and refusals."""
 
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Literal
 
 import apsw
@@ -12,7 +12,7 @@ from enso.config.agents import Agent
 from enso.config.model import RunSettings
 from enso.core import lineage
 from enso.core.place import Place
-from enso.core.times import now
+from enso.core.times import days_before, now
 from enso.runs.model import INTERRUPTED, Attempt, AttemptKind, Result, Run, Trigger, tail
 from enso.runs.scripts import ScriptResult
 from enso.store import fetch, fetch_one, scalar
@@ -133,7 +133,7 @@ def prune(db: apsw.Connection, job: str, settings: RunSettings) -> None:
         """,
         (job, settings.keep),
     )
-    oldest = now() - timedelta(days=min(settings.max_age_days, 36_500))
+    oldest = days_before(now(), settings.max_age_days)
     db.execute("DELETE FROM _enso_runs WHERE ended_at < ?", (oldest,))
 
 

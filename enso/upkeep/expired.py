@@ -1,7 +1,7 @@
 """The SQL that removes finished rows from before a cutoff, a batch at a time.
 
 Only what is named here expires. Memory, usage, tasks with their timelines, and a beat's action
-keys are not, and neither is anything that still waits for Enso or for a person.
+keys do not, and neither does anything that still waits for Enso or for a person.
 """
 
 from datetime import datetime

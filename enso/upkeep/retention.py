@@ -15,7 +15,7 @@ from actors import Child, Node, Ref
 from enso.core.errors import EnsoError
 from enso.core.folders import entries_below
 from enso.core.text import count
-from enso.core.times import from_ms, now, to_ms
+from enso.core.times import days_before, from_ms, now, to_ms
 from enso.home.paths import uploads_of
 from enso.operations import Env
 from enso.operations.wakeups import Tick
@@ -25,7 +25,6 @@ from enso.tasks.set_aside import set_aside_folders
 from enso.upkeep import expired
 
 DAY = timedelta(days=1)
-MAX_DAYS = 36_500
 MTIME_SLACK = timedelta(minutes=1)  # Some filesystems, and a backup, keep only coarse times.
 MARK = "retention:swept"
 # In this order, since a turn's row stays for as long as a message or a session refers to it.
@@ -52,7 +51,7 @@ class Sweep:
 
     @property
     def cutoff(self) -> datetime:
-        return self.trusted - min(self.days, MAX_DAYS) * DAY
+        return days_before(self.trusted, self.days)
 
 
 def due_sweep(last: Sweep | None, days: int, instant: datetime) -> Sweep | None:

@@ -4,7 +4,6 @@ import re
 import shlex
 import shutil
 import subprocess
-import sys
 from datetime import UTC, datetime
 
 import pytest
@@ -12,7 +11,7 @@ import trio
 
 from tests.manual.reader import blocks, paste, play_the_model, put_enso_on_the_path
 from tests.support.bot_api import TOKEN, BotApi
-from tests.support.harness import ROOT, eventually
+from tests.support.harness import eventually
 
 
 def step(heading):
@@ -25,9 +24,7 @@ def machine(enso):
     """An installed Enso with no home, and a service manager that really starts its unit."""
     shutil.rmtree(enso.home.root)
     put_enso_on_the_path(enso)
-    manager = ROOT / "tests/upkeep/standin_manager.py"
-    for name in ("systemctl", "launchctl"):
-        enso.script(name, f'exec "{sys.executable}" -IS "{manager}" {name} "$@"')
+    enso.add_service_managers()
     yield
     enso.cli("service", "uninstall")
 

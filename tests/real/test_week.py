@@ -7,7 +7,6 @@ import re
 import shutil
 import socket
 import subprocess
-import sys
 from datetime import UTC, datetime, timedelta
 
 import httpx
@@ -17,7 +16,7 @@ from tests.real.person import enso_tool, needing_approval, steps
 from tests.real.test_coding import commit, fix
 from tests.real.test_unattended import limit_after_a_tool
 from tests.support.bot_api import OWNER, TOKEN, BotApi
-from tests.support.harness import ROOT, until
+from tests.support.harness import until
 from tests.tasks.shop import Shop
 
 pytestmark = [pytest.mark.real, pytest.mark.timeout(600)]
@@ -209,9 +208,7 @@ class Week:
 
 @pytest.fixture
 def week(real):
-    manager = ROOT / "tests/upkeep/standin_manager.py"
-    for name in ("systemctl", "launchctl"):
-        real.script(name, f'exec "{sys.executable}" -IS "{manager}" {name} "$@"')
+    real.add_service_managers()
     with BotApi() as bot:
         yield Week(real, bot)
         subprocess.run([*real.command, "service", "uninstall"], env=real.environ)

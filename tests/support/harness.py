@@ -111,6 +111,12 @@ class Enso:
         path.chmod(0o755)
         return path
 
+    def add_service_managers(self):
+        """Put a stand-in `systemctl` and `launchctl` beside the other scripts."""
+        manager = ROOT / "tests/upkeep/standin_manager.py"
+        for name in ("systemctl", "launchctl"):
+            self.script(name, f'exec "{sys.executable}" -IS "{manager}" {name} "$@"')
+
     def configure(self, **changes):
         """Merge keys into config.json."""
         draft = self.home.config.with_suffix(".draft")

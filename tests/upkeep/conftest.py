@@ -1,6 +1,4 @@
-import sys
 from contextlib import suppress
-from pathlib import Path
 
 import psutil
 import pytest
@@ -9,9 +7,7 @@ import pytest
 @pytest.fixture
 def manager(enso, monkeypatch):
     """Stand-ins for both service managers, first on the PATH. Yields their list of calls."""
-    script = Path(__file__).with_name("standin_manager.py")
-    for name in ("systemctl", "launchctl"):
-        enso.script(name, f'exec "{sys.executable}" -IS "{script}" {name} "$@"')
+    enso.add_service_managers()
     enso.environ["PATH"] = f"{enso.user_home / 'bin'}:{enso.environ['PATH']}"
     monkeypatch.setenv("PATH", enso.environ["PATH"])
     monkeypatch.delenv("XDG_CONFIG_HOME", raising=False)
