@@ -6,7 +6,7 @@ from enso.authority import store
 from enso.authority.model import Grant
 from enso.authority.rules import Rule
 from enso.core.errors import EnsoError
-from enso.core.folders import resolved
+from enso.core.folders import is_repository, resolved
 from enso.operations import ROUTINE, Change, Env, Nothing, operation, path_changes
 from enso.operations.effects import Access
 
@@ -90,7 +90,7 @@ async def _scope(request: AddGrant, env: Env) -> str:
     if len(list(filter(None, (request.workspace, request.repo, request.job, request.beat)))) > 1:
         raise EnsoError("A grant has one scope: a workspace, a repository, a job or a beat.")
     if request.repo:
-        if not (resolved(request.repo) / ".git").exists():
+        if not is_repository(resolved(request.repo)):
             raise EnsoError(f"{request.repo} is not the root of a Git repository.")
         return f"repository:{resolved(request.repo)}"
     if request.job:

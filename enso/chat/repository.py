@@ -13,7 +13,7 @@ from enso.chat.model import ChatTurn
 from enso.config.model import Config
 from enso.core.errors import EnsoError
 from enso.core.files import write_atomic
-from enso.core.folders import is_inside, resolved
+from enso.core.folders import is_inside, is_repository, resolved
 from enso.core.redact import hide_secrets
 from enso.core.text import as_code, backticks_for, count, one_line
 from enso.home.paths import Home
@@ -45,7 +45,7 @@ def folder_of(home: Home, turn: ChatTurn) -> Path:
 
 def _is_still_there(path: Path) -> bool:
     """A link put in a repository's place would lead the agent to a folder that nobody chose."""
-    return resolved(path) == path and os.path.exists(path / ".git")
+    return resolved(path) == path and is_repository(path)
 
 
 def variables_of(turn: ChatTurn) -> dict[str, str]:
@@ -118,7 +118,7 @@ def _meant(words: str, named: list[tuple[str, Path]]) -> Path:
 
 async def _root_of(folder: Path, home: Home) -> Path:
     """The top of the repository that a folder lies in."""
-    root = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)
+    root = next(filter(is_repository, (folder, *folder.parents)), None)
     # A user's home that is under Git is not what they mean by a folder in it.
     if root is None or (root != folder and root == resolved(Path.home())):
         raise EnsoError(f"{as_code(str(folder))} is not in a Git repository.")

@@ -30,6 +30,13 @@ def is_ordinary_file_in(path: Path | str, folders: Iterable[Path]) -> bool:
     return False
 
 
+def is_repository(folder: Path) -> bool:
+    """Whether a folder is the top of a Git checkout. As for Git, an empty `.git` makes none."""
+    git = folder / ".git"
+    is_worktree = os.path.isfile(git)
+    return is_worktree or os.path.lexists(git / "HEAD")
+
+
 def entries_below(folder: Path) -> Iterator[tuple[str, os.stat_result]]:
     """The name and status of all that can be read below a folder. Links are not followed."""
     for parent, folders, files in os.walk(folder):

@@ -12,6 +12,7 @@ from attrs import frozen
 
 from enso.core.errors import EnsoError
 from enso.core.files import write_atomic
+from enso.core.folders import is_repository
 from enso.home.bundles import BUNDLED, bundled_files, install_bundle
 from enso.home.paths import Home, check_workspace_name
 
@@ -70,7 +71,7 @@ def home_faults(home: Home) -> Iterator[Fault]:
     yield from _folders(*folders)
     yield from _folders(home.secrets, mode=0o700)
     yield from _instructions(home.root, (BUNDLED / "AGENTS.md").read_text("utf-8"))
-    if not (home.root / ".git").exists():
+    if not is_repository(home.root):
         problem = "is missing, so agents cannot find the home's instructions and skills"
         yield Fault(home.root / ".git", problem, partial(_git_init, home.root))
 
@@ -78,7 +79,7 @@ def home_faults(home: Home) -> Iterator[Fault]:
 def workspace_faults(root: Path) -> Iterator[Fault]:
     yield from _folders(*(root / name for name in ("skills", "knowledge", "drafts", "uploads")))
     yield from _instructions(root, _WORKSPACE_NOTE.format(name=root.name))
-    if (root / ".git").exists():
+    if is_repository(root):
         yield Fault(root / ".git", "makes this a Git repository and hides the home's instructions")
 
 

@@ -6,6 +6,8 @@ from pathlib import Path
 from enso.core.errors import EnsoError
 from enso.core.text import KEBAB
 
+BUNDLES = ".bundles.json"
+
 
 class Home:
     """The paths of a home. It is a plain class, since attrs is slow to import for each command."""
@@ -14,7 +16,7 @@ class Home:
         self.root = root
         self.config = root / "config.json"
         self.config_lock = root / ".config.lock"
-        self.bundles = root / ".bundles.json"
+        self.bundles = root / BUNDLES
         self.db = root / "enso.db"
         self.log = root / "enso.log"
         self.workspaces = root / "workspaces"

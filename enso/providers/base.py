@@ -52,10 +52,13 @@ class Launch:
         return Path(self.env["ENSO_HOME"])
 
     @property
+    def workspace(self) -> Path:
+        return self.home / "workspaces" / self.env["ENSO_WORKSPACE"]
+
+    @property
     def skill_folders(self) -> list[Path]:
         """Those of the workspace and the home."""
-        workspace = self.home / "workspaces" / self.env["ENSO_WORKSPACE"]
-        return [workspace / "skills", self.home / "skills"]
+        return [self.workspace / "skills", self.home / "skills"]
 
     @property
     def is_compaction(self) -> bool:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from enso.operations.callers import RunningAgents
+from enso.providers import placeholder
 from enso.providers.base import EDITS_AND_ENSO, Command, Launch, Provider, user_folder
 from enso.providers.claude_sessions import ClaudeSessions
 from enso.providers.model import ContextUsed, Event
@@ -54,6 +55,7 @@ class Claude(Provider):
         if launch.instructions:
             argv += ["--append-system-prompt-file", str(launch.instructions)]
             argv += ["--system-prompt-snapshot", "off"]  # Or a resumed session keeps its old one.
+        if launch.instructions or placeholder.is_in(launch.cwd):
             # As a plugin the home lends its skills, whereas `--add-dir` would open it to edits.
             argv.append(f"--plugin-dir={launch.home}")
         argv += [*launch.model_flags("--model"), "--effort", launch.agent.effort, *launch.args]

@@ -9,6 +9,7 @@ from typing import Any
 from attrs import evolve
 
 from enso.config.agents import DEFAULT_MODEL
+from enso.home.paths import BUNDLES
 from enso.operations.callers import RunningAgents
 from enso.providers.base import Command, Launch, Provider, user_folder
 from enso.providers.codex_sessions import CodexSessions, read_usage
@@ -148,6 +149,9 @@ def _overrides(launch: Launch) -> list[str]:
         "model_reasoning_effort": launch.agent.effort,
         "allow_login_shell": False,  # A login shell resets PATH and loses `enso`.
     }
+    if launch.cwd == launch.workspace:
+        # By default any `.git` marks the top, even the empty one that its sandbox makes.
+        settings["project_root_markers"] = [".git/HEAD", BUNDLES]
     if launch.instructions:
         settings["developer_instructions"] = launch.instructions.read_text("utf-8")
     if launch.asks:  # Otherwise it may ask a question only while it is planning.

@@ -10,6 +10,7 @@ import trio
 from enso.core import processes
 from enso.core.errors import EnsoError
 from enso.operations.callers import CallingAgent, RunningAgents
+from enso.providers import placeholder
 from enso.providers.model import Failed, Mode
 from enso.providers.protocols.base import MISSHAPEN, Protocol, TurnListener
 
@@ -109,6 +110,7 @@ class AgentProcess:
             self._failure = Failed(error.reason, "missing")
         finally:
             self.close()
+            await placeholder.clear(launch)
             self.ended.set()
             for wait in self._waits:
                 wait.cancel()

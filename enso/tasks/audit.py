@@ -7,6 +7,7 @@ import apsw
 from enso.config.model import Config
 from enso.config.projects import BUILT_IN
 from enso.core.findings import Finding
+from enso.core.folders import is_repository
 from enso.core.text import count
 from enso.home.paths import Home
 from enso.jobs.files import load_jobs
@@ -29,7 +30,7 @@ def audit(db: apsw.Connection, home: Home, config: Config) -> list[Finding]:
 def _projects(home: Home, config: Config) -> Iterator[Finding]:
     served = jobs_by_stage(home, config) if config.projects else {}
     for key, project in config.projects.items():
-        if project.repo_path and not (project.repo_path / ".git").exists():
+        if project.repo_path and not is_repository(project.repo_path):
             message = f"{project.repo}, the repo of {key}, is not a Git repository"
             yield Finding("error", "tasks", message, f"enso config set projects.{key}.repo PATH")
         for stage in project.stages:

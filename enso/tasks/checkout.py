@@ -18,6 +18,7 @@ from attrs import asdict, frozen
 from enso.core import lineage
 from enso.core.errors import EnsoError
 from enso.core.files import write_atomic
+from enso.core.folders import is_repository
 from enso.runs.lifecycle import end_orphans
 from enso.tasks.git import Git
 
@@ -76,7 +77,7 @@ async def undo_interrupted(repo: Git) -> None:
         return
     merge = Merge(**json.loads(note.read_bytes()))
     git = Git(repo.env, Path(merge.checkout))
-    if (git.cwd / ".git").exists():
+    if is_repository(git.cwd):
         await end_orphans(repo.env)  # The merge may have outlived the Enso that started it.
         await _remove_locks(git, merge, since=note.stat().st_mtime)
         await _put_back(git, merge)

@@ -54,8 +54,10 @@ async def test_a_repository_outlasts_a_restart_has_its_own_session_and_is_not_wr
 
 
 async def test_a_repository_is_found_as_people_write_it_and_a_wrong_one_changes_nothing(enso, shop):
-    (shop.repo / "src").mkdir()
+    # An empty `.git`, such as Codex's sandbox leaves, makes no folder a repository.
+    (shop.repo / "src/.git").mkdir(parents=True)
     (enso.user_home / "plain").mkdir()
+    (enso.user_home.parent / ".git").mkdir()
     project = {"name": "Tea Room", "workspace": "default", "repo": "~/the shop", "stages": ["do"]}
     enso.configure(projects={"EN": project})
     async with enso.running():

@@ -1,5 +1,6 @@
 import logging
 import shutil
+import subprocess
 
 import pytest
 
@@ -54,7 +55,7 @@ async def test_the_audit_creates_and_relinks_and_never_deletes(enso):
         (root / ".claude/skills").symlink_to("elsewhere")
         (root / "CLAUDE.md").unlink()
         (root / "CLAUDE.md").write_text("mine")
-        (root / ".git").mkdir()
+        subprocess.run(["git", "init", "-q", root], check=True)
         assert len((await enso.call("workspaces.audit", name="side"))["findings"]) == 4
         fixed = await enso.call("workspaces.audit", name="side", fix=True)
         with pytest.raises(EnsoError, match="not a workspace name"):

@@ -125,7 +125,8 @@ JSON = st.recursive(
 
 @given(st.sampled_from(sorted(BUILT_IN)), JSON.map(json.dumps).map(str.encode) | st.binary())
 def test_no_line_makes_a_parser_raise(provider, line):
-    launch = Launch(Agent(provider, "m", "high"), provider, [], "", Path("/w"), {}, True)
+    env = {"ENSO_HOME": "/home", "ENSO_WORKSPACE": "default"}
+    launch = Launch(Agent(provider, "m", "high"), provider, [], "", Path("/w"), env, True)
     protocol = OneShot(BUILT_IN[provider], launch)
     stdout = trio.testing.MemoryReceiveStream()
     stdout.put_data(line + b"\n")

@@ -19,7 +19,8 @@ PYTHON = "python3 -c 'print(1)' > a.txt"
 
 def protocol_for(name, *args):
     agent = Agent(name, "scripted", "high")
-    return BUILT_IN[name].live(Launch(agent, name, [*args], "", Path("/w"), {}, True))
+    env = {"ENSO_HOME": "/home", "ENSO_WORKSPACE": "default"}
+    return BUILT_IN[name].live(Launch(agent, name, [*args], "", Path("/w"), env, True))
 
 
 async def replay(protocol, path):

@@ -138,3 +138,38 @@ def read_file(real, path):
         "opencode": ("read", "filePath"),
     }.get(real.provider, ("", ""))
     return f"TOOL: {tool} {json.dumps({key: str(path)})}" if tool else f"RUN: cat {path}"
+
+
+def add_home_skill(real):
+    text = "---\nname: walrus-care\ndescription: Feeding a walrus.\n---\nGive it clams.\n"
+    real.write(".enso/skills/walrus-care/SKILL.md", text)
+
+
+def has_the_homes_context(real):
+    sent = json.dumps(real.model.requests[-1])
+    return "You are Enso" in sent and "walrus-care" in sent
+
+
+def test_the_homes_instructions_and_skills_load_while_codex_has_its_placeholder_there(real):
+    real.start_anew()
+    add_home_skill(real)
+    (real.home.workspace("default") / ".git").mkdir()
+    real.cli("chat", "SAY: hello")
+    assert has_the_homes_context(real)
+
+
+@pytest.mark.parametrize("real", ["codex"], indirect=True)
+def test_stopping_codex_in_its_sandbox_leaves_the_workspace_as_it_was(real):
+    real.start_anew()
+    add_home_skill(real)
+    person, workspace = Person(real), real.home.workspace("default")
+    person.say("RUN: sh -c 'touch began; sleep 300'")
+    until((workspace / "began").exists)
+
+    real.cli("job", "create", "beside", "--schedule", "@yearly", "--prompt", "SAY: done")
+    real.cli("job", "run", "beside")
+    assert has_the_homes_context(real)
+    assert (workspace / ".git").exists()  # The running sandbox relies on it.
+
+    assert person.ask("/stop") == "Stopped."
+    until(lambda: not (workspace / ".git").exists())
