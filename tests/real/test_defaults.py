@@ -159,7 +159,7 @@ def test_the_homes_instructions_and_skills_load_while_codex_has_its_placeholder_
 
 
 @pytest.mark.parametrize("real", ["codex"], indirect=True)
-def test_stopping_codex_in_its_sandbox_leaves_the_workspace_as_it_was(real):
+def test_stopping_codex_in_its_sandbox_leaves_no_placeholder(real):
     real.start_anew()
     add_home_skill(real)
     person, workspace = Person(real), real.home.workspace("default")
@@ -173,3 +173,19 @@ def test_stopping_codex_in_its_sandbox_leaves_the_workspace_as_it_was(real):
 
     assert person.ask("/stop") == "Stopped."
     until(lambda: not (workspace / ".git").exists())
+
+
+@pytest.mark.parametrize("real", ["codex"], indirect=True)
+def test_a_placeholder_that_a_crash_left_goes_when_the_next_agent_ends(real):
+    real.start_anew()
+    person, workspace = Person(real), real.home.workspace("default")
+    person.say("RUN: sh -c 'touch began; sleep 300'")
+    until((workspace / "began").exists)
+    person.service.kill()
+    person.service.wait()
+
+    service = real.serve()
+    real.cli("chat", "SAY: hello")
+    service.terminate()
+    service.wait()
+    assert not (workspace / ".git").exists()
