@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections.abc import Awaitable, Callable
 from typing import Generic, TypeVar
 
 import trio
@@ -9,8 +10,12 @@ from attrs import AttrsInstance, Factory, asdict, define
 
 from actors import ActorError
 from enso.core.errors import EnsoError
+from enso.operations import Env
 from enso.store import Database
 from enso.store.marks import get_mark, set_mark
+from enso.transports.base import BadToken
+from enso.transports.pace import Backoff
+from enso.transports.remote import Remote
 
 Reading = TypeVar("Reading", bound=AttrsInstance)  # The platform's own record of one chat.
 
@@ -69,3 +74,27 @@ class Marks(Generic[Reading]):
     @property
     def _name(self) -> str:
         return f"{self.platform}:{self.bot}:read"
+
+
+async def load_marks(
+    transport: Remote,
+    env: Env | None,
+    bot_id: Callable[[], Awaitable[str]],
+    kind: type[Reading],
+    *,
+    bad_token_seconds: float | None = None,
+) -> Marks[Reading]:
+    """Marks belong to a bot, so this keeps trying until the platform has said which one it is."""
+    db = env.db if env else None
+    backoff = Backoff()
+    while True:
+        try:
+            marks = Marks(db, transport.name, await bot_id(), kind)
+            await marks.load()
+            return marks
+        except EnsoError as error:
+            transport.lost(error)
+            if bad_token_seconds and isinstance(error, BadToken):
+                await trio.sleep(bad_token_seconds)
+            else:
+                await trio.sleep(backoff.after(error))

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from enso.core.errors import EnsoError
 from enso.home.paths import Home
 from enso.operations import Env
 from enso.transports.base import Inbox
@@ -16,8 +15,7 @@ from enso.transports.discord.interactions import Interactions
 from enso.transports.discord.marks import Reading
 from enso.transports.discord.requests import Requests
 from enso.transports.lanes import Lanes
-from enso.transports.marks import Marks
-from enso.transports.pace import Backoff
+from enso.transports.marks import load_marks
 
 if TYPE_CHECKING:
     from enso.transports.discord.transport import Discord
@@ -25,7 +23,7 @@ if TYPE_CHECKING:
 
 async def receive(transport: "Discord", inbox: Inbox, home: Home, env: Env | None) -> None:
     """Receive until cancelled. What was not stored by then is read from history next time."""
-    marks = await _load_marks(transport, env)
+    marks = await load_marks(transport, env, transport.bot_id, Reading)
     api = transport.api
     directory = transport.directory
     audience = transport.audience
@@ -46,19 +44,6 @@ async def receive(transport: "Discord", inbox: Inbox, home: Home, env: Env | Non
             await Gateway(transport, api, intents, identified, on_event).run()
     finally:
         await marks.save_on_stopping()
-
-
-async def _load_marks(transport: "Discord", env: Env | None) -> Marks[Reading]:
-    db = env.db if env else None
-    backoff = Backoff()
-    while True:
-        try:
-            marks = Marks(db, transport.name, await transport.bot_id(), Reading)
-            await marks.load()
-            return marks
-        except EnsoError as error:
-            transport.lost(error)
-            await trio.sleep(backoff.after(error))
 
 
 async def _follow_config(env: Env, intake: Intake) -> None:

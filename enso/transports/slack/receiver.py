@@ -4,12 +4,10 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from enso.core.errors import EnsoError
 from enso.operations import Env
-from enso.transports.base import BadToken, Inbox
+from enso.transports.base import Inbox
 from enso.transports.lanes import Lanes
-from enso.transports.marks import Marks
-from enso.transports.pace import Backoff
+from enso.transports.marks import load_marks
 from enso.transports.slack.intake import Intake
 from enso.transports.slack.marks import Reading
 from enso.transports.slack.socket import BAD_TOKEN_SECONDS, Sockets
@@ -20,7 +18,9 @@ if TYPE_CHECKING:
 
 async def receive(transport: "Slack", inbox: Inbox, env: Env | None) -> None:
     """Receive until cancelled. What was not stored by then is read from history next time."""
-    marks = await _load_marks(transport, env)
+    marks = await load_marks(
+        transport, env, transport.bot_id, Reading, bad_token_seconds=BAD_TOKEN_SECONDS
+    )
     try:
         async with trio.open_nursery() as nursery:
             intake = Intake(
@@ -37,20 +37,3 @@ async def receive(transport: "Slack", inbox: Inbox, env: Env | None) -> None:
             await Sockets(transport, transport.api, intake.on_envelope, intake.on_gap).run()
     finally:
         await marks.save_on_stopping()
-
-
-async def _load_marks(transport: "Slack", env: Env | None) -> Marks[Reading]:
-    db = env.db if env else None
-    backoff = Backoff()
-    while True:
-        try:
-            bot = await transport.bot()
-            marks = Marks(db, transport.name, bot.id, Reading)
-            await marks.load()
-            return marks
-        except EnsoError as error:
-            transport.lost(error)
-            if isinstance(error, BadToken):
-                await trio.sleep(BAD_TOKEN_SECONDS)
-            else:
-                await trio.sleep(backoff.after(error))

@@ -92,6 +92,9 @@ class Slack(Remote):
         await self.api.call("apps.connections.open")
         return bot
 
+    async def bot_id(self) -> str:
+        return (await self.bot()).id
+
     async def receive(self, inbox: Inbox) -> None:
         # Imported here, as a command that only sends has no use for a socket.
         from enso.transports.slack.receiver import receive
