@@ -36,9 +36,10 @@ async def clear(launch: Launch) -> None:
 def _remove_if_unused(launch: Launch) -> None:
     """Removing a mount point unmounts it, which would let a sandboxed command write Git's hooks."""
     path = launch.workspace / ".git"
+    spellings = {str(path), os.path.realpath(path)}
     with suppress(OSError):
         for process in psutil.process_iter():
-            if _is_agent_beside(process, launch) or _is_mounting(process, path):
+            if _is_agent_beside(process, launch) or _is_mounting(process, spellings):
                 return
         path.rmdir()
 
@@ -48,10 +49,10 @@ def _is_agent_beside(process: psutil.Process, launch: Launch) -> bool:
     return all(env.get(name) == launch.env[name] for name in _NAMES_A_WORKSPACE)
 
 
-def _is_mounting(process: psutil.Process, path: Path) -> bool:
+def _is_mounting(process: psutil.Process, spellings: set[str]) -> bool:
     """The sandbox's arguments name each path that it mounts, with or without its links followed."""
     try:
         arguments = process.cmdline()
     except lineage.UNSEEN:
         return False
-    return str(path) in arguments or os.path.realpath(path) in arguments
+    return not spellings.isdisjoint(arguments)

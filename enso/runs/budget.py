@@ -14,8 +14,10 @@ from enso.usage.report import cost_today, midnight
 def exhaustion(db: apsw.Connection, config: Config) -> str | None:
     """The sentence that says that today's budget is spent, if it is."""
     budget = config.agent.daily_budget_usd
+    if budget is None:
+        return None
     spent = cost_today(db, config.zone)
-    if budget is None or spent < budget:
+    if spent < budget:
         return None
     return f"Today's spend of {dollars(spent)} has reached the daily budget of {dollars(budget)}."
 
