@@ -6,7 +6,6 @@ The seed fixes after which posts the kills come; what each one meets is up to th
 import os
 import random
 import re
-import socket
 import threading
 import time
 from collections import Counter
@@ -16,6 +15,7 @@ import httpx
 import pytest
 
 from tests.support.harness import PATIENCE, until
+from tests.support.webhooks import free_port
 
 SEED = int(os.environ.get("ENSO_SOAK_SEED", 1))  # Now, as the `enso` fixture clears the variable.
 RUNS = """
@@ -27,8 +27,7 @@ CLOSED = "SELECT count(*) FROM _enso_runs WHERE ended_at IS NOT NULL"
 
 def run_storm(enso, jobs, seed, count, kills):
     dice = random.Random(seed)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        enso.configure(webhooks={"port": probe.getsockname()[1]}, runs={"keep": count * 2})
+    enso.configure(webhooks={"port": free_port()}, runs={"keep": count * 2})
     prerun = "echo $(cat) >> seen"
     directory = jobs.write(schedule=None, events="true", prompt="{{input}}", prerun=prerun)
     hook = enso.json("job", "hook", "demo")

@@ -1,5 +1,3 @@
-import hashlib
-import hmac
 import socket
 import subprocess
 import sys
@@ -19,6 +17,7 @@ from enso.operations.callers import CallingAgent
 from enso.operations.wakeups import ConfigChanged
 from enso.webhooks import http, receiver
 from tests.support.harness import eventually
+from tests.support.webhooks import free_port, signed
 
 # With exit 1 the run ends here, which spares these tests the provider's start.
 RECORD = 'echo "$ENSO_JOB_EVENT_TYPE$(cat)" >> seen; exit 1'
@@ -26,11 +25,6 @@ OBSTACLES = ["group", "budget"]
 OBSTACLES += [
     pytest.param(name, marks=pytest.mark.slow) for name in ("job", "disabled", "broken", "slot")
 ]
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 class Hook:
@@ -58,8 +52,7 @@ class Hook:
         return (await self.post(*args, **options)).status_code
 
     def signed(self, body):
-        digest = hmac.new(self.secret.encode(), body.encode(), hashlib.sha256).hexdigest()
-        return {"X-Hub-Signature-256": f"sha256={digest}"}
+        return signed(self.secret, body)
 
     async def open(self, *lines):
         """A connection on which a proven request has begun with these header lines."""

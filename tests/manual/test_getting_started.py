@@ -1,17 +1,15 @@
 """docs/getting-started.md, from no home to a job's message on the phone."""
 
-import re
 import shlex
 import shutil
-import subprocess
-from datetime import UTC, datetime
 
 import pytest
 import trio
 
 from tests.manual.reader import blocks, paste, play_the_model, put_enso_on_the_path
-from tests.support.bot_api import TOKEN, BotApi
+from tests.support.bot_api import BotApi
 from tests.support.harness import eventually
+from tests.support.wizard import pair_through_setup
 
 
 def step(heading):
@@ -29,31 +27,16 @@ def machine(enso):
     enso.cli("service", "uninstall")
 
 
-async def answer_setup(enso, bot):
-    # It is early afternoon in this zone, so no job's slot comes during the test.
-    zone = f"Etc/GMT{(datetime.now(UTC).hour - 1) % 24 - 12:+d}"
-    argv = [*shlex.split(step("Pair your phone")), "--api-url", bot.url]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    # In a session of its own it has no terminal, and so reads the token from stdin.
-    with subprocess.Popen(
-        argv, env=enso.environ, text=True, start_new_session=True, **pipes
-    ) as setup:
-        print(zone, "telegram", TOKEN, "y", sep="\n", file=setup.stdin, flush=True)
-        setup.stdin.close()
-        printed = ""
-        while line := await trio.to_thread.run_sync(setup.stdout.readline):
-            printed += line
-            if "Waiting" in line:
-                bot.say(re.search(r"\b[A-Z0-9]{8}\b", line)[0])
-    assert setup.returncode == 0, printed
-    return printed
+def answer_setup(enso, bot):
+    argv = shlex.split(step("Pair your phone"))
+    return pair_through_setup(argv, enso.environ, bot, install_service=True)
 
 
 async def test_the_steps_lead_to_a_paired_phone_and_a_first_job(enso, machine):
     play_the_model(enso, {"one Git tip": ["RUN: enso message send 'Try git switch.'"]})
     with BotApi() as bot:
         assert await paste(enso, step("Say hello")) == "ok\n"
-        assert "Enso is running" in await answer_setup(enso, bot)
+        assert "Enso is running" in await trio.to_thread.run_sync(answer_setup, enso, bot)
         await eventually(lambda: "ok" in bot.replies())
         assert "tip" in await paste(enso, step("Create a job"))
         await eventually(lambda: "Try git switch." in bot.replies())

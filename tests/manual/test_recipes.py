@@ -1,10 +1,7 @@
 """The examples in docs/recipes.md, on a paired home with approvals and the guard on."""
 
-import hashlib
-import hmac
 import json
 import re
-import socket
 
 import httpx
 import pytest
@@ -13,6 +10,7 @@ from tests.manual.reader import blocks, paste, play_the_model, put_enso_on_the_p
 from tests.support.bot_api import OWNER
 from tests.support.harness import eventually
 from tests.support.wall_clock import WallClock
+from tests.support.webhooks import free_port, signed
 from tests.tasks.shop import Shop
 
 GUEST = 555
@@ -99,16 +97,14 @@ async def test_a_bug_is_fixed_and_committed_as_the_transcript_shows(enso, bot):
 
 async def test_the_github_hook_reports_a_new_issue_and_nothing_else(enso, bot):
     play_the_model(enso, {"this new issue": ["RUN: enso message send 'It leaks.'"]})
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = str(probe.getsockname()[1])
+    port = str(free_port())
     async with enso.running(), httpx.AsyncClient(trust_env=False, verify=False) as github:
         printed = await paste(enso, recipe("A GitHub hook").replace("8790", port))
         hook = await enso.call("webhooks.show", name="triage")
         assert hook["secret"] in printed
         for kind, action in (("ping", "opened"), ("issues", "closed"), ("issues", "opened")):
-            body = json.dumps({"action": action, "title": "Leak"}, separators=(",", ":")).encode()
-            digest = hmac.new(hook["secret"].encode(), body, hashlib.sha256).hexdigest()
-            headers = {"X-GitHub-Event": kind, "X-Hub-Signature-256": f"sha256={digest}"}
+            body = json.dumps({"action": action, "title": "Leak"}, separators=(",", ":"))
+            headers = {"X-GitHub-Event": kind} | signed(hook["secret"], body)
             posted = await github.post(hook["url"], content=body, headers=headers, timeout=60)
             assert posted.status_code == 202
         assert await eventually(bot.replies) == ["It leaks."]

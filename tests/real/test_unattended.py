@@ -1,7 +1,6 @@
 """Webhooks and usage limits, on a new home's defaults."""
 
 import json
-import socket
 import time
 
 import httpx
@@ -10,6 +9,7 @@ import pytest
 from enso.runs.continuations import HEADER
 from tests.real.person import Person, steps
 from tests.support.harness import until
+from tests.support.webhooks import free_port
 
 pytestmark = pytest.mark.real
 claude_and_codex = pytest.mark.parametrize("real", ["claude", "codex"], indirect=True)
@@ -85,8 +85,7 @@ def test_a_plain_job_goes_on_when_the_limit_resets(real):
 def test_an_events_run_goes_on_when_the_limit_resets(real):
     limit_after_a_tool(real, 4)
     real.start_anew()
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     person = Person(real)
     prompt = steps("RUN: echo once >> acted", "RUN: enso message send finished") + "\n{{input}}"
     real.cli("config", "set", "webhooks.port", port)

@@ -1,7 +1,5 @@
 """A week's uses in one home, one after another, with no bypass flag. Run with -s to read it."""
 
-import hashlib
-import hmac
 import json
 import re
 import shutil
@@ -15,8 +13,10 @@ import pytest
 from tests.real.person import enso_tool, needing_approval, steps
 from tests.real.test_coding import commit, fix
 from tests.real.test_unattended import limit_after_a_tool
-from tests.support.bot_api import OWNER, TOKEN, BotApi
+from tests.support.bot_api import OWNER, BotApi
 from tests.support.harness import until
+from tests.support.webhooks import free_port, signed
+from tests.support.wizard import pair_through_setup
 from tests.tasks.shop import Shop
 
 pytestmark = [pytest.mark.real, pytest.mark.timeout(600)]
@@ -75,20 +75,16 @@ class Week:
         until(lambda: data not in str(self.bot.buttons()))
 
     def set_up(self):
-        argv = [*self.real.command, "setup", "--api-url", self.bot.url]
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        options = {"env": self.real.environ, "text": True, "start_new_session": True}
+        argv = [*self.real.command, "setup"]
         model = "scripted" if self.real.provider == "codex" else ""
-        # It is early afternoon in this zone, so no job's slot comes during the test.
-        zone = f"Etc/GMT{(datetime.now(UTC).hour - 1) % 24 - 12:+d}"
-        with subprocess.Popen(argv, **pipes, **options) as setup:
-            print("", model, "", zone, "telegram", TOKEN, "n", sep="\n", file=setup.stdin)
-            setup.stdin.close()
-            for line in setup.stdout:
-                print(line, end="")
-                if "Waiting" in line:
-                    self.bot.say(re.search(r"\b[A-Z0-9]{8}\b", line)[0])
-        assert setup.returncode == 0
+        printed = pair_through_setup(
+            argv,
+            self.real.environ,
+            self.bot,
+            about_the_agent=("", model, ""),
+            install_service=False,
+        )
+        print(printed)
         self.real.disable_bundled_jobs()
         # A service has none of the shell's variables, so the CLI's own go where the manual says.
         own = {k: v for k, v in self.real.environ.items() if k not in ("HOME", "PATH", "ENSO_HOME")}
@@ -138,8 +134,7 @@ class Week:
         until(lambda: "Done" not in self.bot.buttons())
 
     def take_a_webhook(self):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
+        port = free_port()
         self.type("config", "set", "webhooks.port", port)
         prompt = "RUN: enso message send 'A new issue'\n{{input}}"
         self.type("job", "create", "triage", "--events", "--prompt", prompt)
@@ -150,9 +145,8 @@ class Week:
         self.see_it_succeed("triage")
 
     def post_an_issue(self, delivery):
-        body = json.dumps({"action": "opened"}).encode()
-        signature = hmac.new(self.hook["secret"].encode(), body, hashlib.sha256).hexdigest()
-        headers = {"X-Hub-Signature-256": f"sha256={signature}", "X-GitHub-Delivery": delivery}
+        body = json.dumps({"action": "opened"})
+        headers = {"X-GitHub-Delivery": delivery} | signed(self.hook["secret"], body)
         return httpx.post(
             self.hook["url"], content=body, headers=headers, trust_env=False
         ).status_code
