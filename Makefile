@@ -11,7 +11,7 @@ run: .venv/run.stamp
 	@$(PY) -I -m enso chat
 
 install:
-	@sh enso/upkeep/ensure-venv "$(PREFIX)/share/enso" "$(PYTHON)"
+	@sh enso/install/ensure-venv "$(PREFIX)/share/enso" "$(PYTHON)"
 	"$(PREFIX)/share/enso/bin/python" -m pip install --quiet ".[web]"
 	mkdir -p "$(PREFIX)/bin"
 	ln -sf "$(PREFIX)/share/enso/bin/enso" "$(PREFIX)/bin/enso"
@@ -38,7 +38,7 @@ demo: dev
 	$(PY) -m tests.demo
 
 release: dev
-	$(PY) -m enso.upkeep.release . dist
+	$(PY) -m enso.update.release . dist
 
 check: dev
 	.venv/bin/ruff check
@@ -52,13 +52,13 @@ format: dev
 
 # Installers read no stdin, which may hold the first message, and keep stdout for the reply.
 .venv/run.stamp: pyproject.toml $(IF_BROKEN)
-	@sh enso/upkeep/ensure-venv .venv "$(PYTHON)"
+	@sh enso/install/ensure-venv .venv "$(PYTHON)"
 	@echo "Building the environment in .venv ..." >&2
 	@$(PY) -m pip install --quiet --editable . </dev/null >&2
 	@touch $@
 
 .venv/dev.stamp: pyproject.toml $(IF_BROKEN)
-	@sh enso/upkeep/ensure-venv .venv "$(PYTHON)"
+	@sh enso/install/ensure-venv .venv "$(PYTHON)"
 	$(PY) -m pip install --quiet --editable ".[dev]"
 	@touch $@ .venv/run.stamp
 

@@ -4,11 +4,11 @@ import apsw
 
 from enso.core.place import Origin
 from enso.core.times import SYSTEM_CLOCK, Clock
+from enso.engine import Caller, Env
+from enso.engine.admission import Admission
+from enso.engine.env import Mode
+from enso.engine.slots import Slots
 from enso.home.paths import Home
-from enso.operations import Caller, Env
-from enso.operations.admission import Admission
-from enso.operations.env import Mode
-from enso.operations.slots import Slots
 from enso.outbox.model import Offer
 from enso.settings.format import config_source
 from enso.store import Database

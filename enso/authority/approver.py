@@ -15,8 +15,8 @@ from enso.authority.rules import Rule, Surroundings, missing_rules
 from enso.core.errors import EnsoError
 from enso.core.redact import hide_secrets, redact
 from enso.core.text import duration, one_line
-from enso.operations import Env
-from enso.operations.callers import Change, ConsentRequest, own_folders
+from enso.engine import Env
+from enso.engine.callers import Change, ConsentRequest, own_folders
 from enso.outbox.buttons import Addressee
 from enso.outbox.places import owners_place
 from enso.outbox.store import add_reply

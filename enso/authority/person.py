@@ -7,7 +7,7 @@ from attrs import frozen
 from enso.authority.forms import Choice, Form, PlanReview
 from enso.authority.questions import MAX_QUESTION, Question, Questions
 from enso.core.errors import EnsoError
-from enso.operations import Env
+from enso.engine import Env
 from enso.outbox.buttons import Addressee
 from enso.outbox.store import add_reply
 from enso.providers.model import AgentQuestion, PlanVerdict

@@ -19,7 +19,7 @@ from enso.core.errors import EnsoError
 from enso.core.place import TERMINAL, Origin, Place
 from enso.core.redact import hide_secrets
 from enso.core.text import duration, one_line
-from enso.operations import Env
+from enso.engine import Env
 from enso.outbox import store as outbox
 from enso.outbox.buttons import Addressee, Buttons
 from enso.outbox.model import ButtonsChanged

@@ -14,9 +14,9 @@ from enso.beats.assessment import assess
 from enso.beats.model import Beat, BeatChanged, earliest, has_come
 from enso.core.errors import EnsoError
 from enso.core.times import days_before, now
-from enso.operations import Env
-from enso.operations.wakeups import ConfigChanged, Tick
-from enso.operations.worker import Message, Wake, Worker
+from enso.engine import Env
+from enso.engine.wakeups import ConfigChanged, Tick
+from enso.engine.worker import Message, Wake, Worker
 from enso.runs.budget import background_held
 from enso.runs.continuations import LOOKAHEAD_SECONDS
 from enso.runs.lifecycle import abandoned_runs, admitted

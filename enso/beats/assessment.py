@@ -7,7 +7,7 @@ from enso.beats.model import Beat
 from enso.beats.verdicts import Briefing, GateAnswer
 from enso.core.text import one_line
 from enso.core.times import now
-from enso.operations import Env
+from enso.engine import Env
 from enso.providers.model import Outcome, Turn
 from enso.runs.agent import BackgroundWork, ask_agent
 from enso.runs.lifecycle import closed_if_cut_short

@@ -15,12 +15,12 @@ from enso.core.documents import converter, structure
 from enso.core.errors import EnsoError, Invalid, check_size
 from enso.core.fields import optional, required
 from enso.core.place import Place
-from enso.core.schedule import Schedule
 from enso.core.text import one_line
 from enso.core.times import parse_instant, spoken
 from enso.home.paths import Home
 from enso.providers.catalog import agent_problems
 from enso.runs.rules import MAX_SECONDS, setting_problems
+from enso.schedules.cron import Schedule
 
 WHAT = "The beat"
 _TEXTS = ("title", "instructions", "completion")

@@ -13,7 +13,7 @@ from enso.beats.definition import Definition
 from enso.beats.model import DEFAULT_WAIT, RETRY, Action, ActionStatus, Beat, State
 from enso.core.errors import EnsoError
 from enso.core.times import now
-from enso.operations import Caller
+from enso.engine import Caller
 from enso.outbox import button_store, notices
 from enso.runs import continuations
 

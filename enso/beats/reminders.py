@@ -9,11 +9,12 @@ from enso.beats import lifecycle, store
 from enso.beats.model import OVERDUE, Beat, has_come
 from enso.core.errors import EnsoError
 from enso.core.times import now
-from enso.core.wording import slots_between, when
-from enso.operations import Caller
+from enso.core.wording import when
+from enso.engine import Caller
 from enso.outbox import button_store
 from enso.outbox import store as outbox
 from enso.outbox.model import Action, Offer
+from enso.schedules.cron import slots_between
 
 SNOOZE = timedelta(hours=1)
 

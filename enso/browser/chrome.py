@@ -15,8 +15,8 @@ from enso.browser.profile import Profile
 from enso.core import processes
 from enso.core.errors import EnsoError
 from enso.core.polling import poll_until
-from enso.core.proxies import PROXY_VARIABLES
 from enso.core.text import one_line
+from enso.network.proxies import PROXY_VARIABLES
 
 START_SECONDS = 45
 STOP_SECONDS = 20
@@ -89,7 +89,7 @@ async def start(
 
 
 async def new_tab(endpoint: str, url: str) -> None:
-    from enso.core.network import httpx, new_client
+    from enso.network.routes import httpx, new_client
 
     address = httpx.URL(endpoint).copy_with(scheme="http", path="/json/new")
     try:

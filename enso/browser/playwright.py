@@ -10,7 +10,7 @@ from enso.browser.profile import Profile, browser_root
 from enso.core import processes
 from enso.core.errors import EnsoError
 from enso.core.text import one_line
-from enso.operations import Env
+from enso.engine import Env
 
 VERSION = "0.0.86"
 INSTALL_SECONDS = 300

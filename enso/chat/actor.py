@@ -14,9 +14,9 @@ from enso.chat.command_runner import carry_out
 from enso.chat.model import ChatTurn, Claim, SteerQueued, TurnStopped
 from enso.chat.queue_note import QueueNote
 from enso.chat.turn import ChatServices, RunningTurn
+from enso.engine import worker
+from enso.engine.worker import Worker
 from enso.home.log import tagged
-from enso.operations import worker
-from enso.operations.worker import Worker
 from enso.store import StorageError
 
 log = logging.getLogger(__name__)

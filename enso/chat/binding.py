@@ -6,9 +6,9 @@ from enso.chat.deferred import Result, prefix_of, words_of
 from enso.chat.model import ChatTurn
 from enso.core.errors import EnsoError
 from enso.core.place import Origin
+from enso.engine import Env
+from enso.engine.wakeups import ConfigChanged
 from enso.home.layout import ensure_workspace
-from enso.operations import Env
-from enso.operations.wakeups import ConfigChanged
 
 
 async def bind(env: Env, turn: ChatTurn) -> Result:

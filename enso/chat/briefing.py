@@ -11,6 +11,7 @@ from enso.chat import briefing_store, store
 from enso.chat.model import ChatTurn, Exchange
 from enso.chat.prompt import memory_blocks
 from enso.config.model import Config
+from enso.engine import Env
 from enso.memory import unasked
 from enso.memory.answering import answering
 from enso.memory.capture import capture_request
@@ -18,7 +19,6 @@ from enso.memory.entries import Entry, Held
 from enso.memory.model import Reader
 from enso.memory.profile import Profile
 from enso.memory.store import index
-from enso.operations import Env
 from enso.providers.model import Outcome, Session
 
 log = logging.getLogger(__name__)

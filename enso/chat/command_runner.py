@@ -11,8 +11,8 @@ from enso.chat.deferred import AtOnce, InOrder, Result
 from enso.chat.model import ChatTurn
 from enso.config.model import Config
 from enso.core.errors import EnsoError
-from enso.operations import Env
-from enso.operations.worker import Worker
+from enso.engine import Env
+from enso.engine.worker import Worker
 from enso.outbox import store as outbox
 
 log = logging.getLogger(__name__)

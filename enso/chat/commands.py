@@ -31,7 +31,7 @@ from enso.config.model import Config
 from enso.core.errors import EnsoError
 from enso.core.text import as_code, count, one_line
 from enso.core.times import parse_since
-from enso.operations.wakeups import RestartRequested
+from enso.engine.wakeups import RestartRequested
 from enso.outbox import store as outbox
 from enso.runs import continuations
 from enso.store import after_commit

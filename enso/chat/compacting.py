@@ -9,7 +9,7 @@ from enso.chat.model import ChatTurn
 from enso.chat.repository import folder_of, variables_of
 from enso.chat.sessions import unshared
 from enso.chat.status import Status
-from enso.operations import Env
+from enso.engine import Env
 from enso.providers.base import COMPACT
 from enso.providers.catalog import effective, provider_for
 from enso.providers.model import Continuity, Outcome, Turn

@@ -11,7 +11,7 @@ import apsw
 from attrs import frozen
 
 from enso.chat.model import ChatTurn
-from enso.operations import Env
+from enso.engine import Env
 from enso.outbox.model import Offer
 
 

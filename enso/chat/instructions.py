@@ -12,8 +12,8 @@ from enso.chat.model import ChatTurn
 from enso.core.errors import EnsoError
 from enso.core.files import read_text, sha256, write_atomic
 from enso.core.text import one_line
+from enso.engine import Env
 from enso.home.paths import Home
-from enso.operations import Env
 from enso.providers.base import Provider
 from enso.providers.catalog import provider_for
 from enso.providers.model import Outcome, Turn

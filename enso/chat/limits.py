@@ -13,9 +13,9 @@ from actors import Child, Node, Ref
 from enso.chat import store
 from enso.chat.model import ChatTurn
 from enso.chat.pictures import Reply
-from enso.operations import Env
-from enso.operations.wakeups import Tick
-from enso.operations.worker import Message, Wake, Worker
+from enso.engine import Env
+from enso.engine.wakeups import Tick
+from enso.engine.worker import Message, Wake, Worker
 from enso.outbox import button_store
 from enso.providers.model import Outcome
 from enso.runs import continuations

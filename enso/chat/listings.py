@@ -7,7 +7,7 @@ import apsw
 from enso.chat.deferred import Result, prefix_of, words_of
 from enso.chat.model import ChatTurn
 from enso.config.model import Config
-from enso.operations import Env
+from enso.engine import Env
 from enso.outbox import store as outbox
 from enso.outbox.buttons import press_by_label
 

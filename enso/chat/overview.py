@@ -11,7 +11,7 @@ from enso.config.model import Config
 from enso.core.errors import EnsoError
 from enso.core.text import as_code
 from enso.core.times import now
-from enso.operations import Env
+from enso.engine import Env
 from enso.providers.catalog import effective
 from enso.providers.model import ContextUsed
 from enso.usage.model import cost, dollars

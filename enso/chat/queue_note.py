@@ -12,7 +12,7 @@ from enso.chat import store
 from enso.core.errors import EnsoError
 from enso.core.place import Place
 from enso.core.text import count
-from enso.operations import Env
+from enso.engine import Env
 from enso.transports.hub import Transports
 
 LOOK_EVERY = 0.4  # A message that begins sooner than this has not had to wait.

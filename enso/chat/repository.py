@@ -16,9 +16,9 @@ from enso.core.files import write_atomic
 from enso.core.folders import is_inside, is_repository, resolved
 from enso.core.redact import hide_secrets
 from enso.core.text import as_code, backticks_for, count, one_line
+from enso.engine import Env
+from enso.engine.callers import REPOSITORY
 from enso.home.paths import Home
-from enso.operations import Env
-from enso.operations.callers import REPOSITORY
 from enso.outbox import files
 from enso.transports.hub import Transports
 

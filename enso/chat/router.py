@@ -20,10 +20,10 @@ from enso.config.model import Config
 from enso.core.codes import code_in
 from enso.core.errors import EnsoError
 from enso.core.place import TERMINAL, Origin, Place
+from enso.engine import Env, worker
+from enso.engine.wakeups import Tick
+from enso.engine.worker import Wake
 from enso.memory import upkeep
-from enso.operations import Env, worker
-from enso.operations.wakeups import Tick
-from enso.operations.worker import Wake
 from enso.outbox import presses
 from enso.outbox import store as outbox
 from enso.outbox.buttons import Buttons

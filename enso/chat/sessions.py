@@ -18,7 +18,7 @@ from enso.core.errors import EnsoError
 from enso.core.place import TERMINAL, Origin
 from enso.core.redact import hide_secrets
 from enso.core.text import as_code, one_line
-from enso.operations import Env
+from enso.engine import Env
 from enso.outbox.model import Action, Offer
 from enso.providers.base import Launch
 from enso.providers.catalog import effective, provider_for

@@ -17,7 +17,7 @@ from enso.chat import store
 from enso.core.errors import EnsoError
 from enso.core.place import TERMINAL, Place
 from enso.core.times import now
-from enso.operations import Env
+from enso.engine import Env
 from enso.store.database import StorageError, WriteFailed
 from enso.transports.base import Incoming
 from enso.transports.hub import Transports

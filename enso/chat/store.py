@@ -18,11 +18,11 @@ from enso.memory.capture import capture
 from enso.outbox import store as outbox
 from enso.outbox.model import Outgoing
 from enso.providers.model import Outcome
-from enso.providers.store import record_usage
 from enso.store import after_commit, fetch, fetch_one, scalar
 from enso.store.marks import get_mark, set_mark
 from enso.store.rows import without_defaults
 from enso.transports.base import Incoming
+from enso.usage.store import record_usage
 
 MAX_MISSED = 10
 HOME_MARK = "sessions:home"

@@ -29,8 +29,8 @@ from enso.config.agents import Agent
 from enso.config.model import Config
 from enso.core.errors import EnsoError
 from enso.core.times import now
+from enso.engine import Env
 from enso.home.paths import uploads_of
-from enso.operations import Env
 from enso.outbox.buttons import Addressee, Buttons
 from enso.providers.catalog import effective
 from enso.providers.model import Continuity, Outcome, Session, Turn

@@ -10,7 +10,7 @@ from attrs import evolve
 from enso.core import processes
 from enso.core.errors import EnsoError
 from enso.core.text import as_data, duration
-from enso.operations import Env
+from enso.engine import Env
 from enso.transports.base import Prepared
 
 MARK = "[Voice note, transcribed]"

@@ -6,8 +6,8 @@ from rich.segment import Segment, Segments
 from rich.syntax import Syntax
 from rich.text import Text
 
-from enso.transports.blocks import Block
-from enso.transports.markdown import parse
+from enso.markdown.blocks import Block
+from enso.markdown.parse import parse
 
 MAX_HIGHLIGHTED = 10_000  # Characters of code. Some lexers take quadratic time on odd input.
 QUOTE_BAR = "▌ "

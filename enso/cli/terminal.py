@@ -17,7 +17,7 @@ from enso.core.text import printable
 from enso.home.paths import Home
 
 if TYPE_CHECKING:
-    from enso.operations.env import Mode
+    from enso.engine.env import Mode
 
 PROMPT = "> "
 ANSWER_PROMPT = "Your answer: "

@@ -9,8 +9,8 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from enso.config.model import Config
 from enso.config.projects import project_problems
-from enso.core.quiet import quiet_problems
 from enso.core.text import KEBAB
+from enso.schedules.quiet import quiet_problems
 
 _MINIMUMS = {
     "agent.timeout": 1,

@@ -25,16 +25,16 @@ from enso.core.place import Origin, Place
 from enso.core.polling import poll_until
 from enso.core.redact import keep_secret
 from enso.core.times import now
+from enso.engine.wakeups import ConfigChanged
 from enso.home.layout import prepare_home
 from enso.operations import ROUTINE, Env, Nothing, needs_consent, operation
-from enso.operations.wakeups import ConfigChanged
 from enso.outbox import operations as outbox
 from enso.providers.model import Turn
 from enso.providers.runner import run_turn
-from enso.providers.store import record_usage
 from enso.settings.check import check_config
 from enso.transports.catalog import DEFAULT_PLATFORM, PLATFORMS
 from enso.transports.hub import unpaired
+from enso.usage.store import record_usage
 
 RECEIVER_SECONDS = 15  # How long the receiver gets to begin listening, or to exit.
 GREETING = (

@@ -3,11 +3,9 @@
 import re
 from datetime import datetime, tzinfo
 
-from enso.core.schedule import Schedule
 from enso.core.text import as_code
 from enso.core.times import now
 
-MOST_COUNTED = 100
 # An underscore inside a word means nothing in Markdown, so names keep theirs.
 _MARKUP = re.compile(r"[\\`*\[<~]|(?<![^\W_])_|_(?![^\W_])")
 
@@ -28,18 +26,3 @@ def as_text(line: str) -> str:
     if _MARKUP.search(line):
         return as_code(line)
     return line
-
-
-def slots_between(schedule: Schedule, first: datetime, last: datetime, zone: tzinfo) -> str:
-    """The slots from `first` to `last`, as in `at 09:00` or `3 times, from 09:00 to 11:00`."""
-    if first >= last:
-        return f"at {when(last, zone)}"
-    number = 1
-    slot = schedule.after(first)
-    while slot <= last and number <= MOST_COUNTED:
-        number += 1
-        slot = schedule.after(slot)
-    times = f"{number} times"
-    if number > MOST_COUNTED:
-        times = f"over {MOST_COUNTED} times"
-    return f"{times}, from {when(first, zone)} to {when(last, zone)}"

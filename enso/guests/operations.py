@@ -15,11 +15,11 @@ from enso.config.model import Config
 from enso.core.codes import INVITATION_LENGTH, new_code
 from enso.core.errors import EnsoError
 from enso.core.times import now
+from enso.engine.wakeups import ConfigChanged
 from enso.guests import store
 from enso.guests.people import Person, guests_by_account, list_people
 from enso.home.paths import check_workspace_name
 from enso.operations import ROUTINE, Caller, Env, Nothing, needs_consent, operation
-from enso.operations.wakeups import ConfigChanged
 from enso.providers.catalog import provider_for
 from enso.store import after_commit
 from enso.transports.hub import transports_of

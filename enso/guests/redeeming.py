@@ -13,11 +13,11 @@ import trio
 from enso.core.errors import EnsoError
 from enso.core.place import Origin, Place
 from enso.core.text import as_code, one_line
+from enso.engine import Env
+from enso.engine.wakeups import ConfigChanged
 from enso.guests import store
 from enso.guests.store import Invitation
 from enso.home.layout import ensure_workspace
-from enso.operations import Env
-from enso.operations.wakeups import ConfigChanged
 from enso.outbox import store as outbox
 from enso.outbox.places import owners_place
 from enso.store.marks import set_mark

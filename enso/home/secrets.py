@@ -9,9 +9,9 @@ from dotenv.parser import parse_stream
 
 from enso.core.errors import EnsoError
 from enso.core.files import read_text
-from enso.core.proxies import PROXY_VARIABLES, secrets_in
 from enso.core.redact import keep_secret
 from enso.home.paths import Home
+from enso.network.proxies import PROXY_VARIABLES, secrets_in
 
 # As the end of a word, so that the values of KEYBOARD or BYPASS_CACHE are not hidden from chat.
 _SENSITIVE = re.compile(

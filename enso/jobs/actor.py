@@ -7,12 +7,12 @@ from attrs import frozen
 from actors import Keyed, Reply
 from enso.core.errors import EnsoError
 from enso.core.times import now
+from enso.engine import Env, worker
+from enso.engine.worker import Worker
 from enso.jobs import events, limits, running, store
 from enso.jobs.files import read_job
 from enso.jobs.model import BrokenJob, Due, Job, due
 from enso.jobs.stages import Stages
-from enso.operations import Env, worker
-from enso.operations.worker import Worker
 from enso.runs.budget import background_held
 from enso.runs.continuations import LOOKAHEAD_SECONDS, Continuation
 from enso.runs.lifecycle import admitted

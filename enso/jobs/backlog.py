@@ -6,14 +6,14 @@ from attrs import define
 
 from actors import Actor, Child, Context, Node, Ref
 from enso.core.errors import EnsoError
+from enso.engine import Env
+from enso.engine.wakeups import ConfigChanged, Tick
+from enso.engine.worker import Wake
 from enso.jobs import events, limits
 from enso.jobs.actor import JobActors
 from enso.jobs.events import WorkWaits
 from enso.jobs.files import read_job
 from enso.jobs.model import BrokenJob, JobsChanged
-from enso.operations import Env
-from enso.operations.wakeups import ConfigChanged, Tick
-from enso.operations.worker import Wake
 from enso.outbox import notices
 from enso.outbox.places import fallback_place
 from enso.runs import continuations

@@ -13,12 +13,12 @@ from enso.core.folders import resolved
 from enso.core.locks import locked
 from enso.core.text import count, duration
 from enso.core.times import now, spoken
+from enso.engine import Env
 from enso.home.paths import Home
 from enso.jobs import events, limits
 from enso.jobs.events import Event
 from enso.jobs.model import Job, filled, has_input
 from enso.jobs.stages import Stages
-from enso.operations import Env
 from enso.outbox.places import fallback_place
 from enso.providers.model import Outcome, Session, Turn
 from enso.runs import continuations, store

@@ -6,11 +6,11 @@ import apsw
 from attrs import frozen
 
 from enso.core.place import Place
-from enso.core.wording import slots_between
 from enso.jobs.model import Due, Job
 from enso.outbox import button_store
 from enso.outbox.model import Action, Offer
 from enso.outbox.store import add_background
+from enso.schedules.cron import slots_between
 from enso.store import after_commit, fetch, scalar
 
 

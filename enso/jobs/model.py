@@ -8,7 +8,7 @@ from attrs import Factory, field, frozen
 
 from enso.config.agents import Agent
 from enso.core.place import Place
-from enso.core.schedule import Schedule
+from enso.schedules.cron import Schedule
 
 
 @frozen

@@ -8,11 +8,11 @@ import attrs
 from enso.config.model import Config
 from enso.config.rules import zone_problem
 from enso.core.errors import EnsoError
-from enso.core.schedule import Schedule
 from enso.home.paths import Home
 from enso.jobs.model import Header
 from enso.providers.catalog import agent_problems
 from enso.runs.rules import MAX_SECONDS, setting_problems
+from enso.schedules.cron import Schedule
 
 _RANGES = {
     "timeout": (1, MAX_SECONDS),

@@ -11,12 +11,12 @@ from enso.config.model import RunSettings
 from enso.core.locks import locked
 from enso.core.place import Place
 from enso.core.redact import redact
+from enso.engine import Env
 from enso.home.paths import Home
 from enso.jobs import events, limits, store
 from enso.jobs.execution import Execution, Start, group_lock
 from enso.jobs.model import Due, Job
 from enso.jobs.stages import Stages
-from enso.operations import Env
 from enso.outbox.places import fallback_place
 from enso.runs import alerts, continuations
 from enso.runs import store as runs

@@ -13,15 +13,15 @@ from enso.config.model import Config
 from enso.core.errors import EnsoError
 from enso.core.place import Place
 from enso.core.times import from_ms, now, to_ms
+from enso.engine import Env
+from enso.engine.wakeups import ConfigChanged, Tick
+from enso.engine.worker import Wake
 from enso.jobs import actor, missed, running, store
 from enso.jobs.bundled import install_bundled_jobs
 from enso.jobs.files import Catalog
 from enso.jobs.missed import SlotsMissed
 from enso.jobs.model import BrokenJob, Job, JobsChanged, StageMayHaveWork
 from enso.jobs.overview import LAST_TICK
-from enso.operations import Env
-from enso.operations.wakeups import ConfigChanged, Tick
-from enso.operations.worker import Wake
 from enso.outbox.places import fallback_place
 from enso.store.marks import set_mark
 

@@ -1,9 +1,9 @@
 """What every memory operation checks first."""
 
 from enso.core.errors import EnsoError
+from enso.engine import Env
 from enso.memory.model import OPERATOR, Reader
 from enso.memory.store import index, messages
-from enso.operations import Env
 
 
 async def as_principal(env: Env) -> Reader:

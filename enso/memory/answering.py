@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 import apsw
 
-from enso.operations import Env
+from enso.engine import Env
 
 # Stores a turn's messages, unless they are stored already, and returns their ids.
 StoreRequests = Callable[[apsw.Connection], list[int]]

@@ -3,8 +3,8 @@
 import trio
 
 from enso.core.errors import EnsoError
+from enso.engine import Env
 from enso.memory.store import erasing, index
-from enso.operations import Env
 
 PATIENCE = 30.0  # Seconds to wait for other readers of the database.
 

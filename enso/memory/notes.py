@@ -6,6 +6,7 @@ from attrs import frozen
 from enso.core.errors import EnsoError
 from enso.core.fields import optional
 from enso.core.times import now
+from enso.engine.env import Hooks
 from enso.memory import answering, fields
 from enso.memory.access import as_principal
 from enso.memory.answering import StoreRequests
@@ -16,7 +17,6 @@ from enso.memory.profile import MAX_PROFILE, Profile
 from enso.memory.recall import for_tool
 from enso.memory.store import erasing, index, messages, summaries
 from enso.operations import ROUTINE, Env, operation
-from enso.operations.env import Hooks
 
 MAX_SOURCES = 32
 

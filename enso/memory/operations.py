@@ -7,6 +7,7 @@ from attrs import field, frozen
 
 from enso.core.errors import EnsoError
 from enso.core.times import parse_since, to_ms
+from enso.engine.env import Hooks
 from enso.memory import fields, refs
 from enso.memory.access import as_caller
 from enso.memory.forgetting import sweep
@@ -14,7 +15,6 @@ from enso.memory.model import Kind, Message, Page, Reader, Scope
 from enso.memory.recall import describe, look
 from enso.memory.store import erasing, index, matching, messages, summaries
 from enso.operations import ROUTINE, Env, operation
-from enso.operations.env import Hooks
 
 MAX_PAGE = 500
 

@@ -8,11 +8,11 @@ from attrs import frozen
 
 from actors import Child, Node, Ref
 from enso.core.errors import EnsoError
+from enso.engine import Env, worker
+from enso.engine.worker import Wake, Worker
 from enso.memory.access import update_index
 from enso.memory.forgetting import sweep
 from enso.memory.store import erasing, index
-from enso.operations import Env, worker
-from enso.operations.worker import Wake, Worker
 from enso.store import after_commit
 from enso.store.marks import get_mark, remove_mark, set_mark
 

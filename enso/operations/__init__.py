@@ -1,8 +1,8 @@
 """Every action has one definition, an operation; the CLI, tools and viewer are doors to it."""
 
-from enso.operations.callers import Caller, Change
+from enso.engine.callers import Caller, Change
+from enso.engine.env import Env
 from enso.operations.effects import ROUTINE, needs_consent, path_changes
-from enso.operations.env import Env
 from enso.operations.registry import Nothing, answer, find, operation, perform
 
 __all__ = [

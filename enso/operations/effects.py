@@ -6,8 +6,8 @@ from typing import Any, Literal
 from attrs import asdict
 
 from enso.core.folders import is_inside, is_ordinary_file_in, resolved
-from enso.operations.callers import Change, own_folders
-from enso.operations.env import Env
+from enso.engine.callers import Change, own_folders
+from enso.engine.env import Env
 
 Effect = Callable[[Any, Env], Awaitable[list[Change]]]
 Access = Literal["read", "write"]

@@ -19,9 +19,9 @@ from enso.core.disk import explain
 from enso.core.documents import structure, to_json
 from enso.core.errors import EnsoError
 from enso.core.redact import redact
-from enso.operations.callers import Caller, CallingAgent, Change, ConsentRequest
+from enso.engine.callers import Caller, CallingAgent, Change, ConsentRequest
+from enso.engine.env import Env
 from enso.operations.effects import Effect
-from enso.operations.env import Env
 from enso.operations.guests import closed_to_guests, is_open_to_guests
 
 Handler = Callable[[Any, Env], Awaitable[object]]

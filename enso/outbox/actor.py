@@ -7,9 +7,9 @@ from attrs import define
 
 from actors import Actor, Child, Context, Keyed, Node, Policy, Ref, Supervisor
 from enso.core.times import now
-from enso.operations import Env
-from enso.operations.wakeups import Tick
-from enso.operations.worker import Message, Wake, Worker
+from enso.engine import Env
+from enso.engine.wakeups import Tick
+from enso.engine.worker import Message, Wake, Worker
 from enso.outbox import store
 from enso.outbox.delivery import Delivery, UnconfirmedSends, sole_sender
 from enso.outbox.model import MessageQueued

@@ -11,13 +11,13 @@ import trio
 from attrs import Factory, define
 
 from enso.core.locks import waiting_for
-from enso.core.quiet import QuietHours
 from enso.core.times import now, to_ms
+from enso.engine import Env
 from enso.home.paths import Home
-from enso.operations import Env
 from enso.outbox import files, store
 from enso.outbox.model import Outgoing
 from enso.outbox.parts import Note, parts_of
+from enso.schedules.quiet import QuietHours
 from enso.transports.base import NobodyThere, Options, Rejected, Transport, TryLater
 from enso.transports.hub import Transports
 

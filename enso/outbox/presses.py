@@ -12,9 +12,9 @@ from attrs import define
 from actors import Actor, Child, Context, Keyed, Node, Ref, Supervisor
 from enso.core.errors import EnsoError
 from enso.core.redact import redact
+from enso.engine.wakeups import Tick
+from enso.engine.worker import Message, Wake, Worker
 from enso.operations import Env, perform
-from enso.operations.wakeups import Tick
-from enso.operations.worker import Message, Wake, Worker
 from enso.outbox import button_store, store
 from enso.outbox.button_store import StoredButton
 from enso.outbox.buttons import Buttons

@@ -10,7 +10,7 @@ from attrs import evolve
 
 from enso.core.errors import EnsoError
 from enso.core.files import read_text
-from enso.operations.callers import RunningAgents
+from enso.engine.callers import RunningAgents
 from enso.providers.base import EDITS_AND_ENSO, Command, Launch, Provider
 from enso.providers.model import Failed, ToolCall, Usage
 from enso.providers.protocols.acp import Acp

@@ -10,7 +10,7 @@ from attrs import Factory, evolve, frozen
 
 from enso.config.agents import DEFAULT_MODEL, LADDER, Agent
 from enso.core.errors import EnsoError
-from enso.operations.callers import RunningAgents
+from enso.engine.callers import RunningAgents
 from enso.providers.model import Event
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from enso.operations.callers import RunningAgents
+from enso.engine.callers import RunningAgents
 from enso.providers import placeholder
 from enso.providers.base import EDITS_AND_ENSO, Command, Launch, Provider, user_folder
 from enso.providers.claude_sessions import ClaudeSessions

@@ -9,8 +9,8 @@ from typing import Any
 from attrs import evolve
 
 from enso.config.agents import DEFAULT_MODEL
+from enso.engine.callers import RunningAgents
 from enso.home.paths import BUNDLES
-from enso.operations.callers import RunningAgents
 from enso.providers.base import Command, Launch, Provider, user_folder
 from enso.providers.codex_sessions import CodexSessions, read_usage
 from enso.providers.model import (

@@ -10,7 +10,7 @@ from urllib.parse import unquote
 import trio
 from attrs import evolve
 
-from enso.operations.callers import RunningAgents
+from enso.engine.callers import RunningAgents
 from enso.providers.base import EDITS_AND_ENSO, Command, Launch, Provider, user_folder
 from enso.providers.calls import stays_in_own_folders
 from enso.providers.model import (

@@ -8,7 +8,7 @@ from typing import Literal, Protocol
 from attrs import Factory, astuple, field, frozen
 
 from enso.config.agents import Agent
-from enso.operations.callers import ConsentRequest
+from enso.engine.callers import ConsentRequest
 
 FailureKind = Literal[
     "missing",

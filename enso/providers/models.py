@@ -14,11 +14,11 @@ from attrs import Factory, evolve, frozen
 
 from enso.config.agents import OFFLINE
 from enso.config.model import Config
-from enso.core.download import download
 from enso.core.errors import EnsoError
 from enso.core.files import decode, read_text, write_atomic
 from enso.core.loose_json import as_list, as_record
 from enso.core.times import now
+from enso.network.download import download
 from enso.operations import ROUTINE, Env, operation
 from enso.providers.base import Provider
 from enso.providers.catalog import PROVIDERS

@@ -9,7 +9,7 @@ from typing import Any
 
 from attrs import evolve
 
-from enso.operations.callers import REPOSITORY, RunningAgents
+from enso.engine.callers import REPOSITORY, RunningAgents
 from enso.providers.base import (
     EDITS_AND_ENSO,
     Command,

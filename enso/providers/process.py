@@ -9,7 +9,7 @@ import trio
 
 from enso.core import processes
 from enso.core.errors import EnsoError
-from enso.operations.callers import CallingAgent, RunningAgents
+from enso.engine.callers import CallingAgent, RunningAgents
 from enso.providers import placeholder
 from enso.providers.model import Failed, Mode
 from enso.providers.protocols.base import MISSHAPEN, Protocol, TurnListener

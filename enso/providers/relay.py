@@ -8,7 +8,7 @@ from typing import TypeVar
 import trio
 from attrs import Factory, define
 
-from enso.operations.callers import CallingAgent
+from enso.engine.callers import CallingAgent
 from enso.providers.consulting import Consultation
 from enso.providers.model import AgentQuestion, Consulting, Event, Plan, ToolCall, Working
 from enso.providers.protocols.base import OnAnswers, OnDecision, OnVerdict, TurnListener

@@ -12,8 +12,8 @@ from attrs import Factory, define, evolve, field
 
 from enso.core.errors import EnsoError
 from enso.core.text import duration
-from enso.operations import Env
-from enso.operations.callers import REPOSITORY, CallingAgent, ConsentRequest, own_folders
+from enso.engine import Env
+from enso.engine.callers import REPOSITORY, CallingAgent, ConsentRequest, own_folders
 from enso.providers.base import Launch, Provider
 from enso.providers.catalog import effective, provider_for
 from enso.providers.consulting import Consultation

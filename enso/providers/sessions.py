@@ -9,7 +9,7 @@ from attrs import evolve, frozen
 
 from enso.core.errors import EnsoError
 from enso.core.text import one_line
-from enso.operations.callers import CallingAgent, RunningAgents
+from enso.engine.callers import CallingAgent, RunningAgents
 from enso.providers.base import Command, Launch, Provider
 from enso.providers.model import Event, Failed, Mode, Usage
 from enso.providers.process import AgentProcess

@@ -10,14 +10,14 @@ from enso.authority import store as grants
 from enso.authority.approver import Asker, approver_for
 from enso.authority.model import Refusal
 from enso.core.place import Place
-from enso.operations import Env
+from enso.engine import Env
 from enso.outbox.buttons import Addressee
 from enso.providers.model import Outcome, Turn
 from enso.providers.runner import TurnControl, run_turn
-from enso.providers.store import record_usage
 from enso.runs import alerts, store
 from enso.runs.continuations import soonest_to_reset
 from enso.runs.lifecycle import closed_if_cut_short
+from enso.usage.store import record_usage
 
 log = logging.getLogger(__name__)
 

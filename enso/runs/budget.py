@@ -4,7 +4,7 @@ import apsw
 
 from enso.config.model import Config
 from enso.core.times import now
-from enso.operations import Env
+from enso.engine import Env
 from enso.outbox import notices
 from enso.outbox.places import fallback_place
 from enso.usage.model import dollars

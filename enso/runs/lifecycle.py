@@ -7,8 +7,8 @@ from functools import partial
 import trio
 
 from enso.core import lineage, processes
+from enso.engine import Env
 from enso.home.log import tagged
-from enso.operations import Env
 from enso.runs import store
 
 CLOSING_SECONDS = 5.0

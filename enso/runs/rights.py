@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from enso.config.agents import Agent
 from enso.core.place import Place
-from enso.operations import Env
+from enso.engine import Env
 from enso.outbox.places import is_bound
 
 

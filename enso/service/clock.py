@@ -9,10 +9,10 @@ import trio
 from enso.core import lineage
 from enso.core.documents import to_json
 from enso.core.times import now
+from enso.engine import Env
+from enso.engine.wakeups import ConfigChanged, RestartRequested, Tick
 from enso.home.version import version
-from enso.operations import Env
-from enso.operations.wakeups import ConfigChanged, RestartRequested, Tick
-from enso.upkeep.model import Daemon
+from enso.install.model import Daemon
 
 JUMP = 5.0  # Seconds by which the wall clock may stray from the monotonic one unremarked.
 GATE_POLL = 0.1  # Seconds between looks at the gate while an update holds it closed.

@@ -11,11 +11,11 @@ import trio
 from enso.core import lineage
 from enso.core.errors import EnsoError
 from enso.core.locks import locked
+from enso.engine.admission import Admission
 from enso.home.paths import Home
 from enso.home.version import version
-from enso.operations.admission import Admission
-from enso.upkeep.detached import send_recovery
-from enso.upkeep.runtime import Runtime
+from enso.install.detached import send_recovery
+from enso.install.runtime import Runtime
 
 RECOVERY_INTERVAL = 60.0
 COMEBACK_SECONDS = 30.0

@@ -19,18 +19,18 @@ from enso.core.disk import explain
 from enso.core.errors import EnsoError
 from enso.core.locks import locked
 from enso.core.polling import poll_until
+from enso.engine.admission import Admission
+from enso.engine.env import Env, Mode
+from enso.engine.wakeups import RestartRequested
 from enso.home.layout import prepare_home, write_launcher
 from enso.home.log import start_logging
 from enso.home.paths import Home
 from enso.home.secrets import export_secrets
+from enso.install.runtime import Runtime
 from enso.jobs.bundled import install_bundled_jobs
-from enso.operations.admission import Admission
-from enso.operations.env import Env, Mode
-from enso.operations.wakeups import RestartRequested
 from enso.runs.lifecycle import end_orphans
 from enso.service import gate, tree
 from enso.settings.check import remarks
-from enso.upkeep.runtime import Runtime
 from enso.wiring import open_env
 
 LOCK_PATIENCE = 30.0

@@ -6,9 +6,10 @@ from actors import Child, Node, Ref, Supervisor, Task
 from enso.beats import actor as beats
 from enso.chat import limits, storage_notices
 from enso.chat.router import Chat
+from enso.engine import Env
 from enso.jobs import backlog, scheduler
 from enso.jobs.actor import JobActors
-from enso.operations import Env
+from enso.jobs.webhooks import listener as webhooks
 from enso.outbox import actor as outbox
 from enso.outbox import presses
 from enso.service.clock import run_clock
@@ -18,7 +19,6 @@ from enso.transports.catalog import PLATFORMS
 from enso.transports.hub import Transports
 from enso.upkeep import actor as upkeep
 from enso.upkeep import retention
-from enso.webhooks import listener as webhooks
 
 
 def build(env: Env) -> Supervisor:

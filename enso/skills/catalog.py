@@ -11,11 +11,11 @@ import attrs
 from attrs import frozen
 
 from enso.core.documents import parse_json, structure, to_json
-from enso.core.download import download, is_loopback
 from enso.core.errors import MAX_INPUT, EnsoError, Invalid, check_size
 from enso.core.files import decode, sha256, write_atomic
 from enso.core.times import now
 from enso.home.paths import Home
+from enso.network.download import download, is_loopback
 from enso.skills.model import RECEIPT, Catalog, Offer, Receipt
 from enso.skills.scopes import find_skills, read_skill
 

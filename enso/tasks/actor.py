@@ -6,10 +6,10 @@ import trio
 from attrs import Factory, define, evolve
 
 from enso.config.projects import Stage
+from enso.engine import Env, worker
+from enso.engine.worker import Worker
 from enso.home.log import tagged
 from enso.jobs.stages import StageRun
-from enso.operations import Env, worker
-from enso.operations.worker import Worker
 from enso.runs.lifecycle import admitted
 from enso.runs.model import Result
 from enso.tasks import claims, hooks, store

@@ -11,10 +11,10 @@ from attrs import define
 
 from actors import Actor, ActorError, Child, Context, Keyed, Node, Ref, Supervisor
 from enso.core.errors import EnsoError
+from enso.engine import Env
+from enso.engine.wakeups import Tick
+from enso.engine.worker import Wake
 from enso.jobs.stages import StageRun
-from enso.operations import Env
-from enso.operations.wakeups import Tick
-from enso.operations.worker import Wake
 from enso.runs.lifecycle import end_orphans
 from enso.runs.model import Result
 from enso.tasks import store

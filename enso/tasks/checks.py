@@ -8,7 +8,7 @@ from attrs import frozen
 
 from enso.config.projects import Check
 from enso.core.times import now
-from enso.operations import Env
+from enso.engine import Env
 from enso.tasks import claims, cleanup
 from enso.tasks.git import Git, Status, some
 from enso.tasks.held_claim import HeldClaim

@@ -10,7 +10,7 @@ from enso.core import disk, processes
 from enso.core.errors import EnsoError
 from enso.core.git import git_environment, run_git
 from enso.core.locks import waiting_for
-from enso.operations import Env
+from enso.engine import Env
 
 
 @frozen

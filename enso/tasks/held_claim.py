@@ -11,7 +11,7 @@ from attrs import define, frozen
 from enso.config.projects import Project, Stage
 from enso.core import processes
 from enso.core.text import duration
-from enso.operations import Env
+from enso.engine import Env
 from enso.tasks import claims
 from enso.tasks.ledger import Ledger, transact
 from enso.tasks.model import Task

@@ -7,7 +7,7 @@ from attrs import evolve, frozen
 
 from enso.core.errors import EnsoError
 from enso.core.locks import locked, waiting_for
-from enso.operations import Env
+from enso.engine import Env
 from enso.tasks import store
 from enso.tasks.git import Git, some
 from enso.tasks.held_claim import CommandResult, shell

@@ -8,7 +8,7 @@ import trio
 
 from enso.core.errors import EnsoError
 from enso.core.locks import locked
-from enso.operations import Env
+from enso.engine import Env
 from enso.tasks.checkout import fast_forward, undo_interrupted
 from enso.tasks.checks import Verdict, judge, uncommitted
 from enso.tasks.git import Git, some

@@ -11,8 +11,8 @@ from enso.config.projects import BLOCKED, CANCELLED, DONE, Project
 from enso.core.place import Place
 from enso.core.text import one_line, opening
 from enso.core.times import now
+from enso.engine import Env
 from enso.jobs.model import StageMayHaveWork
-from enso.operations import Env
 from enso.outbox import store as outbox
 from enso.outbox.model import Offer
 from enso.outbox.places import fallback_place

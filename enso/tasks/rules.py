@@ -7,7 +7,7 @@ from attrs import frozen
 from enso.config.model import Config
 from enso.config.projects import BACKLOG, Project
 from enso.core.errors import EnsoError
-from enso.operations import Caller
+from enso.engine import Caller
 from enso.tasks.model import Task, Verb
 
 

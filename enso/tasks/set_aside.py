@@ -5,7 +5,7 @@ from pathlib import Path
 
 from enso.core.errors import EnsoError
 from enso.core.times import now
-from enso.operations import Env
+from enso.engine import Env
 from enso.tasks.git import Git
 
 FOLDER = "set-aside"

@@ -12,7 +12,7 @@ from enso.config.projects import Project
 from enso.core import disk
 from enso.core.errors import EnsoError
 from enso.core.folders import resolved
-from enso.operations import Env
+from enso.engine import Env
 from enso.tasks import cleanup
 from enso.tasks.git import Git
 from enso.tasks.held_claim import HeldClaim

@@ -14,11 +14,11 @@ from enso.core.errors import EnsoError
 from enso.core.text import as_code, one_line
 from enso.core.times import now
 from enso.core.wording import when
+from enso.engine import Env
 from enso.home.paths import Home
 from enso.jobs.files import load_job, load_jobs
 from enso.jobs.missed import run_button
 from enso.jobs.model import BrokenJob, Job
-from enso.operations import Env
 from enso.outbox.model import Action, Offer
 from enso.runs.store import get_run
 from enso.tasks import offers

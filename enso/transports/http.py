@@ -8,8 +8,8 @@ from typing import Any
 
 import trio
 
-from enso.core.network import Unreachable, httpx, new_client
 from enso.core.redact import redact
+from enso.network.routes import Unreachable, httpx, new_client
 from enso.transports.base import Rejected, TryLater
 
 Response = httpx.Response

@@ -11,8 +11,8 @@ from attrs import evolve
 from enso.config.model import Config, PlatformSettings
 from enso.core.place import TERMINAL
 from enso.core.redact import keep_secret
+from enso.engine import Env
 from enso.home.paths import Home
-from enso.operations import Env
 from enso.transports.base import Health, Inbox, NobodyThere, Transport
 from enso.transports.catalog import PLATFORMS
 from enso.transports.terminal import Terminal

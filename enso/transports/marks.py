@@ -10,7 +10,7 @@ from attrs import AttrsInstance, Factory, asdict, define
 
 from actors import ActorError
 from enso.core.errors import EnsoError
-from enso.operations import Env
+from enso.engine import Env
 from enso.store import Database
 from enso.store.marks import get_mark, set_mark
 from enso.transports.base import BadToken

@@ -14,7 +14,7 @@ from enso.core.findings import Finding
 from enso.home.paths import Home
 
 if TYPE_CHECKING:
-    from enso.operations import Env
+    from enso.engine import Env
     from enso.transports.remote import Remote
 
 # It is given the current settings, the home, and an Env unless it is only for pairing.

@@ -14,7 +14,7 @@ from wsproto import ConnectionType, WSConnection
 from wsproto.events import AcceptConnection
 from wsproto.utilities import generate_accept_token, generate_nonce
 
-from enso.core.network import httpcore
+from enso.network.routes import httpcore
 from enso.transports.base import TryLater
 from enso.transports.http import Http, retry_after
 

@@ -9,13 +9,13 @@ from enso.chat.store import last_private_chat
 from enso.core.errors import EnsoError
 from enso.core.files import sha256
 from enso.core.place import Place
-from enso.operations import Env
-from enso.operations.wakeups import ConfigChanged, Tick
-from enso.operations.worker import Wake
+from enso.engine import Env
+from enso.engine.wakeups import ConfigChanged, Tick
+from enso.engine.worker import Wake
+from enso.install.detached import send_recovery
+from enso.install.runtime import Runtime
 from enso.outbox import notices
 from enso.outbox.places import fallback_place
-from enso.upkeep.detached import send_recovery
-from enso.upkeep.runtime import Runtime
 
 log = logging.getLogger(__name__)
 

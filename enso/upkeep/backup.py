@@ -26,9 +26,9 @@ from enso.home.version import version
 from enso.operations import Env, needs_consent, operation
 from enso.store.failures import DAMAGE, diagnose
 from enso.store.schema import migrations
+from enso.update.snapshot import copy_database
 from enso.upkeep import archive, store
 from enso.upkeep.archive import Contents
-from enso.upkeep.snapshot import copy_database
 
 NOTICE = "This backup holds your tokens, secrets and conversations, unencrypted. Keep it private."
 

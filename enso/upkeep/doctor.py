@@ -21,6 +21,9 @@ from enso.core.errors import EnsoError
 from enso.core.findings import Finding, Report
 from enso.core.text import count, one_line
 from enso.home.version import version
+from enso.install.managers import manager_for
+from enso.install.runtime import Runtime
+from enso.install.units import SERVICE, own_unit
 from enso.jobs.overview import audit as audit_jobs
 from enso.operations import ROUTINE, Env, operation
 from enso.outbox import store as outbox
@@ -35,9 +38,6 @@ from enso.tasks.set_aside import set_aside_folders
 from enso.transports.base import Health
 from enso.transports.hub import Transports
 from enso.upkeep import space, store
-from enso.upkeep.managers import manager_for
-from enso.upkeep.runtime import Runtime
-from enso.upkeep.units import SERVICE, own_unit
 from enso.workspaces.audit import audit as audit_layout
 
 LOW_DISK = 200 * 1024 * 1024

@@ -16,10 +16,10 @@ from enso.core.errors import EnsoError
 from enso.core.folders import entries_below
 from enso.core.text import count
 from enso.core.times import days_before, from_ms, now, to_ms
+from enso.engine import Env
+from enso.engine.wakeups import Tick
+from enso.engine.worker import Message, Wake, Worker
 from enso.home.paths import uploads_of
-from enso.operations import Env
-from enso.operations.wakeups import Tick
-from enso.operations.worker import Message, Wake, Worker
 from enso.store.marks import get_mark, set_mark
 from enso.tasks.set_aside import set_aside_folders
 from enso.upkeep import expired

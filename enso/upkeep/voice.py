@@ -14,8 +14,8 @@ from attrs import frozen
 from enso.core import processes
 from enso.core.errors import EnsoError
 from enso.core.locks import waiting_for
+from enso.install.detached import last_words
 from enso.operations import Env, needs_consent, operation
-from enso.upkeep.detached import last_words
 
 DEFAULT_MODEL = "openai/whisper-small"
 PACKAGES = ("faster-whisper>=1.1,<2", "safetensors")

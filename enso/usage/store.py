@@ -4,7 +4,10 @@ from datetime import datetime
 from typing import Literal
 
 import apsw
+from attrs import astuple
 
+from enso.core.times import now
+from enso.providers.model import Outcome
 from enso.store import fetch, scalar
 from enso.usage.model import UsageTotal
 
@@ -36,3 +39,19 @@ def between(db: apsw.Connection, name: str, start: datetime, end: datetime) -> U
 def first_from(db: apsw.Connection, since: datetime) -> int | None:
     at: int | None = scalar(db, "SELECT min(at) FROM _enso_usage WHERE at >= ?", (since,))
     return at
+
+
+def record_usage(
+    db: apsw.Connection, kind: str, name: str, workspace: str, outcome: Outcome
+) -> None:
+    if outcome.failure == "missing":
+        return
+    agent = outcome.agent
+    db.execute(
+        """
+        INSERT INTO _enso_usage (at, kind, name, workspace, provider, model,
+                                 input_tokens, cached_tokens, output_tokens, cost_usd)
+        VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+        """,
+        (now(), kind, name, workspace, agent.provider, agent.model, *astuple(outcome.usage)),
+    )

@@ -5,8 +5,8 @@ import pytest
 
 from enso.core.client import PROTOCOL
 from enso.core.times import now, to_ms
+from enso.engine.wakeups import Tick
 from enso.jobs import bundled
-from enso.operations.wakeups import Tick
 from tests.support.harness import eventually
 
 REF = "HB-001"

@@ -1,7 +1,7 @@
 import json
 
 from enso.beats.model import MAX_GATE_FAILURES, MAX_RUN_FAILURES
-from enso.operations.wakeups import Tick
+from enso.engine.wakeups import Tick
 from tests.support.harness import eventually, is_running, until
 
 

@@ -13,7 +13,7 @@ from enso.config.agents import OFFLINE
 from enso.core.errors import EnsoError
 from enso.core.place import Place
 from enso.core.times import now
-from enso.operations import Caller
+from enso.engine import Caller
 from enso.store.schema import open_writer
 
 CHAT = {"ENSO_ORIGIN_TRANSPORT": "telegram", "ENSO_ORIGIN_CHANNEL": "42"}

@@ -5,8 +5,8 @@ from attrs import evolve
 
 from enso.core.errors import EnsoError
 from enso.core.place import Origin
+from enso.engine.callers import CallingAgent
 from enso.operations import Caller, find
-from enso.operations.callers import CallingAgent
 from tests.support.harness import eventually
 from tests.support.wall_clock import WallClock
 

@@ -1,6 +1,6 @@
 import trio
 
-from enso.operations.slots import Slots
+from enso.engine.slots import Slots
 
 
 async def test_background_work_leaves_a_slot_and_chat_goes_first(autojump_clock):

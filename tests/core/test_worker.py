@@ -6,7 +6,7 @@ import pytest
 import trio
 
 from actors import supervised
-from enso.operations.worker import Wake, Worker
+from enso.engine.worker import Wake, Worker
 
 
 class Rows:

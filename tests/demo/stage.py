@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from unittest.mock import patch
 
-from enso.operations.wakeups import Tick
+from enso.engine.wakeups import Tick
 from tests.support.bot_api import OWNER, BotApi
 from tests.support.harness import Enso, eventually
 

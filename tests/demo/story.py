@@ -11,9 +11,9 @@ import trio
 from enso.core.errors import EnsoError
 from enso.core.place import Place
 from enso.core.times import now
+from enso.engine.wakeups import Tick
 from enso.jobs import events
 from enso.operations import perform
-from enso.operations.wakeups import Tick
 from tests.support.bot_api import OWNER
 from tests.support.harness import eventually
 

@@ -4,8 +4,8 @@ from functools import partial
 import pytest
 
 from enso.core.times import now, to_ms
+from enso.engine.wakeups import Tick
 from enso.jobs import bundled
-from enso.operations.wakeups import Tick
 from tests.support.harness import eventually
 
 HEADER = {

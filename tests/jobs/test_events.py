@@ -10,12 +10,12 @@ from attrs import evolve
 
 from enso.core.errors import EnsoError
 from enso.core.locks import locked
+from enso.engine.callers import CallingAgent
+from enso.engine.wakeups import ConfigChanged
 from enso.jobs import events
 from enso.jobs.running import job_lock
+from enso.jobs.webhooks import http, receiver
 from enso.operations import Caller, perform
-from enso.operations.callers import CallingAgent
-from enso.operations.wakeups import ConfigChanged
-from enso.webhooks import http, receiver
 from tests.support.harness import eventually
 from tests.support.webhooks import free_port, signed
 
@@ -307,5 +307,5 @@ async def test_an_agent_needs_consent_for_the_secret_which_stays_out_of_chat(ens
 
 @pytest.mark.slow
 def test_the_http_server_is_not_imported_with_the_service():
-    code = "import sys, enso.service.tree; print('enso.webhooks.http' in sys.modules)"
+    code = "import sys, enso.service.tree; print('enso.jobs.webhooks.http' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-Ic", code], text=True) == "False\n"

@@ -9,8 +9,8 @@ import pytest
 from enso.core.errors import EnsoError
 from enso.core.place import Place
 from enso.core.times import Clock, now, to_ms
+from enso.engine.wakeups import Tick
 from enso.jobs import events
-from enso.operations.wakeups import Tick
 from enso.providers import resets
 from enso.runs import continuations
 from tests.support.harness import ROOT, eventually

@@ -6,7 +6,6 @@ import pytest
 from attrs import evolve
 
 from actors import running
-from enso.core.schedule import Schedule
 from enso.core.times import now, to_ms
 from enso.jobs import store
 from enso.jobs.actor import JobActors
@@ -15,6 +14,7 @@ from enso.jobs.running import open_for_slot
 from enso.jobs.scheduler import branch
 from enso.runs.model import Result
 from enso.runs.store import list_runs
+from enso.schedules.cron import Schedule
 from enso.store.schema import open_writer
 from tests.support.harness import eventually, is_running, until
 

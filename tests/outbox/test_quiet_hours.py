@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from enso.core.place import Place
-from enso.core.quiet import QuietHours, quiet_problems
 from enso.outbox.store import add_background, add_reminder, add_reply
+from enso.schedules.quiet import QuietHours, quiet_problems
 from tests.support.chat_server import LOSE_ANSWER
 from tests.support.harness import eventually
 from tests.support.slack_api import DM

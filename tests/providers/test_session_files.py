@@ -5,7 +5,7 @@ import re
 import uuid
 
 from enso.config.agents import Agent
-from enso.operations.callers import RunningAgents
+from enso.engine.callers import RunningAgents
 from enso.providers.base import Launch
 from enso.providers.catalog import BUILT_IN
 

@@ -12,7 +12,7 @@ import trio
 
 from actors import Child, Supervisor
 from enso.core.times import now, to_ms
-from enso.operations.wakeups import Tick
+from enso.engine.wakeups import Tick
 from enso.service import run
 from enso.wiring import open_env
 from tests.support.harness import eventually, is_running, until

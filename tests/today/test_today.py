@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from enso.core.text import one_line
 from enso.core.wording import as_text
-from enso.transports.markdown import parse
+from enso.markdown.parse import parse
 from tests.support.harness import eventually
 from tests.support.wall_clock import WallClock
 

@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 from rich.console import Console
 
 from enso.cli.replies import print_reply
-from enso.transports.markdown import parse
+from enso.markdown.parse import parse
 from enso.transports.slack.render import render as for_slack
 from enso.transports.telegram.render import render as for_telegram
 from tests.support.reply_shapes import in_terminal

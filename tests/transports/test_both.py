@@ -16,8 +16,8 @@ from enso.transports.hub import Transports, unpaired
 from enso.transports.pace import Pace
 from enso.transports.remote import NOT_ALLOWED
 from enso.transports.slack.files import may_fetch
-from enso.transports.slack.platform import SlackSettings
-from enso.transports.telegram.platform import TelegramSettings
+from enso.transports.slack.settings import SlackSettings
+from enso.transports.telegram.settings import TelegramSettings
 from tests.support.harness import eventually
 
 BUTTONS = [Button("Allow", "yes:1"), Button("Deny", "no:1")]

@@ -14,13 +14,13 @@ import trustme
 from hypothesis import given
 from hypothesis import strategies as st
 
-from enso.core import network
-from enso.core.download import download
 from enso.core.errors import EnsoError
 from enso.core.place import Place
-from enso.core.proxies import PROXY_VARIABLES, ProxyRules, ProxySetting
 from enso.core.redact import redact
 from enso.home.secrets import export_secrets
+from enso.network import routes as network
+from enso.network.download import download
+from enso.network.proxies import PROXY_VARIABLES, ProxyRules, ProxySetting
 from enso.transports import http
 from enso.transports.base import TryLater
 from enso.transports.hub import Transports
@@ -338,7 +338,7 @@ def test_socks_is_not_imported_without_a_socks_proxy(site):
     program = f"""
 import sys, trio
 import enso.transports.slack.socket
-from enso.core.download import download
+from enso.network.download import download
 assert trio.run(download, {site!r}, 100, 30) == b"hello"
 print([name for name in sys.modules if "socks" in name])
 """

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from enso.markdown.splitting import utf16
 from enso.transports.slack.render import render as for_slack
-from enso.transports.splitting import utf16
 from enso.transports.telegram.render import render as for_telegram
 from tests.support.bot_api import check_text
 from tests.support.slack_api import check_message

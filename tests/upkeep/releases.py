@@ -5,7 +5,7 @@ import re
 import shutil
 
 from enso.store.schema import migrations
-from enso.upkeep import release
+from enso.update import release
 from tests.support.harness import ROOT
 
 NEXT_SCHEMA = max(migrations()) + 1
@@ -79,7 +79,7 @@ def build_all(folder):
     }
     ruinous = {migration: "DELETE FROM mine;", "enso/upkeep/actor.py": _CRASH}
     additions = {
-        "old": ("90.9.0", {"enso/upkeep/runtime.py": _DIE}),
+        "old": ("90.9.0", {"enso/install/runtime.py": _DIE}),
         "new": ("90.10.0", bundled | {migration: "CREATE TABLE _enso_added (x);"}),
         "broken": ("91.0.0", bundled | ruinous),
     }

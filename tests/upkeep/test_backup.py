@@ -16,7 +16,8 @@ from enso.home.paths import Home
 from enso.operations import perform
 from enso.outbox import files
 from enso.outbox import store as outbox
-from enso.upkeep import archive, snapshot
+from enso.update import snapshot
+from enso.upkeep import archive
 from enso.upkeep.doctor import examine
 from enso.wiring import open_env
 from tests.support.harness import until

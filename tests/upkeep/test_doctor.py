@@ -2,7 +2,7 @@ import pytest
 
 from enso.core.files import write_atomic
 from enso.core.place import Place
-from enso.operations.wakeups import Tick
+from enso.engine.wakeups import Tick
 from enso.outbox import store as outbox
 from enso.upkeep.doctor import examine
 from enso.wiring import open_env

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from enso.core.errors import EnsoError
 from enso.core.files import sha256
+from enso.install.model import Artifact, precedence
 from enso.operations import perform
-from enso.upkeep import feed
-from enso.upkeep.model import Artifact, precedence
+from enso.update import feed
 from enso.wiring import open_env
 from tests.support.loopback import Loopback
 

@@ -2,10 +2,10 @@ import pytest
 
 from enso.core.errors import EnsoError
 from enso.core.locks import locked
-from enso.operations.admission import Admission
+from enso.engine.admission import Admission
+from enso.install.runtime import Runtime
 from enso.service import gate
 from enso.service.run import AlreadyRunning
-from enso.upkeep.runtime import Runtime
 from tests.support.harness import eventually
 
 

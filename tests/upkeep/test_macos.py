@@ -55,7 +55,7 @@ async def test_the_doctor_names_a_protected_folder(enso, monkeypatch):
 def ensure_venv(enso, *args):
     """Run the script with a python3 that is too old, and no other but those the test adds."""
     enso.script("python3", '[ "$1" = --version ] && echo Python 3.9.6')
-    argv = [shutil.which("sh"), ROOT / "enso/upkeep/ensure-venv", enso.user_home / "venv", *args]
+    argv = [shutil.which("sh"), ROOT / "enso/install/ensure-venv", enso.user_home / "venv", *args]
     env = {"PATH": str(enso.user_home / "bin")}
     return subprocess.run(argv, env=env, capture_output=True, text=True)
 

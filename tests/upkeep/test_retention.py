@@ -13,7 +13,7 @@ from enso.chat.store import last_private_chat
 from enso.core.errors import EnsoError
 from enso.core.place import Place
 from enso.core.times import to_ms
-from enso.operations.wakeups import Tick
+from enso.engine.wakeups import Tick
 from enso.upkeep import expired
 from enso.upkeep.retention import DAY, due_sweep, last_sweep
 from tests.chat.test_sessions import write_at_desk

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from enso.core.errors import EnsoError
-from enso.upkeep import units
-from enso.upkeep.managers import Launchd
-from enso.upkeep.runtime import Runtime
-from enso.upkeep.unitfiles import Unit, launchd_text, read_launchd, read_systemd, systemd_text
+from enso.install import units
+from enso.install.managers import Launchd
+from enso.install.runtime import Runtime
+from enso.install.unitfiles import Unit, launchd_text, read_launchd, read_systemd, systemd_text
 from tests.support.harness import is_running, until
 
 words = st.text(" \"'\\$%;#=&<aé/", min_size=1)

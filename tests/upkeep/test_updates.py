@@ -8,8 +8,8 @@ import sys
 
 import pytest
 
-from enso.upkeep.runtime import Runtime
-from enso.upkeep.staging import find_uv
+from enso.install.runtime import Runtime
+from enso.update.staging import find_uv
 from tests.support.harness import until
 from tests.upkeep.releases import NEXT_SCHEMA, build_all, copy_source, network
 

@@ -17,8 +17,8 @@ def serve(debug: bool, trial: bool) -> None:
     """
     # Imports make objects that live for ever, so the collector need not keep visiting them.
     gc.disable()
+    from enso.install.runtime import Runtime
     from enso.service import run
-    from enso.upkeep.runtime import Runtime
 
     gc.freeze()
     gc.enable()

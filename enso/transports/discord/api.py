@@ -12,7 +12,7 @@ from attrs import Factory, define
 
 from enso.core.redact import redact
 from enso.transports.base import BadToken, Rejected, TryLater
-from enso.transports.discord.platform import DiscordSettings
+from enso.transports.discord.settings import DiscordSettings
 from enso.transports.http import Http, Response, answer_of, retry_after
 from enso.transports.pace import Pace
 

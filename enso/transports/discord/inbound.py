@@ -7,8 +7,8 @@ from attrs import frozen
 from enso.core.place import DIRECT, Origin
 from enso.transports.discord.api import Json, has_id
 from enso.transports.discord.directory import Channel
-from enso.transports.discord.platform import DiscordSettings
 from enso.transports.discord.reader import PLAIN_MESSAGE, REPLY, name_of
+from enso.transports.discord.settings import DiscordSettings
 
 
 @frozen

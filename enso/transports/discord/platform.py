@@ -3,24 +3,14 @@
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from attrs import Factory, field, frozen
-
-from enso.config.model import PlatformSettings
 from enso.core.findings import Finding
 from enso.home.paths import Home
+from enso.transports.discord.settings import DiscordSettings
 from enso.transports.platform import Platform
 
 if TYPE_CHECKING:
-    from enso.operations import Env
+    from enso.engine import Env
     from enso.transports.remote import Remote
-
-
-@frozen(kw_only=True)
-class DiscordSettings(PlatformSettings):
-    bot_token: str = field(repr=False)
-    allowed_users: list[str] = Factory(list)
-    mention_required: bool = False
-    api_url: str = "https://discord.com/api/v10"
 
 
 def _check(settings: DiscordSettings) -> Iterator[Finding]:

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import trio
 
+from enso.engine import Env
 from enso.home.paths import Home
-from enso.operations import Env
 from enso.transports.base import Inbox
 from enso.transports.discord.api import Json
 from enso.transports.discord.gateway import MESSAGE_CONTENT, MESSAGES, Gateway

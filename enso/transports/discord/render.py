@@ -4,12 +4,12 @@ import re
 from urllib.parse import quote
 
 from enso.core.text import opening
-from enso.transports.blocks import Block, Span
+from enso.markdown.blocks import Block, Span
+from enso.markdown.markup import ZERO_WIDTH_SPACE, quoted, unfenced
+from enso.markdown.parse import parse
+from enso.markdown.splitting import split
 from enso.transports.content import styled
 from enso.transports.discord.api import Json
-from enso.transports.markdown import parse
-from enso.transports.markup import ZERO_WIDTH_SPACE, quoted, unfenced
-from enso.transports.splitting import split
 
 MAX_TEXT = 2000  # Code points, markup included.
 MAX_EMBED = 4096

@@ -12,8 +12,8 @@ from attrs import evolve
 from enso.core.errors import EnsoError
 from enso.core.files import sha256
 from enso.core.place import Origin, Place
+from enso.engine import Env
 from enso.home.paths import Home
-from enso.operations import Env
 from enso.transports.attachments import with_files
 from enso.transports.base import (
     Button,
@@ -31,8 +31,8 @@ from enso.transports.discord.api import UNKNOWN_MESSAGE, Api, Json, Refused, fir
 from enso.transports.discord.context import ThreadContext
 from enso.transports.discord.directory import Directory
 from enso.transports.discord.inbound import Audience
-from enso.transports.discord.platform import DiscordSettings
 from enso.transports.discord.render import NO_PINGS, as_note, render
+from enso.transports.discord.settings import DiscordSettings
 from enso.transports.pace import Pace
 from enso.transports.remote import Bot, Remote, is_question
 

@@ -12,7 +12,7 @@ from attrs import Factory, frozen
 from enso.core.redact import redact
 from enso.transports.base import BadToken, Rejected, TryLater
 from enso.transports.http import Http, answer_of, retry_after
-from enso.transports.slack.platform import SlackSettings
+from enso.transports.slack.settings import SlackSettings
 
 Json = dict[str, Any]
 

@@ -13,8 +13,8 @@ from enso.transports.pace import persist
 from enso.transports.slack import inbound
 from enso.transports.slack.api import Api, Json, order
 from enso.transports.slack.directory import Directory
-from enso.transports.slack.platform import SlackSettings
 from enso.transports.slack.reader import read_with_names
+from enso.transports.slack.settings import SlackSettings
 
 NOTE = "enso_note"
 MAX_MESSAGES = 40

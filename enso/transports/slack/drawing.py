@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from itertools import groupby
 from urllib.parse import quote
 
-from enso.transports.blocks import Span
+from enso.markdown.blocks import Span
 
 WHOLE_LINE = re.compile(r"\S(.*\S)?")  # A mark must touch its words and cannot span lines.
 _MENTION = re.compile(r"(<@[UW][A-Z0-9]+>|<#[CG][A-Z0-9]+>)")

@@ -5,7 +5,7 @@ import re
 from enso.core.place import DIRECT, Origin
 from enso.transports.slack.api import Json
 from enso.transports.slack.directory import Directory
-from enso.transports.slack.platform import SlackSettings
+from enso.transports.slack.settings import SlackSettings
 
 _FROM_A_PERSON = (None, "file_share", "thread_broadcast", "me_message")
 

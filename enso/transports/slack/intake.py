@@ -21,8 +21,8 @@ from enso.transports.slack.api import Api, Json, is_message
 from enso.transports.slack.directory import Directory
 from enso.transports.slack.drawing import escape
 from enso.transports.slack.marks import Reading, missed
-from enso.transports.slack.platform import SlackSettings
 from enso.transports.slack.reader import read_with_names
+from enso.transports.slack.settings import SlackSettings
 from enso.transports.slack.socket import Ack
 
 HOLD_SECONDS = 10.0  # How long a new message waits for the older ones that history may hold.

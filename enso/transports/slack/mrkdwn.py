@@ -7,8 +7,8 @@ import re
 from collections.abc import Sequence
 from itertools import groupby
 
-from enso.transports.blocks import Block, Span
-from enso.transports.markup import quoted, unfenced
+from enso.markdown.blocks import Block, Span
+from enso.markdown.markup import quoted, unfenced
 from enso.transports.slack import drawing
 from enso.transports.slack.drawing import escape
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from attrs import evolve
 
 from enso.core.text import backticks_for
-from enso.transports.blocks import BULLET, INDENT, Block, Span, merged
-from enso.transports.markup import ZERO_WIDTH_SPACE, quoted
+from enso.markdown.blocks import BULLET, INDENT, Block, Span, merged
+from enso.markdown.markup import ZERO_WIDTH_SPACE, quoted
 from enso.transports.slack import drawing
 
 if TYPE_CHECKING:

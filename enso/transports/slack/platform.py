@@ -3,25 +3,14 @@
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from attrs import field, frozen
-
-from enso.config.model import PlatformSettings
 from enso.core.findings import Finding
 from enso.home.paths import Home
 from enso.transports.platform import Platform
+from enso.transports.slack.settings import SlackSettings
 
 if TYPE_CHECKING:
-    from enso.operations import Env
+    from enso.engine import Env
     from enso.transports.remote import Remote
-
-
-@frozen(kw_only=True)
-class SlackSettings(PlatformSettings):
-    bot_token: str = field(repr=False)
-    app_token: str = field(repr=False)
-    mention_required: bool = False
-    thread_mention_required: bool = False
-    api_url: str = "https://slack.com/api"
 
 
 def _check(settings: SlackSettings) -> Iterator[Finding]:

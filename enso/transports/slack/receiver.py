@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from enso.operations import Env
+from enso.engine import Env
 from enso.transports.base import Inbox
 from enso.transports.lanes import Lanes
 from enso.transports.marks import load_marks

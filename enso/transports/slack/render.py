@@ -4,10 +4,10 @@ import re
 
 from attrs import evolve, frozen
 
-from enso.transports.blocks import Block, Span, merged
-from enso.transports.markdown import parse
+from enso.markdown.blocks import Block, Span, merged
+from enso.markdown.parse import parse
+from enso.markdown.splitting import split
 from enso.transports.slack import mrkdwn, native
-from enso.transports.splitting import split
 
 MAX_TEXT = 3900  # UTF-8 bytes: chat.update refuses more than 4,000.
 MAX_MARKDOWN = 11_000

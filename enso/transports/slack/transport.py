@@ -10,8 +10,8 @@ from attrs import evolve
 
 from enso.core.place import Origin, Place
 from enso.core.text import opening
+from enso.engine import Env
 from enso.home.paths import Home
-from enso.operations import Env
 from enso.transports.attachments import with_files
 from enso.transports.base import (
     Button,
@@ -30,8 +30,8 @@ from enso.transports.slack import context, files
 from enso.transports.slack.api import Api, Json, Refused
 from enso.transports.slack.directory import Directory
 from enso.transports.slack.drawing import escape
-from enso.transports.slack.platform import SlackSettings
 from enso.transports.slack.render import MAX_TEXT, Part, render
+from enso.transports.slack.settings import SlackSettings
 
 CONTRACT = """\
 [Formatting for Slack]

@@ -11,7 +11,7 @@ from enso.core.redact import redact
 from enso.transports.attachments import save
 from enso.transports.base import Attachment, Rejected, TryLater
 from enso.transports.http import Http, Response, answer_of, check_status, retry_after
-from enso.transports.telegram.platform import TelegramSettings
+from enso.transports.telegram.settings import TelegramSettings
 
 Json = dict[str, Any]
 

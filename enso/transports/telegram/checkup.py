@@ -4,7 +4,7 @@ import trio
 from attrs import Factory, define
 
 from enso.core.errors import EnsoError
-from enso.operations import Env
+from enso.engine import Env
 from enso.transports.base import Rejected
 from enso.transports.pace import Backoff
 from enso.transports.telegram.api import Api, GroupMoved

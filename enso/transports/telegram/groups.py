@@ -9,7 +9,7 @@ import logging
 from collections.abc import Collection
 
 from enso.core.text import one_line, well_formed
-from enso.operations import Env
+from enso.engine import Env
 from enso.store.marks import get_mark, set_mark
 
 _MOVES = "telegram:moves"

@@ -7,9 +7,9 @@ arrive as several messages.
 from attrs import evolve
 
 from enso.core.text import well_formed
+from enso.markdown.splitting import utf16
 from enso.transports.base import Incoming
 from enso.transports.content import COMMAND, FORWARDED_ONE, FORWARDED_SEVERAL, Content, combined
-from enso.transports.splitting import utf16
 from enso.transports.telegram.addressing import origin_of
 from enso.transports.telegram.api import Json
 from enso.transports.telegram.reader import is_forward, is_notice, read

@@ -3,23 +3,14 @@
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from attrs import Factory, field, frozen
-
-from enso.config.model import PlatformSettings
 from enso.core.findings import Finding
 from enso.home.paths import Home
 from enso.transports.platform import Platform
+from enso.transports.telegram.settings import TelegramSettings
 
 if TYPE_CHECKING:
-    from enso.operations import Env
+    from enso.engine import Env
     from enso.transports.remote import Remote
-
-
-@frozen(kw_only=True)
-class TelegramSettings(PlatformSettings):
-    bot_token: str = field(repr=False)
-    allowed_users: list[str] = Factory(list)
-    api_url: str = "https://api.telegram.org"
 
 
 def _check(settings: TelegramSettings) -> Iterator[Finding]:

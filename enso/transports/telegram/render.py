@@ -6,9 +6,9 @@ from urllib.parse import quote
 
 from attrs import Factory, define, frozen
 
-from enso.transports.blocks import Block, Span
-from enso.transports.markdown import parse
-from enso.transports.splitting import split, utf16
+from enso.markdown.blocks import Block, Span
+from enso.markdown.parse import parse
+from enso.markdown.splitting import split, utf16
 
 MAX_TEXT = 4096  # UTF-16 units.
 MAX_CAPTION = 1024

@@ -10,7 +10,8 @@ import trio
 from attrs import evolve
 
 from enso.core.place import Place
-from enso.operations import Env
+from enso.engine import Env
+from enso.markdown.splitting import utf16
 from enso.transports.attachments import with_files
 from enso.transports.base import (
     Button,
@@ -24,14 +25,13 @@ from enso.transports.base import (
 )
 from enso.transports.pace import Pace
 from enso.transports.remote import Bot, Remote, is_question
-from enso.transports.splitting import utf16
 from enso.transports.telegram.api import MAX_DOWNLOAD, Api, GroupMoved
 from enso.transports.telegram.checkup import Checkup
 from enso.transports.telegram.groups import Groups, is_group, locate_message, message_key
-from enso.transports.telegram.platform import TelegramSettings
 from enso.transports.telegram.poller import Poller
 from enso.transports.telegram.render import MAX_CAPTION, MAX_TEXT, Part, render
 from enso.transports.telegram.requests import Requests
+from enso.transports.telegram.settings import TelegramSettings
 
 BOT_RATE = 30  # Messages a second over all chats.
 GROUP_RATE = 0.3  # A group takes about 20 messages a minute.

@@ -1,0 +1,245 @@
+"""Installing and controlling the user units of the service and of the viewer."""
+
+import itertools
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+import trio
+from attrs import frozen
+
+from enso.config.file import config_text
+from enso.core.errors import EnsoError
+from enso.home.paths import Home
+from enso.home.secrets import read_secrets
+from enso.install.detached import is_inside_service, send_helper
+from enso.install.managers import Manager, manager_for
+from enso.install.runtime import Runtime
+from enso.install.unitfiles import Unit
+from enso.network.proxies import PROXY_VARIABLES
+from enso.operations import ROUTINE, Env, needs_consent, operation
+from enso.providers.catalog import PROVIDERS
+
+SERVICE, VIEWER = "enso", "enso-web"
+READY_SECONDS = 60
+Name = Literal["enso", "enso-web"]
+
+_ARGUMENTS = {SERVICE: ["serve"], VIEWER: ["web", "start", "--foreground"]}
+_SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
+# Where things are, never a credential: a unit file is not private.
+_CARRIED = (
+    "LANG",
+    "LC_ALL",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "NODE_EXTRA_CA_CERTS",
+    *(variable for provider in PROVIDERS for variable in provider.home_variables),
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
+    "XDG_CACHE_HOME",
+)
+# How the variables end by which agent CLIs are signed in, or pointed at their model.
+_SIGN_IN_ENDINGS = ("_API_KEY", "_AUTH_TOKEN", "_OAUTH_TOKEN", "_BASE_URL")
+
+
+@frozen
+class UnitName:
+    unit: Name = "enso"
+
+
+@frozen
+class InstallUnit:
+    unit: Name = "enso"
+    arguments: list[str] | None = None
+    start: bool = True
+    force: bool = False  # Take the unit over from another home.
+
+
+@frozen
+class UnitStatus:
+    ok: bool
+    unit: str
+    manager: str
+    path: Path
+    installed: bool
+    active: bool
+    pid: int | None
+    search_path: str | None
+    notes: list[str]
+
+
+@operation("upkeep.units.install", effect=needs_consent("Install the service"), needs_db=False)
+async def install(request: InstallUnit, env: Env) -> UnitStatus:
+    manager = manager_for(request.unit)
+    require_config(env)
+    if not request.force:
+        own_unit(manager, env.home, strict=True)
+    argv = [*Runtime(env.home).command(), *(request.arguments or _ARGUMENTS[request.unit])]
+    carried = {name: os.environ[name] for name in _CARRIED if os.environ.get(name)}
+    environment = {"ENSO_HOME": str(env.home.root), "PATH": _search_path(env.home), **carried}
+    manager.write(Unit(request.unit, argv, environment))
+    try:
+        await manager.enable()
+    except EnsoError as error:
+        raise EnsoError(f"Wrote {manager.path}, but {error.message}", hint=error.hint) from None
+    notes = manager.advice()
+    if request.unit == SERVICE:
+        notes += _left_in_the_shell(env.home)
+    if request.start and (rival := await _rival(manager, env.home)):
+        notes.append(f"{rival} Stop that one, then run: enso service start")
+    elif request.start:
+        notes += await _carry_out("restart", manager, env)
+    return await _describe(manager, env.home, notes)
+
+
+def _left_in_the_shell(home: Home) -> list[str]:
+    """Warn of the variables that let an agent work in this shell, and that a unit does not get."""
+    saved = {name.lower() for name in read_secrets(home)[0]}
+    names = []
+    for name, value in sorted(os.environ.items()):
+        is_needed = name.endswith(_SIGN_IN_ENDINGS) or name.lower() in PROXY_VARIABLES
+        if value and is_needed and name.lower() not in saved:
+            names.append(name)
+    if not names:
+        return []
+    return [
+        f"The service does not get this shell's {', '.join(names)}. Put any that your agent needs "
+        f"in {home.secrets / 'agent.env'} as NAME=value, then run: enso service restart"
+    ]
+
+
+@operation("upkeep.units.uninstall", effect=needs_consent("Uninstall the service"), needs_db=False)
+async def uninstall(request: UnitName, env: Env) -> UnitStatus:
+    manager = manager_for(request.unit)
+    notes = []
+    if own_unit(manager, env.home, strict=True):
+        try:
+            notes = await _carry_out("remove", manager, env)
+        except EnsoError as error:
+            notes = [f"Deleted {manager.path}, but {error.message}"]
+    return await _describe(manager, env.home, notes)
+
+
+@operation("upkeep.units.start", effect=needs_consent("Start the service"), needs_db=False)
+async def start(request: UnitName, env: Env) -> UnitStatus:
+    return await _control("start", request, env)
+
+
+@operation("upkeep.units.stop", effect=needs_consent("Stop the service"), needs_db=False)
+async def stop(request: UnitName, env: Env) -> UnitStatus:
+    return await _control("stop", request, env)
+
+
+@operation("upkeep.units.restart", effect=needs_consent("Restart the service"), needs_db=False)
+async def restart(request: UnitName, env: Env) -> UnitStatus:
+    return await _control("restart", request, env)
+
+
+@operation("upkeep.units.status", effect=ROUTINE, needs_db=False, watches=True)
+async def status(request: UnitName, env: Env) -> UnitStatus:
+    manager = manager_for(request.unit)
+    rival = await _rival(manager, env.home)
+    return await _describe(manager, env.home, [rival] if rival else [])
+
+
+def own_unit(manager: Manager, home: Home, *, strict: bool = False) -> Unit | None:
+    """Return the installed unit if it serves this home. With `strict`, another's is an error."""
+    unit = manager.read()
+    served = unit and unit.environment.get("ENSO_HOME")
+    if unit is None or served == str(home.root):
+        return unit
+    if strict:
+        raise EnsoError(
+            f"{manager.path} serves another home ({served or 'unnamed'}).",
+            hint="Set ENSO_HOME to that one, or take the unit over: enso service install --force",
+        )
+    return None
+
+
+async def _control(verb: str, request: UnitName, env: Env) -> UnitStatus:
+    manager = manager_for(request.unit)
+    if not own_unit(manager, env.home, strict=True):
+        raise EnsoError(f"There is no {manager.path}.", hint="Install it: enso service install")
+    rival = await _rival(manager, env.home)
+    if verb != "stop":
+        require_config(env)
+        if rival:
+            raise EnsoError(rival, hint="Stop it where it was started.")
+    notes = await _carry_out(verb, manager, env)
+    return await _describe(manager, env.home, [*notes, rival] if rival else notes)
+
+
+def require_config(env: Env) -> None:
+    """Raise if config.json is invalid, since a service started on it would restart for ever."""
+    config_text(env.home)
+    env.source.current()
+    if env.source.problem:
+        raise env.source.problem
+
+
+async def _carry_out(verb: str, manager: Manager, env: Env) -> list[str]:
+    """Have the manager act, now or, if that would end the caller, once Enso is idle."""
+    if (
+        manager.name == SERVICE
+        and verb != "start"
+        and is_inside_service(env)
+        and await _pid(manager)
+    ):
+        await send_helper(env.home, "unit", verb)
+        return ["This takes effect as soon as the work now running, yours included, has ended."]
+    await getattr(manager, verb)()
+    if manager.name == SERVICE and verb in ("start", "restart"):
+        await _until_ready(manager, Runtime(env.home))
+    return []
+
+
+async def _until_ready(manager: Manager, runtime: Runtime) -> None:
+    with trio.move_on_after(READY_SECONDS):
+        for look in itertools.count(1):
+            if runtime.daemon():
+                return
+            await trio.sleep(0.05)
+            if look % 100 == 0 and not await _pid(manager):
+                break
+    raise EnsoError(
+        "The unit was started, but Enso did not become ready.",
+        hint="See why: enso doctor, or enso serve",
+    )
+
+
+async def _pid(manager: Manager) -> int | None:
+    try:
+        if manager.path.exists():
+            return await manager.pid()
+        return None
+    except EnsoError:
+        return None  # Without a manager to ask, none is running it.
+
+
+async def _rival(manager: Manager, home: Home) -> str | None:
+    daemon = Runtime(home).daemon() if manager.name == SERVICE else None
+    with suppress(EnsoError):  # If the manager cannot be asked, whatever is tried next says so.
+        if daemon and daemon.pid != await manager.pid():
+            return f"Enso is running outside {manager.title} (pid {daemon.pid})."
+    return None
+
+
+async def _describe(manager: Manager, home: Home, notes: list[str]) -> UnitStatus:
+    unit = own_unit(manager, home)
+    pid = await _pid(manager) if unit else None
+    path = unit.environment.get("PATH") if unit else None
+    where = (manager.name, manager.title, manager.path)
+    return UnitStatus(True, *where, unit is not None, pid is not None, pid, path, notes)
+
+
+def _search_path(home: Home) -> str:
+    """Return the shell's PATH for the unit, since a manager's own lacks the agent CLIs."""
+    folders = os.environ.get("PATH", "").split(os.pathsep)
+    # Version managers such as fnm put a link on the PATH that goes away with the shell.
+    node = shutil.which("node")
+    if node and (real := Path(node).resolve()).name == "node":
+        folders.append(str(real.parent))
+    lasting = (f for f in (*folders, *_SYSTEM_PATH) if os.path.isabs(f) and f != str(home.bin))
+    return os.pathsep.join(dict.fromkeys(lasting))

@@ -1,0 +1,1 @@
+"""Reaching the outside: proxies, certificates and downloads."""

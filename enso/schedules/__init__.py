@@ -1,0 +1,1 @@
+"""When things happen: cron schedules and quiet hours."""

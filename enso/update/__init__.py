@@ -1,0 +1,1 @@
+"""Making releases, and moving a home from one to the next."""

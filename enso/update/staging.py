@@ -1,0 +1,83 @@
+"""Building a release's Python environment with uv, beside the one in use."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from enso.core import processes
+from enso.core.documents import to_json
+from enso.core.errors import EnsoError
+from enso.core.files import write_atomic
+from enso.core.text import one_line
+from enso.install.detached import last_words
+from enso.install.model import Install, Manifest
+from enso.install.runtime import Runtime
+from enso.update import feed
+
+BUILD_SECONDS = 1200
+
+
+async def stage(runtime: Runtime, manifest: Manifest, install: Install, downloads: Path) -> None:
+    """Fetch, check and install a release. A half-built environment is never taken for whole."""
+    wheel = await feed.download(install.feed, manifest.wheel, downloads)
+    pins = [await feed.download(install.feed, a, downloads) for a in manifest.pins(install.extras)]
+    target = runtime.releases / install.release
+    python = runtime.python(install.release)
+    if (target / feed.MANIFEST).exists() and python.exists():
+        return
+    shutil.rmtree(target, ignore_errors=True)
+    uv = await _own_uv(runtime)
+    into = ("pip", "install", "--python", python, "--compile-bytecode", "--no-deps")
+    try:
+        await _run(runtime, uv, "venv", "--no-project", "-p", manifest.requires_python, target)
+        await _run(
+            runtime,
+            uv,
+            *into,
+            "--require-hashes",
+            *(f"--requirement={p.name}" for p in pins),
+            cwd=downloads,
+        )
+        await _run(runtime, uv, *into, wheel)
+        stated = await _run(runtime, python, "-I", "-m", "enso", "--version")
+        if stated.split()[-1:] != [manifest.version]:
+            raise EnsoError(f"The wheel is {one_line(stated)}, not {manifest.version}.")
+    except BaseException:
+        shutil.rmtree(target, ignore_errors=True)
+        raise
+    write_atomic(target / feed.MANIFEST, to_json(manifest))
+
+
+def find_uv() -> str | None:
+    beside = os.path.dirname(sys.executable)
+    return shutil.which("uv", path=beside) or shutil.which("uv")
+
+
+async def _own_uv(runtime: Runtime) -> Path:
+    """Return a uv kept in runtime/tools, so that updates depend on nothing outside the home."""
+    tools = runtime.root / "tools"
+    if (uv := tools / "bin" / "uv").exists():
+        return uv
+    # Only the program itself can be copied; a version manager's shim is a script.
+    found = find_uv()
+    if found and not (program := Path(found).read_bytes()).startswith(b"#!"):
+        write_atomic(uv, program, 0o755)
+    else:
+        await _run(runtime, sys.executable, "-I", "-m", "venv", tools)
+        await _run(runtime, tools / "bin" / "python", "-I", "-m", "pip", "install", "uv")
+    return uv
+
+
+async def _run(runtime: Runtime, *argv: str | Path, cwd: Path | None = None) -> str:
+    kept = {"UV_CACHE_DIR": "cache/uv", "UV_PYTHON_INSTALL_DIR": "python"}
+    env = {name: str(runtime.root / folder) for name, folder in kept.items()} | dict(os.environ)
+    env.pop("VIRTUAL_ENV", None)
+    # uv downloads a Python only if the one that runs Enso now is too old.
+    env["PATH"] = f"{sys.base_prefix}/bin{os.pathsep}{env.get('PATH', os.defpath)}"
+    words = [str(word) for word in argv]
+    done = await processes.run(words, cwd=cwd or runtime.root, env=env, timeout=BUILD_SECONDS)
+    if not done.ok:
+        command = " ".join([Path(words[0]).name, *words[1:3]])
+        raise EnsoError(f"`{command}` failed: {last_words(done)}")
+    return done.stdout
