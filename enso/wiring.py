@@ -1,7 +1,12 @@
-"""Builds the `Env`, passing down what the lower packages need from the higher ones."""
+"""Builds the `Env`, with the parts that it passes down to the lower packages."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import apsw
 
+from actors import Supervisor
+from enso.config.file import ConfigSource
 from enso.core.place import Origin
 from enso.core.times import SYSTEM_CLOCK, Clock
 from enso.engine import Caller, Env
@@ -9,21 +14,90 @@ from enso.engine.admission import Admission
 from enso.engine.env import Mode
 from enso.engine.slots import Slots
 from enso.home.paths import Home
-from enso.outbox.model import Offer
 from enso.settings.format import config_source
+from enso.settings.migration import migrate
 from enso.store import Database
 
+if TYPE_CHECKING:
+    from enso.authority.questions import Questions
+    from enso.chat.router import Chat
+    from enso.guests.redeeming import Guesses
+    from enso.memory.answering import OpenTurns
+    from enso.outbox.buttons import Buttons
+    from enso.providers.pool import ProcessPool
+    from enso.tasks.board import Board
+    from enso.transports.hub import Transports
 
-def open_env(home: Home, mode: Mode, *, clock: Clock = SYSTEM_CLOCK, inline: bool = False) -> Env:
+
+def open_env(
+    home: Home,
+    mode: Mode,
+    *,
+    clock: Clock = SYSTEM_CLOCK,
+    inline: bool = False,
+    source: ConfigSource | None = None,
+) -> Env:
     """An environment whose `db.node()` has yet to be run."""
-    source = config_source(home)
+    migrate(home)
+    settings = source or config_source(home)
     db = Database(home.db, clock=clock, inline=inline)
-    slots = Slots(lambda: source.current().agent.max_parallel)
-    return Env(home, source, db, mode, slots, Admission(home), _Hooks())
+    slots = Slots(lambda: settings.current().agent.max_parallel)
+    parts = _Parts()
+    parts.env = Env(home, settings, db, mode, slots, Admission(home), parts)
+    return parts.env
 
 
-class _Hooks:
-    """Each imports what it needs when it is called, so that other commands start without it."""
+class _Parts:
+    """Each is imported and built when it is first used, so that a command starts without it."""
+
+    env: Env
+    tree: Supervisor | None = None
+
+    @cached_property
+    def transports(self) -> "Transports":
+        from enso.transports.hub import Transports
+
+        return Transports(self.env)
+
+    @cached_property
+    def buttons(self) -> "Buttons":
+        from enso.outbox.buttons import Buttons
+
+        return Buttons(self.env)
+
+    @cached_property
+    def questions(self) -> "Questions":
+        from enso.authority.questions import Questions
+
+        return Questions(self.env)
+
+    @cached_property
+    def pool(self) -> "ProcessPool":
+        from enso.providers.pool import ProcessPool
+
+        return ProcessPool()
+
+    @cached_property
+    def open_turns(self) -> "OpenTurns":
+        return {}
+
+    @cached_property
+    def board(self) -> "Board":
+        from enso.tasks.board import Board
+
+        return Board(self.env)
+
+    @cached_property
+    def chat(self) -> "Chat":
+        from enso.chat.router import Chat
+
+        return Chat(self.env)
+
+    @cached_property
+    def _guesses(self) -> "Guesses":
+        from enso.guests.redeeming import Guesses
+
+        return Guesses()
 
     def erase_copies(self, db: apsw.Connection, turn_id: int, role: str, text: str) -> None:
         from enso.chat.erasing import erase_copies
@@ -39,12 +113,11 @@ class _Hooks:
         record_sent(db, ref, caller, key)
         return True
 
-    async def listing(self, env: Env, command: str, name: str, prefix: str) -> list[str | Offer]:
-        from enso.today.listings import answer
-
-        return await answer(env, command, name, prefix)
-
-    async def redeem(self, env: Env, origin: Origin, code: str) -> bool:
+    async def redeem(self, origin: Origin, code: str) -> bool:
         from enso.guests.redeeming import redeem
 
-        return await redeem(env, origin, code)
+        return await redeem(self.env, self._guesses, origin, code)
+
+    async def aclose(self) -> None:
+        if "transports" in vars(self):
+            await self.transports.aclose()

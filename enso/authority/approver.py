@@ -49,7 +49,6 @@ class GrantsThenPerson:
     asker: Asker
     where: Surroundings
     standing_rules: list[Rule]
-    has_grants: bool
     workspace: str
     refusals: list[Refusal] = Factory(list)
     is_asking: bool = False
@@ -64,14 +63,6 @@ class GrantsThenPerson:
         if questions is None or asker.turn_id is None:
             return None
         return Sender(self.env, questions, asker.to, asker.source, asker.turn_id)
-
-    @property
-    def wants_requests(self) -> bool:
-        if self.has_grants or self._is_for_guests:
-            return True
-        # Background work is run live even with nobody in reach, to learn what it was refused.
-        is_live = bool(self.asker.title or self._questions(self.asker.to))
-        return self.env.config.agent.approvals and is_live
 
     @property
     def _is_for_guests(self) -> bool:
@@ -128,8 +119,8 @@ class GrantsThenPerson:
         return change.browses and Rule("web") in rules
 
     def _questions(self, to: Addressee) -> Questions | None:
-        questions = self.env.part(Questions)
-        if questions and questions.can_reach(to.place):
+        questions = self.env.parts.questions
+        if questions.can_reach(to.place):
             return questions
         return None
 
@@ -192,12 +183,11 @@ class GrantsThenPerson:
         return list(map(hide_secrets, commands))
 
 
-def approver_for(env: Env, asker: Asker, turn: Turn, *, has_grants: bool) -> GrantsThenPerson:
+def approver_for(env: Env, asker: Asker, turn: Turn) -> GrantsThenPerson:
     config = env.config
     variables = turn.variables | {"ENSO_HOME": str(env.home.root), "ENSO_WORKSPACE": turn.workspace}
     where = Surroundings(own_folders(env.home, variables), variables, env.home.root)
     standing = [*asker.allow, *provider_for(config, turn.agent.provider).everyday_rules]
-    if config.guards(turn.workspace):  # The guard asks about whatever in it needs asking.
-        standing.append("shell:enso")
+    standing.append("shell:enso")  # The guard asks about whatever in it needs asking.
     rules = list(map(Rule.parse, standing))
-    return GrantsThenPerson(env, asker, where, rules, has_grants, turn.workspace)
+    return GrantsThenPerson(env, asker, where, rules, turn.workspace)

@@ -72,7 +72,9 @@ async def _path_changes(request: UsePath, env: Env) -> list[Change]:
     return path_changes(request.path, request.access, env)
 
 
-@operation("authority.use_path", effect=_path_changes, needs_db=False, watches=True)
+@operation(
+    "authority.use_path", effect=_path_changes, needs_db=False, watches=True, for_guests=True
+)
 async def use_path(request: UsePath, env: Env) -> None:
     """Return if the caller may go on to read or write this path in its own process."""
 

@@ -21,10 +21,9 @@ from enso.core.redact import hide_secrets
 from enso.core.text import duration, one_line
 from enso.engine import Env
 from enso.outbox import store as outbox
-from enso.outbox.buttons import Addressee, Buttons
+from enso.outbox.buttons import Addressee
 from enso.outbox.model import ButtonsChanged
 from enso.outbox.parts import question_pieces
-from enso.transports.hub import Transports
 
 MAX_QUESTION = 25_000  # Characters.
 RECORDING_SECONDS = 5.0
@@ -67,9 +66,8 @@ class TypedAnswer:
 
 
 class Questions:
-    def __init__(self, env: Env, buttons: Buttons) -> None:
+    def __init__(self, env: Env) -> None:
         self._env = env
-        self._buttons = buttons
         self._open: list[OpenQuestion] = []
         self._attended: Counter[str] = Counter()  # Terminals with a person at them, by workspace.
         env.wakeups.on(ButtonsChanged, self._retry_hints)
@@ -93,8 +91,7 @@ class Questions:
         """Whether an answer could come from there."""
         if place.transport == TERMINAL:
             return self._attended[place.channel] > 0
-        is_receiving = self._env.mode == "serve"
-        return is_receiving and place.transport in self._env.config.transports.enabled()
+        return self._env.parts.transports.is_heard(place.transport)
 
     async def ask(self, question: Question, timeout: float) -> None:
         """Wait until the question's form has its answer, or the time is up.
@@ -106,7 +103,7 @@ class Questions:
         callbacks = {label: partial(opened.press, do) for label, do in form.buttons().items()}
         why_unanswered = "the turn ended first"
         self._open.append(opened)
-        with self._buttons.offer(question.to, callbacks) as buttons:
+        with self._env.parts.buttons.offer(question.to, callbacks) as buttons:
             try:
                 with trio.move_on_after(timeout):
                     opened.row_id = await self._env.db.write(
@@ -134,12 +131,11 @@ class Questions:
 
     async def _show_hint(self, opened: OpenQuestion, row_id: int) -> None:
         row = await self._env.db.read(outbox.get, row_id)
-        transports = self._env.part(Transports)
-        if transports is None or row.state != "delivered":
+        if row.state != "delivered":
             return
         opened.has_unshown_hint = False
         hint = opened.question.form.hint
-        transport = transports.get(row.place.transport)
+        transport = self._env.parts.transports.get(row.place.transport)
         text = f"{question_pieces(row.text, transport)[-1]}\n\n{hide_secrets(hint)}"
         await transport.edit_note(row.place, row.receipts[-1], text, row.buttons or ())
 

@@ -1,26 +1,22 @@
 """The heartbeat, which finds the beats that are nearly due, and the actor that each one gets."""
 
 import logging
-import shutil
 from datetime import timedelta
+from functools import partial
 from typing import Never
 
-import trio
-from attrs import define
-
-from actors import Actor, Child, Context, Keyed, Node, Ref, Supervisor
+from actors import Keyed, Node, Supervisor
 from enso.beats import reminders, store, verdicts, wrong_clock
 from enso.beats.assessment import assess
 from enso.beats.model import Beat, BeatChanged, earliest, has_come
-from enso.core.errors import EnsoError
-from enso.core.times import days_before, now
+from enso.core.times import now
 from enso.engine import Env
-from enso.engine.wakeups import ConfigChanged, Tick
+from enso.engine.rounds import rounds
+from enso.engine.wakeups import ConfigChanged
 from enso.engine.worker import Message, Wake, Worker
 from enso.runs.budget import background_held
 from enso.runs.continuations import LOOKAHEAD_SECONDS
 from enso.runs.lifecycle import abandoned_runs, admitted
-from enso.runs.store import BEAT_RUNS
 
 LOOKAHEAD = timedelta(seconds=LOOKAHEAD_SECONDS)
 log = logging.getLogger(__name__)
@@ -67,41 +63,19 @@ class BeatActor(Worker[Beat, Never]):
                 await assess(self._env, work)
 
 
-@define
-class Heartbeat(Actor[Tick]):
-    """On each tick: closes the runs of dead processes, wakes beats, and prunes closed ones."""
-
-    env: Env
-
-    async def receive(self, message: Tick, ctx: Context[Tick]) -> None:
-        try:
-            await self._recover()
-            if await self.env.db.read(wrong_clock.to_correct):
-                await self.env.db.write(wrong_clock.correct)
-            for ref in await self.env.db.read(store.needed_by, now() + LOOKAHEAD):
-                self.env.wakeups.send(BeatChanged(ref))
-            await self._prune()
-        except (EnsoError, OSError) as error:  # A full disk is no reason to stop Enso.
-            log.error("The heartbeat skipped a tick: %s", error)
-
-    async def _recover(self) -> None:
-        for run_id in await abandoned_runs(self.env, BEAT_RUNS):
-            ref = await self.env.db.read(store.ref_of_run, run_id)
-            log.warning("A run of %s was interrupted", ref)
-            await self.env.db.write(verdicts.end_run, ref, "interrupted", "", "", now())
-
-    async def _prune(self) -> None:
-        oldest = days_before(now(), self.env.config.heartbeat.retention_days)
-        for ref in await self.env.db.read(store.closed_before, oldest):
-            # The directory first: without its row, nothing would come back for it.
-            await trio.to_thread.run_sync(shutil.rmtree, self.env.home.heartbeat / ref, True)
-            await self.env.db.write(store.delete, ref)
+async def _pulse(env: Env) -> None:
+    """Close the runs of dead processes, and wake the beats that are nearly due."""
+    for run_id in await abandoned_runs(env, of_beats=True):
+        ref = await env.db.read(store.ref_of_run, run_id)
+        log.warning("A run of %s was interrupted", ref)
+        await env.db.write(verdicts.end_run, ref, "interrupted", "", "", now())
+    if await env.db.read(wrong_clock.to_correct):
+        await env.db.write(wrong_clock.correct)
+    for ref in await env.db.read(store.needed_by, now() + LOOKAHEAD):
+        env.wakeups.send(BeatChanged(ref))
 
 
 def branch(env: Env) -> Node:
     beats: Keyed[Message[Never]] = Keyed("beats", lambda ref: BeatActor(ref, env))
-    pulse: Ref[Tick] = Ref("pulse")
     env.wakeups.on(BeatChanged, lambda changed: beats.wake(changed.ref, Wake()))
-    for kind in (Tick, ConfigChanged):
-        env.wakeups.on(kind, lambda _: pulse.wake(Tick()))
-    return Supervisor("heartbeat", beats, Child(pulse, lambda: Heartbeat(env)))
+    return Supervisor("heartbeat", beats, rounds(env, "pulse", partial(_pulse, env), ConfigChanged))

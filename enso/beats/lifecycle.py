@@ -92,7 +92,7 @@ def close(db: apsw.Connection, ref: str, caller: Caller, state: State, message: 
 
 def end(db: apsw.Connection, beat: Beat, state: State, actor: str, message: str) -> Beat:
     store.add_event(db, beat.id, state, actor, message)
-    continuations.remove_all(db, "beat", beat.ref)
+    continuations.end(db, "beat", beat.ref)
     closed = evolve(beat, state=state, closed_at=now(), next_at=None, followup_at=None)
     return store.save(db, closed)
 

@@ -31,10 +31,10 @@ def end_run(db: apsw.Connection, ref: str, outcome: Outcome, zone: tzinfo) -> No
     beat = store.find(db, ref)
     run = store.current_run(db, beat.id)
     earlier = _plan_before(db, beat)
-    continuations.remove_all(db, "beat", ref)
+    continuations.end(db, "beat", ref)
     plan = None
     if run and beat.state == "active" and not run.settled and not run.superseded:
-        plan = continuations.plan("beat", run.id, ref, outcome, earlier)
+        plan = continuations.plan("beat", run.id, ref, beat.workspace, outcome, earlier)
     if plan is None:
         verdicts.end_run(db, ref, outcome.status, tail(outcome.text), outcome.error, now())
         return

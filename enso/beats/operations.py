@@ -22,12 +22,11 @@ from enso.core.text import one_line
 from enso.core.times import now
 from enso.core.wording import when
 from enso.home.paths import Home
-from enso.operations import ROUTINE, Change, Env, operation
-from enso.operations.guests import closed_to_guests
+from enso.operations import ROUTINE, Change, Env, Tool, operation
+from enso.operations.registry import closed_to_guests
 from enso.outbox.places import callers_place, destination
 from enso.runs.scripts import save_script
 from enso.store.database import StoreFunction
-from enso.transports.hub import transports_of
 
 P = ParamSpec("P")
 MAX_CHECKPOINT = 16 * 1024
@@ -85,7 +84,7 @@ class History:
 
 
 @frozen
-class Update:
+class UpdateBeat:
     ref: str
     changes: dict[str, Any]
     if_revision: int | None = None
@@ -107,7 +106,7 @@ class ActionResult(ActionKey):
     status: Literal["succeeded", "failed", "uncertain"]
 
 
-async def _within_reach(request: Named | History | Update, env: Env) -> list[Change]:
+async def _within_reach(request: Named | History | UpdateBeat, env: Env) -> list[Change]:
     """Everyday work, except that a guest's agent has only its own workspace's beats."""
     if env.guest_workspace:
         beat = await env.db.read(store.find, request.ref)
@@ -120,7 +119,16 @@ async def _create_changes(request: Definition, env: Env) -> list[Change]:
     return consent.beat_changes(None, _draft(request, env), request.gate_script, [], env)
 
 
-@operation("beats.create", effect=_create_changes)
+@operation(
+    "beats.create",
+    effect=_create_changes,
+    for_guests=True,
+    tool=Tool(
+        "beat_create",
+        "Arrange one action by an agent in the future (`at`), or follow a situation until it is "
+        "settled (`schedule`). Pass on any warnings in the result.",
+    ),
+)
 async def create(request: Definition, env: Env) -> BeatDetail:
     """Create a beat: one action in the future, or a situation followed until it is settled."""
     draft = _draft(request, env)
@@ -137,7 +145,17 @@ async def _remind_changes(request: Remind, env: Env) -> list[Change]:
     return consent.beat_changes(None, await _draft_reminder(request, env), None, [], env)
 
 
-@operation("beats.remind", effect=_remind_changes)
+@operation(
+    "beats.remind",
+    effect=_remind_changes,
+    for_guests=True,
+    tool=Tool(
+        "reminder_create",
+        "Have a text sent to the user at a time (`at`) or regularly (`schedule`), with Done and "
+        "Snooze buttons. It needs no model, so prefer it for every plain reminder. Pass on any "
+        "warnings in the result.",
+    ),
+)
 async def remind(request: Remind, env: Env) -> BeatDetail:
     """Create a beat that sends a text at its time, with no agent."""
     return await _change(env, lifecycle.create, await _draft_reminder(request, env), env.caller)
@@ -151,8 +169,7 @@ async def _draft_reminder(request: Remind, env: Env) -> Beat:
         raise EnsoError("The reminder is empty.")
     if bool(request.at) == bool(request.schedule):
         raise EnsoError("A reminder needs either `at`, for one moment, or `schedule`, to repeat.")
-    async with transports_of(env) as transports:
-        place = await destination(request.to, env, transports)
+    place = await destination(request.to, env)
     given = Definition(
         title,
         text,
@@ -168,19 +185,19 @@ async def _draft_reminder(request: Remind, env: Env) -> Beat:
     return drafted(given, env.home, env.config, now(), reminder=True)
 
 
-@operation("beats.done", effect=_within_reach)
+@operation("beats.done", effect=_within_reach, for_guests=True)
 async def done(request: Named, env: Env) -> str:
     await env.db.write(reminders.mark_done, request.ref, env.caller)
     return "Done."
 
 
-@operation("beats.snooze", effect=_within_reach)
+@operation("beats.snooze", effect=_within_reach, for_guests=True)
 async def snooze(request: Named, env: Env) -> str:
     again = await env.db.write(reminders.snooze, request.ref, env.caller)
     return f"Snoozed until {when(again, env.config.zone)}."
 
 
-async def _update_changes(request: Update, env: Env) -> list[Change]:
+async def _update_changes(request: UpdateBeat, env: Env) -> list[Change]:
     await _within_reach(request, env)
     before = await env.db.read(store.find, request.ref)
     given = patched(before, request.changes)
@@ -189,8 +206,8 @@ async def _update_changes(request: Update, env: Env) -> list[Change]:
     return consent.beat_changes(before, after, given.gate_script, granted, env)
 
 
-@operation("beats.update", effect=_update_changes)
-async def update(request: Update, env: Env) -> BeatDetail:
+@operation("beats.update", effect=_update_changes, for_guests=True)
+async def update(request: UpdateBeat, env: Env) -> BeatDetail:
     config = env.config
 
     def store_with_gate(db: apsw.Connection) -> Beat:
@@ -214,26 +231,26 @@ def _draft(request: Definition, env: Env) -> Beat:
     return drafted(given, env.home, env.config, now())
 
 
-@operation("beats.list", effect=ROUTINE)
+@operation("beats.list", effect=ROUTINE, for_guests=True)
 async def list_beats(request: ListBeats, env: Env) -> list[Beat]:
     beats = await env.db.read(store.list_beats, request.all)
     own = env.guest_workspace
     return [beat for beat in beats if own in (None, beat.workspace)]
 
 
-@operation("beats.show", effect=_within_reach)
+@operation("beats.show", effect=_within_reach, for_guests=True)
 async def show(request: Named, env: Env) -> BeatDetail:
     return await env.db.read(_detail, request.ref, env.home.heartbeat)
 
 
-@operation("beats.history", effect=_within_reach)
+@operation("beats.history", effect=_within_reach, for_guests=True)
 async def history(request: History, env: Env) -> list[Event]:
     """The newest events, oldest first."""
     beat = await env.db.read(store.find, request.ref)
     return (await env.db.read(store.history, beat.id, request.before, request.limit))[::-1]
 
 
-@operation("beats.check", effect=_within_reach)
+@operation("beats.check", effect=_within_reach, for_guests=True)
 async def check(request: Named, env: Env) -> GateTrial:
     """Try the gate, recording nothing and starting no agent."""
     beat = await env.db.read(store.find, request.ref)
@@ -247,29 +264,29 @@ async def check(request: Named, env: Env) -> GateTrial:
     return GateTrial(not error, answer.check, gate.exit_code, gate.stdout, gate.stderr, error)
 
 
-@operation("beats.pause", effect=_within_reach)
+@operation("beats.pause", effect=_within_reach, for_guests=True)
 async def pause(request: Named, env: Env) -> BeatDetail:
     return await _change(env, lifecycle.pause, request.ref, env.caller, request.message)
 
 
-@operation("beats.resume", effect=_within_reach)
+@operation("beats.resume", effect=_within_reach, for_guests=True)
 async def resume(request: Named, env: Env) -> BeatDetail:
     ref = request.ref
     root = env.home.heartbeat
     return await _change(env, lifecycle.resume, ref, env.caller, request.message, root)
 
 
-@operation("beats.cancel", effect=_within_reach)
+@operation("beats.cancel", effect=_within_reach, for_guests=True)
 async def cancel(request: Named, env: Env) -> BeatDetail:
     return await _change(env, lifecycle.close, request.ref, env.caller, "cancelled", _why(request))
 
 
-@operation("beats.complete", effect=_within_reach)
+@operation("beats.complete", effect=_within_reach, for_guests=True)
 async def complete(request: Named, env: Env) -> BeatDetail:
     return await _change(env, lifecycle.close, request.ref, env.caller, "fulfilled", _why(request))
 
 
-@operation("beats.wait", effect=_within_reach)
+@operation("beats.wait", effect=_within_reach, for_guests=True)
 async def wait(request: Wait, env: Env) -> BeatDetail:
     check_size("The checkpoint", len((request.checkpoint or "").encode()), MAX_CHECKPOINT)
     beat = await env.db.read(store.find, request.ref)
@@ -282,19 +299,19 @@ async def wait(request: Wait, env: Env) -> BeatDetail:
     )
 
 
-@operation("beats.note", effect=_within_reach)
+@operation("beats.note", effect=_within_reach, for_guests=True)
 async def note(request: Named, env: Env) -> Beat:
     return await env.db.write(lifecycle.note, request.ref, env.caller, _why(request))
 
 
-@operation("beats.action", effect=_within_reach)
+@operation("beats.action", effect=_within_reach, for_guests=True)
 async def action(request: ActionKey, env: Env) -> Action:
     return await env.db.write(
         lifecycle.begin_action, request.ref, env.caller, request.key, request.message
     )
 
 
-@operation("beats.action_result", effect=_within_reach)
+@operation("beats.action_result", effect=_within_reach, for_guests=True)
 async def action_result(request: ActionResult, env: Env) -> Action:
     return await env.db.write(
         lifecycle.end_action, request.ref, env.caller, request.key, request.status, request.message

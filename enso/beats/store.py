@@ -83,7 +83,7 @@ def was_sent_between(db: apsw.Connection, id: int, start: datetime, end: datetim
 def closed_before(db: apsw.Connection, instant: datetime) -> list[str]:
     sql = """
         SELECT ref FROM _enso_beats WHERE closed_at < ?
-        AND id NOT IN (SELECT beat_id FROM _enso_beat_runs WHERE ended_at IS NULL)
+        AND id NOT IN (SELECT beat_id FROM _enso_runs WHERE ended_at IS NULL AND beat_id)
     """
     return [ref for (ref,) in db.execute(sql, (instant,))]
 
@@ -124,25 +124,27 @@ def pending(db: apsw.Connection, id: int) -> list[Event]:
 def settle(db: apsw.Connection, id: int) -> None:
     """Mark the evidence as handled, and the open run as having done so."""
     db.execute("UPDATE _enso_beat_events SET pending = 0 WHERE beat_id = ? AND pending", (id,))
-    sql = "UPDATE _enso_beat_runs SET settled = 1 WHERE beat_id = ? AND ended_at IS NULL"
+    sql = "UPDATE _enso_runs SET settled = 1 WHERE beat_id = ? AND ended_at IS NULL"
     db.execute(sql, (id,))
 
 
 def supersede(db: apsw.Connection, id: int) -> None:
-    sql = "UPDATE _enso_beat_runs SET superseded = 1 WHERE beat_id = ? AND ended_at IS NULL"
+    sql = "UPDATE _enso_runs SET superseded = 1 WHERE beat_id = ? AND ended_at IS NULL"
     db.execute(sql, (id,))
 
 
 def add_run(db: apsw.Connection, beat: Beat) -> BeatRun:
     sql = """
-        INSERT INTO _enso_beat_runs (beat_id, revision, owner, status, started_at)
-        VALUES (?, ?, ?, 'running', ?) RETURNING *
+        INSERT INTO _enso_runs
+            (job, trigger, status, late, beat_id, revision, workspace, agent, owner, started_at)
+        VALUES ('', 'schedule', 'running', 0, ?, ?, ?, ?, ?, ?) RETURNING *
     """
-    return fetch(db, BeatRun, sql, (beat.id, beat.revision, lineage.myself(), now()))[0]
+    values = (beat.id, beat.revision, beat.workspace, beat.agent, lineage.myself(), now())
+    return fetch(db, BeatRun, sql, values)[0]
 
 
 def current_run(db: apsw.Connection, id: int) -> BeatRun | None:
-    sql = "SELECT * FROM _enso_beat_runs WHERE beat_id = ? AND ended_at IS NULL"
+    sql = "SELECT * FROM _enso_runs WHERE beat_id = ? AND ended_at IS NULL"
     return fetch_one(db, BeatRun, sql, (id,))
 
 
@@ -151,21 +153,19 @@ def close_run(
 ) -> BeatRun | None:
     """Close the beat's open run, if it has one."""
     sql = """
-        UPDATE _enso_beat_runs SET status = ?, output = ?, error = ?, ended_at = ?
+        UPDATE _enso_runs SET status = ?, output = ?, error = ?, ended_at = ?
         WHERE beat_id = ? AND ended_at IS NULL RETURNING *
     """
     return fetch_one(db, BeatRun, sql, (status, output, error, now(), id))
 
 
 def runs(db: apsw.Connection, id: int, limit: int = 50) -> list[BeatRun]:
-    sql = "SELECT * FROM _enso_beat_runs WHERE beat_id = ? ORDER BY id DESC LIMIT ?"
+    sql = "SELECT * FROM _enso_runs WHERE beat_id = ? ORDER BY id DESC LIMIT ?"
     return fetch(db, BeatRun, sql, (id, limit))
 
 
 def ref_of_run(db: apsw.Connection, run_id: int) -> str:
-    sql = (
-        "SELECT ref FROM _enso_beats WHERE id = (SELECT beat_id FROM _enso_beat_runs WHERE id = ?)"
-    )
+    sql = "SELECT ref FROM _enso_beats WHERE id = (SELECT beat_id FROM _enso_runs WHERE id = ?)"
     return str(scalar(db, sql, (run_id,)))
 
 

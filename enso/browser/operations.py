@@ -29,7 +29,7 @@ class Open:
 
 
 @frozen
-class Status:
+class ProfileState:
     """A profile's state. `agent` is a Chrome that Playwright started, which nobody can join."""
 
     name: str
@@ -45,7 +45,7 @@ class Server:
 
 
 @operation("browser.list", effect=ROUTINE, needs_db=False)
-async def list_profiles(request: Nothing, env: Env) -> list[Status]:
+async def list_profiles(request: Nothing, env: Env) -> list[ProfileState]:
     return [_status(profile) for profile in find_profiles(env.home)]
 
 
@@ -66,7 +66,7 @@ async def _mcp_changes(request: Named, env: Env) -> list[Change]:
 
 
 @operation("browser.open", effect=_open_changes, needs_db=False)
-async def open_profile(request: Open, env: Env) -> Status:
+async def open_profile(request: Open, env: Env) -> ProfileState:
     profile = Profile(env.home, request.profile)
     url = request.url and _address(request.url)
     program = chrome.find_chrome(env.variable("ENSO_CHROME"))
@@ -90,7 +90,7 @@ async def open_profile(request: Open, env: Env) -> Status:
 
 
 @operation("browser.close", effect=ROUTINE, needs_db=False)
-async def close(request: Named, env: Env) -> Status:
+async def close(request: Named, env: Env) -> ProfileState:
     profile = Profile(env.home, request.profile)
     if not profile.path.is_dir():
         raise EnsoError(f"There is no profile named {profile.name}.", hint="See: enso browser list")
@@ -113,13 +113,13 @@ async def mcp(request: Named, env: Env) -> Server:
     return Server([*command, *playwright.arguments(profile, program)])
 
 
-def _status(profile: Profile) -> Status:
+def _status(profile: Profile) -> ProfileState:
     process = profile.chrome()
     if not process:
-        return Status(profile.name, "closed", profile.path)
+        return ProfileState(profile.name, "closed", profile.path)
     headless = " --headless" in command_line(process)
     state: Literal["open", "agent"] = "open" if profile.endpoint() else "agent"
-    return Status(profile.name, state, profile.path, headless, process.pid)
+    return ProfileState(profile.name, state, profile.path, headless, process.pid)
 
 
 def _address(url: str) -> str:

@@ -1,22 +1,20 @@
 """The conversation actor: one turn at a time, in the order the messages came."""
 
 import logging
-from collections.abc import Awaitable, Callable
-from functools import partial
 
-import apsw
 import trio
 from attrs import frozen
 
-from actors import Context, Reply
-from enso.chat import store
-from enso.chat.command_runner import carry_out
-from enso.chat.model import ChatTurn, Claim, SteerQueued, TurnStopped
+from actors import Context
+from enso.chat import limits, store
+from enso.chat.commands.runner import carry_out
+from enso.chat.model import ChatTurn, ClaimedTurn, SteerQueued, TurnStopped
 from enso.chat.queue_note import QueueNote
-from enso.chat.turn import ChatServices, RunningTurn
-from enso.engine import worker
+from enso.chat.turn import RunningTurn
+from enso.engine import Env, worker
 from enso.engine.worker import Worker
 from enso.home.log import tagged
+from enso.runs.continuations import PlanDue
 from enso.store import StorageError
 
 log = logging.getLogger(__name__)
@@ -29,30 +27,18 @@ class StopHeard:
     stored: trio.Event
 
 
-@frozen
-class Arrival:
-    """A new message, offered so that one commit can both store it and mark it as running.
-
-    The answer is False unless it was stored. The router then stores it in the ordinary way.
-    """
-
-    admit: Callable[[apsw.Connection], None]
-    was_stored: Reply[bool]
-
-
-Order = Arrival | StopHeard | TurnStopped | SteerQueued
+Order = StopHeard | TurnStopped | SteerQueued | PlanDue
 Message = worker.Message[Order]
 
 
-class Conversation(Worker[str | Arrival, Order]):
-    def __init__(self, key: str, services: ChatServices) -> None:
+class Conversation(Worker[str, Order]):
+    def __init__(self, key: str, env: Env) -> None:
         self._key = key
-        self._services = services
-        self._env = services.env
+        self._env = env
         self._turn: RunningTurn | None = None
         self._command_id: int | None = None  # The command that is being carried out, if any.
         self._stopped_up_to = 0
-        self._queue_note = QueueNote(services.env, services.transports, key)
+        self._queue_note = QueueNote(env, key)
 
     async def start(self, ctx: Context[Message]) -> None:
         # A crash, a restart and a kill all leave the same thing: a running row with no runner.
@@ -66,7 +52,7 @@ class Conversation(Worker[str | Arrival, Order]):
             return self._key
         return None
 
-    async def woken_while_busy(self, work: str | Arrival) -> None:
+    async def woken_while_busy(self, work: str) -> None:
         await self._note_queue()
 
     async def _note_queue(self) -> bool:
@@ -82,47 +68,19 @@ class Conversation(Worker[str | Arrival, Order]):
         except StorageError:  # The write that follows waits for the disk, and finds out.
             return True
 
-    async def perform(self, work: str | Arrival) -> None:
-        if not isinstance(work, Arrival):
-            await self._answer_in_a_slot(self._claim)
-            return
-        try:
-            if self._env.slots.has_room_for_chat:  # Storing a message must never wait for a slot.
-                await self._answer_in_a_slot(partial(self._store_and_claim, work))
-        finally:
-            work.was_stored.send(False)
-
-    async def _answer_in_a_slot(self, claim: Callable[[], Awaitable[Claim | None]]) -> None:
+    async def perform(self, work: str) -> None:
         env = self._env
         # The slot comes before the claim: a turn that merely waits is safe to run after a kill.
         async with env.slots.hold(chat=True):
             if env.admission.is_open and not self.is_stopping:
                 with env.admission.working(f"turn in {self._key}"):
-                    await self._answer(await claim())
-
-    async def _claim(self) -> Claim | None:
-        return await self._env.db.write_with_retry(store.claim, self._key)
-
-    async def _store_and_claim(self, arrival: Arrival) -> Claim | None:
-        def write(db: apsw.Connection) -> Claim | None:
-            arrival.admit(db)
-            return store.claim(db, self._key)
-
-        try:
-            claim = await self._env.db.write(write)
-        except Exception as error:  # The router will meet the same error, and answers it.
-            log.debug("A message is left to the router: %r", error)
-            return None
-        arrival.was_stored.send(True)
-        return claim
+                    await self._answer(await env.db.write_with_retry(store.claim, self._key))
 
     async def handle(self, message: Order) -> None:
         turn = self._turn
         match message:
-            case Arrival() if self.is_busy:
-                message.was_stored.send(False)
-            case Arrival():
-                self.begin(message)
+            case PlanDue():
+                await self._env.db.write_with_retry(limits.queue_due, self._key, self._env.config)
             case StopHeard(stored) if turn:
                 turn.stop(stored)
             case TurnStopped(_, int(turn_id)):
@@ -146,13 +104,13 @@ class Conversation(Worker[str | Arrival, Order]):
         if was_busy:
             await self._env.db.write_with_retry(store.interrupt, self._key)
 
-    async def _answer(self, claim: Claim | None) -> None:
+    async def _answer(self, claim: ClaimedTurn | None) -> None:
         if claim is None:
             return
         if claim.turn.command:
             await self._carry_out(claim.turn)
             return
-        self._turn = RunningTurn(self._services, claim, self.context.spawn)
+        self._turn = RunningTurn(self._env, claim, self.context.spawn)
         if claim.turn.id <= self._stopped_up_to:  # The stop overtook the claim's answer.
             self._turn.stop()
         with tagged(turn=claim.turn.id):

@@ -3,11 +3,13 @@
 import apsw
 from attrs import evolve
 
-from enso.chat import commands, planning, store
-from enso.chat.deferred import AtOnce, InOrder
+from enso.chat import store
+from enso.chat.commands import catalog, planning
+from enso.chat.commands.base import Command
 from enso.chat.model import SteerQueued
 from enso.config.model import Config
 from enso.core.errors import EnsoError, check_size
+from enso.core.place import Origin
 from enso.outbox import store as outbox
 from enso.store import after_commit
 from enso.store.marks import set_mark
@@ -19,48 +21,45 @@ def admit(
 ) -> None:
     """A message that was stored before changes nothing. If this raises, use `refuse`."""
     check_size("That message", len(message.text.encode()))
-    name = ""
+    command = None
     words = ""
     suggestion = ""
     if not message.attachments:
-        name, words = commands.parse(message.text, prefixes)
-        suggestion = commands.suggestion(message.text, prefixes)
+        command, words = catalog.parse(message.text, prefixes)
+        suggestion = catalog.suggestion(message.text, prefixes)
     if suggestion:
         admit_answer(db, message, workspace, suggestion)
-    elif not name:
+    elif command is None:
         if store.find_turn(db, message.identity) is None:
             store.add_turn(db, planning.if_announced(db, message, prefixes), workspace, "queued")
-    elif config.is_guest(message.origin) and name not in commands.FOR_GUESTS:
+    elif config.is_guest(message.origin) and not command.for_guests:
         admit_answer(db, message, workspace, "That command is only for this Enso's owner.")
-    elif name == "steer" and words:
+    elif command.name == "steer" and words:
         turn = store.add_turn(db, evolve(message, text=words), workspace, "queued")
         if turn:
             after_commit(SteerQueued(turn))
     else:
-        _admit_command(db, message, workspace, config, name)
+        _admit_command(db, message, workspace, config, command)
 
 
 def _admit_command(
-    db: apsw.Connection, message: Incoming, workspace: str, config: Config, name: str
+    db: apsw.Connection, message: Incoming, workspace: str, config: Config, command: Command
 ) -> None:
-    command, _ = commands.COMMANDS[name]
-    if isinstance(command, InOrder) or _must_keep_its_place(db, message, name):
-        store.add_turn(db, message, workspace, "queued", command=name)
-    elif isinstance(command, AtOnce):
-        store.add_turn(db, message, workspace, "pending", command=name)
+    if command.in_order or (not command.is_urgent and _has_commands_ahead(db, message)):
+        store.add_turn(db, message, workspace, "queued", command=command.name)
+    elif command.quick is None:
+        store.add_turn(db, message, workspace, "pending", command=command.name)
     else:
         turn = store.add_turn(db, message, workspace, "handled")
         if turn:
-            outbox.add_reply(db, message.origin.place, command(db, turn, config), turn.id)
+            outbox.add_reply(db, message.origin.place, command.quick(db, turn, config), turn.id)
 
 
-def _must_keep_its_place(db: apsw.Connection, message: Incoming, name: str) -> bool:
-    """A command may overtake a turn, but not commands that are about to be carried out.
+def _has_commands_ahead(db: apsw.Connection, message: Incoming) -> bool:
+    """Whether only commands wait in the queue. Another may overtake a turn, but not those.
 
     After an outage `repo` and `clear` arrive together, and the second is meant for the new folder.
     """
-    if name in ("stop", "restart"):
-        return False
     ahead = store.open_turns(db, message.origin.conversation)
     # A compaction takes as long as a turn.
     return bool(ahead) and all(turn.command not in ("", "compact") for turn in ahead)
@@ -88,9 +87,9 @@ def admit_unbound(db: apsw.Connection, message: Incoming, config: Config, prefix
     """Take an owner's `bind`. Of anything else that is addressed to Enso, tell the chat once."""
     origin = message.origin
     is_owner = origin.account in config.owners
-    name, _ = commands.parse(message.text, prefixes)
-    if name == "bind" and is_owner:
-        store.add_turn(db, message, "", "pending", command=name)
+    command, _ = catalog.parse(message.text, prefixes)
+    if command and command.name == "bind" and is_owner:
+        store.add_turn(db, message, "", "pending", command=command.name)
     elif not message.addressed:
         return
     elif config.is_guest(origin):
@@ -103,3 +102,15 @@ def admit_unbound(db: apsw.Connection, message: Incoming, config: Config, prefix
             how = f"send `{prefixes[0]}bind WORKSPACE` here, with any name, or {how}"
         notice = "This conversation is not bound to a workspace, so I will stay silent here."
         outbox.add_reply(db, origin.place, f"{notice} To bind it, {how}.", None)
+
+
+def tell_that_nobody_is_allowed(db: apsw.Connection, origin: Origin) -> None:
+    """Say once in a bound chat why it gets no answers."""
+    if set_mark(db, f"nobody:{origin.binding}", "told"):
+        key = f"transports.{origin.transport}.allowed_users"
+        notice = (
+            "Nobody is allowed to use me here yet, so I will stay silent. To allow the person who "
+            f"just wrote, run this on Enso's machine: `enso config set {key} "
+            f"""'["{origin.user_id}"]'`"""
+        )
+        outbox.add_reply(db, origin.place, notice, None)

@@ -4,47 +4,37 @@ The turn that goes on is queued with the same message, as a retry is, so that me
 request once and can forget it. Only its prompt and its agent differ.
 """
 
-from typing import Never
-
 import apsw
 from attrs import evolve
 
-from actors import Child, Node, Ref
 from enso.chat import store
-from enso.chat.model import ChatTurn
+from enso.chat.model import ChatTurn, workspace_of
 from enso.chat.pictures import Reply
+from enso.config.model import Config
 from enso.engine import Env
-from enso.engine.wakeups import Tick
-from enso.engine.worker import Message, Wake, Worker
 from enso.outbox import button_store
 from enso.providers.model import Outcome
 from enso.runs import continuations
-from enso.runs.continuations import Continuation, ContinuationsChanged
-from enso.store import fetch_one
+from enso.runs.continuations import Continuation
 
 REMARK = "(Going on with the message that the usage limit interrupted.)"
-
-
-def continued_by(db: apsw.Connection, turn_id: int) -> Continuation | None:
-    """The plan that this turn carries out, if it is not an ordinary one."""
-    sql = "SELECT * FROM _enso_continuations WHERE turn_id = ?"
-    return fetch_one(db, Continuation, sql, (turn_id,))
 
 
 def plan_to_go_on(
     db: apsw.Connection, env: Env, turn: ChatTurn, tried: list[Outcome], reply: Reply
 ) -> Reply:
     """If a limit stopped the agents that the turn `tried`, store a plan and add it to the reply."""
-    earlier = continued_by(db, turn.id)
+    earlier = continuations.of_turn(db, turn.id)
     if earlier is not None:
         continuations.remove(db, earlier)
     limited = continuations.soonest_to_reset(tried)
     if not limited or not _can_go_on(db, turn):
         return reply
-    plan = continuations.plan("chat", turn.id, turn.conversation, limited, earlier)
+    plan = continuations.plan("chat", turn.id, turn.conversation, turn.workspace, limited, earlier)
     if plan is None:
         advice = f"{continuations.TOO_OFTEN} Send `!retry` to run it again."
         return evolve(reply, text=f"{reply.text}\n\n{advice}")
+    plan = evolve(plan, repository=turn.repository, account=turn.message.origin.account)
     continuations.add(db, plan)
     reset = continuations.say_reset(plan.agent, plan.at, env.config.zone)
     promise = "I will go on then, unless you cancel or send `!stop`."
@@ -58,18 +48,28 @@ def _can_go_on(db: apsw.Connection, turn: ChatTurn) -> bool:
     return bool(db.execute(sql, (turn.id,)).fetchall())
 
 
-def _queue(db: apsw.Connection, plan: Continuation) -> None:
-    """Queue the turn that goes on, unless its message was retried or forgotten meanwhile."""
-    if plan not in continuations.waiting(db, "chat", plan.name):
-        return
-    sql = "UPDATE _enso_turns SET state = 'retried' WHERE id = ? AND state = 'failed' RETURNING *"
-    stopped = fetch_one(db, ChatTurn, sql, (plan.stopped_id,))
-    if stopped is None:
-        continuations.remove(db, plan)
-        return
-    identity = f"continuation:{stopped.id}"
-    turn = store.add_turn(db, stopped.message, stopped.workspace, "queued", identity)
-    assert turn is not None
+def queue_due(db: apsw.Connection, conversation: str, config: Config) -> None:
+    """Queue the turns whose limit has reset, in the order in which their messages came."""
+    due = [
+        each for each in continuations.waiting(db, "chat", conversation) if each.seconds_left <= 0
+    ]
+    for plan in sorted(due, key=lambda plan: plan.stopped_id):
+        stopped = store.get_turn(db, plan.stopped_id)
+        if stopped is None or stopped.state != "failed":  # It has been forgotten meanwhile.
+            continuations.remove(db, plan)
+        elif not _would_still_be_heard(stopped, config):
+            continuations.remove(db, plan, "Cancelled, since this chat's settings have changed.")
+        else:
+            _queue(db, plan, stopped)
+
+
+def _would_still_be_heard(turn: ChatTurn, config: Config) -> bool:
+    origin = turn.message.origin
+    return config.hears(origin) and workspace_of(origin, config) == turn.workspace
+
+
+def _queue(db: apsw.Connection, plan: Continuation, stopped: ChatTurn) -> None:
+    turn = store.queue_again(db, stopped, f"continuation:{stopped.id}")
     sql = "UPDATE _enso_continuations SET turn_id = ? WHERE kind = 'chat' AND stopped_id = ?"
     db.execute(sql, (turn.id, stopped.id))
     # A turn that was interrupted or dropped has left its plan behind.
@@ -80,33 +80,3 @@ def _queue(db: apsw.Connection, plan: Continuation) -> None:
         """
     )
     button_store.withdraw(db, plan.subject)
-
-
-class LimitWatcher(Worker[list[Continuation], Never]):
-    """Queues the turns whose limit has reset, in the order in which their messages came."""
-
-    def __init__(self, env: Env) -> None:
-        self._env = env
-
-    async def next_work(self) -> list[Continuation] | None:
-        plans = await self._env.db.read(continuations.waiting, "chat")
-        if not plans or not self._env.admission.is_open:
-            return None
-        seconds = plans[0].seconds_left
-        if seconds <= 0:
-            return [plan for plan in plans if plan.seconds_left <= 0]
-        if seconds <= continuations.LOOKAHEAD_SECONDS:
-            self.wake_after(seconds)
-        return None
-
-    async def perform(self, work: list[Continuation]) -> None:
-        for plan in sorted(work, key=lambda plan: plan.stopped_id):
-            await self._env.db.write_with_retry(_queue, plan)
-        self.context.ref.wake(Wake())
-
-
-def watcher(env: Env) -> Node:
-    ref: Ref[Message[Never]] = Ref("limits")
-    for kind in (Tick, ContinuationsChanged):
-        env.wakeups.on(kind, lambda _: ref.wake(Wake()))
-    return Child(ref, lambda: LimitWatcher(env))

@@ -4,6 +4,7 @@ from attrs import frozen
 
 from enso.config.agents import Agent
 from enso.config.model import Config
+from enso.core.place import TERMINAL, Origin
 from enso.outbox.model import Outgoing
 from enso.providers.catalog import agent_problems
 from enso.providers.model import Session
@@ -19,6 +20,7 @@ class ChatTurn:
     state: str
     command: str = ""  # The name of a command that was stored to be carried out later.
     repository: str = ""  # Where it runs, once that is settled. Empty for the workspace.
+    is_placed: bool = False  # Whether that was settled by an earlier turn, which this repeats.
 
 
 @frozen
@@ -29,14 +31,13 @@ class Choice:
 
 
 @frozen
-class Claim:
+class ClaimedTurn:
     """A turn marked as running, with what it needs from the database."""
 
     turn: ChatTurn
     sessions: dict[str, Session]  # By provider; only those made in the turn's folder.
     background: list[Outgoing]
     choice: Choice | None = None
-    has_grants: bool = False
 
 
 @frozen
@@ -47,6 +48,8 @@ class TurnQueued:
 @frozen
 class CommandPending:
     """A command has been stored that waits for no turn."""
+
+    conversation: str
 
 
 @frozen
@@ -83,3 +86,14 @@ def agent_for(config: Config, workspace: str, choice: Choice | None) -> Agent:
     if choice and choice.agent and not any(agent_problems(config, choice.agent)):
         return choice.agent
     return config.agent_for(workspace)
+
+
+def workspace_of(origin: Origin, config: Config) -> str | None:
+    """For a guest, a chat counts as bound only to a workspace that they were invited to."""
+    if origin.transport == TERMINAL:
+        return origin.channel
+    workspace = config.bindings.get(origin.binding)
+    if workspace and config.is_guest(origin):
+        is_invited = origin.account in (config.workspace(workspace).guests or ())
+        return workspace if is_invited else None
+    return workspace

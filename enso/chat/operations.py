@@ -10,7 +10,7 @@ import trio
 from attrs import frozen
 
 from enso.chat import store
-from enso.chat.deferred import prefix_of
+from enso.chat.commands.base import prefix_of
 from enso.chat.model import agent_for
 from enso.chat.router import Chat
 from enso.core.errors import EnsoError, check_size
@@ -19,7 +19,6 @@ from enso.operations import ROUTINE, Change, Env, needs_consent, operation
 from enso.outbox import store as outbox
 from enso.outbox.model import MessageQueued
 from enso.transports.base import Incoming, NobodyThere, Press
-from enso.transports.hub import Transports
 
 SHORTEST_PAUSE = 0.002
 LONGEST_PAUSE = 0.1
@@ -63,12 +62,12 @@ async def _as_the_owner(request: Say, env: Env) -> list[Change]:
 @operation("chat.listen", effect=needs_consent("Take what is said in your terminal"), watches=True)
 async def listen(request: Listen, env: Env) -> None:
     """Emit what Enso says in a workspace's terminal until the caller hangs up."""
-    chat, transports = _parts(env, request.workspace)
+    _running_chat(env, request.workspace)
     choice = await env.db.read(store.choice, _origin(request.workspace).conversation)
     agent = agent_for(env.config, request.workspace, choice)
     with (
-        transports.terminal.listening(request.workspace, env.emit),
-        chat.questions.attending(request.workspace),
+        env.parts.transports.terminal.listening(request.workspace, env.emit),
+        env.parts.questions.attending(request.workspace),
     ):
         await env.emit({"kind": "ready", "agent": agent.label})
         env.wakeups.send(MessageQueued(Place(TERMINAL, request.workspace).chat))
@@ -78,7 +77,7 @@ async def listen(request: Listen, env: Env) -> None:
 @operation("chat.say", effect=_as_the_owner, watches=True)
 async def say(request: Say, env: Env) -> str:
     """Put a message in the inbox, and return its identity once it is stored."""
-    chat, _ = _parts(env, request.workspace)
+    chat = _running_chat(env, request.workspace)
     await chat.accept(message := _message(request))
     return message.identity
 
@@ -86,10 +85,10 @@ async def say(request: Say, env: Env) -> str:
 @operation("chat.ask", effect=_as_the_owner, watches=True)
 async def ask(request: Say, env: Env) -> Answered:
     """Say something, and emit what Enso says until the reply to it has been delivered."""
-    chat, transports = _parts(env, request.workspace)
+    chat = _running_chat(env, request.workspace)
     person: AbstractContextManager[object] = nullcontext()
     if request.attended:
-        person = chat.questions.attending(request.workspace)
+        person = env.parts.questions.attending(request.workspace)
     message = _message(request)
     identity = message.identity
     place = message.origin.place
@@ -105,7 +104,11 @@ async def ask(request: Say, env: Env) -> Answered:
         looking.cancel()
 
     looking = trio.CancelScope()
-    with transports.terminal.listening(request.workspace, show), chat.awaiting(identity), person:
+    with (
+        env.parts.transports.terminal.listening(request.workspace, show),
+        chat.awaiting(identity),
+        person,
+    ):
         env.wakeups.send(MessageQueued(place.chat))
         await chat.accept(message)
         pause = SHORTEST_PAUSE if looking.cancel_called else LONGEST_PAUSE
@@ -121,7 +124,7 @@ async def ask(request: Say, env: Env) -> Answered:
 async def press(request: PressButton, env: Env) -> str:
     if not env.caller.is_operator:
         raise EnsoError("Only a person at a terminal can answer an approval.")
-    chat, _ = _parts(env, request.workspace)
+    chat = _running_chat(env, request.workspace)
     return await chat.press(Press(_origin(request.workspace), request.data))
 
 
@@ -131,7 +134,7 @@ async def resume(request: Resume, env: Env) -> str:
     listing = await env.db.read(store.get_turn, request.listing)
     if listing is None or listing.command != "sessions":
         raise EnsoError("That list of sessions is gone.", hint="Ask for it again.")
-    chat, _ = _parts(env, listing.workspace)
+    chat = _running_chat(env, listing.workspace)
     asked = listing.message
     text = f"{prefix_of(listing)}resume {request.session}"
     await chat.accept(Incoming(asked.origin, asked.bot, f"resume-{listing.id}", text))
@@ -168,13 +171,11 @@ def _settled(db: apsw.Connection, identity: str) -> str | None:
     return None
 
 
-def _parts(env: Env, workspace: str) -> tuple[Chat, Transports]:
+def _running_chat(env: Env, workspace: str) -> Chat:
     env.home.workspace(workspace)
-    chat = env.part(Chat)
-    transports = env.part(Transports)
-    if chat is None or transports is None:
+    if env.parts.tree is None:
         raise EnsoError("Enso is not running.", hint="Start it: enso chat")
-    return chat, transports
+    return env.parts.chat
 
 
 @cache

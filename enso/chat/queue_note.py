@@ -13,7 +13,6 @@ from enso.core.errors import EnsoError
 from enso.core.place import Place
 from enso.core.text import count
 from enso.engine import Env
-from enso.transports.hub import Transports
 
 LOOK_EVERY = 0.4  # A message that begins sooner than this has not had to wait.
 log = logging.getLogger(__name__)
@@ -40,7 +39,6 @@ class QueueNote:
     """
 
     env: Env
-    transports: Transports
     conversation: str
     _posted: _Posted | None = None
     _is_watching: bool = False
@@ -72,7 +70,7 @@ class QueueNote:
             await self._remove()
             return
         self._has_news = True
-        transport = self.transports.get(queue.place.transport)
+        transport = self.env.parts.transports.get(queue.place.transport)
         posted = self._posted
         if posted is None or posted.queue.newest < queue.newest:
             id = await transport.post_note(queue.place, queue.text)
@@ -88,7 +86,7 @@ class QueueNote:
         if posted is not None:
             place = posted.queue.place
             with trio.move_on_after(3, shield=True), suppress(EnsoError):
-                await self.transports.get(place.transport).delete_note(place, posted.id)
+                await self.env.parts.transports.get(place.transport).delete_note(place, posted.id)
 
 
 def _read_queue(db: apsw.Connection, conversation: str) -> _Queue | None:

@@ -1,12 +1,8 @@
 """What a person is told about how a turn ended."""
 
 from enso.authority.model import Refusal
-from enso.config.agents import Agent
-from enso.config.model import Config
-from enso.providers.catalog import effective, provider_for
 from enso.providers.model import Outcome
 
-_REASONS_TO_FALL_BACK = {"rate_limit": "hit a usage limit", "outage": "cannot reach its model"}
 _WHY_SESSION_LOST = {
     "unknown_session": "was gone",
     "unusable_session": "had grown too long or belonged to another sign-in",
@@ -42,13 +38,3 @@ def _refused(refusals: list[Refusal]) -> str:
     if unanswered:
         said += f" Nobody answered its question about: {', '.join(unanswered)}."
     return said
-
-
-def fallback_remark(config: Config, outcome: Outcome, spare: Agent) -> str | None:
-    """Why the turn goes to this other agent, or None if it must not: the first may have acted."""
-    reason = _REASONS_TO_FALL_BACK.get(outcome.failure or "")
-    if reason is None or outcome.status != "error" or outcome.tool_ran:
-        return None
-    title = provider_for(config, outcome.agent.provider).title
-    label = effective(config, spare).label
-    return f"({title} ({outcome.agent.model}) {reason}, so this went to {label}.)"

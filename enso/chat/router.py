@@ -2,38 +2,30 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from functools import partial
-from typing import Never, assert_never
+from contextlib import contextmanager
 
-import apsw
 import trio
 from attrs import define, frozen
 
-from actors import Actor, ActorError, Child, Context, Keyed, Node, Policy, Ref, Reply, Supervisor
-from enso.authority.questions import Questions
-from enso.chat import actor, commands, inbox, storage_notices, store
-from enso.chat.command_runner import CommandRunner
-from enso.chat.model import CommandPending, SteerQueued, TurnQueued, TurnStopped
-from enso.chat.turn import ChatServices
-from enso.config.model import Config
+from actors import Actor, Child, Context, Keyed, Node, Policy, Ref, Reply, Supervisor
+from enso.chat import actor, inbox, storage_notices, store
+from enso.chat.commands import catalog
+from enso.chat.commands.runner import CommandRunner
+from enso.chat.model import CommandPending, SteerQueued, TurnQueued, TurnStopped, workspace_of
 from enso.core.codes import code_in
 from enso.core.errors import EnsoError
-from enso.core.place import TERMINAL, Origin, Place
+from enso.core.place import TERMINAL, Place
 from enso.engine import Env, worker
-from enso.engine.wakeups import Tick
 from enso.engine.worker import Wake
 from enso.memory import upkeep
 from enso.outbox import presses
 from enso.outbox import store as outbox
-from enso.outbox.buttons import Buttons
 from enso.providers.catalog import PROVIDERS
 from enso.providers.offline import Offline
-from enso.providers.pool import ProcessPool
+from enso.runs.continuations import PlanDue
 from enso.store import StorageError
 from enso.store.marks import get_mark
 from enso.transports.base import Incoming, Press
-from enso.transports.hub import Transports
 
 log = logging.getLogger(__name__)
 
@@ -44,42 +36,25 @@ class Arrived:
     stored: Reply[None]
 
 
-Message = Arrived | Tick
-
-
 @define
-class Router(Actor[Message]):
+class Router(Actor[Arrived]):
     env: Env
-    transports: Transports
-    questions: Questions
-    conversations: Keyed[actor.Message]
 
-    async def start(self, ctx: Context[Message]) -> None:
+    async def start(self, ctx: Context[Arrived]) -> None:
         root = str(self.env.home.root)
         if await self.env.db.read(get_mark, store.HOME_MARK) != root:
             travelling = [each.name for each in (*PROVIDERS, Offline()) if each.session_travels]
             await self.env.db.write_with_retry(store.move_home, root, travelling)
 
-    async def receive(self, message: Message, ctx: Context[Message]) -> None:
-        match message:
-            case Arrived(incoming, stored):
-                try:
-                    await self._store(incoming)
-                    stored.send(None)
-                except StorageError as error:  # Unacknowledged, the message comes again.
-                    stored.fail(error)
-                    if workspace_of(incoming.origin, self.env.config) is not None:
-                        self.env.wakeups.send(storage_notices.not_stored(incoming, error))
-            case Tick():
-                await self._wake_backlog()
-            case _:
-                assert_never(message)
-
-    async def _wake_backlog(self) -> None:
-        # A service that lasts for one reply would only interrupt other people's turns.
-        if self.env.mode != "reply":
-            for conversation in await self.env.db.read(store.backlog):
-                self.env.wakeups.send(TurnQueued(conversation))
+    async def receive(self, message: Arrived, ctx: Context[Arrived]) -> None:
+        incoming = message.message
+        try:
+            await self._store(incoming)
+            message.stored.send(None)
+        except StorageError as error:  # Unacknowledged, the message comes again.
+            message.stored.fail(error)
+            if workspace_of(incoming.origin, self.env.config) is not None:
+                self.env.wakeups.send(storage_notices.not_stored(incoming, error))
 
     async def _store(self, message: Incoming) -> None:
         """Only the disk can make this raise. Any other fault is answered and passed over."""
@@ -88,9 +63,9 @@ class Router(Actor[Message]):
         try:
             if await self._take_as_answer(message, workspace or ""):
                 return
-            prefixes = self.transports.get(message.origin.transport).command_prefixes
+            prefixes = self.env.parts.transports.get(message.origin.transport).command_prefixes
             if workspace is not None:
-                await self._admit(message, workspace, config, prefixes)
+                await self.env.db.write(inbox.admit, message, workspace, config, prefixes)
             elif message.addressed or self._is_command(message):
                 await self.env.db.write(inbox.admit_unbound, message, config, prefixes)
         except StorageError:
@@ -101,90 +76,72 @@ class Router(Actor[Message]):
             )
             await self.env.db.write(inbox.refuse, message, workspace or "", error)
 
-    async def _admit(
-        self, message: Incoming, workspace: str, config: Config, prefixes: str
-    ) -> None:
-        """An idle conversation stores a request itself, which saves a wait for the disk."""
-
-        def admit(db: apsw.Connection) -> None:
-            inbox.admit(db, message, workspace, config, prefixes)
-
-        key = message.origin.conversation
-        if self.conversations.is_prompt(key) and not self._is_command(message):
-            with suppress(ActorError):
-                if await self.conversations.ask(key, partial(actor.Arrival, admit)):
-                    return
-        await self.env.db.write(admit)
-
     async def _take_as_answer(self, message: Incoming, workspace: str) -> bool:
-        answer = await self.questions.typed_answer(message.origin, message.text)
+        answer = await self.env.parts.questions.typed_answer(message.origin, message.text)
         if answer is None or message.attachments or self._is_command(message):
             return False
         is_new = await self.env.db.write(inbox.admit_answer, message, workspace, answer.objection)
         if is_new and not answer.objection:
-            await self.questions.give(answer)
+            await self.env.parts.questions.give(answer)
         return True
 
     def _is_command(self, message: Incoming) -> bool:
         """Whether it is shaped like one. A mistyped `stop` must not pass for an answer either."""
-        prefixes = self.transports.get(message.origin.transport).command_prefixes
+        prefixes = self.env.parts.transports.get(message.origin.transport).command_prefixes
         word = (message.text.split(maxsplit=1) or [" "])[0]
         return word[0] in prefixes and word[1:].isalpha()
-
-
-def workspace_of(origin: Origin, config: Config) -> str | None:
-    """For a guest, a chat counts as bound only to a workspace that they were invited to."""
-    if origin.transport == TERMINAL:
-        return origin.channel
-    workspace = config.bindings.get(origin.binding)
-    if workspace and config.is_guest(origin):
-        is_invited = origin.account in (config.workspace(workspace).guests or ())
-        return workspace if is_invited else None
-    return workspace
 
 
 class Chat:
     """The chat branch of the tree, and the inbox that transports deliver to."""
 
-    def __init__(self, env: Env, transports: Transports) -> None:
+    menu = catalog.MENU
+
+    def __init__(self, env: Env) -> None:
         self._env = env
-        self._transports = transports
-        self._buttons = Buttons(env)
-        self._pool = env.provide(ProcessPool())
-        self.questions = env.provide(Questions(env, self._buttons))
         self.awaited: set[str] = set()  # Messages whose reply some `enso chat TEXT` waits for.
         self._unstored_stops: dict[str, trio.Event] = {}
-        self._router: Ref[Message] = Ref("router")
-        services = ChatServices(env, transports, self._buttons, self.accept)
+        self._router: Ref[Arrived] = Ref("router")
         self._conversations: Keyed[actor.Message] = Keyed(
             "conversations",
-            lambda key: actor.Conversation(key, services),
+            lambda key: actor.Conversation(key, env),
             policy=Policy(stop_deadline=8),
             on_give_up=self._apologize,
         )
 
     def branch(self) -> Node:
+        env = self._env
         conversations = self._conversations
-        on = self._env.wakeups.on
-        on(Tick, self._router.wake)
+        runners: Keyed[worker.Message[TurnStopped]] = Keyed(
+            "commands", lambda key: CommandRunner(key, env)
+        )
+
+        def stop_work(stop: TurnStopped) -> None:
+            conversations.urge(stop.conversation, stop)
+            env.parts.pool.end_background(stop.conversation)
+            if stop.conversation in runners:
+                runners.urge(stop.conversation, stop)
+
+        def go_on(due: PlanDue) -> None:
+            if due.kind == "chat":
+                conversations.wake(due.name, due)
+
+        on = env.wakeups.on
         on(TurnQueued, lambda queued: conversations.wake(queued.conversation, Wake()))
         on(SteerQueued, lambda steer: conversations.wake(steer.turn.conversation, steer))
-        on(TurnStopped, lambda stop: conversations.urge(stop.conversation, stop))
-        on(TurnStopped, lambda stop: self._pool.end_background(stop.conversation))
-        router = Child(
-            self._router, lambda: Router(self._env, self._transports, self.questions, conversations)
-        )
-        runner: Ref[worker.Message[Never]] = Ref("commands")
-        on(CommandPending, lambda _: runner.wake(Wake()))
-        return Supervisor(
-            "chat",
-            presses.remover(self._env, self._transports, self._buttons),
-            self._pool.node(),
-            upkeep.node(self._env),
-            conversations,
-            Child(runner, lambda: CommandRunner(self._env)),
-            router,
-        )
+        on(CommandPending, lambda pending: runners.wake(pending.conversation, Wake()))
+        on(TurnStopped, stop_work)
+        on(PlanDue, go_on)
+        router = Child(self._router, lambda: Router(env))
+        helpers = (presses.remover(env), env.parts.pool.node(), upkeep.node(env))
+        return Supervisor("chat", *helpers, conversations, runners, router)
+
+    async def wake_backlog(self) -> None:
+        """Wake the conversations in which a turn or a command waits."""
+        for conversation in await self._env.db.read(store.backlog):
+            self._env.wakeups.send(TurnQueued(conversation))
+        for command in await self._env.db.read(store.pending_commands):
+            self._env.wakeups.send(CommandPending(command.conversation))
 
     async def accept(self, message: Incoming) -> None:
         if await self._redeem(message):
@@ -197,7 +154,12 @@ class Chat:
                 self._unstored_stops.pop(message.identity).set()
 
     async def knock(self, message: Incoming) -> None:
-        await self._redeem(message)
+        origin = message.origin
+        config = self._env.config
+        if origin.is_direct:
+            await self._redeem(message)
+        elif origin.binding in config.bindings and not config.allowed_on(origin.transport):
+            await self._env.db.write(inbox.tell_that_nobody_is_allowed, origin)
 
     async def _redeem(self, message: Incoming) -> bool:
         """Whether the message was an invitation's code, which has now been dealt with."""
@@ -205,7 +167,7 @@ class Chat:
         code = code_in(message.text)
         if not code or not origin.is_direct or origin.transport == TERMINAL:
             return False
-        return await self._env.hooks.redeem(self._env, origin, code)
+        return await self._env.parts.redeem(origin, code)
 
     async def preview(self, message: Incoming) -> None:
         """Kill a turn without waiting for a write, since its agent may be what holds the lock."""
@@ -221,12 +183,12 @@ class Chat:
             self._conversations.urge(conversation, actor.StopHeard(stored))
 
     def _is_stop(self, message: Incoming) -> bool:
-        prefixes = self._transports.get(message.origin.transport).command_prefixes
-        name, _ = commands.parse(message.text, prefixes)
-        return name == "stop" and not message.attachments
+        prefixes = self._env.parts.transports.get(message.origin.transport).command_prefixes
+        command, _ = catalog.parse(message.text, prefixes)
+        return command is catalog.COMMANDS["stop"] and not message.attachments
 
     async def press(self, press: Press) -> str:
-        return await self._buttons.press(press)
+        return await self._env.parts.buttons.press(press)
 
     @contextmanager
     def awaiting(self, identity: str) -> Iterator[None]:

@@ -25,7 +25,7 @@ _ASCII_WORD = string.ascii_letters + string.digits + string.punctuation
 log = logging.getLogger(__name__)
 
 
-class Status:
+class StatusMessage:
     """Shows what a turn is doing. It is a courtesy, so its failures never reach the turn."""
 
     def __init__(

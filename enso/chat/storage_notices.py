@@ -18,9 +18,9 @@ from enso.core.errors import EnsoError
 from enso.core.place import TERMINAL, Place
 from enso.core.times import now
 from enso.engine import Env
+from enso.outbox.places import owners_place
 from enso.store.database import StorageError, WriteFailed
 from enso.transports.base import Incoming
-from enso.transports.hub import Transports
 
 QUIET_SECONDS = 600.0  # After a notice, the same place gets no other for this long.
 log = logging.getLogger(__name__)
@@ -49,7 +49,6 @@ class StorageNotices(Actor[Message]):
     """Tells each chat that is waiting for an answer, and the owner once a day."""
 
     env: Env
-    transports: Transports
     _told: set[tuple[Place, str]] = Factory(set)
     _told_at: dict[Place, float] = Factory(dict)
 
@@ -68,12 +67,10 @@ class StorageNotices(Actor[Message]):
     async def _concerned(self) -> list[Place]:
         """The conversations that have a turn open, and the place where the owner is told things."""
         places: list[Place] = []
-        owner = self.env.config.notify
+        owner = owners_place(self.env)
         with suppress(StorageError):  # Reading may fail too.
             places += map(Place.parse, await self.env.db.read(store.backlog))
-            for_guests = self.env.config.guest_workspaces
-            owner = owner or await self.env.db.read(store.last_private_chat, for_guests)
-        if owner and owner.transport != TERMINAL:
+        if owner.transport != TERMINAL:
             places.append(owner)
         return places
 
@@ -89,7 +86,7 @@ class StorageNotices(Actor[Message]):
         self._told.add((place, occasion))
 
     async def _send_unless_just_told(self, place: Place, problem: str) -> None:
-        transport = self.transports.get(place.transport)
+        transport = self.env.parts.transports.get(place.transport)
         place = await transport.resolve(place)
         if trio.current_time() - self._told_at.get(place, -math.inf) < QUIET_SECONDS:
             return
@@ -103,8 +100,8 @@ class StorageNotices(Actor[Message]):
         self._told_at[place] = trio.current_time()
 
 
-def node(env: Env, transports: Transports) -> Node:
+def node(env: Env) -> Node:
     notices: Ref[Message] = Ref("storage")
     env.wakeups.on(MessageNotStored, notices.wake)
     env.wakeups.on(WriteFailed, notices.wake)
-    return Child(notices, lambda: StorageNotices(env, transports))
+    return Child(notices, lambda: StorageNotices(env))

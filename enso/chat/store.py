@@ -7,9 +7,8 @@ from typing import cast
 import apsw
 from attrs import evolve
 
-from enso.authority import store as grants
 from enso.chat import pictures, session_store
-from enso.chat.model import ChatTurn, Choice, Claim, CommandPending, Exchange, TurnQueued, scopes_of
+from enso.chat.model import ChatTurn, Choice, ClaimedTurn, CommandPending, Exchange, TurnQueued
 from enso.config.agents import Agent
 from enso.core.place import Place
 from enso.core.text import one_line
@@ -18,6 +17,7 @@ from enso.memory.capture import capture
 from enso.outbox import store as outbox
 from enso.outbox.model import Outgoing
 from enso.providers.model import Outcome
+from enso.runs import continuations
 from enso.store import after_commit, fetch, fetch_one, scalar
 from enso.store.marks import get_mark, set_mark
 from enso.store.rows import without_defaults
@@ -61,13 +61,25 @@ def add_turn(
     if state == "queued":
         after_commit(TurnQueued(conversation))
     elif state == "pending":
-        after_commit(CommandPending())
+        after_commit(CommandPending(conversation))
     return _placed(db, ChatTurn(id, conversation, workspace, message, state, command))
 
 
 def _placed(db: apsw.Connection, turn: ChatTurn) -> ChatTurn:
     """The turn with the repository that its conversation has chosen as of now."""
+    if turn.is_placed:
+        return turn
     return evolve(turn, repository=session_store.repository(db, turn.conversation))
+
+
+def queue_again(db: apsw.Connection, turn: ChatTurn, identity: str) -> ChatTurn:
+    """Queue an ended turn's message once more, to run where that turn did."""
+    db.execute("UPDATE _enso_turns SET state = 'retried' WHERE id = ?", (turn.id,))
+    again = add_turn(db, turn.message, turn.workspace, "queued", identity, turn.command)
+    assert again is not None
+    sql = "UPDATE _enso_turns SET repository = ?, is_placed = 1 WHERE id = ?"
+    db.execute(sql, (turn.repository, again.id))
+    return again
 
 
 def get_turn(db: apsw.Connection, id: int) -> ChatTurn | None:
@@ -122,12 +134,13 @@ def close_turn(db: apsw.Connection, id: int, state: str) -> bool:
     return db.changes() > 0
 
 
-def next_pending(db: apsw.Connection) -> ChatTurn | None:
-    sql = "SELECT * FROM _enso_turns WHERE state = 'pending' ORDER BY id LIMIT 1"
-    turn = fetch_one(db, ChatTurn, sql)
-    if turn is None:
-        return None
-    return _placed(db, turn)
+def pending_commands(db: apsw.Connection, conversation: str | None = None) -> list[ChatTurn]:
+    """The stored commands that wait for no turn, in one conversation or in all."""
+    sql = """
+        SELECT * FROM _enso_turns INDEXED BY _enso_turns_pending
+        WHERE state = 'pending' AND conversation = coalesce(?, conversation) ORDER BY id
+    """
+    return [_placed(db, turn) for turn in fetch(db, ChatTurn, sql, (conversation,))]
 
 
 def close_command(db: apsw.Connection, id: int, state: str) -> bool:
@@ -197,7 +210,7 @@ def interrupt(db: apsw.Connection, conversation: str) -> None:
             outbox.add_reply(db, turn.message.origin.place, notice, turn.id)
 
 
-def claim(db: apsw.Connection, conversation: str) -> Claim | None:
+def claim(db: apsw.Connection, conversation: str) -> ClaimedTurn | None:
     """Mark the oldest queued turn as running."""
     waiting = _next_turns(db, conversation)
     if not waiting:
@@ -207,12 +220,11 @@ def claim(db: apsw.Connection, conversation: str) -> Claim | None:
     db.execute(sql, (now(), turn.repository, turn.id))
     if len(waiting) > 1:
         after_commit(TurnQueued(conversation))
-    return Claim(
+    return ClaimedTurn(
         turn,
         session_store.sessions(db, turn),
         outbox.unread(db, turn.message.origin),
         choice(db, conversation),
-        has_grants=bool(grants.list_grants(db, scopes_of(turn))),
     )
 
 
@@ -303,21 +315,14 @@ def missed(db: apsw.Connection, turn: ChatTurn, provider: str) -> list[Exchange]
     return exchanges[::-1]
 
 
-def last_private_chat(db: apsw.Connection, guest_workspaces: list[str]) -> Place | None:
-    """Where the owner last spoke to Enso alone, among the recent messages."""
-    conversation = scalar(
-        db,
-        """
-        SELECT conversation FROM (SELECT * FROM _enso_turns ORDER BY id DESC LIMIT 200)
-        WHERE workspace <> '' AND workspace NOT IN (SELECT value FROM json_each(?))
-          AND (message ->> '$.origin.channel_name' = 'dm' OR conversation LIKE 'terminal:%')
-        ORDER BY id DESC LIMIT 1
-        """,
-        (guest_workspaces,),
-    )
-    if conversation:
-        return Place.parse(conversation)
-    return None
+def private_chats_of(db: apsw.Connection, account: str) -> list[Place]:
+    """Where this person has spoken to Enso alone."""
+    sql = """
+        SELECT DISTINCT conversation FROM _enso_turns
+        WHERE message ->> '$.origin.channel_name' = 'dm'
+          AND (message ->> '$.origin.transport') || ':' || (message ->> '$.origin.user_id') = ?
+    """
+    return [Place.parse(conversation) for (conversation,) in db.execute(sql, (account,))]
 
 
 def choice(db: apsw.Connection, conversation: str) -> Choice | None:
@@ -337,16 +342,15 @@ def requeue_last(db: apsw.Connection, command: ChatTurn) -> ChatTurn | None:
         """
         SELECT * FROM _enso_turns
         WHERE conversation = ? AND started_at IS NOT NULL AND ended_at IS NOT NULL
-          AND state <> 'handled'
+          AND state <> 'handled' AND workspace = ?
         ORDER BY id DESC LIMIT 50
         """,
-        (command.conversation,),
+        (command.conversation, command.workspace),
     )
     for position, turn in enumerate(recent):
         if turn.state == "interrupted" or (position == 0 and turn.state in ("failed", "stopped")):
-            db.execute("UPDATE _enso_turns SET state = 'retried' WHERE id = ?", (turn.id,))
-            identity = f"retry:{command.id}"
-            return add_turn(db, turn.message, command.workspace, "queued", identity, turn.command)
+            continuations.end(db, "chat", turn.conversation, stopped_id=turn.id)
+            return queue_again(db, turn, f"retry:{command.id}")
     return None
 
 
@@ -361,8 +365,8 @@ def move_home(db: apsw.Connection, root: str, travelling: list[str]) -> None:
     set_mark(db, HOME_MARK, root)
 
 
-def disown_last_turns(db: apsw.Connection, command: ChatTurn) -> None:
-    """Keep a running turn, or a late reply, from bringing back a session that has been let go."""
+def let_session_go(db: apsw.Connection, command: ChatTurn) -> None:
+    """Keep a running turn, a late reply or a plan from bringing back the session in this folder."""
     db.execute(
         """
         UPDATE _enso_turns SET keep_session = 0
@@ -372,3 +376,8 @@ def disown_last_turns(db: apsw.Connection, command: ChatTurn) -> None:
         """,
         (command.conversation, command.repository),
     )
+    for turn in open_turns(db, command.conversation):
+        goes_on_here = turn.repository == command.repository and continuations.of_turn(db, turn.id)
+        if goes_on_here and turn.state == "queued":
+            abandon(db, turn, "dropped")
+    continuations.end(db, "chat", command.conversation, "Cancelled.", repository=command.repository)

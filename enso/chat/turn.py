@@ -6,57 +6,37 @@ from functools import partial
 
 import apsw
 import trio
-from attrs import Factory, define, evolve, field, frozen
+from attrs import Factory, define, evolve, field
 
 from enso.authority.approver import Asker, GrantsThenPerson, approver_for
-from enso.chat import (
-    briefing,
-    instructions,
-    limits,
-    pictures,
-    planning,
-    repository,
-    sessions,
-    store,
-    voice,
-)
+from enso.chat import briefing, instructions, limits, pictures, store, voice
 from enso.chat.changes import ChangeWatch
-from enso.chat.model import ChatTurn, Claim, agent_for, scopes_of
+from enso.chat.commands import planning, repository, sessions
+from enso.chat.model import ChatTurn, ClaimedTurn, agent_for, scopes_of
 from enso.chat.prompt import assemble, defused
-from enso.chat.replies import fallback_remark, reply_for
-from enso.chat.status import Status
+from enso.chat.replies import reply_for
+from enso.chat.status import StatusMessage
 from enso.config.agents import Agent
 from enso.config.model import Config
 from enso.core.errors import EnsoError
 from enso.core.times import now
 from enso.engine import Env
 from enso.home.paths import uploads_of
-from enso.outbox.buttons import Addressee, Buttons
+from enso.outbox.buttons import Addressee
 from enso.providers.catalog import effective
 from enso.providers.model import Continuity, Outcome, Session, Turn
 from enso.providers.runner import TURN_ID, TurnControl, run_turn
-from enso.runs import continuations
+from enso.runs import continuations, fallback
 from enso.transports.base import Incoming, Prepared, Transport
-from enso.transports.hub import Transports
 
 STOP_PATIENCE = 5.0  # Seconds that a stopped turn waits for its `stop` to be stored.
 log = logging.getLogger(__name__)
 
 
-@frozen
-class ChatServices:
-    """What the turns of all conversations work with."""
-
-    env: Env
-    transports: Transports
-    buttons: Buttons
-    accept: Callable[[Incoming], Awaitable[None]]
-
-
 @define
 class RunningTurn:
-    services: ChatServices
-    claim: Claim
+    env: Env
+    claim: ClaimedTurn
     spawn: Callable[[Callable[[], Awaitable[None]]], None]
     _turn: ChatTurn = field(init=False)  # The claim's, with names and transcripts once known.
     _preparing: trio.CancelScope = Factory(trio.CancelScope)
@@ -102,7 +82,7 @@ class RunningTurn:
             refusal = await self._try_to_steer(addition.message)
             if refusal is None:
                 self._steered_by.append(addition)
-            await self.services.env.db.write_with_retry(store.settle_steer, addition, refusal)
+            await self.env.db.write_with_retry(store.settle_steer, addition, refusal)
         settled.set()
 
     async def _try_to_steer(self, message: Incoming) -> str | None:
@@ -119,9 +99,9 @@ class RunningTurn:
 
         Cancelling leaves the row running, to be reported as interrupted.
         """
-        db = self.services.env.db
+        db = self.env.db
         try:
-            await self._finish(await self._answer(self.services.env.config))
+            await self._finish(await self._answer(self.env.config))
         except (EnsoError, OSError) as error:
             log.warning("The message could not be prepared: %s", error)
             reply = f"I could not work on that message. {error}"
@@ -133,7 +113,7 @@ class RunningTurn:
             self._changes.close()
 
     async def _finish(self, outcome: Outcome) -> None:
-        db = self.services.env.db
+        db = self.env.db
         if self._stop_stored is not None:
             # The `stop` drops the queue, which must not start meanwhile.
             with trio.move_on_after(STOP_PATIENCE):
@@ -143,8 +123,8 @@ class RunningTurn:
         reply = "\n\n".join([*self._remarks, reply_for(outcome, refusals)])
         if outcome.status != "stopped":
             reply = await self._changes.added_to(reply)
-        home = self.services.env.home
-        limit = self.services.transports.get(self._turn.message.origin.transport).max_upload
+        home = self.env.home
+        limit = self.env.parts.transports.get(self._turn.message.origin.transport).max_upload
         whole = await pictures.illustrated(reply, outcome.folders, limit, home)
         if not await db.write_with_retry(self._store_result, outcome, whole):
             pictures.discard(home, whole)
@@ -153,7 +133,7 @@ class RunningTurn:
     def _store_result(self, db: apsw.Connection, outcome: Outcome, reply: pictures.Reply) -> bool:
         """Store all that the turn leaves, in one commit. Returns whether the reply was queued."""
         tried = [*self._tried, outcome]
-        reply = limits.plan_to_go_on(db, self.services.env, self._turn, tried, reply)
+        reply = limits.plan_to_go_on(db, self.env, self._turn, tried, reply)
         is_answered = store.finish(db, self._turn, outcome, reply, self.claim.background)
         briefing.record(db, self._turn, self._steered_by, self._briefing, outcome)
         if self._request is not None:
@@ -162,15 +142,15 @@ class RunningTurn:
 
     async def _answer(self, config: Config) -> Outcome:
         origin = self._turn.message.origin
-        transport = self.services.transports.get(origin.transport)
+        transport = self.env.parts.transports.get(origin.transport)
         agent = agent_for(config, self._turn.workspace, self.claim.choice)
-        self._continuation = await self.services.env.db.glance(limits.continued_by, self.id)
+        self._continuation = await self.env.db.glance(continuations.of_turn, self.id)
         if self._continuation:
             agent = self._continuation.agent
             self._remarks.append(limits.REMARK)
-        with self.services.buttons.offer(self._sender, {"Stop": self._stop_pressed}) as buttons:
+        with self.env.parts.buttons.offer(self._sender, {"Stop": self._stop_pressed}) as buttons:
             header = effective(config, agent).label
-            status = Status(transport, origin.place, header, buttons, self._is_asking)
+            status = StatusMessage(transport, origin.place, header, buttons, self._is_asking)
             self.spawn(status.show)
             try:
                 with self._preparing:
@@ -185,9 +165,9 @@ class RunningTurn:
                     await settled.wait()
 
     async def _prepare(
-        self, config: Config, transport: Transport, agent: Agent, status: Status
+        self, config: Config, transport: Transport, agent: Agent, status: StatusMessage
     ) -> Prepared:
-        env = self.services.env
+        env = self.env
         turn = self._turn
         text = turn.message.text
         if turn.repository:
@@ -203,39 +183,36 @@ class RunningTurn:
         return prepared
 
     async def _ask_agents(
-        self, config: Config, agent: Agent, prepared: Prepared, status: Status
+        self, config: Config, agent: Agent, prepared: Prepared, status: StatusMessage
     ) -> Outcome:
-        """Ask the agent, and then each fallback for as long as nothing can have been done."""
-        outcome = await self._ask(config, agent, prepared, status)
-        for spare in config.agent.fallback:
-            remark = fallback_remark(config, outcome, spare)
-            if spare == agent or remark is None or self._continuation:
-                continue
-            log.warning("Falling back to %s: %s", spare, outcome.error)
-            await self.services.env.db.write_with_retry(store.record_attempt, self._turn, outcome)
-            if self._control.scope.cancel_called:
-                return Outcome(spare, "stopped")
-            self._control = TurnControl()
-            self._remarks.append(remark)
-            self._tried.append(outcome)
-            status.header = effective(config, spare).label
-            outcome = await self._ask(config, spare, prepared, status)
+        async def ask(agent: Agent, failed: Outcome | None) -> Outcome:
+            if failed is not None:
+                await self.env.db.write_with_retry(store.record_attempt, self._turn, failed)
+                if self._control.scope.cancel_called:
+                    return Outcome(agent, "stopped")
+                self._control = TurnControl()
+                self._remarks.append(f"({fallback.remark(config, failed, agent)})")
+                status.header = effective(config, agent).label
+            return await self._ask(config, agent, prepared, status)
+
+        is_midway = self._continuation is not None
+        *self._tried, outcome = await fallback.ask_in_turn(config, agent, ask, is_midway=is_midway)
         return outcome
 
     async def _ask(
-        self, config: Config, agent: Agent, prepared: Prepared, status: Status
+        self, config: Config, agent: Agent, prepared: Prepared, status: StatusMessage
     ) -> Outcome:
-        env = self.services.env
+        env = self.env
         turn = self._turn
         missed = []
         if self.claim.choice or config.agent.fallback:  # Or no other agent can have answered.
             missed = await env.db.read(store.missed, turn, agent.provider)
-        transport = self.services.transports.get(prepared.origin.transport)
+        transport = self.env.parts.transports.get(prepared.origin.transport)
         to_plan = planning.words_to_plan(turn.message.text, transport.command_prefixes)
         text = turn.message.text if to_plan is None else to_plan
         if self._continuation:
             text = continuations.prompt(text)
-        saved = self.claim.sessions.get(agent.provider)
+        saved = self._saved_session(agent)
         self._briefing = await briefing.brief(env, turn, saved, missed)
         prompt = assemble(
             "\n\n".join([text, *self._steers]),
@@ -249,7 +226,6 @@ class RunningTurn:
         )
         variables = prepared.origin.variables() | {TURN_ID: str(turn.id)}
         variables |= repository.variables_of(turn)
-        warm_seconds = 0 if env.mode == "reply" else config.agent.live_seconds
         request = Turn(
             agent,
             turn.workspace,
@@ -257,7 +233,9 @@ class RunningTurn:
             config.agent.timeout,
             variables,
             await self._session_for(agent),
-            continuity=Continuity(turn.conversation, warm_seconds, self._store_late_reply),
+            continuity=Continuity(
+                turn.conversation, config.agent.live_seconds, self._store_late_reply
+            ),
             plan_first=to_plan is not None,
             new_session_preface=self._briefing.new_session_preface,
         )
@@ -266,16 +244,24 @@ class RunningTurn:
         if turn.repository:
             asker = evolve(asker, allow=repository.EVERYDAY_RULES)
             request = await instructions.add_to(request, env, turn)
-        self._approver = approver_for(env, asker, request, has_grants=self.claim.has_grants)
+        self._approver = approver_for(env, asker, request)
         self._request = request
         with briefing.citable(env, turn, self._steered_by):
             return await run_turn(env, request, status.on_event, self._approver, self._control)
 
-    async def _session_for(self, agent: Agent) -> Session | None:
+    def _saved_session(self, agent: Agent) -> Session | None:
+        """The conversation's session, unless this goes on with work that began in another."""
         saved = self.claim.sessions.get(agent.provider)
+        plan = self._continuation
+        if plan and (saved is None or saved.id != plan.session.id):
+            return plan.session
+        return saved
+
+    async def _session_for(self, agent: Agent) -> Session | None:
+        saved = self._saved_session(agent)
         if saved is None:
             return None
-        session = await sessions.unshared(self.services.env, self._turn, agent, saved)
+        session = await sessions.unshared(self.env, self._turn, agent, saved)
         if session != saved:
             self._remarks.append("(The session is open elsewhere, so this is a fork of it.)")
         return session
@@ -294,12 +280,12 @@ class RunningTurn:
                 reply = reply_for(outcome, [])
             else:
                 reply = ""
-            await self.services.env.db.write_with_retry(store.add_late, self._turn, outcome, reply)
+            await self.env.db.write_with_retry(store.add_late, self._turn, outcome, reply)
 
     async def _stop_pressed(self) -> str:
         """The button is the `stop` command, stored and answered like any other."""
         message = self._turn.message
-        await self.services.accept(
+        await self.env.parts.chat.accept(
             Incoming(message.origin, message.bot, f"stop-{self.id}", "!stop")
         )
         return "Stopping."

@@ -17,7 +17,7 @@ def prepare(*, interactive: bool) -> bool:
     home = Home.locate()
     if home.config.exists():
         return True
-    call("service.settings.init")
+    call("settings.init")
     installed = [provider for provider in call("providers.list") if provider["path"]]
     if not installed:
         _say("No agent CLI was found on the PATH, so the offline agent will answer.")
@@ -28,7 +28,7 @@ def prepare(*, interactive: bool) -> bool:
     if interactive:
         agent["model"] = click.prompt("Model", default=agent["model"], err=True)
         agent["effort"] = click.prompt("Effort", default=agent["effort"], err=True)
-    call("service.settings.begin", **agent)
+    call("settings.begin", **agent)
     _say(f"Using {' '.join(agent.values())}; saved in {home.config}.")
     _say(f"{provider['title']} keeps its permission checks on: {provider['safe_means']}.")
     _say(

@@ -11,7 +11,9 @@ from attrs import Factory, asdict, fields, frozen
 
 from enso.config.agents import Agent
 from enso.config.projects import Project
-from enso.core.place import Origin, Place
+from enso.core.place import TERMINAL, Origin, Place
+
+EVERYONE = "*"  # In `allowed_users`, anyone in a bound chat.
 
 
 @frozen(kw_only=True)
@@ -20,7 +22,7 @@ class PlatformSettings:
 
     notify: str = ""
     api_url: str = ""
-    allowed_users: list[str] | None = None  # None, where a platform permits it, means everyone.
+    allowed_users: list[str] | None = None  # Left out, it is the people whose DM is bound.
 
     @property
     def tokens(self) -> dict[str, str]:
@@ -70,10 +72,10 @@ class WorkspaceSettings:
 class AgentSettings:
     timeout: int = 3600
     max_parallel: int = 8
-    live_seconds: int = 0
+    live_seconds: int = 600
     max_live: int = 4
-    guard: bool = False
-    approvals: bool = False
+    guard: bool = True
+    approvals: bool = True
     approval_timeout: int = 300
     fallback: list[Agent] = Factory(list)
     daily_budget_usd: float | None = None
@@ -101,6 +103,7 @@ class RunSettings:
 @frozen
 class RetentionSettings:
     days: int | None = None  # None keeps everything, so that no home loses anything unasked.
+    uploads_days: int | None = None  # For the files that people sent.
 
 
 @frozen
@@ -177,10 +180,6 @@ class Config:
     def is_for_guests(self, workspace: str) -> bool:
         return self.workspace(workspace).guests is not None
 
-    def guards(self, workspace: str) -> bool:
-        """Whether agents there need consent for an operation's effects."""
-        return self.agent.guard or self.is_for_guests(workspace)
-
     def asks_about_tools(self, workspace: str) -> bool:
         return self.agent.approvals or self.is_for_guests(workspace)
 
@@ -195,11 +194,29 @@ class Config:
 
     @property
     def owners(self) -> list[str]:
-        """The accounts that an `allowed_users` names, unless they are guests."""
+        """The accounts that are allowed by name or by their bound DM, unless they are guests."""
         accounts = []
-        for name, settings in self.transports.enabled().items():
-            accounts += [f"{name}:{user}" for user in settings.allowed_users or ()]
+        for name in self.transports.enabled():
+            accounts += [f"{name}:{user}" for user in self.allowed_on(name)]
         return [each for each in accounts if each not in self.guests]
+
+    def allowed_on(self, platform: str) -> list[str]:
+        """The ids in its `allowed_users`. If that is absent or has `*`, a bound DM counts too."""
+        listed = self.transports.stated()[platform].allowed_users
+        named = [user for user in listed or () if user != EVERYONE]
+        if listed is None or EVERYONE in listed:
+            prefix = f"{platform}:dm:"
+            named += [key.removeprefix(prefix) for key in self.bindings if key.startswith(prefix)]
+        return named
+
+    def hears(self, origin: Origin) -> bool:
+        """Whether this person may talk to Enso at all."""
+        settings = self.transports.stated().get(origin.transport)
+        if settings is None:
+            return origin.transport == TERMINAL
+        if EVERYONE in (settings.allowed_users or ()) or self.is_guest(origin):
+            return True
+        return origin.user_id in map(str, self.allowed_on(origin.transport))
 
     def is_guest(self, origin: Origin) -> bool:
         return origin.account in self.guests

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from operator import attrgetter
 from zoneinfo import ZoneInfo, available_timezones
 
+from attrs import asdict
+
 from enso.config.model import Config
 from enso.config.projects import project_problems
 from enso.core.text import KEBAB
@@ -38,8 +40,9 @@ def problems(config: Config) -> Iterator[str]:
         yield "logging.level: expected DEBUG, INFO, WARNING or ERROR"
     if (config.agent.daily_budget_usd or 0) < 0:
         yield "agent.daily_budget_usd: must be at least 0"
-    if config.retention.days is not None and config.retention.days < 1:
-        yield "retention.days: must be at least 1; leave it out to keep everything"
+    for key, days in asdict(config.retention).items():
+        if days is not None and days < 1:
+            yield f"retention.{key}: must be at least 1; leave it out to keep everything"
     if config.webhooks.port is not None and not 1 <= config.webhooks.port <= 65535:
         yield "webhooks.port: must be from 1 to 65535"
     if not re.fullmatch(r"[\w.:%-]+", config.webhooks.host):

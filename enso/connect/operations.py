@@ -65,7 +65,7 @@ async def start(request: Start, env: Env) -> Progress:
     home = env.home
     platform = _platform(request, env)
     keys = _keys(platform, request, env)
-    if env.mode == "serve" and platform in env.config.transports.enabled():
+    if env.parts.transports.is_heard(platform):
         raise EnsoError(
             f"The running service receives {platform} messages and would take the code.",
             hint="Stop it while you pair: enso service stop",

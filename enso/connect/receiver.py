@@ -14,7 +14,7 @@ from enso.core.times import now
 from enso.home.log import start_logging
 from enso.home.paths import Home
 from enso.settings.format import config_source
-from enso.transports.base import Incoming, Press, Transport
+from enso.transports.base import Incoming, Menu, Press, Transport
 from enso.transports.hub import unpaired
 
 
@@ -26,6 +26,7 @@ class PairingInbox:
     pairing: Pairing
     transport: Transport
     paired: trio.Event = Factory(trio.Event)
+    menu: Menu = Menu()
 
     async def accept(self, message: Incoming) -> None:
         origin = message.origin

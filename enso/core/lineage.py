@@ -63,7 +63,7 @@ def is_alive(owner: str) -> bool:
             return False
         if owner == identity(process.pid):
             return True
-        # Rounding may differ, and on macOS this is how an earlier release describes itself.
+        # Two readings of the start time may be rounded differently.
         return abs(_seconds_after_boot(process) - int(started)) <= 1
     except (psutil.Error, ValueError):
         return False

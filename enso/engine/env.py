@@ -3,23 +3,20 @@
 import os
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Literal
 
-import apsw
 from attrs import Factory, frozen
 
 from enso.config.file import ConfigSource
 from enso.config.model import Config
-from enso.core.place import Origin
 from enso.core.times import Clock
 from enso.engine.admission import Admission
 from enso.engine.callers import Caller, RunningAgents
+from enso.engine.parts import Parts
 from enso.engine.slots import Slots
 from enso.home.paths import Home
 from enso.store import Database
 from enso.store.wakeups import Wakeups
-
-T = TypeVar("T")
 
 # serve: the lasting service. chat: one that lasts as long as an interactive `enso chat`.
 # reply: one that answers a single terminal message. command: no service, just this operation.
@@ -40,22 +37,6 @@ _OF_ONE_RUN = (
 )
 
 
-class Hooks(Protocol):
-    """What lower packages need from higher ones. `enso.wiring` passes it down."""
-
-    def erase_copies(self, db: apsw.Connection, turn_id: int, role: str, text: str) -> None:
-        """Blank a forgotten message wherever it is stored outside memory."""
-
-    def claim_action(self, db: apsw.Connection, caller: Caller, key: str) -> bool:
-        """If the caller keeps its own record of action keys, spend this one there, or raise."""
-
-    async def listing(self, env: "Env", command: str, name: str, prefix: str) -> list[Any]:
-        """The replies to the chat command `today`, `jobs` or `tasks`, as the outbox takes them."""
-
-    async def redeem(self, env: "Env", origin: Origin, code: str) -> bool:
-        """Let this person in if the code is an invitation's. False if it is no such thing."""
-
-
 async def _unheard(event: object) -> None:
     """Drop a progress event, for a caller that did not ask for any."""
 
@@ -68,11 +49,10 @@ class Env:
     mode: Mode
     slots: Slots
     admission: Admission
-    hooks: Hooks
+    parts: Parts
     agents: RunningAgents = Factory(RunningAgents)
     caller: Caller = Caller()
     emit: Callable[[object], Awaitable[None]] = _unheard  # Sends the caller a progress event.
-    _parts: dict[type, Any] = Factory(dict)
     _scripts: Slots = Factory(
         lambda env: Slots(lambda: env.config.agent.max_parallel), takes_self=True
     )
@@ -115,15 +95,6 @@ class Env:
     def script_slot(self) -> AbstractAsyncContextManager[None]:
         """Wait for leave to run a gate or a hook. Scripts have slots apart from the providers'."""
         return self._scripts.hold(chat=True)  # As chat runs none, no slot is kept back for it.
-
-    def provide(self, part: T) -> T:
-        """Let operations find a live part of the service by its class."""
-        self._parts[type(part)] = part
-        return part
-
-    def part(self, cls: type[T]) -> T | None:
-        found: T | None = self._parts.get(cls)
-        return found
 
     def child_env(self, workspace: str, variables: Mapping[str, str]) -> dict[str, str]:
         """The environment of any process Enso starts. It never inherits another run's identity."""

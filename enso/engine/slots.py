@@ -17,10 +17,6 @@ class Slots:
         self._held = {True: 0, False: 0}
         self._waiting: dict[bool, list[trio.Event]] = {True: [], False: []}
 
-    @property
-    def has_room_for_chat(self) -> bool:
-        return not self._waiting[True] and sum(self._held.values()) < self._limit()
-
     @asynccontextmanager
     async def hold(self, *, chat: bool) -> AsyncIterator[None]:
         granted = trio.Event()

@@ -14,15 +14,15 @@ from enso.chat.model import TurnStopped
 from enso.config.model import Config
 from enso.core.codes import INVITATION_LENGTH, new_code
 from enso.core.errors import EnsoError
+from enso.core.place import Place
 from enso.core.times import now
 from enso.engine.wakeups import ConfigChanged
 from enso.guests import store
 from enso.guests.people import Person, guests_by_account, list_people
 from enso.home.paths import check_workspace_name
 from enso.operations import ROUTINE, Caller, Env, Nothing, needs_consent, operation
-from enso.providers.catalog import provider_for
+from enso.runs import continuations
 from enso.store import after_commit
-from enso.transports.hub import transports_of
 from enso.transports.remote import Remote
 
 MAX_HOURS = 30 * 24
@@ -64,10 +64,9 @@ async def invite(request: Invite, env: Env) -> Invited:
     platform = _platform(request.transport, config)
     if not 0 < request.hours <= MAX_HOURS:
         raise EnsoError(f"An invitation lasts for more than 0 and at most {MAX_HOURS} hours.")
-    async with transports_of(env) as transports:
-        transport = transports.get(platform)
-        assert isinstance(transport, Remote)
-        bot = await transport.verify()
+    transport = env.parts.transports.get(platform)
+    assert isinstance(transport, Remote)
+    bot = await transport.verify()
     code = new_code(INVITATION_LENGTH)
     expires_at = now() + timedelta(hours=request.hours)
     id = await env.db.write(store.add, code, platform, workspace, expires_at)
@@ -113,12 +112,12 @@ def _warnings(workspace: str, env: Env) -> Iterator[str]:
         yield f"Through memory_from, the guest can also search: {', '.join(lenders)}."
     for name in dict.fromkeys([config.agent_for(workspace).provider, *config.provider_names]):
         args = config.args_for(workspace, name)
-        if args != list(provider_for(config, name).safe_args):
+        if args:
             yield (
                 f"{name} runs there with the flags {args}. Check that they make it ask before it "
                 f"acts, or set workspaces.{workspace}.providers.{name}.args."
             )
-    if env.mode != "serve":
+    if env.unattended:
         yield "The code is heard only while the service runs: enso service install"
 
 
@@ -141,7 +140,7 @@ async def revoke(request: Revoke, env: Env) -> Person:
     binding = config.private_binding(person.id)
     await env.source.edit(lambda document: _remove(document, person, binding))
     env.wakeups.send(ConfigChanged())
-    await env.db.write(_end_their_work, person.id, env.caller)
+    await env.db.write(_end_their_work, person.id, config, env.caller)
     return person
 
 
@@ -171,15 +170,37 @@ def _remove(document: dict[str, Any], person: Person, binding: str | None) -> No
         document["bindings"].pop(binding, None)
 
 
-def _end_their_work(db: apsw.Connection, account: str, caller: Caller) -> None:
-    """Stop their turns, and pause the beats that report to their private chat."""
+@frozen
+class _Belongings:
+    """A person's private chats, and the workspaces in which they were the only guest."""
+
+    chats: set[str]
+    workspaces: list[str]
+
+
+def _belongings(db: apsw.Connection, account: str, config: Config) -> _Belongings:
+    places = [Place.parse(account), *turns.private_chats_of(db, account)]
+    invited = guests_by_account(db).get(account)
+    if invited:
+        places.append(invited.place)
+    alone = [name for name, each in config.workspaces.items() if each.guests == [account]]
+    return _Belongings({place.chat for place in places}, alone)
+
+
+def _end_their_work(db: apsw.Connection, account: str, config: Config, caller: Caller) -> None:
+    """Stop their turns and plans, and pause their beats. `config` is that from before they left."""
+    theirs = _belongings(db, account, config)
+    owners_chats = {place.chat for place in config.notify_places()}
     for conversation in turns.backlog(db):
         for turn in turns.open_turns(db, conversation):
             if turn.message.origin.account == account:
                 turns.abandon(db, turn, "dropped")
                 if turn.state == "running":
                     after_commit(TurnStopped(conversation, turn.id))
-    origin = guests_by_account(db).get(account)
+    continuations.end(db, "chat", None, "Cancelled.", account=account)
     for beat in beats.list_beats(db, closed=False):
-        if origin and beat.state == "active" and origin.is_in_chat_of(beat.notify):
+        is_theirs = beat.notify.chat in theirs.chats or (
+            beat.workspace in theirs.workspaces and beat.notify.chat not in owners_chats
+        )
+        if is_theirs and beat.state == "active":
             lifecycle.pause(db, beat.ref, caller, f"{account} is no longer a guest.")

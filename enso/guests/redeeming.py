@@ -53,9 +53,8 @@ class Guesses:
         self._by_account[account] = self._by_account.get(account, 0) + 1
 
 
-async def redeem(env: Env, origin: Origin, code: str) -> bool:
+async def redeem(env: Env, guesses: Guesses, origin: Origin, code: str) -> bool:
     """False if the code is no invitation's. Only the disk can make this raise."""
-    guesses = env.part(Guesses) or env.provide(Guesses())
     if not guesses.may_try(origin.account):
         log.warning("%s has sent too many wrong codes, so this one is not tried", origin.account)
         return False

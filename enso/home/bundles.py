@@ -9,6 +9,9 @@ from enso.core.locks import locked
 from enso.home.paths import Home
 
 BUNDLED = Path(__file__).parent / "bundled"
+# The record of the bundles also says which format the home has. An update's snapshot keeps it.
+FORMAT_KEY = "format"
+FORMAT = "3"
 
 
 def bundled_files() -> dict[str, bytes]:
@@ -24,7 +27,7 @@ def install_bundle(home: Home, files: Mapping[str, bytes], *, refresh: bool = Tr
     """
     written = []
     with locked(home.runtime / "bundles.lock", wait=True):
-        hashes = recorded_hashes(home)
+        hashes = recorded_hashes(home) or {FORMAT_KEY: FORMAT}
         for name, content in files.items():
             path = home.root / name
             present = sha256(path.read_bytes()) if path.is_file() else None
@@ -34,8 +37,22 @@ def install_bundle(home: Home, files: Mapping[str, bytes], *, refresh: bool = Tr
                 hashes[name] = sha256(content)
                 written.append(name)
         if written:
-            write_atomic(home.bundles, json.dumps(hashes, indent=2, sort_keys=True) + "\n")
+            _record(home, hashes)
     return written
+
+
+def has_earlier_format(home: Home) -> bool:
+    hashes = recorded_hashes(home)
+    return bool(hashes) and FORMAT_KEY not in hashes
+
+
+def mark_format(home: Home) -> None:
+    with locked(home.runtime / "bundles.lock", wait=True):
+        _record(home, recorded_hashes(home) | {FORMAT_KEY: FORMAT})
+
+
+def _record(home: Home, hashes: dict[str, str]) -> None:
+    write_atomic(home.bundles, json.dumps(hashes, indent=2, sort_keys=True) + "\n")
 
 
 def recorded_hashes(home: Home) -> dict[str, str]:

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 def is_inside_service(env: Env) -> bool:
     """Whether stopping the service would end this process, or the work that started it."""
-    return env.mode != "command" or lineage.VARIABLE in os.environ
+    return env.parts.tree is not None or lineage.VARIABLE in os.environ
 
 
 async def send_helper(home: Home, *errand: str, output: Path | None = None) -> None:

@@ -117,3 +117,8 @@ class Daemon:
     ready: bool
     admitting: bool
     accepted: list[str]
+
+
+@frozen
+class UpdateEnded:
+    """An update may have ended."""

@@ -1,178 +1,92 @@
-"""The actor that each job gets. Every run of the job goes through it, manual ones too."""
+"""The actor that each job gets, which runs it for its slots, its events and its plans."""
 
-from functools import partial
+from typing import Never
 
-from attrs import frozen
-
-from actors import Keyed, Reply
-from enso.core.errors import EnsoError
 from enso.core.times import now
-from enso.engine import Env, worker
+from enso.engine import Env
 from enso.engine.worker import Worker
 from enso.jobs import events, limits, running, store
+from enso.jobs.execution import Order
 from enso.jobs.files import read_job
 from enso.jobs.model import BrokenJob, Due, Job, due
-from enso.jobs.stages import Stages
+from enso.runs import continuations
 from enso.runs.budget import background_held
-from enso.runs.continuations import LOOKAHEAD_SECONDS, Continuation
-from enso.runs.lifecycle import admitted
-from enso.runs.model import Run, Trigger
+from enso.runs.continuations import Continuation
 
 # How often waiting work tries a lock again. Its holder may be another process.
 LOCK_POLL_SECONDS = 1.0
 
 
-@frozen
-class RunRequest:
-    """`env` holds the caller of a manual run, who is told the closed row through `reply`."""
+class JobActor(Worker[Order, Never]):
+    """Decides, on each wake, whether its job runs now. A stage job is left to the board.
 
-    env: Env
-    job: Job
-    trigger: Trigger
-    slot: Due | None = None
-    input: str = ""
-    reply: Reply[Run | None] | None = None
-
-
-@frozen
-class WaitingWork:
-    """A row that waits for the job: the plan to go on with a run or, without one, an event."""
-
-    plan: Continuation | None = None
-
-
-Work = RunRequest | WaitingWork
-Message = worker.Message[RunRequest]
-
-
-class JobActor(Worker[Work, RunRequest]):
-    """Decides, on each wake, whether its job runs now.
-
-    Events wait as rows. A slot or a manual trigger that meets a run is skipped.
+    Events wait as rows. A slot that meets a run is skipped.
     """
 
-    def __init__(self, name: str, env: Env, stages: Stages) -> None:
+    def __init__(self, name: str, env: Env) -> None:
         self._name = name
         self._env = env
-        self._stages = stages
-        self._is_scheduled = env.mode in ("serve", "chat")  # Or it is here for one manual run.
 
-    async def next_work(self) -> Work | None:
-        if not self._is_scheduled:
-            return None
+    async def next_work(self) -> Order | None:
         plan = await self._env.db.read(limits.holding_back, self._name)
-        if plan is not None:
-            return await self._go_on_when_due(plan)
-        job = self._runnable_job()
+        job = self._runnable_job(plan)
         if job is None:
             return None
         slot = await self._slot(job)
-        if slot and not slot.fires:
-            await running.miss(self._env, job, slot, running.NOT_RUNNING)
-            slot = None
-        if job.header.stage and not await self._stage_has_work(job):
+        if plan is not None:  # A run that is to go on has not finished.
             if slot:
-                await self._env.db.write(store.pass_slot, job.name, slot, running.NOT_RUNNING)
-            return None
+                await running.miss(self._env, job, slot, running.AT_LIMIT)
+            return Order("continuation", continuation=plan) if plan.seconds_left <= 0 else None
+        if slot and slot.fires:
+            return Order("schedule", slot)
         if slot:
-            return RunRequest(self._env, job, "schedule", slot)
-        if job.header.stage:
-            return RunRequest(self._env, job, "ready")
+            await running.miss(self._env, job, slot, running.NOT_RUNNING)
         if await self._env.db.read(events.count_waiting, job.name):
-            return WaitingWork()
+            return Order("event")
         return None
 
-    async def _go_on_when_due(self, plan: Continuation) -> WaitingWork | None:
-        """A run that is to go on has not finished, so slots that come meanwhile are skipped."""
+    async def woken_while_busy(self, work: Order) -> None:
         job = self._runnable_job()
         slot = await self._slot(job) if job else None
-        if job and slot:
-            await running.miss(self._env, job, slot, running.AT_LIMIT)
-        seconds = plan.seconds_left
-        if seconds <= 0 and plan.task is None:
-            return WaitingWork(plan)
-        if seconds <= LOOKAHEAD_SECONDS:
-            self.wake_after(seconds)
-        return None
-
-    async def woken_while_busy(self, work: Work) -> None:
-        job = self._runnable_job()
-        slot = await self._slot(job) if job else None
-        if job and slot:
-            if slot.fires:
-                reason = running.STILL_RUNNING
-            else:
-                reason = running.NOT_RUNNING
+        if job and slot and slot != work.slot:
+            reason = running.STILL_RUNNING if slot.fires else running.NOT_RUNNING
             await running.miss(self._env, job, slot, reason)
 
-    async def handle(self, message: RunRequest) -> None:
-        assert message.reply is not None
-        if self.is_busy:
-            message.reply.send(None)
-        else:
-            self.begin(message)
-
-    async def perform(self, work: Work) -> None:
-        if isinstance(work, WaitingWork):
-            await self._run_waiting(work.plan)
+    async def perform(self, work: Order) -> None:
+        if work.has_waited:
+            # The slot comes before the run: a row that merely waits is safe to run after a kill.
+            async with self._env.slots.hold(chat=False):
+                await self._run_what_waited(work)
             return
-        try:
-            run = await self._run(work)
-        except EnsoError as error:
-            if work.reply is None:
-                raise
-            work.reply.fail(error)
-        else:
-            if work.reply is not None:
-                work.reply.send(run)
+        job = self._runnable_job()
+        if job is not None:
+            await running.run_job(self._env, job, work)
 
-    async def _run(self, work: RunRequest) -> Run | None:
-        with admitted(work.env, "job", self._name) as is_admitted:
-            if is_admitted:
-                how = (work.trigger, work.slot, work.input)
-                return await running.run_job(work.env, work.job, self._stages, *how)
-        if work.trigger == "manual":
-            raise EnsoError("An update has paused new work.", hint="See it: enso update status")
-        return None
+    async def _run_what_waited(self, order: Order) -> None:
+        plan = order.continuation
+        job = self._runnable_job(plan)
+        if job is None or await background_held(self._env):
+            return
+        if plan and plan.workspace != job.header.workspace:
+            verdict = "Cancelled, since the job has moved to another workspace."
+            await self._env.db.write(continuations.remove, plan, verdict)
+        elif await running.run_job(self._env, job, order) is None:
+            self.wake_after(LOCK_POLL_SECONDS)
 
-    async def _run_waiting(self, plan: Continuation | None) -> None:
-        """The slot comes before the run: a row that merely waits is safe to run after a kill."""
+    def _runnable_job(self, plan: Continuation | None = None) -> Job | None:
+        """The job as it is now. A disabled one runs only to go on with a run made by hand."""
         env = self._env
-        async with env.slots.hold(chat=False):
-            job = self._runnable_job(even_if_disabled=plan is not None and plan.by_hand)
-            if job is None or await background_held(env):
-                return
-            with admitted(env, "job", self._name) as is_admitted:
-                if is_admitted and not await running.run_waiting(env, job, self._stages, plan):
-                    self.wake_after(LOCK_POLL_SECONDS)
-
-    def _runnable_job(self, *, even_if_disabled: bool = False) -> Job | None:
-        env = self._env
-        if not self._is_scheduled or not env.admission.is_open:
+        if not env.admission.is_open:
             return None
         job = read_job(env.home, env.config, self._name)
-        if isinstance(job, BrokenJob) or not (job.header.enabled or even_if_disabled):
+        if isinstance(job, BrokenJob) or job.header.stage:
             return None
-        return job
+        if job.header.enabled or (plan and plan.by_hand):
+            return job
+        return None
 
     async def _slot(self, job: Job) -> Due | None:
         state = await self._env.db.read(store.state, job.name)
-        if state is None or state.rhythm != job.rhythm:
+        if state is None or not job.rhythm or state.rhythm != job.rhythm:
             return None
         return due(job, state.cursor, now())
-
-    async def _stage_has_work(self, job: Job) -> bool:
-        if not await self._stages.ready(job.header.project or "", job.header.stage or ""):
-            return False
-        return not (job.header.agent and await background_held(self._env))
-
-
-class JobActors:
-    """One actor for each job that has work."""
-
-    def __init__(self, env: Env, stages: Stages) -> None:
-        self.node: Keyed[Message] = Keyed("jobs", lambda name: JobActor(name, env, stages))
-
-    async def run_now(self, env: Env, job: Job, input: str) -> Run | None:
-        """Run a job as `env`'s caller. None if it is running already. Cancelling stops the wait."""
-        return await self.node.ask(job.name, partial(RunRequest, env, job, "manual", None, input))

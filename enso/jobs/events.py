@@ -1,7 +1,7 @@
 """The queue of a job's outside events, and the secret that guards it."""
 
 import os
-from datetime import datetime, timedelta
+from datetime import datetime
 
 import apsw
 from attrs import frozen
@@ -15,7 +15,7 @@ from enso.store import after_commit, fetch, fetch_one, scalar
 
 MAX_WAITING = 1000
 MAX_WAITING_BYTES = 64 * 1024 * 1024
-KEYS_KEPT = timedelta(days=30)
+KEY_DAYS = 30  # For how long a repeated delivery is known.
 
 
 @frozen
@@ -45,7 +45,7 @@ class Receipt:
 
 @frozen
 class WorkWaits:
-    """An event, or a run that is to go on, waits for this job."""
+    """An event waits for this job."""
 
     job: str
 
@@ -60,7 +60,6 @@ def add(db: apsw.Connection, delivery: Delivery, notify: Place) -> Receipt | Non
     """Queue an event, unless it came before. None if the queue is full, which `notify` is told."""
     job = delivery.job
     at = now()
-    db.execute("DELETE FROM _enso_job_event_keys WHERE received_at < ?", (at - KEYS_KEPT,))
     keys = {sha256(key) for key in delivery.keys}
     for key in keys:
         sql = "SELECT event_id FROM _enso_job_event_keys WHERE job = ? AND key = ?"

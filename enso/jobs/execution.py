@@ -1,7 +1,7 @@
 """The inside of a run: prerun, group lock, provider turns and postrun."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from datetime import datetime
 from typing import Literal
@@ -17,34 +17,36 @@ from enso.engine import Env
 from enso.home.paths import Home
 from enso.jobs import events, limits
 from enso.jobs.events import Event
-from enso.jobs.model import Job, filled, has_input
-from enso.jobs.stages import Stages
-from enso.outbox.places import fallback_place
+from enso.jobs.model import Due, Job, filled, has_input
+from enso.outbox.places import owners_place
 from enso.providers.model import Outcome, Session, Turn
 from enso.runs import continuations, store
 from enso.runs.agent import BackgroundWork, ask_agent
 from enso.runs.budget import background_held
 from enso.runs.continuations import Continuation
-from enso.runs.model import AttemptKind, Result, Run, Status
+from enso.runs.model import AttemptKind, JobRunStatus, Result, Run, Trigger
 from enso.runs.scripts import ScriptResult, run_script
 
 FOLLOW_UP = 10  # The exit code with which a postrun asks for another turn.
-_STATUSES: dict[str, Status] = {"ok": "ok", "timeout": "timeout"}
+_STATUSES: dict[str, JobRunStatus] = {"ok": "ok", "timeout": "timeout"}
 
 
 @frozen
-class Start:
-    """A run whose row has just been opened, and what it works from."""
+class Order:
+    """Why a job is to run, and what the run works from."""
 
-    run: Run
+    trigger: Trigger
+    slot: Due | None = None
     input: str = ""
-    event: Event | None = None
+    event: Event | None = None  # Taken from the queue as the run's row is opened.
     continuation: Continuation | None = None
+    # What a stage job does once its prerun has passed. Without it, no task is ready.
+    stage: "Callable[[Execution], Awaitable[Result]] | None" = None
 
     @property
     def has_waited(self) -> bool:
         """Work that waited as a row starts only once it has a slot, its group and the budget."""
-        return self.event is not None or self.continuation is not None
+        return self.trigger in ("event", "continuation")
 
 
 def group_lock(home: Home, group: str) -> AbstractContextManager[bool]:
@@ -52,19 +54,18 @@ def group_lock(home: Home, group: str) -> AbstractContextManager[bool]:
 
 
 class Execution:
-    """One open run. It is also the `StageRun` that the board drives."""
+    """One open run. A task's actor drives that of a stage job, through `note_task` and `turn`."""
 
-    def __init__(self, env: Env, job: Job, start: Start) -> None:
-        run = start.run
+    def __init__(self, env: Env, job: Job, run: Run, order: Order) -> None:
         self.id = run.id
         self.job = job
         self.prompt = ""
         self.variables = {"ENSO_JOB": job.name, "ENSO_RUN_ID": str(run.id)}
         if job.header.notify:
             self.variables["ENSO_JOB_NOTIFY"] = str(job.header.notify)
-        if start.event:
-            self.variables["ENSO_JOB_EVENT"] = str(start.event.id)
-            self.variables["ENSO_JOB_EVENT_TYPE"] = start.event.kind
+        if order.event:
+            self.variables["ENSO_JOB_EVENT"] = str(order.event.id)
+            self.variables["ENSO_JOB_EVENT_TYPE"] = order.event.kind
         self.plan: Continuation | None = None  # To go on, if a usage limit stopped the last turn.
         self.agent_seconds = 0.0
         self._limit = math.inf
@@ -72,23 +73,24 @@ class Execution:
         self.prerun_works = False
         self._env = env
         self._run = run
-        self._start = start
+        self._order = order
         self._agent = job.header.agent
         self._going_on: Continuation | None = None
         self._session: Session | None = None
         self._turns = self._followups = 0
         self._checked = False
-        if start.continuation:
-            self._resume(start.continuation)
+        if order.continuation:
+            self._resume(order.continuation)
 
     @property
     def will_go_on(self) -> bool:
+        """Whether a usage limit stopped its last turn, so that a later run resumes the session."""
         return self.plan is not None
 
-    async def perform(self, stages: Stages, locks: ExitStack) -> Result:
+    async def perform(self, locks: ExitStack) -> Result:
         """The group's lock joins `locks`, to be held until the row is closed."""
         try:
-            result = await self._gates(stages, locks) or await self._work(stages)
+            result = await self._gates(locks) or await self._work()
         except EnsoError as error:
             result = Result("error", error=str(error))
         if not self._checked:
@@ -111,6 +113,10 @@ class Execution:
     async def turn(
         self, prompt: str, *, variables: Mapping[str, str] | None = None, limit: float = math.inf
     ) -> Result:
+        """Run the job's agent, then its postrun with any follow-ups that asks for.
+
+        Each call resumes the session of the one before. The agent gets at most `limit` seconds.
+        """
         self.variables.update(variables or {})
         self._limit = self.agent_seconds + limit
         result = await self._ask(prompt if self._turns else f"{self._preface()}\n\n{prompt}")
@@ -128,22 +134,22 @@ class Execution:
         await self._react(result)
         return result
 
-    async def _gates(self, stages: Stages, locks: ExitStack) -> Result | None:
+    async def _gates(self, locks: ExitStack) -> Result | None:
         """How the run ends, if it ends before its work."""
         header = self.job.header
         found = ""
-        if self._start.continuation:  # Its prerun has had its say.
-            self.prompt = continuations.prompt(self._start.continuation.request)
+        if self._order.continuation:  # Its prerun has had its say.
+            self.prompt = continuations.prompt(self._order.continuation.request)
             return None
         # These two come before the prerun, which may use up what it finds.
-        if header.stage and not await stages.ready(header.project or "", header.stage):
+        if header.stage and self._order.stage is None:
             return Result("no_work")
-        if header.agent and not self._start.has_waited:
+        if header.agent and not self._order.has_waited:
             held = await background_held(self._env)
             if held:
                 return Result("skipped", error=held)
         if header.prerun:
-            input = self._start.input
+            input = self._order.input
             gate = await self._hook("prerun", header.prerun, header.prerun_timeout, input, {})
             if gate.exit_code not in (0, 1):
                 return Result("prerun_error", "", gate.complaint("prerun"), gate.exit_code)
@@ -156,7 +162,7 @@ class Execution:
         self.prerun_works = True
         self.prompt = self._filled_prompt(found)
         group = header.concurrency_group
-        if not group or self._start.has_waited:
+        if not group or self._order.has_waited:
             return None
         if not locks.enter_context(group_lock(self._env.home, group)):
             return Result("skipped", error=f"Another job of the group {group} is running.")
@@ -165,16 +171,18 @@ class Execution:
     def _filled_prompt(self, prerun_output: str) -> str:
         """Input that is given by hand to a job with events is marked too, so that it is a trial."""
         job = self.job
-        input = self._start.input
-        if not (self._start.event or (job.header.events and input)):
+        input = self._order.input
+        if not (self._order.event or (job.header.events and input)):
             return filled(job.prompt, prerun_output, input)
         prompt = job.prompt
         if not has_input(prompt) and not job.header.prerun:  # Or nothing would see the event.
             prompt += "\n{{input}}"
         return filled(prompt, prerun_output, events.as_input(input))
 
-    async def _work(self, stages: Stages) -> Result:
-        return await (stages.work(self) if self.job.header.stage else self.turn(self.prompt))
+    async def _work(self) -> Result:
+        if self._order.stage:
+            return await self._order.stage(self)
+        return await self.turn(self.prompt)
 
     def _preface(self) -> str:
         run = self._run
@@ -185,7 +193,7 @@ class Execution:
         ]
         if run.late and run.slot:
             lines.append(f"This run is late: it was due {spoken(run.slot, zone)}.")
-        event = self._start.event
+        event = self._order.event
         if event:
             kind = f" ({event.kind})" if event.kind else ""
             lines.append(f"It is for an event{kind} that came {spoken(event.received_at, zone)}.")
@@ -209,7 +217,6 @@ class Execution:
             remaining,
             dict(self.variables),
             self._session,
-            structured=bool(header.postrun or header.stage or header.events or self._session),
         )
         attempt = await self._begin("provider", self._turns + 1)
         outcome = await ask_agent(self._env, turn, self._as_background_work())
@@ -222,7 +229,7 @@ class Execution:
         error = spent if status == "timeout" else outcome.error
         if (outcome.agent.provider, outcome.agent.model) != (turn.agent.provider, turn.agent.model):
             self._agent = outcome.agent
-            self.notes.append(f"After a usage limit, the run went to {outcome.agent.label}.")
+            self.notes.append(f"The run went to the fallback {outcome.agent.label}.")
         if outcome.resets_at:
             error += f" {await self._plan_to_go_on(outcome, outcome.resets_at)}"
         ran = ScriptResult(outcome.exit_code, outcome.text, error)
@@ -241,7 +248,9 @@ class Execution:
                 return f"{reset} Run {other.stopped_id} is waiting for that, so this one ends here."
         if outcome.session is None:
             return f"{reset} The run has no session to go on in, so it ends here."
-        plan = continuations.plan("job", self.id, name, outcome, self._going_on)
+        plan = continuations.plan(
+            "job", self.id, name, self.job.header.workspace, outcome, self._going_on
+        )
         if plan is None:
             return f"{reset} {continuations.TOO_OFTEN}"
         request = self.prompt[: continuations.MAX_QUOTED + 1]
@@ -261,10 +270,10 @@ class Execution:
         repository = None
         if project and project.repo_path:
             repository = str(resolved(project.repo_path))
-        notify = header.notify or fallback_place(self._env)
+        notify = header.notify or owners_place(self._env)
         allow = tuple(header.allow)
         work = BackgroundWork("job", self.job.name, self.id, title, notify, allow, repository)
-        return evolve(work, has_slot=self._start.has_waited)
+        return evolve(work, has_slot=self._order.has_waited)
 
     def _refusal(self, check: ScriptResult, left: int) -> str | None:
         """Why a postrun that did not pass gets no follow-up."""

@@ -7,9 +7,6 @@ from enso.runs import continuations, store
 from enso.runs.continuations import Continuation
 from enso.runs.model import Run
 
-# A stage's plan waits for a run to claim its task. After this long, the task has gone elsewhere.
-STAGE_PATIENCE_SECONDS = 86_400
-
 
 def keep(db: apsw.Connection, run: Run, plan: Continuation) -> None:
     """Store a closed run's plan. Its notice takes the place of a failure alert."""
@@ -35,7 +32,3 @@ def holding_back(db: apsw.Connection, job: str) -> Continuation | None:
         if plan.task is None or plan.seconds_left > 0:
             return plan
     return None
-
-
-def is_stale(plan: Continuation) -> bool:
-    return plan.task is not None and plan.seconds_left < -STAGE_PATIENCE_SECONDS

@@ -81,4 +81,4 @@ def tell(db: apsw.Connection, job: Job, missed: MissedSlots, place: Place, zone:
 
 
 def run_button(name: str) -> Action:
-    return Action("Run", "service.actions.run_job", {"name": name})
+    return Action("Run", "jobs.run_now", {"name": name})

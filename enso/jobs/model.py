@@ -59,8 +59,11 @@ class Job:
 
     @property
     def rhythm(self) -> str:
-        """When this changes, the job starts afresh and waits for its next slot."""
-        if self.schedule and self.header.enabled:
+        """When this changes, the job starts afresh and waits for its next slot.
+
+        A stage job needs no slot, since it starts as soon as a task is ready.
+        """
+        if self.schedule and self.header.enabled and not self.header.stage:
             return f"{self.schedule.cron} {self.zone}"
         return ""
 
@@ -88,11 +91,6 @@ class JobState:
 @frozen
 class JobsChanged:
     """Something under jobs/ has been written or removed."""
-
-
-@frozen
-class StageMayHaveWork:
-    project: str
 
 
 @frozen

@@ -1,4 +1,4 @@
-"""Listing, creating, changing and previewing jobs. Running one is in `enso.service.work`."""
+"""Listing, creating, changing and previewing jobs."""
 
 import re
 import shutil
@@ -21,7 +21,7 @@ from enso.jobs.bundled import install_bundled_jobs
 from enso.jobs.model import BrokenJob, Header, Job, JobsChanged
 from enso.jobs.overview import JobDetail, JobView, overview, view
 from enso.jobs.running import job_lock
-from enso.operations import ROUTINE, Change, Env, Nothing, operation
+from enso.operations import ROUTINE, Change, Env, Nothing, Tool, operation
 from enso.runs import alerts, continuations
 
 MAX_PREVIEW = 1000
@@ -69,7 +69,7 @@ class JobRequest:
 
 
 @frozen
-class Update(JobRequest):
+class UpdateJob(JobRequest):
     unset: list[str] = Factory(list)
 
 
@@ -107,7 +107,15 @@ async def _create_changes(request: JobRequest, env: Env) -> list[Change]:
     return consent.job_changes(None, job, scripts, [], env)
 
 
-@operation("jobs.create", effect=_create_changes)
+@operation(
+    "jobs.create",
+    effect=_create_changes,
+    tool=Tool(
+        "job_create",
+        "Arrange work that recurs without an end: a prompt that an agent runs on a cron schedule. "
+        "Nobody watches it run, so list in `allow` each right that it needs, such as web.",
+    ),
+)
 async def create(request: JobRequest, env: Env) -> JobDetail:
     """Create a job: work that recurs on a schedule, with no end."""
     name = _new_name(request)
@@ -119,7 +127,7 @@ async def create(request: JobRequest, env: Env) -> JobDetail:
     return await _saved(job, env)
 
 
-async def _update_changes(request: Update, env: Env) -> list[Change]:
+async def _update_changes(request: UpdateJob, env: Env) -> list[Change]:
     before = files.load_job(env.home, env.config, request.name)
     changes, scripts = _changes(request)
     how = (changes, request.prompt, scripts, request.text)
@@ -129,7 +137,7 @@ async def _update_changes(request: Update, env: Env) -> list[Change]:
 
 
 @operation("jobs.update", effect=_update_changes)
-async def update(request: Update, env: Env) -> JobDetail:
+async def update(request: UpdateJob, env: Env) -> JobDetail:
     name = files.existing(env.home, request.name).name
     changes, scripts = _changes(request)
     if not changes and request.prompt is None and request.text is None:
@@ -169,7 +177,7 @@ def _forget(db: apsw.Connection, name: str) -> None:
     """Leave nothing of a job for a later one of the same name to inherit, but its runs."""
     grants.revoke_scope(db, f"job:{name}")
     events.revoke_secret(db, name)
-    continuations.cancel_all(db, "job", name)
+    continuations.end(db, "job", name, "Cancelled.")
     alerts.forget(db, f"job:{name}")
 
 
@@ -204,7 +212,7 @@ def runnable(env: Env, name: str) -> Job:
 
 def _install(env: Env) -> None:
     """A config.json written by hand passed no writer, and here no scheduler has seen it either."""
-    if env.mode in ("command", "reply"):
+    if env.unattended:
         install_bundled_jobs(env.home, env.config)
 
 
@@ -235,7 +243,7 @@ def _changes(request: JobRequest) -> tuple[dict[str, object], dict[str, str]]:
     """The header's keys to set, or to remove where None, and the scripts to write."""
     given = asdict(request) | {"name": request.title}
     changes = {key: given[key] for key in fields_dict(Header) if given.get(key) is not None}
-    if isinstance(request, Update):
+    if isinstance(request, UpdateJob):
         changes = dict.fromkeys(key.replace("-", "_") for key in request.unset) | changes
     scripts = {}
     for hook in ("prerun", "postrun"):
@@ -259,3 +267,21 @@ async def _detail(job: Job | BrokenJob, env: Env) -> JobDetail:
     if isinstance(job, Job):
         return evolve(detail, header=job.header, prompt=job.prompt)
     return detail
+
+
+@frozen
+class SetEnabled:
+    name: str
+    enabled: bool
+
+
+async def _enabled_changes(request: SetEnabled, env: Env) -> list[Change]:
+    return await _update_changes(UpdateJob(request.name, enabled=request.enabled), env)
+
+
+@operation("jobs.set_enabled", effect=_enabled_changes)
+async def set_enabled(request: SetEnabled, env: Env) -> str:
+    job = await update(UpdateJob(request.name, enabled=request.enabled), env)
+    if request.enabled:
+        return f"Job `{job.name}` is on again."
+    return f"Job `{job.name}` is paused."

@@ -7,22 +7,20 @@ from functools import partial
 import apsw
 from attrs import evolve
 
-from enso.config.model import RunSettings
+from enso.core.errors import EnsoError
 from enso.core.locks import locked
 from enso.core.place import Place
 from enso.core.redact import redact
 from enso.engine import Env
 from enso.home.paths import Home
 from enso.jobs import events, limits, store
-from enso.jobs.execution import Execution, Start, group_lock
+from enso.jobs.execution import Execution, Order, group_lock
 from enso.jobs.model import Due, Job
-from enso.jobs.stages import Stages
-from enso.outbox.places import fallback_place
+from enso.outbox.places import owners_place
 from enso.runs import alerts, continuations
 from enso.runs import store as runs
-from enso.runs.continuations import Continuation
-from enso.runs.lifecycle import abandoned_runs, closed_if_cut_short
-from enso.runs.model import INTERRUPTED, Result, Run, Trigger
+from enso.runs.lifecycle import abandoned_runs, admitted, closed_if_cut_short
+from enso.runs.model import INTERRUPTED, Result, Run
 from enso.store import after_commit
 
 STILL_RUNNING = "the run before it had not finished"
@@ -35,55 +33,39 @@ def job_lock(home: Home, name: str) -> AbstractContextManager[bool]:
     return locked(home.runtime / "jobs" / f"{name}.lock")
 
 
-async def run_job(
-    env: Env, job: Job, stages: Stages, trigger: Trigger, due: Due | None, input: str
-) -> Run | None:
-    """Run a job and return its closed row, or None if another process is running it.
+async def run_job(env: Env, job: Job, order: Order) -> Run | None:
+    """Run a job and return its closed row. None if it is busy, or the order no longer stands.
 
     Cancelling ends what it started and closes the row as interrupted.
     """
-    with ExitStack() as locks:
-        if not locks.enter_context(job_lock(env.home, job.name)):
-            if due:
-                await miss(env, job, due, STILL_RUNNING)
+    with admitted(env, "job", job.name) as is_admitted, ExitStack() as locks:
+        if not is_admitted and order.trigger == "manual":
+            raise EnsoError("An update has paused new work.", hint="See it: enso update status")
+        if not is_admitted or not await _lock(env, job, order, locks):
             return None
-        alert_place = None if trigger == "manual" else job.header.notify or fallback_place(env)
-        async with closed_if_cut_short(partial(_abandon, env, job)):
-            run = await env.db.write(open_for_slot, job, trigger, alert_place, due)
-            if run is None:
-                return None
-            return await _execute(env, job, Start(run, input), stages, locks)
-
-
-async def run_waiting(env: Env, job: Job, stages: Stages, plan: Continuation | None) -> bool:
-    """Carry out `plan` or, without one, run the oldest event. The caller holds a provider slot.
-
-    Returns False, with the row still waiting, if the job or its group is busy.
-    """
-    group = job.header.concurrency_group
-    with ExitStack() as locks:
-        if not locks.enter_context(job_lock(env.home, job.name)):
-            return False
-        if group and not locks.enter_context(group_lock(env.home, group)):
-            return False
         await recover(env)  # So that a run which a kill cut short is reported first.
-        alert_place = job.header.notify or fallback_place(env)
+        alert_place = None if order.trigger == "manual" else job.header.notify or owners_place(env)
         async with closed_if_cut_short(partial(_abandon, env, job)):
-            start = await env.db.write_with_retry(_open_for_waiting, job, alert_place, plan)
-            if start is not None:
-                await _execute(env, job, start, stages, locks)
+            opened = await env.db.write(open_run, job, order, alert_place)
+            if opened is None:
+                return None
+            execution = Execution(env, job, *opened)
+            log.info("Run %d has started", execution.id)
+            result = await execution.perform(locks)
+            log.info("Run %d ended: %s %s", execution.id, result.status, result.error)
+            return await _close(env, execution.id, result, execution)
+
+
+async def _lock(env: Env, job: Job, order: Order, locks: ExitStack) -> bool:
+    """Take the job's lock. Work that can wait takes its group's too, so that it is not skipped."""
+    if not locks.enter_context(job_lock(env.home, job.name)):
+        if order.slot:
+            await miss(env, job, order.slot, STILL_RUNNING)
+        return False
+    group = job.header.concurrency_group
+    if group and order.has_waited:
+        return locks.enter_context(group_lock(env.home, group))
     return True
-
-
-async def _execute(
-    env: Env, job: Job, start: Start, stages: Stages, locks: ExitStack
-) -> Run | None:
-    id = start.run.id
-    log.info("Run %d has started", id)
-    execution = Execution(env, job, start)
-    result = await execution.perform(stages, locks)
-    log.info("Run %d ended: %s %s", id, result.status, result.error)
-    return await _close(env, id, result, execution)
 
 
 async def miss(env: Env, job: Job, due: Due, reason: str) -> None:
@@ -93,48 +75,38 @@ async def miss(env: Env, job: Job, due: Due, reason: str) -> None:
 
 async def recover(env: Env) -> None:
     """Close the runs of processes that died."""
-    for id in await abandoned_runs(env, runs.JOB_RUNS):
+    for id in await abandoned_runs(env, of_beats=False):
         log.warning("Run %d was interrupted", id)
         await _close(env, id, Result("error", error=INTERRUPTED))
 
 
-def open_for_slot(
-    db: apsw.Connection, job: Job, trigger: Trigger, alert_place: Place | None, due: Due | None
-) -> Run | None:
-    """Record the slot and the run together. None if the slot has been had already."""
+def open_run(
+    db: apsw.Connection, job: Job, order: Order, alert_place: Place | None
+) -> tuple[Run, Order] | None:
+    """Use up the order's slot, event or plan and open its run together. None if that has gone."""
+    due = order.slot
+    plan = order.continuation
     if due and not store.pass_slot(db, job.name, due, NOT_RUNNING):
         return None
-    slot = due.slot if due else None
-    late = due is not None and due.late
-    header = job.header
-    return runs.open_run(
-        db, job.name, header.workspace, header.agent, trigger, alert_place, slot, late
-    )
-
-
-def _open_for_waiting(
-    db: apsw.Connection, job: Job, alert_place: Place, plan: Continuation | None
-) -> Start | None:
-    """Take the row and open its run together. None if the row has gone meanwhile."""
-    header = job.header
-    open_run = partial(runs.open_run, db, job.name, header.workspace)
-    if plan is not None:
-        if not continuations.remove(db, plan):
-            return None
-        run = open_run(plan.agent, "continuation", alert_place, None, False)
-        return Start(run, continuation=plan)
-    if not events.count_waiting(db, job.name):
+    if plan and not continuations.remove(db, plan):
         return None
-    run = open_run(header.agent, "event", alert_place, None, False)
-    event = events.take_oldest(db, job.name, run.id)
-    return Start(run, event.body, event)
+    if order.trigger == "event" and not events.count_waiting(db, job.name):
+        return None
+    agent = plan.agent if plan else job.header.agent
+    timing = (due.slot, due.late) if due else (None, False)
+    workspace = job.header.workspace
+    run = runs.open_run(db, job.name, workspace, agent, order.trigger, alert_place, *timing)
+    if order.trigger == "event":
+        event = events.take_oldest(db, job.name, run.id)
+        return run, evolve(order, event=event, input=event.body)
+    return run, order
 
 
 async def _abandon(env: Env, job: Job, error: BaseException) -> None:
     result = Result("error", error=INTERRUPTED)
     if isinstance(error, Exception):
         result = Result("error", error=redact(f"Enso hit a bug ({error!r})."))
-    # Asked of the writer, since a cancelled `open_for_slot` may still be waiting there.
+    # Asked of the writer, since a cancelled `open_run` may still be waiting there.
     for id in await env.db.write_with_retry(runs.open_ids, job.name):
         await _close(env, id, result)
 
@@ -142,11 +114,11 @@ async def _abandon(env: Env, job: Job, error: BaseException) -> None:
 async def _close(
     env: Env, id: int, result: Result, execution: Execution | None = None
 ) -> Run | None:
-    return await env.db.write_with_retry(_finish, id, result, execution, env.config.runs)
+    return await env.db.write_with_retry(_finish, id, result, execution)
 
 
 def _finish(
-    db: apsw.Connection, id: int, result: Result, execution: Execution | None, keep: RunSettings
+    db: apsw.Connection, id: int, result: Result, execution: Execution | None
 ) -> Run | None:
     """The row and its alert are one transaction, so a crash neither loses nor doubles the alert."""
     note = " ".join(execution.notes) if execution else ""
@@ -157,7 +129,6 @@ def _finish(
         limits.keep(db, run, execution.plan)
     else:
         alerts.tell_of_outcome(db, run, execution is not None and execution.prerun_works)
-    runs.prune(db, run.job, keep)
     if events.count_waiting(db, run.job):
         after_commit(events.WorkWaits(run.job))
     return run

@@ -8,13 +8,13 @@ from enso.jobs.events import Event
 from enso.jobs.running import recover
 from enso.operations import ROUTINE, Env, operation
 from enso.runs import store as run_store
-from enso.runs.model import Attempt, Run, Status
+from enso.runs.model import Attempt, JobRunStatus, Run
 
 
 @frozen
 class ListRuns:
     job: str | None = None
-    status: Status | None = None
+    status: JobRunStatus | None = None
     before: int | None = None
     limit: int = 50
 

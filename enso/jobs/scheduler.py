@@ -2,27 +2,30 @@
 
 import logging
 from datetime import timedelta, tzinfo
-from typing import assert_never
+from typing import Never
 
 import apsw
 import trio
 from attrs import Factory, define, evolve, field
 
-from actors import Actor, Child, Context, Keyed, Node, Ref, Supervisor
+from actors import Keyed, Node, Supervisor
 from enso.config.model import Config
-from enso.core.errors import EnsoError
 from enso.core.place import Place
 from enso.core.times import from_ms, now, to_ms
 from enso.engine import Env
-from enso.engine.wakeups import ConfigChanged, Tick
-from enso.engine.worker import Wake
-from enso.jobs import actor, missed, running, store
+from enso.engine.rounds import rounds
+from enso.engine.wakeups import ConfigChanged
+from enso.engine.worker import Message, Wake
+from enso.jobs import events, missed, running, store
+from enso.jobs.actor import JobActor
 from enso.jobs.bundled import install_bundled_jobs
 from enso.jobs.files import Catalog
 from enso.jobs.missed import SlotsMissed
-from enso.jobs.model import BrokenJob, Job, JobsChanged, StageMayHaveWork
+from enso.jobs.model import BrokenJob, Job, JobsChanged
 from enso.jobs.overview import LAST_TICK
-from enso.outbox.places import fallback_place
+from enso.outbox import notices
+from enso.outbox.places import owners_place
+from enso.runs.continuations import ContinuationsChanged, PlanDue
 from enso.store.marks import set_mark
 
 # If the clock is set back by more than this, even the slots that have run are due again.
@@ -31,11 +34,11 @@ log = logging.getLogger(__name__)
 
 
 @define
-class Scheduler(Actor[Tick | StageMayHaveWork]):
-    """Reads jobs/ on each tick and wakes the jobs whose slot has passed or whose stage may work."""
+class Scheduler:
+    """Reads jobs/ on each tick and wakes the jobs whose slot has passed or whose events wait."""
 
     env: Env
-    jobs: Keyed[actor.Message]
+    jobs: Keyed[Message[Never]]
     _catalog: Catalog = field(init=False)
     _config: Config | None = None
     _found: list[Job | BrokenJob] = Factory(list)
@@ -43,20 +46,6 @@ class Scheduler(Actor[Tick | StageMayHaveWork]):
 
     def __attrs_post_init__(self) -> None:
         self._catalog = Catalog(self.env.home)
-
-    async def receive(
-        self, message: Tick | StageMayHaveWork, ctx: Context[Tick | StageMayHaveWork]
-    ) -> None:
-        match message:
-            case Tick():
-                try:
-                    await self.tick()
-                except (EnsoError, OSError) as error:  # A full disk is no reason to stop Enso.
-                    log.error("The scheduler skipped a tick: %s", error)
-            case StageMayHaveWork(project):
-                self._wake_stages(project)
-            case _:
-                assert_never(message)
 
     async def tick(self) -> None:
         await running.recover(self.env)
@@ -78,11 +67,21 @@ class Scheduler(Actor[Tick | StageMayHaveWork]):
             cursors |= {name: (rhythm, to_ms(instant)) for name, rhythm in fresh.items()}
         for name in await trio.to_thread.run_sync(self._passed, cursors, to_ms(instant)):
             self.jobs.wake(name, Wake())
-        self._wake_stages("")
+        await self._wake_for_events()
         if await self.env.db.read(missed.any_unreported):
-            place = fallback_place(self.env)
+            place = owners_place(self.env)
             await self.env.db.write(_report_missed, self._found, place, self.env.config.zone)
         await self.env.db.write(set_mark, LAST_TICK, instant.isoformat())
+
+    async def _wake_for_events(self) -> None:
+        """Find what a restart, a spent budget or a disabled job has left waiting."""
+        broken = {job.name: job for job in self._found if isinstance(job, BrokenJob)}
+        for name in await self.env.db.read(events.jobs_with_waiting):
+            self.jobs.wake(name, Wake())
+            if name in broken:
+                problem = broken[name].problems[0]
+                text = f"Events are waiting for job `{name}`, but it cannot run: {problem}"
+                await notices.tell_owner(self.env, f"stuck:{name}", "broken", text)
 
     async def _scan(self) -> None:
         config = self.env.config
@@ -99,18 +98,13 @@ class Scheduler(Actor[Tick | StageMayHaveWork]):
         known = self._next
         self._next = {}
         for job in self._found:
-            if isinstance(job, Job) and job.schedule and job.header.enabled:
+            if isinstance(job, Job) and job.schedule and job.rhythm:
                 entry = known.get(job.name)
                 cursor = cursors[job.name]
                 if entry is None or entry[0] != cursor:
                     entry = cursor, to_ms(job.schedule.after(from_ms(cursor[1])))
                 self._next[job.name] = entry
         return [name for name, (_, slot) in self._next.items() if slot <= instant]
-
-    def _wake_stages(self, project: str) -> None:
-        for job in self._found:
-            if isinstance(job, Job) and job.header.stage and project in ("", job.header.project):
-                self.jobs.wake(job.name, Wake())
 
 
 def _follow_clock_back(db: apsw.Connection, found: list[Job | BrokenJob]) -> None:
@@ -134,8 +128,7 @@ def _report_missed(
     jobs = {job.name: job for job in found if isinstance(job, Job)}
     for slots in missed.take_unreported(db):
         job = jobs.get(slots.job)
-        # A stage's job needs no slot: it starts as soon as there is work.
-        if job is None or job.schedule is None or job.header.stage:
+        if job is None or job.schedule is None:
             continue
         is_one_slot = job.schedule.after(slots.since) >= slots.last
         if slots.reason == running.NOT_RUNNING:
@@ -145,9 +138,16 @@ def _report_missed(
         missed.tell(db, job, slots, job.header.notify or fallback, zone)
 
 
-def branch(env: Env, jobs: actor.JobActors) -> Node:
-    scheduler: Ref[Tick | StageMayHaveWork] = Ref("slots")
-    for kind in (Tick, JobsChanged, ConfigChanged, SlotsMissed):
-        env.wakeups.on(kind, lambda _: scheduler.wake(Tick()))
-    env.wakeups.on(StageMayHaveWork, scheduler.wake)
-    return Supervisor("scheduler", jobs.node, Child(scheduler, lambda: Scheduler(env, jobs.node)))
+def branch(env: Env) -> Node:
+    jobs: Keyed[Message[Never]] = Keyed("jobs", lambda name: JobActor(name, env))
+
+    def on_plan(plan: PlanDue | ContinuationsChanged) -> None:
+        if plan.kind == "job":
+            jobs.wake(plan.name, Wake())
+
+    env.wakeups.on(events.WorkWaits, lambda waits: jobs.wake(waits.job, Wake()))
+    env.wakeups.on(PlanDue, on_plan)
+    env.wakeups.on(ContinuationsChanged, on_plan)
+    tick = Scheduler(env, jobs).tick
+    slots = rounds(env, "slots", tick, JobsChanged, ConfigChanged, SlotsMissed)
+    return Supervisor("scheduler", jobs, slots)

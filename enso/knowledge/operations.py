@@ -61,7 +61,7 @@ class Create(Scoped):
 
 
 @frozen
-class Update(Scoped):
+class UpdateNote(Scoped):
     ref: str
     text: str
     expected_hash: str | None = None
@@ -120,7 +120,7 @@ class Unreadable:
     problem: str
 
 
-@operation("knowledge.list", effect=ROUTINE, needs_db=False)
+@operation("knowledge.list", effect=ROUTINE, needs_db=False, for_guests=True)
 async def list_notes(request: List, env: Env) -> list[Entry]:
     def work(library: Library) -> tuple[list[Entry], list[File]]:
         named, folder = library.split(request.folder)
@@ -134,7 +134,7 @@ async def list_notes(request: List, env: Env) -> list[Entry]:
     return entries
 
 
-@operation("knowledge.search", effect=ROUTINE, needs_db=False)
+@operation("knowledge.search", effect=ROUTINE, needs_db=False, for_guests=True)
 async def search_notes(request: Search, env: Env) -> list[Entry]:
     def work(library: Library) -> tuple[list[Entry], list[File]]:
         roots = _roots_in_reach(request, library, env)
@@ -155,7 +155,7 @@ async def _name_unreadable(notes: list[File], env: Env) -> None:
         await env.emit(Unreadable("More notes are unreadable. See them all: enso knowledge audit"))
 
 
-@operation("knowledge.show", effect=ROUTINE, needs_db=False)
+@operation("knowledge.show", effect=ROUTINE, needs_db=False, for_guests=True)
 async def show(request: Show, env: Env) -> Note:
     def work(library: Library) -> Note:
         return _describe(library, library.find(request.ref, _roots_in_reach(request, library, env)))
@@ -163,7 +163,7 @@ async def show(request: Show, env: Env) -> Note:
     return await _with_library(env, work)
 
 
-@operation("knowledge.create", effect=ROUTINE, needs_db=False)
+@operation("knowledge.create", effect=ROUTINE, needs_db=False, for_guests=True)
 async def create(request: Create, env: Env) -> Saved:
     def work(library: Library) -> Saved:
         named, path = library.split(request.path)
@@ -174,8 +174,8 @@ async def create(request: Create, env: Env) -> Saved:
     return await _with_library(env, work, writes=True)
 
 
-@operation("knowledge.update", effect=ROUTINE, needs_db=False)
-async def update(request: Update, env: Env) -> Saved:
+@operation("knowledge.update", effect=ROUTINE, needs_db=False, for_guests=True)
+async def update(request: UpdateNote, env: Env) -> Saved:
     def work(library: Library) -> Saved:
         note = library.find(request.ref, _roots_in_reach(request, library, env))
         edit.update(note, request.text, request.expected_hash, append=request.append)
@@ -185,7 +185,7 @@ async def update(request: Update, env: Env) -> Saved:
     return await _with_library(env, work, writes=True)
 
 
-@operation("knowledge.move", effect=ROUTINE, needs_db=False)
+@operation("knowledge.move", effect=ROUTINE, needs_db=False, for_guests=True)
 async def move(request: Move, env: Env) -> Moved:
     def work(library: Library) -> Moved:
         named, path = library.split(request.source)

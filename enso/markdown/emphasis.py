@@ -19,7 +19,7 @@ _SCRIPTS_WITHOUT_SPACES = ("THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN")
 
 
 @frozen
-class Marks:
+class Delimiters:
     """A run of one of those characters, at `source[start:end]`."""
 
     source: str

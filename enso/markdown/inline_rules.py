@@ -11,7 +11,7 @@ import re
 from markdown_it import rules_inline
 from markdown_it.rules_inline.state_inline import Delimiter, StateInline
 
-from enso.markdown.emphasis import Marks
+from enso.markdown.emphasis import Delimiters
 
 _PLAIN = re.compile(r"(?:(?!https?://|!\[)[^\\`*_~\[<])++")
 _MARKS = re.compile(r"\*+|_+|~+")
@@ -81,7 +81,7 @@ def emphasis(state: StateInline, silent: bool) -> bool:
     found = _MARKS.match(state.src, state.pos, state.posMax)
     if not found:
         return False
-    marks = Marks(state.src, found.start(), found.end())
+    marks = Delimiters(state.src, found.start(), found.end())
     can_open = marks.can_open()
     can_close = marks.can_close()
     if not can_open and not can_close:

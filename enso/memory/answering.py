@@ -12,18 +12,14 @@ from enso.engine import Env
 
 # Stores a turn's messages, unless they are stored already, and returns their ids.
 StoreRequests = Callable[[apsw.Connection], list[int]]
-
-
-class _OpenTurns(dict[tuple[str, str], StoreRequests]):
-    """By workspace and conversation. A warm agent's ENSO_TURN_ID may be an earlier turn's."""
+# By workspace and conversation. A warm agent's ENSO_TURN_ID may be an earlier turn's.
+OpenTurns = dict[tuple[str, str], StoreRequests]
 
 
 @contextmanager
 def answering(env: Env, workspace: str, conversation: str, store: StoreRequests) -> Iterator[None]:
     """During the block, a note that this conversation's agent saves can cite its request."""
-    turns = env.part(_OpenTurns)
-    if turns is None:
-        turns = env.provide(_OpenTurns())
+    turns = env.parts.open_turns
     turns[workspace, conversation] = store
     try:
         yield
@@ -33,8 +29,7 @@ def answering(env: Env, workspace: str, conversation: str, store: StoreRequests)
 
 def of_caller(env: Env) -> StoreRequests | None:
     """Return the way to store what the caller is answering, if it is inside a chat turn."""
-    turns = env.part(_OpenTurns)
     origin = env.caller.origin
-    if turns is None or origin is None or env.caller.turn_id is None:
+    if origin is None or env.caller.turn_id is None:
         return None
-    return turns.get((env.caller.workspace, origin.conversation))
+    return env.parts.open_turns.get((env.caller.workspace, origin.conversation))

@@ -6,7 +6,7 @@ from attrs import frozen
 from enso.core.errors import EnsoError
 from enso.core.fields import optional
 from enso.core.times import now
-from enso.engine.env import Hooks
+from enso.engine.parts import Parts
 from enso.memory import answering, fields
 from enso.memory.access import as_principal
 from enso.memory.answering import StoreRequests
@@ -16,7 +16,7 @@ from enso.memory.model import Reader, Summary
 from enso.memory.profile import MAX_PROFILE, Profile
 from enso.memory.recall import for_tool
 from enso.memory.store import erasing, index, messages, summaries
-from enso.operations import ROUTINE, Env, operation
+from enso.operations import ROUTINE, Env, Tool, operation
 
 MAX_SOURCES = 32
 
@@ -46,7 +46,17 @@ class Forget:
     expected_revision: int = fields.number("Its current revision.", 0)
 
 
-@operation("memory.notes.save", effect=ROUTINE)
+@operation(
+    "memory.notes.save",
+    effect=ROUTINE,
+    for_guests=True,
+    tool=Tool(
+        "memory_save",
+        "Keep a private note, in one call: in chat it cites the message you are answering unless "
+        "you give source_messages. Set `pinned` for a lasting fact about the person that should "
+        "shape answers unasked, such as an allergy, their family or how they like replies.",
+    ),
+)
 async def save(request: Save, env: Env) -> dict[str, object]:
     reader = await as_principal(env)
     return await env.db.write(
@@ -54,15 +64,33 @@ async def save(request: Save, env: Env) -> dict[str, object]:
     )
 
 
-@operation("memory.notes.read", effect=ROUTINE, watches=True)
+@operation(
+    "memory.notes.read",
+    effect=ROUTINE,
+    watches=True,
+    for_guests=True,
+    tool=Tool(
+        "memory_read",
+        "Read one of your notes, with its revision and the messages it cites.",
+        read_only=True,
+    ),
+)
 async def read(request: Read, env: Env) -> dict[str, object]:
     return await env.db.read(_read, request.id, await as_principal(env), env.caller.workspace)
 
 
-@operation("memory.notes.forget", effect=ROUTINE)
+@operation(
+    "memory.notes.forget",
+    effect=ROUTINE,
+    for_guests=True,
+    tool=Tool(
+        "memory_forget",
+        "Delete one of your notes. The messages it cites stay.",
+    ),
+)
 async def forget(request: Forget, env: Env) -> dict[str, object]:
     await as_principal(env)
-    await env.db.write(_forget, request, env.caller.workspace, env.hooks)
+    await env.db.write(_forget, request, env.caller.workspace, env.parts)
     await sweep(env, index.SUMMARIES)
     return {"ok": True, "id": request.id}
 
@@ -140,12 +168,12 @@ def _read(db: apsw.Connection, name: str, reader: Reader, workspace: str) -> dic
     return for_tool(note) | {"messages": [for_tool(message) for message in sources]}
 
 
-def _forget(db: apsw.Connection, request: Forget, workspace: str, hooks: Hooks) -> None:
+def _forget(db: apsw.Connection, request: Forget, workspace: str, parts: Parts) -> None:
     note = summaries.find_note(db, workspace, request.id)
     if note is None:
         raise _no_note(request.id)
     _check_revision(request.id, note, request.expected_revision)
-    erasing.remove_summary(db, note, hooks.erase_copies)
+    erasing.remove_summary(db, note, parts.erase_copies)
 
 
 def _check_revision(name: str, note: Summary | None, expected: int) -> None:

@@ -7,7 +7,7 @@ from attrs import field, frozen
 
 from enso.core.errors import EnsoError
 from enso.core.times import parse_since, to_ms
-from enso.engine.env import Hooks
+from enso.engine.parts import Parts
 from enso.memory import fields, refs
 from enso.memory.access import as_caller
 from enso.memory.forgetting import sweep
@@ -68,29 +68,29 @@ class Forgotten:
     summaries: list[str]  # The episodes and notes that went with it.
 
 
-@operation("memory.search", effect=ROUTINE, watches=True)
+@operation("memory.search", effect=ROUTINE, watches=True, for_guests=True)
 async def search(request: Search, env: Env) -> Page[dict[str, object]]:
     scope = await request.scope(env)
     page = await look(env, request.kind, scope, request.query, request.before, request.limit)
     return Page([describe(item) for item in page.items], page.next_cursor)
 
 
-@operation("memory.show", effect=ROUTINE, watches=True)
+@operation("memory.show", effect=ROUTINE, watches=True, for_guests=True)
 async def show(request: Ref, env: Env) -> dict[str, object]:
     return await env.db.read(_show, request.id, await as_caller(env))
 
 
-@operation("memory.correct", effect=ROUTINE)
+@operation("memory.correct", effect=ROUTINE, for_guests=True)
 async def correct(request: Correct, env: Env) -> dict[str, object]:
     if request.summary is None and request.topic is None:
         raise EnsoError("There is nothing to correct.", hint="Give a new summary, or --topic.")
     return await env.db.write(_correct, request, await as_caller(env))
 
 
-@operation("memory.forget", effect=ROUTINE)
+@operation("memory.forget", effect=ROUTINE, for_guests=True)
 async def forget(request: Ref, env: Env) -> Forgotten:
     """Returns once the text is gone from the file. If cut short, asking again finishes it."""
-    forgotten = await env.db.write(_remove, request.id, await as_caller(env), env.hooks)
+    forgotten = await env.db.write(_remove, request.id, await as_caller(env), env.parts)
     if isinstance(forgotten.id, int):
         await sweep(env, index.MESSAGES, index.SUMMARIES)
         await env.db.write(erasing.mark_swept, forgotten.id)
@@ -123,12 +123,12 @@ def _correct(db: apsw.Connection, request: Correct, reader: Reader) -> dict[str,
     return describe(refs.find(db, request.id, reader))
 
 
-def _remove(db: apsw.Connection, ref: str, reader: Reader, hooks: Hooks) -> Forgotten:
+def _remove(db: apsw.Connection, ref: str, reader: Reader, parts: Parts) -> Forgotten:
     if re.fullmatch(r"[0-9]{1,18}", ref) and erasing.is_unswept(db, int(ref)):
         return Forgotten(True, int(ref), [])
     item = refs.find_own(db, ref, reader)
     if isinstance(item, Message):
-        cited_by = erasing.remove_message(db, item, hooks.erase_copies)
+        cited_by = erasing.remove_message(db, item, parts.erase_copies)
         return Forgotten(True, item.id, [s.ref for s in cited_by if reader.owns(s.workspace)])
-    erasing.remove_summary(db, item, hooks.erase_copies)
+    erasing.remove_summary(db, item, parts.erase_copies)
     return Forgotten(True, item.ref, [])

@@ -3,7 +3,7 @@
 from enso.engine.callers import Caller, Change
 from enso.engine.env import Env
 from enso.operations.effects import ROUTINE, needs_consent, path_changes
-from enso.operations.registry import Nothing, answer, find, operation, perform
+from enso.operations.registry import Nothing, Tool, answer, find, operation, perform
 
 __all__ = [
     "ROUTINE",
@@ -11,6 +11,7 @@ __all__ = [
     "Change",
     "Env",
     "Nothing",
+    "Tool",
     "answer",
     "find",
     "needs_consent",

@@ -1,14 +1,18 @@
 """Defining operations, finding them by name and carrying them out.
 
-`jobs.list` lives in `enso.jobs.operations`, and `upkeep.backup.create` in `enso.upkeep.backup`.
-A module is imported on first use, so the service carries only what it is asked for.
+An operation's name says nothing of where it lives, since buttons and other releases keep names.
+Its module is found by reading the source for the declaration, and is imported on first use. So the
+service carries only what it is asked for.
 """
 
 import importlib
 import logging
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from datetime import UTC
+from functools import cache
+from itertools import chain, islice
+from pathlib import Path
 from typing import Any, TypeVar, get_type_hints
 
 import trio
@@ -22,16 +26,25 @@ from enso.core.redact import redact
 from enso.engine.callers import Caller, CallingAgent, Change, ConsentRequest
 from enso.engine.env import Env
 from enso.operations.effects import Effect
-from enso.operations.guests import closed_to_guests, is_open_to_guests
 
 Handler = Callable[[Any, Env], Awaitable[object]]
 H = TypeVar("H", bound=Handler)
+_SOURCE = Path(__file__).parents[1]
 log = logging.getLogger(__name__)
 
 
 @frozen
 class Nothing:
     """The request of an operation that takes no arguments."""
+
+
+@frozen
+class Tool:
+    """How an operation is offered to agents. Its schema comes from the request class."""
+
+    name: str
+    description: str
+    read_only: bool = False
 
 
 @frozen
@@ -42,13 +55,21 @@ class Operation:
     effect: Effect
     needs_db: bool
     watches: bool
+    for_guests: bool
+    tool: Tool | None
 
 
 _operations: dict[str, Operation] = {}
 
 
 def operation(
-    name: str, *, effect: Effect, needs_db: bool = True, watches: bool = False
+    name: str,
+    *,
+    effect: Effect,
+    needs_db: bool = True,
+    watches: bool = False,
+    for_guests: bool = False,
+    tool: Tool | None = None,
 ) -> Callable[[H], H]:
     """Register `async def handler(request: SomeAttrsClass, env: Env)`.
 
@@ -56,11 +77,14 @@ def operation(
     Without `needs_db` it also works, service down, on a missing home or an unusable database.
     One that `watches` only observes: it is cancelled when its caller hangs up and is not counted
     as accepted work. Any other runs to its end.
+    One that is `for_guests` must keep to the caller's workspace by itself, or ask the owner.
     """
 
     def register(handler: H) -> H:
         request = get_type_hints(handler)["request"]
-        _operations[name] = Operation(name, request, handler, effect, needs_db, watches)
+        _operations[name] = Operation(
+            name, request, handler, effect, needs_db, watches, for_guests, tool
+        )
         return handler
 
     return register
@@ -68,16 +92,12 @@ def operation(
 
 def find(name: str) -> Operation:
     if name not in _operations and re.fullmatch(r"[a-z_]+(\.[a-z_]+)+", name):
-        package = name.rpartition(".")[0]
-        if "." in package:
-            module = f"enso.{package}"
-        else:
-            module = f"enso.{package}.operations"
-        try:
+        declaration = rf'@operation\(\s*"{re.escape(name)}"'
+        # Most are in the package that their first word names, which saves reading the rest.
+        likely = _SOURCE / name.partition(".")[0]
+        modules = chain(_modules_with(declaration, likely), _modules_with(declaration, _SOURCE))
+        for module in islice(modules, 1):
             importlib.import_module(module)
-        except ModuleNotFoundError as error:
-            if not module.startswith(str(error.name)):
-                raise
     if name not in _operations:
         raise EnsoError(
             f"The running Enso has no operation {name!r}.",
@@ -86,15 +106,37 @@ def find(name: str) -> Operation:
     return _operations[name]
 
 
+@cache
+def tools() -> dict[str, Operation]:
+    """The operations that are offered to agents, by the names of their tools."""
+    for module in _modules_with(r"\btool=Tool\(", _SOURCE):
+        importlib.import_module(module)
+    offered = {each.tool.name: each for each in _operations.values() if each.tool}
+    return dict(sorted(offered.items()))
+
+
+def _modules_with(pattern: str, folder: Path) -> Iterator[str]:
+    for path in folder.rglob("*.py"):
+        if re.search(pattern.encode(), path.read_bytes()):
+            yield ".".join(path.relative_to(_SOURCE.parent).with_suffix("").parts)
+
+
 async def perform(name: str, args: dict[str, Any], env: Env) -> Any:
     """Check the arguments, get consent if need be, and return the handler's result as it is."""
     found = find(name)
-    if env.guest_workspace and not is_open_to_guests(name):
+    if env.guest_workspace and not found.for_guests:
         raise closed_to_guests()
     request: object = structure(args, found.request, "The request")
     if env.caller.agent is not None:
         await _get_consent(env.caller.agent, await found.effect(request, env), env.caller.command)
     return await found.handler(request, env)
+
+
+def closed_to_guests() -> EnsoError:
+    return EnsoError(
+        "That is not open to a workspace for guests.",
+        hint="This one has its own memory, notes, reminders and beats. The rest is the owner's.",
+    )
 
 
 async def _get_consent(agent: CallingAgent, changes: list[Change], command: str) -> None:

@@ -1,6 +1,5 @@
 """Couriers: one per destination, so that order is kept and a slow chat holds up no other."""
 
-from contextlib import suppress
 from typing import Never
 
 from attrs import define
@@ -8,14 +7,13 @@ from attrs import define
 from actors import Actor, Child, Context, Keyed, Node, Policy, Ref, Supervisor
 from enso.core.times import now
 from enso.engine import Env
-from enso.engine.wakeups import Tick
+from enso.engine.rounds import rounds
 from enso.engine.worker import Message, Wake, Worker
 from enso.outbox import store
 from enso.outbox.delivery import Delivery, UnconfirmedSends, sole_sender
 from enso.outbox.model import MessageQueued
 from enso.store.database import StorageError
 from enso.transports.base import NobodyThere, TryLater
-from enso.transports.hub import Transports
 from enso.transports.pace import Backoff
 
 
@@ -54,36 +52,35 @@ class Courier(Worker[Delivery, Never]):
 
 
 @define
-class Dispatcher(Actor[Wake]):
-    """Holds the right to deliver, and on each tick wakes the couriers that have rows waiting."""
+class Dispatcher(Actor[Never]):
+    """Holds the right to deliver. It stops after the receivers and the couriers."""
 
     env: Env
-    transports: Transports
     unconfirmed: UnconfirmedSends
 
-    async def start(self, ctx: Context[Wake]) -> None:
+    async def start(self, ctx: Context[Never]) -> None:
         await ctx.resources.enter_async_context(sole_sender(self.env.home))
         self.unconfirmed.since = now()
 
-    async def receive(self, message: Wake, ctx: Context[Wake]) -> None:
-        with suppress(StorageError):  # The next tick tries again.
-            for chat in await self.env.db.read(store.waiting_chats):
-                self.env.wakeups.send(MessageQueued(chat))
+    async def receive(self, message: Never, ctx: Context[Never]) -> None:
+        """Do nothing, since the couriers are woken directly."""
 
-    async def stop(self, ctx: Context[Wake]) -> None:
-        await self.transports.aclose()  # It stops after the receivers and the couriers.
+    async def stop(self, ctx: Context[Never]) -> None:
+        await self.env.parts.aclose()
 
 
-def branch(env: Env, transports: Transports) -> Node:
+def branch(env: Env) -> Node:
     unconfirmed = UnconfirmedSends()
     couriers: Keyed[Message[Never]] = Keyed(
         "couriers",
-        lambda chat: Courier(Delivery(chat, env, transports, unconfirmed)),
+        lambda chat: Courier(Delivery(chat, env, unconfirmed)),
         policy=Policy(stop_deadline=3),
     )
-    dispatcher: Ref[Wake] = Ref("dispatcher")
+
+    async def wake_couriers() -> None:
+        for chat in await env.db.read(store.waiting_chats):
+            couriers.wake(chat, Wake())
+
     env.wakeups.on(MessageQueued, lambda queued: couriers.wake(queued.chat, Wake()))
-    env.wakeups.on(Tick, lambda _: dispatcher.wake(Wake()))
-    return Supervisor(
-        "outbox", Child(dispatcher, lambda: Dispatcher(env, transports, unconfirmed)), couriers
-    )
+    dispatcher = Child(Ref[Never]("dispatcher"), lambda: Dispatcher(env, unconfirmed))
+    return Supervisor("outbox", dispatcher, couriers, rounds(env, "waiting", wake_couriers))

@@ -11,7 +11,9 @@ from enso.store import after_commit, fetch, fetch_one
 from enso.transports.base import Button
 
 _WITH_MESSAGE = """
-    SELECT button.*, message.place, message.kind
+    SELECT button.*, message.place, message.kind, (
+        SELECT turn.message ->> '$.origin.user_id' FROM _enso_turns AS turn
+        WHERE turn.id = message.turn_id AND message.kind = 'reply') AS asked_by
     FROM _enso_buttons AS button JOIN _enso_outbox AS message ON message.id = button.message_id
 """
 
@@ -27,6 +29,7 @@ class StoredButton:
     state: str
     place: Place
     kind: str
+    asked_by: str | None  # The person to whom its message replies.
 
 
 def new_button(label: str) -> Button:

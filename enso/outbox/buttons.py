@@ -3,7 +3,7 @@
 A button that outlasts a restart is queued with its message. Pass an `Offer` where the text would
 go: to `add_reply`, `add_background` or `tell_once`, or as the return value of a chat command.
 
-    run = Action("Run", "service.actions.run_job", {"name": job.name})
+    run = Action("Run", "jobs.run_now", {"name": job.name})
     add_background(db, place, Offer("Job `backup` missed its slot.", [run]), "job:backup")
 
 A press is stored first. `enso.outbox.presses` then performs the action's operation, once, as the
@@ -32,8 +32,9 @@ from attrs import frozen
 
 from enso.config.model import Config
 from enso.core.place import TERMINAL, Origin, Place
-from enso.operations import Env, guests
+from enso.operations import Env, find
 from enso.outbox import button_store
+from enso.outbox.button_store import StoredButton
 from enso.transports.base import Button, Press
 
 Callback = Callable[[], Awaitable[str]]
@@ -98,7 +99,7 @@ def _record_press(db: apsw.Connection, press: Press, config: Config) -> str:
     if button is None or button.state != "open":
         return INACTIVE
     origin = press.origin
-    is_barred = config.is_guest(origin) and button.action.operation not in guests.BUTTONS
+    is_barred = config.is_guest(origin) and not _is_open_to(origin, button)
     if not Addressee(button.place, button.user_id).includes(origin, is_guest=is_barred):
         return NOT_YOURS
     # Unbinding a chat takes away what its people could do, also through an earlier reply.
@@ -109,6 +110,11 @@ def _record_press(db: apsw.Connection, press: Press, config: Config) -> str:
     label = button.action.label
     log.info("%s pressed %s on message %d", origin.user_id, label, button.message_id)
     return f"You pressed {label}."
+
+
+def _is_open_to(guest: Origin, button: StoredButton) -> bool:
+    """A guest may press what their own agent could do, unless it answers someone else."""
+    return button.asked_by in (None, guest.user_id) and find(button.action.operation).for_guests
 
 
 def press_by_label(

@@ -19,7 +19,6 @@ from enso.outbox.model import Outgoing
 from enso.outbox.parts import Note, parts_of
 from enso.schedules.quiet import QuietHours
 from enso.transports.base import NobodyThere, Options, Rejected, Transport, TryLater
-from enso.transports.hub import Transports
 
 RENDER_INLINE = 8000  # Characters. More would hold up the event loop.
 log = logging.getLogger(__name__)
@@ -69,7 +68,6 @@ def sole_sender(home: Home) -> AbstractAsyncContextManager[None]:
 class Delivery:
     chat: str
     env: Env
-    transports: Transports
     unconfirmed: UnconfirmedSends
     closing: trio.Event = Factory(trio.Event)  # Once it is set, nothing more is waited for.
     sent: int = 0
@@ -102,7 +100,7 @@ class Delivery:
     def _must_wait(self, row: Outgoing) -> bool:
         """Whether the platform would make a sound. A message that has begun is finished anyway."""
         try:
-            transport = self.transports.get(row.place.transport)
+            transport = self.env.parts.transports.get(row.place.transport)
         except NobodyThere:
             return False
         return not transport.can_be_silent and not row.receipts
@@ -135,7 +133,7 @@ class Delivery:
 
     async def _step(self, row: Outgoing) -> Outgoing | None:
         """Send a message's next part, and return the message that is then first in line."""
-        transport = self.transports.get(row.place.transport)
+        transport = self.env.parts.transports.get(row.place.transport)
         parts = await self._parts(row, transport)
         receipts = list(row.receipts)
         if len(receipts) < len(parts):

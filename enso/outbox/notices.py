@@ -6,7 +6,9 @@ import apsw
 
 from enso.core.place import Place
 from enso.core.times import from_ms, now
+from enso.engine import Env
 from enso.outbox.model import Offer
+from enso.outbox.places import owners_place
 from enso.outbox.store import add_background
 from enso.store import scalar
 
@@ -48,3 +50,11 @@ def settle(db: apsw.Connection, subject: str) -> None:
 def revise(db: apsw.Connection, subject: str, occasion: str) -> None:
     """Change what counts as told on a subject, without telling anything."""
     db.execute("UPDATE _enso_notices SET occasion = ? WHERE subject = ?", (occasion, subject))
+
+
+async def tell_owner(
+    env: Env, subject: str, occasion: str, text: str, place: Place | None = None
+) -> None:
+    """`tell_once`, by default at the owner's place. It writes only if there is news."""
+    if await env.db.read(last_told, subject) != occasion:
+        await env.db.write(tell_once, subject, occasion, place or owners_place(env), text)

@@ -10,13 +10,12 @@ from attrs import evolve, frozen
 
 from enso.core.errors import EnsoError, check_size
 from enso.core.place import Place
-from enso.operations import ROUTINE, Change, Env, operation, path_changes
+from enso.operations import ROUTINE, Change, Env, Tool, operation, path_changes
 from enso.outbox import files, store
 from enso.outbox.delivery import Delivery, UnconfirmedSends, sole_sender
 from enso.outbox.model import Outgoing
 from enso.outbox.places import destination, destination_changes
 from enso.transports.base import NobodyThere, TryLater
-from enso.transports.hub import Transports, transports_of
 
 WATCH_SECONDS = 10.0  # How long a sender waits to hear of delivery by the service.
 ALONE_SECONDS = 60.0  # How long it delivers by itself when there is none.
@@ -64,8 +63,7 @@ class Sent:
 
 
 async def _send_changes(request: Send | Attach, env: Env) -> list[Change]:
-    async with transports_of(env) as transports:
-        place = await destination(request.to, env, transports)
+    place = await destination(request.to, env)
     changes = destination_changes(place, env)
     if isinstance(request, Send):
         return [Change(f"{change.text}:\n{request.text}") for change in changes]
@@ -73,17 +71,26 @@ async def _send_changes(request: Send | Attach, env: Env) -> list[Change]:
     return path_changes(request.file, "read", env) + changes
 
 
-@operation("outbox.send", effect=_send_changes)
+@operation(
+    "outbox.send",
+    effect=_send_changes,
+    for_guests=True,
+    tool=Tool(
+        "message_send",
+        "Send a Markdown message now, apart from your final reply. Without `to` (the platform and "
+        "the chat's id, as PLATFORM:ID) it goes where this turn, job or beat reports. A message "
+        "with an `action_key` is sent only once.",
+    ),
+)
 async def send(request: Send, env: Env) -> Sent:
     check_size("The message", len(request.text.encode(errors="replace")))
     if not request.text.strip():
         raise EnsoError("The message is empty.")
-    async with transports_of(env) as transports:
-        place = await destination(request.to, env, transports)
-        return await _queue(place, request.text, None, request.action_key, env, transports)
+    place = await destination(request.to, env)
+    return await _queue(place, request.text, None, request.action_key, env)
 
 
-@operation("outbox.attach", effect=_send_changes)
+@operation("outbox.attach", effect=_send_changes, for_guests=True)
 async def attach(request: Attach, env: Env) -> Sent:
     check_size("The caption", len(request.caption.encode(errors="replace")))
     if not (file := Path(request.file)).is_file():
@@ -91,13 +98,12 @@ async def attach(request: Attach, env: Env) -> Sent:
     size = file.stat().st_size
     if not size:
         raise EnsoError(f"{file} is empty.")
-    async with transports_of(env) as transports:
-        place = await destination(request.to, env, transports)
-        limit = transports.get(place.transport).max_upload
-        if limit:
-            check_size(str(file), size, limit)
-            file = await trio.to_thread.run_sync(files.keep, env.home, file)
-        return await _queue(place, request.caption, file, request.action_key, env, transports)
+    place = await destination(request.to, env)
+    limit = env.parts.transports.get(place.transport).max_upload
+    if limit:
+        check_size(str(file), size, limit)
+        file = await trio.to_thread.run_sync(files.keep, env.home, file)
+    return await _queue(place, request.caption, file, request.action_key, env)
 
 
 @operation("outbox.list", effect=ROUTINE)
@@ -109,8 +115,7 @@ async def list_messages(request: List, env: Env) -> list[Outgoing]:
 @operation("outbox.retry", effect=ROUTINE)
 async def retry(request: One, env: Env) -> Sent:
     row = await env.db.write(store.reconsider, request.id, "queued")
-    async with transports_of(env) as transports:
-        return await _follow(row.id, row.place, env, transports)
+    return await _follow(row.id, row.place, env)
 
 
 async def _drop_changes(request: One, env: Env) -> list[Change]:
@@ -128,14 +133,12 @@ async def drop(request: One, env: Env) -> Outgoing:
     return row
 
 
-async def _queue(
-    place: Place, text: str, file: Path | None, key: str | None, env: Env, transports: Transports
-) -> Sent:
+async def _queue(place: Place, text: str, file: Path | None, key: str | None, env: Env) -> Sent:
     caller = env.caller
 
     def add(db: apsw.Connection) -> tuple[int, bool]:
         # A beat keeps its own record of keys, by which one that failed may be tried again.
-        is_recorded_elsewhere = key and env.hooks.claim_action(db, caller, key)
+        is_recorded_elsewhere = key and env.parts.claim_action(db, caller, key)
         our_key = None if is_recorded_elsewhere else key or None
         return store.add_sent(db, place, text, caller.name, caller.turn_id, file, our_key)
 
@@ -147,13 +150,13 @@ async def _queue(
         raise
     if not is_new:
         files.release(env.home, file)
-    return evolve(await _follow(id, place, env, transports), repeated=not is_new)
+    return evolve(await _follow(id, place, env), repeated=not is_new)
 
 
-async def _follow(id: int, place: Place, env: Env, transports: Transports) -> Sent:
+async def _follow(id: int, place: Place, env: Env) -> Sent:
     """See a queued message delivered, parked or held up."""
-    if env.mode == "command":
-        await _deliver_alone(place, env, transports)
+    if env.parts.tree is None:
+        await _deliver_alone(place, env)
         row = await env.db.read(store.progress, id)
         reason = f"{row.error or ''} Enso is not running; it will deliver this when it starts."
     else:
@@ -178,9 +181,9 @@ async def _watch(id: int, env: Env) -> Outgoing:
             return row
 
 
-async def _deliver_alone(place: Place, env: Env, transports: Transports) -> None:
+async def _deliver_alone(place: Place, env: Env) -> None:
     # A service that has only just started holds the lock, and its first tick finds the message.
     with trio.move_on_after(WATCH_SECONDS) as scope, suppress(TryLater, NobodyThere):
         async with sole_sender(env.home):
             scope.relative_deadline = ALONE_SECONDS
-            await Delivery(place.chat, env, transports, UnconfirmedSends()).flush()
+            await Delivery(place.chat, env, UnconfirmedSends()).flush()

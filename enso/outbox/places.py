@@ -3,22 +3,17 @@
 from enso.core.place import TERMINAL, Place
 from enso.operations import Change, Env
 from enso.transports.catalog import check_destination, check_platform
-from enso.transports.hub import Transports
-
-
-def fallback_place(env: Env) -> Place:
-    """Where Enso's own notices go: `notify`, else the default terminal."""
-    return env.config.notify or Place(TERMINAL, "default")
 
 
 def owners_place(env: Env) -> Place:
-    """Where the owner hears of guests: `notify`, else their own chat, else the terminal."""
+    """Where the owner is told things: `notify`, else their own chat, else the default terminal."""
     config = env.config
-    if config.notify is None:
-        for account in config.owners:
-            if config.private_binding(account):
-                return Place.parse(account)
-    return fallback_place(env)
+    if config.notify:
+        return config.notify
+    for account in config.owners:
+        if config.private_binding(account):
+            return Place.parse(account)
+    return Place(TERMINAL, "default")
 
 
 def callers_place(env: Env) -> Place:
@@ -29,16 +24,16 @@ def callers_place(env: Env) -> Place:
     origin = env.caller.origin
     if origin:
         return origin.place
-    return fallback_place(env)
+    return owners_place(env)
 
 
-async def destination(to: str | None, env: Env, transports: Transports) -> Place:
+async def destination(to: str | None, env: Env) -> Place:
     """The place that `to` names, or else the caller's. Raises if nothing could be sent there."""
     place = check_platform(Place.parse(to) if to else callers_place(env))
     if place.transport == TERMINAL:
         env.home.workspace(place.channel)
         return place
-    return check_destination(await transports.get(place.transport).resolve(place))
+    return check_destination(await env.parts.transports.get(place.transport).resolve(place))
 
 
 def is_bound(place: Place, env: Env) -> bool:

@@ -7,21 +7,17 @@ from typing import Never
 
 import apsw
 import trio
-from attrs import define
 
-from actors import Actor, Child, Context, Keyed, Node, Ref, Supervisor
+from actors import Child, Context, Keyed, Node, Ref, Supervisor
 from enso.core.errors import EnsoError
 from enso.core.redact import redact
-from enso.engine.wakeups import Tick
+from enso.engine.rounds import rounds
 from enso.engine.worker import Message, Wake, Worker
 from enso.operations import Env, perform
 from enso.outbox import button_store, store
 from enso.outbox.button_store import StoredButton
-from enso.outbox.buttons import Buttons
 from enso.outbox.model import Action, ButtonPressed, ButtonsChanged, Outgoing
 from enso.outbox.parts import MAX_VERDICT, decided_part, question_pieces
-from enso.store import StorageError
-from enso.transports.hub import Transports
 from enso.transports.pace import persist
 
 QUICK_SECONDS = 3.0  # An action that takes longer loses its buttons before it has a result.
@@ -32,10 +28,10 @@ log = logging.getLogger(__name__)
 class PressActor(Worker[StoredButton, Never]):
     """Performs the action of one pressed button. One that was cut short is not performed again."""
 
-    def __init__(self, data: str, env: Env, transports: Transports) -> None:
+    def __init__(self, data: str, env: Env) -> None:
         self._data = data
         self._env = env
-        self._transports = transports
+        self._transports = env.parts.transports
 
     async def next_work(self) -> StoredButton | None:
         return await self._env.db.read(button_store.get, self._data)
@@ -103,25 +99,13 @@ def _pressed(action: Action) -> str:
     return f"{action.label} was pressed."
 
 
-@define
-class PressFinder(Actor[Tick]):
-    """On each tick, finds the presses that a restart or an update has left unfinished."""
-
-    env: Env
-
-    async def receive(self, message: Tick, ctx: Context[Tick]) -> None:
-        with suppress(StorageError):  # The next tick tries again.
-            for data in await self.env.db.read(button_store.unfinished_presses):
-                self.env.wakeups.send(ButtonPressed(data))
-
-
 class ButtonRemover(Worker[Outgoing, Never]):
     """Leaves each decided message in its chat, with the verdict in place of the buttons."""
 
-    def __init__(self, env: Env, transports: Transports, buttons: Buttons) -> None:
+    def __init__(self, env: Env) -> None:
         self._env = env
-        self._transports = transports
-        self._buttons = buttons
+        self._transports = env.parts.transports
+        self._buttons = env.parts.buttons
 
     async def start(self, ctx: Context[Message[Never]]) -> None:
         """Withdraw the questions that nothing waits for any more."""
@@ -152,15 +136,18 @@ class ButtonRemover(Worker[Outgoing, Never]):
             await transport.replace(row.place, row.receipts[-1], decided_part(row, transport))
 
 
-def remover(env: Env, transports: Transports, buttons: Buttons) -> Node:
+def remover(env: Env) -> Node:
     ref: Ref[Message[Never]] = Ref("buttons")
     env.wakeups.on(ButtonsChanged, lambda _: ref.wake(Wake()))
-    return Child(ref, lambda: ButtonRemover(env, transports, buttons))
+    return Child(ref, lambda: ButtonRemover(env))
 
 
-def branch(env: Env, transports: Transports) -> Node:
-    actors: Keyed[Message[Never]] = Keyed("pressed", lambda data: PressActor(data, env, transports))
-    finder: Ref[Tick] = Ref("unfinished")
+def branch(env: Env) -> Node:
+    actors: Keyed[Message[Never]] = Keyed("pressed", lambda data: PressActor(data, env))
+
+    async def wake_unfinished() -> None:
+        for data in await env.db.read(button_store.unfinished_presses):
+            actors.wake(data, Wake())
+
     env.wakeups.on(ButtonPressed, lambda pressed: actors.wake(pressed.data, Wake()))
-    env.wakeups.on(Tick, finder.wake)
-    return Supervisor("presses", actors, Child(finder, lambda: PressFinder(env)))
+    return Supervisor("presses", actors, rounds(env, "unfinished", wake_unfinished))

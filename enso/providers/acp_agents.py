@@ -11,7 +11,7 @@ from attrs import evolve
 from enso.core.errors import EnsoError
 from enso.core.files import read_text
 from enso.engine.callers import RunningAgents
-from enso.providers.base import EDITS_AND_ENSO, Command, Launch, Provider
+from enso.providers.base import EDITS_AND_ENSO, Command, Launch, Provider, SafeFlag
 from enso.providers.model import Failed, ToolCall, Usage
 from enso.providers.protocols.acp import Acp
 from enso.providers.protocols.base import Message
@@ -21,23 +21,23 @@ from enso.providers.sessions import AcpSessions
 class AcpAgent(Provider):
     """Config gives its name and its command line, and the protocol does the rest."""
 
-    runs_once = False
     session_id = re.compile(r"[!-~]{1,256}")
     safe_means = EDITS_AND_ENSO
-    everyday_rules = ("shell:enso",)
 
     def __init__(
         self, name: str, title: str = "", command: str = "", sign_in: str = "", needs: str = ""
     ) -> None:
         self.name = name
         self.title = title or name
+        self.command_line = command
         self.program, *args = command.split() or [name]
-        self.safe_args = tuple(args)
+        # A well-known agent's own words for speaking ACP, unless the owner has given them.
+        self.safe_mode = (SafeFlag(tuple(args), tuple(arg.partition("=")[0] for arg in args)),)
         self.sign_in = sign_in
         self.needs = needs
 
     def first_settings(self) -> dict[str, Any]:
-        return {"protocol": "acp", "path": self.program, "args": list(self.safe_args)}
+        return {"protocol": "acp", "path": self.program}
 
     def live(self, launch: Launch) -> Acp:
         return Acp(self, launch, Command([launch.program, *launch.args]))
@@ -52,8 +52,7 @@ class Copilot(AcpAgent):
         if launch.tools:  # It silently drops the servers that `session/new` names.
             program, *args = launch.tools
             server = {"command": program, "args": args, "env": launch.tool_env, "tools": ["*"]}
-            if launch.tool_seconds:
-                server["timeout"] = launch.tool_seconds * 1000  # type: ignore[assignment]
+            server["timeout"] = launch.tool_seconds * 1000  # type: ignore[assignment]
             argv += ["--additional-mcp-config", json.dumps({"mcpServers": {"enso": server}})]
             argv.append("--allow-tool=enso")
         return CopilotAcp(self, launch, Command(argv))
@@ -145,11 +144,12 @@ WELL_KNOWN = (
     AcpAgent("junie", "Junie", "junie --acp=true"),
     AcpAgent("vibe", "Mistral Vibe", "vibe-acp"),
 )
+_ANTIGRAVITY = AcpAgent("agy", "Antigravity", "agy acp", "run `agy`")
 
 
 def acp_agent(name: str, path: str) -> AcpAgent:
     """The agent that config.json calls `name`. A well-known one is recognised by its program."""
-    for known in WELL_KNOWN:
+    for known in (*WELL_KNOWN, _ANTIGRAVITY):
         if known.program == Path(path or name).name:
-            return type(known)(name, known.title, sign_in=known.sign_in, needs=known.needs)
+            return type(known)(name, known.title, known.command_line, known.sign_in, known.needs)
     return AcpAgent(name)

@@ -12,8 +12,9 @@ from typing import Any
 from attrs import evolve
 
 from enso.config.agents import Agent
-from enso.core.errors import check_size
-from enso.providers.base import EDITS_AND_ENSO, Command, Launch, LineReader, Provider, gist
+from enso.providers.base import EDITS_AND_ENSO, Command, Launch, Provider
+from enso.providers.calls import gist
+from enso.providers.launch import LineReader
 from enso.providers.model import (
     Event,
     Failed,
@@ -37,11 +38,10 @@ class Antigravity(Provider):
     title = "Antigravity"
     sign_in = "run `agy`"
     top_effort = "high"
-    safe_args = ("acp",)
     safe_means = EDITS_AND_ENSO
 
     def first_settings(self) -> dict[str, Any]:
-        return {"protocol": "acp", **super().first_settings()}
+        return {"protocol": "acp"}
 
     def warnings(self, args: list[str]) -> list[tuple[str, str]]:
         if _BYPASS in args:
@@ -59,7 +59,7 @@ class Antigravity(Provider):
         return super().effective(agent, configured_ceiling)
 
     def command(self, launch: Launch) -> Command:
-        argv = [launch.program, "--output-format", "stream-json" if launch.structured else "text"]
+        argv = [launch.program, "--output-format", "stream-json"]
         argv += launch.model_flags("--model")
         argv += ["--print-timeout", "24h"]  # Some versions give up after five minutes otherwise.
         argv += [*launch.folder_flags, *launch.args]
@@ -72,8 +72,6 @@ class Antigravity(Provider):
         size = len(launch.prompt.encode())
         if size <= _LONGEST_ARGUMENT:
             return Command([*argv, f"--prompt={launch.prompt}"])
-        if not launch.structured:
-            check_size("A batch prompt for agy", size, _LONGEST_ARGUMENT)
         message = {"event": "user", "message": {"content": launch.prompt}}
         return Command([*argv, "--input-format", "stream-json"], json.dumps(message) + "\n")
 

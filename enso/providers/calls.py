@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from enso.core.folders import is_ordinary_file_in
-from enso.providers.base import Launch
+from enso.providers.launch import Launch
 from enso.providers.model import ToolCall
 
 MAX_COMPARED = 2000  # Lines. Comparing more could hold up the event loop.
@@ -120,3 +120,13 @@ def stays_in_own_folders(call: ToolCall, launch: Launch) -> bool:
         return False
     paths = [launch.cwd / os.path.expanduser(path) for path in call.paths]
     return bool(paths) and all(is_ordinary_file_in(path, folders) for path in paths)
+
+
+def gist(arguments: object) -> str:
+    """The part of a tool's arguments that tells a person what it is doing."""
+    if isinstance(arguments, dict):
+        for key in ("command", "CommandLine", "file_path", "filePath", "path", "url", "query"):
+            value = arguments.get(key)
+            if isinstance(value, str):
+                return value
+    return ""

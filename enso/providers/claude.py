@@ -7,7 +7,7 @@ from typing import Any
 
 from enso.engine.callers import RunningAgents
 from enso.providers import placeholder
-from enso.providers.base import EDITS_AND_ENSO, Command, Launch, Provider, user_folder
+from enso.providers.base import EDITS_AND_ENSO, Command, Launch, Provider, SafeFlag, user_folder
 from enso.providers.claude_sessions import ClaudeSessions
 from enso.providers.model import ContextUsed, Event
 from enso.providers.protocols.stream_json import StreamJson, read_events
@@ -20,6 +20,7 @@ _DEFAULT_ENV = {
     # The default of ten keeps a signed-out user waiting for three minutes.
     "CLAUDE_CODE_MAX_RETRIES": "3",
 }
+_BYPASS = "--dangerously-skip-permissions"
 _USUAL_COMMAND_SECONDS = 120
 _IN_CONTEXT = ("input", "cache_creation_input", "cache_read_input", "output")
 
@@ -40,14 +41,16 @@ class Claude(Provider):
     metered_key = "ANTHROPIC_API_KEY"
     home_variables = ("CLAUDE_CONFIG_DIR",)
     suggested_model = "opus"
-    safe_args = ("--permission-mode", "acceptEdits", "--allowedTools=Bash(enso:*),mcp__enso")
+    safe_mode = (
+        SafeFlag(("--permission-mode", "acceptEdits"), ("--permission-mode", _BYPASS)),
+        SafeFlag(("--allowedTools=Bash(enso:*),mcp__enso",)),
+    )
     safe_means = EDITS_AND_ENSO
 
     def command(self, launch: Launch) -> Command:
         argv = [launch.program, "-p"]
-        if launch.structured:
-            argv += ["--output-format", "stream-json", "--verbose", *launch.session_flags]
-            argv.append("--include-partial-messages")
+        argv += ["--output-format", "stream-json", "--verbose", *launch.session_flags]
+        argv.append("--include-partial-messages")
         if launch.tools:
             server = {"command": launch.tools[0], "args": launch.tools[1:], "alwaysLoad": True}
             argv += ["--mcp-config", json.dumps({"mcpServers": {"enso": server}})]

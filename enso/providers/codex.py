@@ -11,7 +11,7 @@ from attrs import evolve
 from enso.config.agents import DEFAULT_MODEL
 from enso.engine.callers import RunningAgents
 from enso.home.paths import BUNDLES
-from enso.providers.base import Command, Launch, Provider, user_folder
+from enso.providers.base import Command, Launch, Provider, SafeFlag, user_folder
 from enso.providers.codex_sessions import CodexSessions, read_usage
 from enso.providers.model import (
     ContextUsed,
@@ -50,11 +50,9 @@ class Codex(Provider):
     home_variables = ("CODEX_HOME",)
     suggested_model = "gpt-6.2-sol"
     # Its sandbox counts Enso's control socket as network.
-    safe_args = (
-        "--sandbox",
-        "workspace-write",
-        "-c",
-        "sandbox_workspace_write.network_access=true",
+    safe_mode = (
+        SafeFlag(("--sandbox", "workspace-write"), (*_SANDBOX, *_BYPASS, "--full-auto")),
+        SafeFlag(("-c", "sandbox_workspace_write.network_access=true")),
     )
     safe_means = "commands run in its sandbox, which writes only in the workspace and has network"
 
@@ -69,8 +67,7 @@ class Codex(Provider):
         self.refuse_compaction(launch)
         # `resume` takes few flags of its own, so all of them go before it.
         argv = [launch.program, "exec"]
-        if launch.structured:
-            argv.append("--json")
+        argv.append("--json")
         argv += [*launch.model_flags("-m"), *_overrides(launch), *launch.folder_flags, *launch.args]
         if launch.resume:
             argv += ["resume", launch.resume]
@@ -100,14 +97,14 @@ class Codex(Provider):
 
     def live(self, launch: Launch) -> AppServer:
         argv = [launch.program, "app-server", *_overrides(launch)]
+        # Otherwise it may ask a question only while it is planning.
+        argv += ["-c", "features.default_mode_request_user_input=true"]
         thread: dict[str, Any] = {"cwd": str(launch.cwd)}
         if launch.agent.model != DEFAULT_MODEL:
             thread["model"] = launch.agent.model
         if launch.extra_folders:
             roots = list(map(str, launch.extra_folders))
             thread["config"] = {"sandbox_workspace_write.writable_roots": roots}
-        if not launch.asks:  # As in `codex exec`. Otherwise Codex's own policy holds.
-            thread["approvalPolicy"] = "never"
         for flag, value in parse_flags(launch.args, _LIVE_FLAGS):
             if flag in _PASSED_ON:
                 argv += [flag, value]
@@ -154,8 +151,6 @@ def _overrides(launch: Launch) -> list[str]:
         settings["project_root_markers"] = [".git/HEAD", BUNDLES]
     if launch.instructions:
         settings["developer_instructions"] = launch.instructions.read_text("utf-8")
-    if launch.asks:  # Otherwise it may ask a question only while it is planning.
-        settings["features.default_mode_request_user_input"] = True
     if launch.tools:
         settings |= {
             "mcp_servers.enso.command": launch.tools[0],
@@ -163,9 +158,8 @@ def _overrides(launch: Launch) -> list[str]:
             "mcp_servers.enso.env_vars": sorted(launch.tool_env),
             "mcp_servers.enso.required": True,
             "mcp_servers.enso.default_tools_approval_mode": "approve",
+            "mcp_servers.enso.tool_timeout_sec": launch.tool_seconds,
         }
-        if launch.tool_seconds:
-            settings["mcp_servers.enso.tool_timeout_sec"] = launch.tool_seconds
     flags = []
     for key, value in settings.items():
         flags += ["-c", f"{key}={json.dumps(value, ensure_ascii=False)}"]

@@ -4,7 +4,7 @@ import re
 
 from enso.core.redact import redact
 from enso.core.text import one_line, printable
-from enso.providers.base import Provider
+from enso.providers.launch import Cli
 from enso.providers.model import Failed, FailureKind
 
 _STATUS_IN_WORDS = re.compile(
@@ -61,7 +61,7 @@ def kind_of_words(detail: str) -> FailureKind:
     return "other"
 
 
-def explain(provider: Provider, kind: FailureKind, detail: str, *, resets: bool = False) -> str:
+def explain(provider: Cli, kind: FailureKind, detail: str, *, resets: bool = False) -> str:
     """`resets` says that the time is known at which a limit ends, which the caller will add."""
     title = provider.title
     said = one_line(redact(printable(detail)), 300).rstrip(".")

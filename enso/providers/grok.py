@@ -11,7 +11,7 @@ import trio
 from attrs import evolve
 
 from enso.engine.callers import RunningAgents
-from enso.providers.base import EDITS_AND_ENSO, Command, Launch, Provider, user_folder
+from enso.providers.base import EDITS_AND_ENSO, Command, Launch, Provider, SafeFlag, user_folder
 from enso.providers.calls import stays_in_own_folders
 from enso.providers.model import (
     ContextUsed,
@@ -34,9 +34,10 @@ from enso.providers.sessions import AcpSessions
 
 # By default it retries an outage in silence for over seven minutes, and then starts over.
 _DEFAULT_ENV = {"GROK_MAX_RETRIES": "3", "GROK_TURN_TRANSIENT_RETRY": "0"}
+_BYPASS = ("--always-approve", "--yolo")
 _LIVE_FLAGS = {
     **dict.fromkeys(("--allow", "--allowedTools", "--permission-mode"), True),
-    **dict.fromkeys(("--always-approve", "--yolo", "--trust", "--verbatim"), False),
+    **dict.fromkeys((*_BYPASS, "--trust", "--verbatim"), False),
 }
 # One command and its arguments: nothing that a shell would expand, redirect or chain.
 _SIMPLE_COMMAND = re.compile(r"""(?:[\w @%+=:,./-]|'[^']*'|"[^"$`\\]*")*""")
@@ -57,23 +58,18 @@ class Grok(Provider):
     home_variables = ("GROK_HOME",)
     skill_precedence = ("workspace", "enso", "user")
     suggested_model = "grok-4.6"
-    safe_args = (
-        "--permission-mode",
-        "acceptEdits",
-        "--allow",
-        "Bash(enso*)",
-        "--allow",
-        "MCPTool(enso__*)",
+    safe_mode = (
+        SafeFlag(("--permission-mode", "acceptEdits"), ("--permission-mode", *_BYPASS)),
+        SafeFlag(("--allow", "Bash(enso*)", "--allow", "MCPTool(enso__*)")),
     )
     safe_means = EDITS_AND_ENSO
 
     def command(self, launch: Launch) -> Command:
         self.refuse_compaction(launch)
         argv = [launch.program]
-        if launch.structured:
-            # Without partial messages a tool call shows only once it has ended.
-            argv += ["--output-format", "streaming-messages-json", "--include-partial-messages"]
-            argv += launch.session_flags
+        # Without partial messages a tool call shows only once it has ended.
+        argv += ["--output-format", "streaming-messages-json", "--include-partial-messages"]
+        argv += launch.session_flags
         argv += [*launch.model_flags("-m"), "--effort", launch.agent.effort]
         if launch.instructions:
             argv.append(f"--rules={launch.instructions.read_text('utf-8')}")
@@ -169,7 +165,7 @@ class GrokAcp(Acp):
         self._rules = [value for flag, value in given if flag.startswith("--allow")]
         argv = [launch.program, "--trust", "agent", "--no-leader"]
         argv += [*launch.model_flags("-m"), "--effort", launch.agent.effort]
-        if mode == "bypassPermissions" or {"--always-approve", "--yolo"} & dict(given).keys():
+        if mode == "bypassPermissions" or dict(given).keys() & _BYPASS:
             argv.append("--always-approve")
         command = Command([*argv, "stdio"], env=launch.env_defaults(_DEFAULT_ENV))
         super().__init__(provider, launch, command)
@@ -214,7 +210,7 @@ class GrokAcp(Acp):
     def permits(self, call: ToolCall) -> bool:
         if call.kind == "write" and self._accepts_edits:
             # Grok itself would accept an edit anywhere, config.json included.
-            return not self.launch.guarded or stays_in_own_folders(call, self.launch)
+            return stays_in_own_folders(call, self.launch)
         return any(_matches(rule, call) for rule in self._rules)
 
     def usage_of(self, result: Message) -> Usage:

@@ -71,7 +71,7 @@ class Continuity:
 
 @frozen
 class Turn:
-    """One prompt for one agent. Unless `structured`, it may be a batch run, with no session."""
+    """One prompt for one agent."""
 
     agent: Agent
     workspace: str
@@ -79,7 +79,6 @@ class Turn:
     timeout: float
     variables: dict[str, str] = Factory(dict)
     session: Session | None = None
-    structured: bool = True
     continuity: Continuity | None = None
     instructions: Path | None = None  # As in `Launch`.
     plan_first: bool = False  # The agent plans, and acts only if a person then says so.
@@ -273,10 +272,6 @@ class Approver(Protocol):
     @property
     def person(self) -> Person | None:
         """Whoever can answer the agent's own questions just now. A grant never does."""
-
-    @property
-    def wants_requests(self) -> bool:
-        """Whether it could allow anything. If not, the CLI need not be run in a way that asks."""
 
     async def decide(self, call: ToolCall) -> Decision: ...
 

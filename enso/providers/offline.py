@@ -19,8 +19,7 @@ class Offline(Provider):
 
     def command(self, launch: Launch) -> Command:
         argv = [sys.executable, "-I", "-m", "enso.providers.offline_agent"]
-        if launch.structured:
-            argv.append(launch.resume or launch.assign or "")
+        argv.append(launch.resume or launch.assign or "")
         return Command(argv, launch.prompt)
 
     def events(self, line: dict[str, Any]) -> Iterator[Event]:

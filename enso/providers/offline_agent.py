@@ -1,4 +1,4 @@
-"""The offline agent's program. Given a session id it prints JSON lines, and otherwise text.
+"""The offline agent's program. It is given a session id, and prints JSON lines.
 
 It has no model, only patterns, but it acts as any agent does: through the `enso` on its PATH.
 """
@@ -23,7 +23,6 @@ I do remember what you tell me, and I understand two things:
 
 - what did I say about …
 - remind me in 10 minutes to …"""
-SEND = "Send the user this reminder: "
 MAX_QUOTES = 5
 
 _RECALL = re.compile(r"(?is)what did i (?:say|tell you) about\s+(.+?)[\s?.]*")
@@ -37,9 +36,8 @@ _UNITS = {"s": "second", "m": "minute", "h": "hour", "d": "day"}
 
 
 def reply_to(prompt: str) -> str:
-    beat = os.environ.get("ENSO_BEAT")
-    if beat:
-        return keep_promise(beat, _after("[Instructions]", prompt))
+    if os.environ.get("ENSO_BEAT"):
+        return "The offline agent has no model, so it cannot carry out a beat."
     text = _after("[Message]", prompt)
     if len(text) < 4000:
         asked = _RECALL.fullmatch(text)
@@ -82,15 +80,6 @@ def remind(number: float, unit: str, what: str) -> str:
     return "\n\n".join([promise, *beat["warnings"]])
 
 
-def keep_promise(beat: str, instructions: str) -> str:
-    """Send a reminder that an earlier release arranged. Any other beat is left unsettled."""
-    if not instructions.startswith(SEND):
-        return "The offline agent has no model, so it can only send its own reminders."
-    _enso("message", "send", "-", stdin=f"Reminder: {instructions.removeprefix(SEND)}")
-    _enso("heartbeat", "complete", beat, "--message", "Sent the reminder.")
-    return "Sent the reminder."
-
-
 def _after(header: str, prompt: str) -> str:
     return f"\n{prompt}".partition(f"\n{header}\n")[2].strip()
 
@@ -113,10 +102,7 @@ def main() -> None:
         reply = reply_to(sys.stdin.buffer.read().decode(errors="replace"))
     except EnsoError as error:
         reply = f"That did not work. {error}"
-    if sys.argv[1:]:
-        print(json.dumps({"type": "result", "session_id": sys.argv[1], "result": reply}))
-    else:
-        print(reply)
+    print(json.dumps({"type": "result", "session_id": sys.argv[1], "result": reply}))
 
 
 if __name__ == "__main__":

@@ -9,17 +9,11 @@ from typing import Any
 
 from attrs import evolve
 
+from enso.core.errors import EnsoError
 from enso.engine.callers import REPOSITORY, RunningAgents
-from enso.providers.base import (
-    EDITS_AND_ENSO,
-    Command,
-    Launch,
-    LineReader,
-    Provider,
-    gist,
-    user_folder,
-)
-from enso.providers.calls import show_arguments
+from enso.providers.base import EDITS_AND_ENSO, Command, Launch, Provider, user_folder
+from enso.providers.calls import gist, show_arguments
+from enso.providers.launch import LineReader
 from enso.providers.model import (
     Event,
     Failed,
@@ -64,15 +58,14 @@ class OpenCode(Provider):
     def command(self, launch: Launch) -> Command:
         self.refuse_compaction(launch)
         argv = [launch.program, "run"]
-        if launch.structured:
-            argv += ["--format", "json"]
+        argv += ["--format", "json"]
         argv += [*launch.model_flags("-m"), "--variant", launch.agent.effort, *launch.args]
         if launch.resume:
             argv += ["-s", launch.resume]
         config: Message = {}
         if launch.tools:
             config["mcp"] = {"enso": {"type": "local", "command": launch.tools}}
-        return Command(argv, launch.prompt, _config_variable(launch, config))
+        return Command(argv, launch.prompt, _config_variable(launch, config, is_live=False))
 
     def events(self, line: dict[str, Any]) -> Iterator[Event]:
         if "sessionID" in line:
@@ -148,30 +141,25 @@ def _failure(error: Message) -> Failed:
     return Failed(detail, status=status)
 
 
-def _config_variable(launch: Launch, config: Message) -> dict[str, str]:
+def _config_variable(launch: Launch, config: Message, *, is_live: bool) -> dict[str, str]:
     """Enso's settings for this run. A key that the user's own variable sets is left alone."""
-    if launch.instructions:
-        ours = [*launch.extra_folders, *launch.skill_folders]
-        config = config | {
-            "instructions": [str(launch.instructions)],
-            "skills": {"paths": list(map(str, launch.skill_folders))},
-            "permission": {"external_directory": {f"{folder}/*": "allow" for folder in ours}},
-        }
-    if launch.guarded:
-        config = config | {"permission": _safe_permissions(launch)}
+    config = config | {
+        "permission": _safe_permissions(launch, is_live=is_live),
         # The permissions above would otherwise override its plan mode's own.
-        config["agent"] = {"plan": {"permission": {"edit": "deny"}}}
-        config["experimental"] = {"mcp_timeout": launch.tool_seconds * 1000}
+        "agent": {"plan": {"permission": {"edit": "deny"}}},
+        "experimental": {"mcp_timeout": launch.tool_seconds * 1000},
+    }
+    if launch.instructions:
+        config["instructions"] = [str(launch.instructions)]
+        config["skills"] = {"paths": list(map(str, launch.skill_folders))}
     try:
         config = config | json.loads(launch.env.get(_CONFIG) or "{}")
     except (ValueError, TypeError):
-        return {}
-    if config:
-        return {_CONFIG: json.dumps(config)}
-    return {}
+        raise EnsoError(f"{_CONFIG} is not a JSON object.", hint="Mend or unset it.") from None
+    return {_CONFIG: json.dumps(config)}
 
 
-def _safe_permissions(launch: Launch) -> Message:
+def _safe_permissions(launch: Launch, *, is_live: bool) -> Message:
     """Its safe mode. Left alone it runs any command, and takes the whole home for its project."""
     # The last pattern that matches counts. A file's path is given relative to the project.
     skills = launch.home / "skills"
@@ -195,7 +183,7 @@ def _safe_permissions(launch: Launch) -> Message:
     read[f"{os.path.relpath(skills, project)}/*"] = "allow"
     edit["*opencode.json*"] = "ask"
     # Enso reads a command more strictly than a pattern can, so it is asked whenever it can be.
-    if launch.asks:
+    if is_live:
         shell = {"*": "ask"}
     else:
         shell = {"*": "ask", "enso *": "allow"}
@@ -210,7 +198,8 @@ class OpenCodeAcp(Acp):
         for flag, value in self._flags.items():
             if flag in _PASSED_ON:
                 argv += filter(None, (flag, value))
-        super().__init__(provider, launch, Command(argv, env=_config_variable(launch, {})))
+        env = _config_variable(launch, {}, is_live=True)
+        super().__init__(provider, launch, Command(argv, env=env))
 
     async def configure(self, opened: Message) -> None:
         if "--agent" in self._flags:

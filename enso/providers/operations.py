@@ -48,7 +48,7 @@ def survey_providers(config: Config, path: str | None = None) -> list[ProviderRe
 def _report(config: Config, provider: Provider, path: str | None) -> ProviderReport:
     configured = config.provider(provider.name)
     settings = provider.first_settings()
-    program = os.path.expanduser(configured.path or settings["path"])
+    program = os.path.expanduser(configured.path or settings.get("path", provider.name))
     needs = [provider.needs, f"a sign-in ({provider.sign_in or 'see its own manual'})"]
     return ProviderReport(
         provider.name,
@@ -57,7 +57,7 @@ def _report(config: Config, provider: Provider, path: str | None) -> ProviderRep
         shutil.which(program, path=path),
         configured.models,
         Agent(provider.name, provider.suggested_model, "high"),
-        list(provider.safe_args),
+        provider.flags([]),
         provider.safe_means,
         settings,
         " and ".join(filter(None, needs)),
@@ -65,12 +65,11 @@ def _report(config: Config, provider: Provider, path: str | None) -> ProviderRep
 
 
 def first_config(agent: Agent) -> dict[str, Any]:
-    """A new home's config.json: this agent, in its CLI's own safe mode, asking about the rest."""
+    """A new home's config.json. Whatever it leaves out is safe."""
     provider = OFFERED.get(agent.provider)
     return {
         "version": 1,
         "defaults": {"provider": agent.provider, "model": agent.model, "effort": agent.effort},
         "providers": {agent.provider: provider.first_settings() if provider else {}},
-        "agent": {"approvals": True, "guard": True, "live_seconds": 600},
         "retention": {"days": 90},
     }

@@ -14,7 +14,7 @@ import psutil
 import trio
 
 from enso.core import lineage
-from enso.providers.base import Launch
+from enso.providers.launch import Launch
 
 _NAMES_A_WORKSPACE = ("ENSO_HOME", "ENSO_WORKSPACE")
 

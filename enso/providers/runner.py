@@ -30,10 +30,9 @@ from enso.providers.model import (
     Turn,
     Usage,
 )
-from enso.providers.pool import ProcessPool
 from enso.providers.process import AgentProcess
 from enso.providers.protocols.base import NO_PLAN_MODE, Protocol, UnsupportedFlag
-from enso.providers.protocols.one_shot import Batch, OneShot
+from enso.providers.protocols.one_shot import OneShot
 from enso.providers.relay import Relay
 from enso.providers.transcript import Transcript
 from enso.store.marks import get_mark, remove_mark, set_mark
@@ -209,37 +208,32 @@ class _TurnRun:
             )
         variables = env.child_env(turn.workspace, turn.variables)
         cwd = Path(turn.variables.get(REPOSITORY) or env.home.workspace(turn.workspace))
-        asks = turn.plan_first or (self.approver is not None and self.approver.wants_requests)
-        is_guarded = config.guards(turn.workspace)
         launch = Launch(
             agent,
             config.program(self.provider.name),
-            config.args_for(turn.workspace, self.provider.name),
+            self.provider.flags(config.args_for(turn.workspace, self.provider.name)),
             turn.prompt.replace("\0", ""),
             cwd,
             {name: value for name, value in variables.items() if name not in settings.withhold},
-            structured=turn.structured or asks or not self.provider.runs_once,
             tools=[str(env.home.bin / "enso"), "mcp"],
             extra_folders=[path for path in own_folders(env.home, variables) if path != cwd],
             instructions=turn.instructions,
-            asks=asks,
-            guarded=is_guarded,
-            tool_seconds=config.agent.approval_timeout + CONSENT_MARGIN if is_guarded else 0,
+            tool_seconds=config.agent.approval_timeout + CONSENT_MARGIN,
         )
         if turn.session:
             return evolve(launch, resume=turn.session.id)
         return self._in_new_session(launch)
 
     def _in_new_session(self, launch: Launch) -> Launch:
-        if self.provider.assigns_session and launch.structured:
+        if self.provider.assigns_session:
             return evolve(launch, resume=None, assign=str(uuid.uuid4()))
         return evolve(launch, resume=None)
 
     async def _attempt(self) -> Outcome:
         """Run the turn in the conversation's warm process, or else in a new one."""
-        pool = self.env.part(ProcessPool)
+        pool = self.env.parts.pool
         continuity = self.turn.continuity
-        if pool is None or continuity is None:
+        if continuity is None:
             return await self._attempt_alone()
         launch = self._transcript.launch
         fixed = self._fixed_at_start(launch)
@@ -253,7 +247,7 @@ class _TurnRun:
                 process = None
         if process is None:
             self._ended_background |= had_background
-            process = self._new_process(stays_warm=continuity.warm_seconds > 0)
+            process = self._new_process()
             await pool.start(process)
             outcome = await self._take_turn(process)
         pool.keep(process, fixed, outcome, continuity, self.env.config.agent)
@@ -261,7 +255,7 @@ class _TurnRun:
 
     async def _attempt_alone(self) -> Outcome:
         """Nothing outlives this turn, since what follows a run may depend on its having stopped."""
-        process = self._new_process(stays_warm=False)
+        process = self._new_process()
         async with trio.open_nursery() as nursery:
             # Shielded, so that a cancelled turn can still be wound up through its pipes.
             nursery.start_soon(_run_shielded, process)
@@ -273,30 +267,26 @@ class _TurnRun:
             return outcome
         return evolve(outcome, exit_code=process.exit_code)
 
-    def _new_process(self, *, stays_warm: bool) -> AgentProcess:
+    def _new_process(self) -> AgentProcess:
         launch = self._transcript.launch
-        protocol = self._protocol(launch, stays_warm)
+        protocol = self._protocol(launch)
         if not protocol.can_assign_session:
             self._transcript.launch = evolve(launch, assign=None)
-        identity = CallingAgent(launch.tool_env, provider=self.provider.name)
-        identity.has_acted = not launch.structured  # A batch run does not say when it does.
+        identity = CallingAgent(launch.tool_env, provider=self.provider.name, has_acted=False)
         return AgentProcess(protocol, identity, self.env.agents)
 
-    def _protocol(self, launch: Launch, stays_warm: bool) -> Protocol:
-        if launch.asks or stays_warm or self._mode or not self.provider.runs_once:
-            try:
-                live = self.provider.live(launch)
-                if live is not None:
-                    return live
-            except UnsupportedFlag as flag:
-                title = self.provider.title
-                log.warning("%s cannot run live with %s: no approvals or steering", title, flag)
+    def _protocol(self, launch: Launch) -> Protocol:
+        """A live one, unless the CLI has none or one of the owner's flags rules it out."""
+        try:
+            live = self.provider.live(launch)
+            if live is not None:
+                return live
+        except UnsupportedFlag as flag:
+            title = self.provider.title
+            log.warning("%s cannot run live with %s: no approvals or steering", title, flag)
         if self._mode == "plan":
             raise EnsoError(f"{self.provider.title} {NO_PLAN_MODE}")
-        launch = evolve(launch, asks=False)
-        if launch.structured:
-            return OneShot(self.provider, launch)
-        return Batch(self.provider, launch)
+        return OneShot(self.provider, launch)
 
     async def _take_turn(self, process: AgentProcess) -> Outcome:
         transcript = self._transcript
@@ -327,8 +317,6 @@ class _TurnRun:
             log.warning(
                 "%s exited %d: %s", self.provider.name, process.exit_code, last_words[-2000:]
             )
-        if isinstance(protocol, Batch):
-            last_words = last_words or protocol.stdout.text
         return transcript.outcome(process.exit_code, last_words)
 
     def _note(self, event: Event, process: AgentProcess) -> None:

@@ -10,11 +10,11 @@ from attrs import evolve, frozen
 from enso.core.errors import EnsoError
 from enso.core.text import one_line
 from enso.engine.callers import CallingAgent, RunningAgents
-from enso.providers.base import Command, Launch, Provider
+from enso.providers.launch import Command, Launch
 from enso.providers.model import Event, Failed, Mode, Usage
 from enso.providers.process import AgentProcess
 from enso.providers.protocols.acp import VERSION
-from enso.providers.protocols.base import Message, Protocol, TurnListener, UnsupportedFlag
+from enso.providers.protocols.base import LiveCli, Message, Protocol, TurnListener, UnsupportedFlag
 from enso.providers.protocols.rpc import Respond, Rpc
 
 T = TypeVar("T")
@@ -33,7 +33,7 @@ class ListedSession:
 class Sessions:
     """One CLI's sessions in the launch's directory. This base is for a CLI that tells nothing."""
 
-    def __init__(self, provider: Provider, launch: Launch, agents: RunningAgents) -> None:
+    def __init__(self, provider: LiveCli, launch: Launch, agents: RunningAgents) -> None:
         self.provider = provider
         self.launch = launch
         self._agents = agents
@@ -101,7 +101,7 @@ class _Inquiry(Rpc):
 
     def __init__(
         self,
-        provider: Provider,
+        provider: LiveCli,
         launch: Launch,
         command: Command,
         calls: Callable[[Rpc], Awaitable[None]],

@@ -8,8 +8,8 @@ from attrs import Factory, astuple, define
 from enso.core.redact import hide_secrets
 from enso.core.text import well_formed
 from enso.providers import resets
-from enso.providers.base import Launch, Provider
 from enso.providers.failures import classify, explain
+from enso.providers.launch import Cli, Launch
 from enso.providers.model import (
     BackgroundCommands,
     Consulting,
@@ -92,7 +92,7 @@ class Answer:
 
 @define
 class Transcript:
-    provider: Provider
+    provider: Cli
     launch: Launch
     earlier: Usage  # The session's running totals before this turn.
     failure: Failed | None = None

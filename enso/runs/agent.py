@@ -1,14 +1,13 @@
 """Running an agent with nobody watching: its slot, its questions, its usage and its refusals."""
 
-import logging
 from contextlib import AsyncExitStack
 
 import apsw
 from attrs import evolve, frozen
 
-from enso.authority import store as grants
 from enso.authority.approver import Asker, approver_for
 from enso.authority.model import Refusal
+from enso.config.agents import Agent
 from enso.core.place import Place
 from enso.engine import Env
 from enso.outbox.buttons import Addressee
@@ -16,10 +15,9 @@ from enso.providers.model import Outcome, Turn
 from enso.providers.runner import TurnControl, run_turn
 from enso.runs import alerts, store
 from enso.runs.continuations import soonest_to_reset
+from enso.runs.fallback import ask_in_turn
 from enso.runs.lifecycle import closed_if_cut_short
 from enso.usage.store import record_usage
-
-log = logging.getLogger(__name__)
 
 
 @frozen
@@ -41,21 +39,15 @@ class BackgroundWork:
 
 
 async def ask_agent(env: Env, turn: Turn, work: BackgroundWork) -> Outcome:
-    """Run the turn, and hand it to each fallback if a usage limit stops it before it has acted.
+    """Run the turn on its agent, or else on a fallback.
 
     If none of them can take it, the outcome is that of the agent whose limit resets first.
     """
-    settings = env.config.agent
-    if settings.daily_budget_usd is not None or settings.fallback:
-        # A batch run says neither what it cost nor whether it has called a tool.
-        turn = evolve(turn, structured=True)
-    tried = [await _ask_one(env, turn, work)]
-    if tried[0].resets_at is None or turn.session:  # No other agent knows what a session holds.
-        return tried[0]
-    for spare in settings.fallback:
-        if spare != turn.agent and tried[-1].status == "error" and not tried[-1].tool_ran:
-            log.warning("Falling back to %s: %s", spare, tried[-1].error)
-            tried.append(await _ask_one(env, evolve(turn, agent=spare), work))
+
+    async def ask(agent: Agent, _: Outcome | None) -> Outcome:
+        return await _ask_one(env, evolve(turn, agent=agent), work)
+
+    tried = await ask_in_turn(env.config, turn.agent, ask, is_midway=turn.session is not None)
     return soonest_to_reset(tried) or tried[-1]
 
 
@@ -70,8 +62,7 @@ async def _ask_one(env: Env, turn: Turn, work: BackgroundWork) -> Outcome:
         scopes.insert(0, f"repository:{work.repository}")
         allow.append(f"read:{work.repository}")  # A plan is made from the main checkout.
     asker = Asker(Addressee(work.notify), work.subject, tuple(scopes), work.title, tuple(allow))
-    has_grants = bool(work.allow or await env.db.read(grants.list_grants, scopes))
-    approver = approver_for(env, asker, turn, has_grants=has_grants)
+    approver = approver_for(env, asker, turn)
     control = TurnControl()
 
     async def record(_: object = None) -> None:
@@ -95,9 +86,5 @@ def _record(
     refusals: list[Refusal],
 ) -> None:
     record_usage(db, work.kind, work.name, workspace, outcome)
-    if work.kind == "beat":
-        table = store.BEAT_RUNS
-    else:
-        table = store.JOB_RUNS
-    store.add_refusals(db, table, work.run_id, refusals)
+    store.add_refusals(db, work.run_id, refusals)
     alerts.tell_of_refusals(db, work.subject, work.title, work.notify, refusals)

@@ -6,7 +6,6 @@ from enso.config.model import Config
 from enso.core.times import now
 from enso.engine import Env
 from enso.outbox import notices
-from enso.outbox.places import fallback_place
 from enso.usage.model import dollars
 from enso.usage.report import cost_today, midnight
 
@@ -35,11 +34,9 @@ async def background_held(env: Env) -> str | None:
     if reason is None:
         return None
     occasion = f"{midnight(now(), config.zone).date()} {budget}"
-    if await env.db.read(notices.last_told, "budget") != occasion:
-        text = (
-            f"{reason} Jobs, beats and tasks start no agent until midnight; chat goes on. To "
-            "raise the budget, run `enso config set agent.daily_budget_usd AMOUNT`."
-        )
-        place = fallback_place(env)
-        await env.db.write_with_retry(notices.tell_once, "budget", occasion, place, text)
+    text = (
+        f"{reason} Jobs, beats and tasks start no agent until midnight; chat goes on. To raise "
+        "the budget, run `enso config set agent.daily_budget_usd AMOUNT`."
+    )
+    await notices.tell_owner(env, "budget", occasion, text)
     return reason

@@ -11,15 +11,17 @@ from typing import Literal
 import apsw
 from attrs import astuple, frozen
 
+from actors import Node
 from enso.config.agents import Agent
 from enso.core.errors import EnsoError
 from enso.core.text import as_data, opening
 from enso.core.times import now
+from enso.engine.rounds import rounds
 from enso.operations import ROUTINE, Env, operation
 from enso.outbox import button_store
 from enso.outbox.model import Action, Offer
 from enso.providers.model import Outcome, Session
-from enso.store import after_commit, fetch
+from enso.store import after_commit, fetch, fetch_one
 
 Kind = Literal["chat", "job", "beat"]
 
@@ -29,6 +31,8 @@ MAX_QUOTED = 8000  # Characters of the interrupted request that the new prompt r
 RETRY = timedelta(minutes=1)
 # Further than the next tick, so that an actor's own timer covers the seconds in between.
 LOOKAHEAD_SECONDS = 75
+# A stage's plan waits for a run to claim its task. After this long, the task has gone elsewhere.
+STAGE_PATIENCE_SECONDS = 86_400
 TOO_OFTEN = f"It has gone on {MAX_IN_A_ROW} times and met the limit each time, so it ends here."
 HEADER = "[Going on after a usage limit — written by Enso]"
 
@@ -48,6 +52,9 @@ class Continuation:
     task: str | None = None
     by_hand: bool = False
     turn_id: int | None = None
+    workspace: str = ""
+    repository: str = ""  # A chat turn's, if it did not run in the workspace.
+    account: str = ""  # Whose chat turn it is.
 
     @property
     def seconds_left(self) -> float:
@@ -60,6 +67,12 @@ class Continuation:
 
 @frozen
 class ContinuationsChanged:
+    kind: Kind
+    name: str
+
+
+@frozen
+class PlanDue:
     kind: Kind
     name: str
 
@@ -78,7 +91,12 @@ def soonest_to_reset(tried: Sequence[Outcome]) -> Outcome | None:
 
 
 def plan(
-    kind: Kind, stopped_id: int, name: str, outcome: Outcome, earlier: Continuation | None
+    kind: Kind,
+    stopped_id: int,
+    name: str,
+    workspace: str,
+    outcome: Outcome,
+    earlier: Continuation | None,
 ) -> Continuation | None:
     """The plan for an outcome, if it can go on. `earlier` is the plan that it was carrying out."""
     if outcome.resets_at is None or outcome.session is None:
@@ -91,7 +109,9 @@ def plan(
     at = outcome.resets_at
     if at <= now():
         at = now() + RETRY
-    return Continuation(kind, stopped_id, name, at, outcome.agent, outcome.session, number)
+    return Continuation(
+        kind, stopped_id, name, at, outcome.agent, outcome.session, number, workspace=workspace
+    )
 
 
 def prompt(request: str) -> str:
@@ -118,22 +138,31 @@ def say_reset(agent: Agent, at: datetime, zone: tzinfo) -> str:
 def offer(continuation: Continuation, text: str) -> Offer:
     """The notice of a plan, with the button that calls it off."""
     args = {"kind": continuation.kind, "id": continuation.stopped_id}
-    return Offer(text, [Action("Cancel", "runs.continuations.cancel", args)], continuation.subject)
+    return Offer(text, [Action("Cancel", "runs.cancel", args)], continuation.subject)
 
 
 def add(db: apsw.Connection, continuation: Continuation) -> None:
-    sql = "INSERT INTO _enso_continuations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+    sql = "INSERT INTO _enso_continuations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
     db.execute(sql, astuple(continuation, recurse=False))
     after_commit(ContinuationsChanged(continuation.kind, continuation.name))
 
 
-def waiting(db: apsw.Connection, kind: Kind, name: str | None = None) -> list[Continuation]:
+def waiting(
+    db: apsw.Connection, kind: Kind | None = None, name: str | None = None
+) -> list[Continuation]:
     """The plans that have not been taken up yet, the earliest first."""
     sql = """
         SELECT * FROM _enso_continuations
-        WHERE kind = ?1 AND name = coalesce(?2, name) AND turn_id IS NULL ORDER BY at, stopped_id
+        WHERE kind = coalesce(?, kind) AND name = coalesce(?, name) AND turn_id IS NULL
+        ORDER BY at, stopped_id
     """
     return fetch(db, Continuation, sql, (kind, name))
+
+
+def of_turn(db: apsw.Connection, turn_id: int) -> Continuation | None:
+    """The plan that this chat turn carries out, if it is not an ordinary one."""
+    sql = "SELECT * FROM _enso_continuations WHERE turn_id = ?"
+    return fetch_one(db, Continuation, sql, (turn_id,))
 
 
 def remove(db: apsw.Connection, continuation: Continuation, verdict: str = "") -> bool:
@@ -146,17 +175,32 @@ def remove(db: apsw.Connection, continuation: Continuation, verdict: str = "") -
     return existed
 
 
-def cancel_all(db: apsw.Connection, kind: Kind, name: str) -> int:
-    """Call off the plans of a conversation, job or beat. Returns how many there were."""
-    return remove_all(db, kind, name, "Cancelled.")
+def end(
+    db: apsw.Connection, kind: Kind, name: str | None, verdict: str = "", /, **fields: object
+) -> int:
+    """`remove` the waiting plans whose fields have these values. Returns how many there were."""
+    ended = 0
+    for each in waiting(db, kind, name):
+        if all(getattr(each, field) == value for field, value in fields.items()):
+            ended += remove(db, each, verdict)
+    return ended
 
 
-def remove_all(db: apsw.Connection, kind: Kind, name: str, verdict: str = "") -> int:
-    """`remove` each plan of a conversation, job or beat. Returns how many there were."""
-    found = waiting(db, kind, name)
-    for continuation in found:
-        remove(db, continuation, verdict)
-    return len(found)
+def watcher(env: Env) -> Node:
+    """The actor that says when a plan is due. It says so on each tick until the plan has ended."""
+
+    async def look() -> float | None:
+        for each in await env.db.read(waiting):
+            seconds = each.seconds_left
+            if seconds > 0:
+                return seconds if seconds <= LOOKAHEAD_SECONDS else None
+            if each.task and seconds < -STAGE_PATIENCE_SECONDS:
+                await env.db.write(remove, each)
+            elif env.admission.is_open:
+                env.wakeups.send(PlanDue(each.kind, each.name))
+        return None
+
+    return rounds(env, "limits", look, ContinuationsChanged)
 
 
 @frozen
@@ -165,17 +209,13 @@ class Cancel:
     id: int
 
 
-@operation("runs.continuations.cancel", effect=ROUTINE)
+@operation("runs.cancel", effect=ROUTINE, for_guests=True)
 async def cancel(request: Cancel, env: Env) -> str:
-    await env.db.write(_cancel, request)
+    only: dict[str, object] = {"stopped_id": request.id}
+    if env.guest_workspace:
+        only["workspace"] = env.guest_workspace
+    if not await env.db.write(end, request.kind, None, "Cancelled.", **only):
+        raise EnsoError(
+            "That is not waiting for a usage limit to reset, so there is nothing to cancel."
+        )
     return "Cancelled. It will not go on."
-
-
-def _cancel(db: apsw.Connection, request: Cancel) -> None:
-    for continuation in waiting(db, request.kind):
-        if continuation.stopped_id == request.id:
-            remove(db, continuation, "Cancelled.")
-            return
-    raise EnsoError(
-        "That is not waiting for a usage limit to reset, so there is nothing to cancel."
-    )

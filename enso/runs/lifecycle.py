@@ -37,9 +37,9 @@ async def closed_if_cut_short(
         raise
 
 
-async def abandoned_runs(env: Env, table: store.Table) -> list[int]:
+async def abandoned_runs(env: Env, *, of_beats: bool) -> list[int]:
     """The runs whose owner has died, once nothing that they started can still be working."""
-    dead = await env.db.read(store.abandoned, table)
+    dead = await env.db.read(store.abandoned, of_beats=of_beats)
     if dead:
         await end_orphans(env)
     return dead

@@ -8,7 +8,7 @@ from attrs import Factory, frozen
 from enso.authority.model import Refusal
 from enso.config.agents import Agent
 
-Status = Literal["running", "ok", "no_work", "skipped", "prerun_error", "timeout", "error"]
+JobRunStatus = Literal["running", "ok", "no_work", "skipped", "prerun_error", "timeout", "error"]
 Trigger = Literal["schedule", "ready", "manual", "event", "continuation"]
 AttemptKind = Literal["prerun", "provider", "postrun"]
 FAILURES = ("prerun_error", "timeout", "error")
@@ -20,7 +20,7 @@ MAX_KEPT = 32_000  # Characters of each output that a run keeps.
 class Result:
     """How a run, or a part of one, ended. `error` is a sentence fit for chat."""
 
-    status: Status
+    status: JobRunStatus
     output: str = ""
     error: str = ""
     exit_code: int | None = None
@@ -34,7 +34,7 @@ class Run:
     job: str
     workspace: str
     trigger: Trigger
-    status: Status
+    status: JobRunStatus
     started_at: datetime
     ended_at: datetime | None = None
     duration_ms: int | None = None

@@ -1,25 +1,21 @@
-"""The SQL of runs. A beat's are in a table of their own, with the same owner and refusals."""
+"""The SQL of runs. A beat's have a `beat_id` in place of a job's name."""
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Literal
 
 import apsw
 from attrs import fields
 
 from enso.authority.model import Refusal
 from enso.config.agents import Agent
-from enso.config.model import RunSettings
 from enso.core import lineage
 from enso.core.place import Place
-from enso.core.times import days_before, now
-from enso.runs.model import INTERRUPTED, Attempt, AttemptKind, Result, Run, Trigger, tail
+from enso.core.times import now
+from enso.runs.model import FAILURES, INTERRUPTED, Attempt, AttemptKind, Result, Run, Trigger, tail
 from enso.runs.scripts import ScriptResult
 from enso.store import fetch, fetch_one, scalar
 
-Table = Literal["_enso_runs", "_enso_beat_runs"]
-JOB_RUNS: Table = "_enso_runs"
-BEAT_RUNS: Table = "_enso_beat_runs"
+_FAILED = f"status IN {FAILURES}"
 _WITHOUT_OUTPUT = ", ".join(field.name for field in fields(Run) if field.name != "output")
 
 
@@ -42,15 +38,15 @@ def open_run(
     return fetch(db, Run, sql, values)[0]
 
 
-def add_refusals(db: apsw.Connection, table: Table, id: int, refusals: Sequence[Refusal]) -> None:
-    sql = f"UPDATE {table} SET refused = json_insert(refused, '$[#]', json(?)) WHERE id = ?"
+def add_refusals(db: apsw.Connection, id: int, refusals: Sequence[Refusal]) -> None:
+    sql = "UPDATE _enso_runs SET refused = json_insert(refused, '$[#]', json(?)) WHERE id = ?"
     db.executemany(sql, [(refusal, id) for refusal in refusals])
 
 
-def abandoned(db: apsw.Connection, table: Table) -> list[int]:
-    """The open runs whose process has died."""
-    rows = db.execute(f"SELECT id, owner FROM {table} WHERE ended_at IS NULL")
-    return [id for id, owner in rows if not lineage.is_alive(owner)]
+def abandoned(db: apsw.Connection, *, of_beats: bool) -> list[int]:
+    """The open runs of beats, or else of jobs, whose process has died."""
+    sql = "SELECT id, owner FROM _enso_runs WHERE ended_at IS NULL AND (beat_id IS NOT NULL) = ?"
+    return [id for id, owner in db.execute(sql, (of_beats,)) if not lineage.is_alive(owner)]
 
 
 def set_task(db: apsw.Connection, id: int, ref: str) -> None:
@@ -124,19 +120,6 @@ def is_running(db: apsw.Connection, id: int) -> bool:
     return bool(owner) and lineage.is_alive(owner)
 
 
-def prune(db: apsw.Connection, job: str, settings: RunSettings) -> None:
-    """Drop this job's runs beyond the newest `keep`, and any job's that are too old."""
-    db.execute(
-        """
-        DELETE FROM _enso_runs WHERE job = ?1 AND ended_at IS NOT NULL AND id <=
-            (SELECT id FROM _enso_runs WHERE job = ?1 ORDER BY id DESC LIMIT 1 OFFSET ?2)
-        """,
-        (job, settings.keep),
-    )
-    oldest = days_before(now(), settings.max_age_days)
-    db.execute("DELETE FROM _enso_runs WHERE ended_at < ?", (oldest,))
-
-
 def list_runs(
     db: apsw.Connection,
     job: str | None = None,
@@ -147,20 +130,36 @@ def list_runs(
     """Runs without their output, newest first. `before` is a run's id."""
     filters = {"job = ?": job, "status = ?": status, "id < ?": before}
     given = {test: value for test, value in filters.items() if value is not None}
-    where = " AND ".join(given) or "TRUE"
+    where = " AND ".join(["beat_id IS NULL", *given])
     sql = f"SELECT {_WITHOUT_OUTPUT} FROM _enso_runs WHERE {where} ORDER BY id DESC LIMIT ?"
     return fetch(db, Run, sql, (*given.values(), limit))
 
 
 def get_run(db: apsw.Connection, id: int) -> Run | None:
-    return fetch_one(db, Run, "SELECT * FROM _enso_runs WHERE id = ?", (id,))
+    return fetch_one(db, Run, "SELECT * FROM _enso_runs WHERE id = ? AND beat_id IS NULL", (id,))
 
 
 def recent_refusals(db: apsw.Connection, limit: int) -> list[Run]:
     """The latest runs that were refused something, without their output."""
-    sql = f"SELECT {_WITHOUT_OUTPUT} FROM _enso_runs WHERE refused <> '[]' ORDER BY id DESC LIMIT ?"
+    sql = f"""
+        SELECT {_WITHOUT_OUTPUT} FROM _enso_runs
+        WHERE refused <> '[]' AND beat_id IS NULL ORDER BY id DESC LIMIT ?
+    """
     return fetch(db, Run, sql, (limit,))
 
 
 def attempts(db: apsw.Connection, id: int) -> list[Attempt]:
     return fetch(db, Attempt, "SELECT * FROM _enso_attempts WHERE run_id = ? ORDER BY id", (id,))
+
+
+def standing_failure(db: apsw.Connection, job: str) -> int | None:
+    """The job's latest failed run, unless a later one shows that the fault has gone."""
+    sql = f"""
+        SELECT id FROM (SELECT id, status FROM _enso_runs
+                        WHERE job = ?1 AND (status = 'ok' OR {_FAILED})
+                        ORDER BY id DESC LIMIT 1) AS last
+        WHERE {_FAILED} AND NOT (status = 'prerun_error' AND EXISTS (
+            SELECT 1 FROM _enso_runs WHERE job = ?1 AND id > last.id AND status = 'no_work'))
+    """
+    run: int | None = scalar(db, sql, (job,))
+    return run

@@ -54,6 +54,7 @@ def _carry_out(home: Home, request: dict[str, Any], on_event: OnEvent | None) ->
         with suppress(EnsoError):
             env.source.current()  # Learns the tokens, so that they are redacted.
         async with AsyncExitStack() as stack:
+            stack.push_async_callback(env.parts.aclose)
             if needs_db:
                 await stack.enter_async_context(running(env.db.node()))
             return await _until_signalled(request, env)

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from attrs import Factory, evolve, frozen
 
-from actors import Snapshot, Supervisor
+from actors import Snapshot
 from enso.chat import store as chat
 from enso.home.version import version
 from enso.jobs.overview import last_tick
@@ -13,11 +13,10 @@ from enso.operations import ROUTINE, Env, Nothing, operation
 from enso.outbox import store as outbox
 from enso.transports.base import Health
 from enso.transports.catalog import PLATFORMS
-from enso.transports.hub import Transports
 
 
 @frozen
-class Status:
+class ServiceStatus:
     running: bool
     version: str
     pid: int | None = None
@@ -31,17 +30,16 @@ class Status:
 
 
 @operation("service.status", effect=ROUTINE, watches=True)
-async def status(request: Nothing, env: Env) -> Status:
+async def status(request: Nothing, env: Env) -> ServiceStatus:
     turns, waiting = await env.db.read(lambda db: (chat.backlog(db), outbox.undelivered(db)))
     tick = await env.db.read(last_tick)
-    tree = env.part(Supervisor)
-    transports = env.part(Transports)
-    if tree is None or transports is None:
-        return Status(False, version(), turns=turns, outbox=waiting, last_tick=tick)
-    health = transports.health()
+    tree = env.parts.tree
+    if tree is None:
+        return ServiceStatus(False, version(), turns=turns, outbox=waiting, last_tick=tick)
+    health = env.parts.transports.health()
     paused = None if env.admission.is_open else "An update has paused new work."
     problems = [str(p) for p in (env.source.problem, env.db.trouble, paused) if p]
-    return Status(
+    return ServiceStatus(
         True,
         version(),
         os.getpid(),

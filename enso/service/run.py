@@ -13,7 +13,6 @@ from functools import partial
 import trio
 
 from actors import GaveUp, running
-from enso.chat.router import Chat
 from enso.config.file import config_text
 from enso.core.disk import explain
 from enso.core.errors import EnsoError
@@ -168,9 +167,7 @@ def _restart_unless_sealed(env: Env, restart: trio.CancelScope, _: RestartReques
 
 async def _wait_for_other_terminals(env: Env) -> None:
     """Keep the service up while another `enso chat TEXT` is waiting on it for a reply."""
-    chat = env.part(Chat)
-    if chat:
-        await poll_until(lambda: not chat.awaited, math.inf)
+    await poll_until(lambda: not env.parts.chat.awaited, math.inf)
 
 
 def prepare(home: Home, mode: Mode, *, debug: bool = False, echo: bool = False) -> Env:

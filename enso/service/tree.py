@@ -4,47 +4,45 @@ from functools import partial
 
 from actors import Child, Node, Ref, Supervisor, Task
 from enso.beats import actor as beats
-from enso.chat import limits, storage_notices
-from enso.chat.router import Chat
+from enso.chat import storage_notices
 from enso.engine import Env
-from enso.jobs import backlog, scheduler
-from enso.jobs.actor import JobActors
+from enso.engine.rounds import rounds
+from enso.jobs import scheduler
 from enso.jobs.webhooks import listener as webhooks
 from enso.outbox import actor as outbox
 from enso.outbox import presses
+from enso.runs import continuations
 from enso.service.clock import run_clock
 from enso.service.control import Control
-from enso.tasks.board import Board
 from enso.transports.catalog import PLATFORMS
-from enso.transports.hub import Transports
-from enso.upkeep import actor as upkeep
-from enso.upkeep import retention
+from enso.upkeep import news, retention
 
 
 def build(env: Env) -> Supervisor:
-    transports = env.provide(Transports(env))
-    chat = env.provide(Chat(env, transports))
+    parts = env.parts
     children: list[Node] = [
         env.db.node(),
         # Before the outbox, so that a terminal is still attached when the last notices go out.
         Child(Ref("control"), partial(Control, env)),
-        outbox.branch(env, transports),
-        storage_notices.node(env, transports),
-        chat.branch(),
+        outbox.branch(env),
+        storage_notices.node(env),
+        parts.chat.branch(),
     ]
-    if env.mode != "reply":  # It would end too soon for any background work to finish.
-        board = env.provide(Board(env))
-        jobs = env.provide(JobActors(env, board))
-        children.append(board.branch())
-        children.append(scheduler.branch(env, jobs))
-        children.append(backlog.node(env, jobs))
-        children.append(webhooks.node(env))
-        children.append(limits.watcher(env))
-        children.append(beats.branch(env))
-        children.append(upkeep.branch(env))
-        children.append(retention.node(env))
-        children.append(presses.branch(env, transports))
+    if env.mode != "reply":  # It would end too soon for any other work to finish.
+        children += [
+            rounds(env, "backlog", parts.chat.wake_backlog),
+            parts.board.branch(),
+            scheduler.branch(env),
+            webhooks.node(env),
+            continuations.watcher(env),
+            beats.branch(env),
+            news.node(env),
+            retention.node(env),
+            presses.branch(env),
+        ]
     children.append(Task("clock", partial(run_clock, env)))
     if env.mode == "serve":
-        children += (Task(name, partial(transports.receive, name, chat)) for name in PLATFORMS)
-    return env.provide(Supervisor("enso", *children))
+        for name in PLATFORMS:
+            children.append(Task(name, partial(parts.transports.receive, name, parts.chat)))
+    parts.tree = Supervisor("enso", *children)
+    return parts.tree

@@ -9,13 +9,13 @@ from collections.abc import Iterator
 import trio
 from attrs import evolve
 
-from actors import Snapshot, Supervisor
+from actors import Snapshot
 from enso.config.file import ConfigSource
 from enso.config.model import Config, TransportSettings
 from enso.core.errors import EnsoError
 from enso.home.paths import Home
 from enso.service import run
-from enso.transports.hub import Transports
+from enso.wiring import open_env
 
 SETTLE_SECONDS = 1.5  # Long enough for every actor to have handled the first tick.
 
@@ -32,13 +32,13 @@ def try_out(home: Home) -> None:
     real = run.prepare(home, "serve")
     if not real.admission.is_sealed:
         raise EnsoError("A trial is a step of an update.", hint="Run: enso update apply")
-    env = evolve(real, source=_Disconnected(home, real.source.format))
+    env = open_env(home, "serve", source=_Disconnected(home, real.source.format))
 
     async def main() -> list[str]:
-        Transports(real).health()  # Builds each one, without connecting it.
+        real.parts.transports.health()  # Builds each one, without connecting it.
         async with run.service(env, trial=True):
             await trio.sleep(SETTLE_SECONDS)
-            tree = env.part(Supervisor)
+            tree = env.parts.tree
             assert tree is not None
             return list(_crashes(tree.snapshot()))
 

@@ -71,7 +71,7 @@ class Unset:
     path: str
 
 
-@operation("service.settings.init", effect=ROUTINE, needs_db=False)
+@operation("settings.init", effect=ROUTINE, needs_db=False)
 async def init(request: Nothing, env: Env) -> Prepared:
     created = prepare_home(env.home)
     with suppress(EnsoError):  # A broken config.json is for `config check` to explain.
@@ -79,33 +79,31 @@ async def init(request: Nothing, env: Env) -> Prepared:
     return Prepared(True, env.home.root, created, env.home.config.exists())
 
 
-@operation(
-    "service.settings.begin", effect=needs_consent("Write the first config.json"), needs_db=False
-)
+@operation("settings.begin", effect=needs_consent("Write the first config.json"), needs_db=False)
 async def begin(request: Agent, env: Env) -> Saved:
     """Write a home's first config.json."""
     return await _saved(env, await env.source.replace(first_config(request), expected_hash=""))
 
 
-@operation("service.settings.show", effect=ROUTINE, needs_db=False)
+@operation("settings.show", effect=ROUTINE, needs_db=False)
 async def show(request: Nothing, env: Env) -> Shown:
     document = config_document(env.home)
     return Shown(env.home.config, config_hash(env.home), _hide_tokens(document))
 
 
-@operation("service.settings.zone", effect=ROUTINE, needs_db=False)
+@operation("settings.zone", effect=ROUTINE, needs_db=False)
 async def zone(request: Nothing, env: Env) -> Zone:
     """The home's time zone, and the day and time that it is there."""
     found = env.config.zone
     return Zone(str(found), f"{now().astimezone(found):%A %H:%M}")
 
 
-@operation("service.settings.check", effect=ROUTINE, needs_db=False)
+@operation("settings.check", effect=ROUTINE, needs_db=False)
 async def check(request: Nothing, env: Env) -> Report:
     return Report.of(check_config(env.home))
 
 
-@operation("service.settings.schema", effect=ROUTINE, needs_db=False)
+@operation("settings.schema", effect=ROUTINE, needs_db=False)
 async def schema(request: Nothing, env: Env) -> dict[str, Any]:
     shape = schema_of(FORMAT.shape)
     stages = shape["properties"]["projects"]["additionalProperties"]["properties"]["stages"]
@@ -143,7 +141,7 @@ def _flattened(value: object, path: str) -> dict[str, object]:
     return flat
 
 
-@operation("service.settings.apply", effect=_apply_changes, needs_db=False)
+@operation("settings.apply", effect=_apply_changes, needs_db=False)
 async def apply(request: Apply, env: Env) -> Saved:
     document = parse_json(request.text, "The new configuration")
     if HIDDEN in request.text:  # It came from `config show`; the tokens stay as they are.
@@ -151,7 +149,7 @@ async def apply(request: Apply, env: Env) -> Saved:
     return await _saved(env, await env.source.replace(document, request.expected_hash))
 
 
-@operation("service.settings.set", effect=_set_changes, needs_db=False)
+@operation("settings.set", effect=_set_changes, needs_db=False)
 async def set_value(request: Set, env: Env) -> Saved:
     def change(document: dict[str, Any]) -> None:
         parent, key = _descend(document, request.path, create=True)
@@ -160,9 +158,7 @@ async def set_value(request: Set, env: Env) -> Saved:
     return await _saved(env, await env.source.edit(change))
 
 
-@operation(
-    "service.settings.unset", effect=needs_consent("Remove a key from config.json"), needs_db=False
-)
+@operation("settings.unset", effect=needs_consent("Remove a key from config.json"), needs_db=False)
 async def unset_value(request: Unset, env: Env) -> Saved:
     def change(document: dict[str, Any]) -> None:
         parent, key = _descend(document, request.path, create=False)

@@ -11,7 +11,7 @@ from enso.core.documents import parse_json
 from enso.core.errors import EnsoError
 from enso.core.files import read_text
 from enso.operations import ROUTINE, Env, Nothing, needs_consent, operation
-from enso.operations.guests import closed_to_guests
+from enso.operations.registry import closed_to_guests
 from enso.skills import catalog
 from enso.skills.model import RECEIPT, Receipt, Skill
 from enso.skills.scopes import find_skills, home_skills, instructions
@@ -50,7 +50,7 @@ class Installed:
     receipts: list[Receipt]  # Those of its requirements, then its own.
 
 
-@operation("skills.list", effect=ROUTINE, needs_db=False)
+@operation("skills.list", effect=ROUTINE, needs_db=False, for_guests=True)
 async def list_skills(request: ListSkills, env: Env) -> list[Skill]:
     workspace = _within_reach(request.workspace, env)
     if request.workspace or request.all:
@@ -58,7 +58,7 @@ async def list_skills(request: ListSkills, env: Env) -> list[Skill]:
     return await trio.to_thread.run_sync(home_skills, env.home)
 
 
-@operation("skills.show", effect=ROUTINE, needs_db=False)
+@operation("skills.show", effect=ROUTINE, needs_db=False, for_guests=True)
 async def show(request: Show, env: Env) -> dict[str, Any]:
     """Return a skill. If several have the name, it is the one nearest the caller's workspace."""
     workspace = _within_reach(request.workspace, env)

@@ -1,37 +1,37 @@
-"""The actor that each task gets. It owns the task's claim, its attempt and its hooks."""
+"""The actor that each task gets. It opens the task's runs, and owns its claim and its hooks."""
 
 import logging
 
 import trio
-from attrs import Factory, define, evolve
+from attrs import evolve, frozen
 
-from enso.config.projects import Stage
+from actors import Reply
+from enso.core.errors import EnsoError
 from enso.engine import Env, worker
 from enso.engine.worker import Worker
-from enso.home.log import tagged
-from enso.jobs.stages import StageRun
+from enso.jobs.execution import Execution, Order
+from enso.jobs.model import Job
+from enso.jobs.running import run_job
 from enso.runs.lifecycle import admitted
-from enso.runs.model import Result
+from enso.runs.model import Result, Run, Trigger
 from enso.tasks import claims, hooks, store
 from enso.tasks.attempt import Attempt
 from enso.tasks.held_claim import HeldClaim
 from enso.tasks.ledger import transact
-from enso.tasks.model import CUT_SHORT, Block
+from enso.tasks.model import Block, StageMayHaveWork
 from enso.tasks.rules import Who, project_of
 
 log = logging.getLogger(__name__)
 
 
-@define(eq=False)
+@frozen
 class StageRequest:
-    """A job's run asks for the task. `result` stays None if the task was not to be had."""
+    """Work on the task in a run of this job. A run by hand has a `reply`, and `env` its caller."""
 
-    run: StageRun
-    stage: Stage
-    result: Result | None = None
-    has_begun: bool = False
-    scope: trio.CancelScope = Factory(trio.CancelScope)  # The run cancels it if it is cancelled.
-    done: trio.Event = Factory(trio.Event)
+    env: Env
+    job: Job
+    input: str = ""
+    reply: Reply[Run | None] | None = None
 
 
 class RunOwedHooks:
@@ -46,17 +46,21 @@ class TaskActor(Worker[Work, StageRequest]):
     def __init__(self, ref: str, env: Env) -> None:
         self._ref = ref
         self._env = env
-        self._requests: list[StageRequest] = []
+        self._requests: list[StageRequest] = []  # The first is in hand, or about to be.
         self._attempt = trio.CancelScope()
+        self._has_reached_stage = False
 
     async def handle(self, message: StageRequest) -> None:
-        self._requests.append(message)
-        self.context.resources.callback(message.done.set)  # Whatever becomes of this actor.
-        self.context.ref.wake(worker.Wake())
+        is_in_hand = any(each.job.name == message.job.name for each in self._requests)
+        if not is_in_hand:
+            self._requests.append(message)
+            self.context.ref.wake(worker.Wake())
+        elif message.reply is not None:
+            message.reply.send(None)
 
     async def next_work(self) -> Work | None:
         if self._requests:
-            return self._requests.pop(0)
+            return self._requests[0]
         if not self._env.admission.is_open:
             return None
         is_owing = self._ref in await self._env.db.read(store.owing_hooks_or_sweep)
@@ -76,33 +80,54 @@ class TaskActor(Worker[Work, StageRequest]):
                 if is_admitted:
                     await hooks.run_owed(self._env, self._ref)
             return
-        work.has_begun = True
+        self._has_reached_stage = False
         try:
-            with work.scope, tagged(job=work.run.job.name):
-                await self._work_on_stage(work)
+            await self._run(work)
         finally:
-            work.done.set()
+            self._requests.remove(work)
+            if self._requests:
+                self.context.ref.wake(worker.Wake())
+            # Only now is the job free. Asking again after a prerun's no would make it spin.
+            if self._has_reached_stage:
+                self._env.wakeups.send(StageMayHaveWork())
 
-    async def _work_on_stage(self, request: StageRequest) -> None:
+    async def _run(self, request: StageRequest) -> None:
+        trigger: Trigger = "manual" if request.reply else "ready"
+        order = Order(trigger, input=request.input, stage=self._work_on_stage)
+        try:
+            run = await run_job(request.env, request.job, order)
+        except EnsoError as error:
+            if request.reply is None:
+                raise
+            request.reply.fail(error)
+        else:
+            if request.reply is not None:
+                request.reply.send(run)
+
+    async def _work_on_stage(self, run: Execution) -> Result:
         """Cancelling gives the claim up, once all that the attempt started has ended."""
-        run = request.run
         env = self._env
+        header = run.job.header
+        project = project_of(env.config, header.project or "")
+        stage = project.stage(header.stage or "")
+        if stage is None:
+            return Result("no_work")
         who = Who(f"job:{run.job.name}", "enso", run.id)
+        self._has_reached_stage = True
         self._attempt = trio.CancelScope()
         with trio.CancelScope(shield=True):  # Or a stop could leave a claim that nobody knows of.
             claimant = evolve(who, kind="background")
-            task = await transact(env, claimant, claims.take, self._ref, request.stage.name)
+            task = await transact(env, claimant, claims.take, self._ref, stage.name)
         if task is None:
-            return
-        request.result = Result("error", error=CUT_SHORT)
-        project = project_of(env.config, task.project)
-        held = HeldClaim(env, who, task, project, request.stage, run.variables)
+            return Result("no_work")
+        held = HeldClaim(env, who, task, project, stage, run.variables)
         async with held.releasing():
             await run.note_task(task.ref)
-            request.result = await self._attempt_stage(held, run)
+            result = await self._attempt_stage(held, run)
         await hooks.run_owed(env, task.ref)
+        return result
 
-    async def _attempt_stage(self, held: HeldClaim, run: StageRun) -> Result:
+    async def _attempt_stage(self, held: HeldClaim, run: Execution) -> Result:
         try:
             with self._attempt:
                 return await Attempt(held, run).perform()

@@ -7,7 +7,7 @@ from attrs import define
 
 from enso.core.errors import EnsoError
 from enso.core.files import read_text
-from enso.jobs.stages import StageRun
+from enso.jobs.execution import Execution
 from enso.runs.model import Result
 from enso.tasks import claims, prompt, store, worktrees
 from enso.tasks.checks import Verdict, judge
@@ -21,7 +21,7 @@ class Attempt:
     """Unless it is cancelled, `perform` always ends the claim and says how the run went."""
 
     held: HeldClaim
-    run: StageRun
+    run: Execution
     _said: str = ""
 
     async def perform(self) -> Result:

@@ -1,45 +1,36 @@
-"""The board's branch of the tree. It hands each stage job's run to the actor of a ready task.
+"""The board's branch of the tree. It finds the tasks that are ready, and wakes their actors.
 
 All that works on a task is imported when there is one, so a home without tasks starts sooner.
 """
 
 import logging
+from functools import partial
 from typing import TYPE_CHECKING
 
 import trio
-from attrs import define
 
-from actors import Actor, ActorError, Child, Context, Keyed, Node, Ref, Supervisor
+from actors import Actor, ActorError, Keyed, Node, Supervisor, running
 from enso.core.errors import EnsoError
 from enso.engine import Env
-from enso.engine.wakeups import Tick
+from enso.engine.rounds import rounds
+from enso.engine.wakeups import ConfigChanged
 from enso.engine.worker import Wake
-from enso.jobs.stages import StageRun
+from enso.jobs import limits
+from enso.jobs.execution import Order
+from enso.jobs.files import Catalog
+from enso.jobs.model import Job, JobsChanged
+from enso.jobs.running import run_job
+from enso.runs.budget import background_held
+from enso.runs.continuations import ContinuationsChanged, PlanDue
 from enso.runs.lifecycle import end_orphans
-from enso.runs.model import Result
+from enso.runs.model import Run
 from enso.tasks import store
-from enso.tasks.model import CUT_SHORT, Task, TaskMoved
+from enso.tasks.model import StageMayHaveWork, Task, TaskMoved
 
 if TYPE_CHECKING:
-    from enso.tasks.actor import Message, StageRequest
+    from enso.tasks.actor import Message
 
-MAX_TRIES = 10  # At claiming a task that other runs keep getting to first.
 log = logging.getLogger(__name__)
-
-
-@define
-class ClaimRecovery(Actor[Tick]):
-    """Finds what a crash, or another process, has left undone."""
-
-    env: Env
-
-    async def receive(self, message: Tick, ctx: Context[Tick]) -> None:
-        try:
-            await recover(self.env)
-            for ref in await self.env.db.read(store.owing_hooks_or_sweep):
-                self.env.wakeups.send(TaskMoved(ref))
-        except EnsoError as error:
-            log.error("The board skipped its round: %s", error)
 
 
 async def recover(env: Env) -> None:
@@ -63,11 +54,11 @@ async def recover(env: Env) -> None:
 
 
 class Board:
-    """The `Stages` that stage jobs run through."""
-
     def __init__(self, env: Env) -> None:
         self._env = env
-        self.tasks: Keyed[Message] = Keyed("tasks", self._new_actor, idle_after=5)
+        self._catalog = Catalog(env.home)
+        self._tasks: Keyed[Message] = Keyed("tasks", self._new_actor, idle_after=5)
+        self.is_running = False  # If not, whoever changes a task also runs the hooks that it owes.
 
     def _new_actor(self, ref: str) -> "Actor[Message]":
         from enso.tasks.actor import TaskActor
@@ -75,52 +66,69 @@ class Board:
         return TaskActor(ref, self._env)
 
     def branch(self) -> Node:
-        recovery: Ref[Tick] = Ref("recovery")
-        self._env.wakeups.on(TaskMoved, lambda moved: self.tasks.wake(moved.ref, Wake()))
-        self._env.wakeups.on(Tick, recovery.wake)
-        return Supervisor("board", self.tasks, Child(recovery, lambda: ClaimRecovery(self._env)))
+        env = self._env
+        self.is_running = True
+        env.wakeups.on(TaskMoved, lambda moved: self._tasks.wake(moved.ref, Wake()))
+        news = (StageMayHaveWork, JobsChanged, ConfigChanged, PlanDue, ContinuationsChanged)
+        recovery = rounds(env, "recovery", self._recover)
+        stages = rounds(env, "stages", self._wake_ready_tasks, *news)
+        return Supervisor("board", self._tasks, recovery, stages)
 
-    async def catch_up(self) -> None:
+    async def _recover(self) -> None:
+        """Find what a crash, or another process, has left undone."""
+        await recover(self._env)
+        for ref in await self._env.db.read(store.owing_hooks_or_sweep):
+            self._tasks.wake(ref, Wake())
+
+    async def _wake_ready_tasks(self) -> None:
+        env = self._env
+        if not env.config.projects or not env.admission.is_open:
+            return
+        from enso.tasks.actor import StageRequest
+
+        for job in await trio.to_thread.run_sync(self._catalog.scan, env.config):
+            if isinstance(job, Job) and job.header.enabled:
+                task = await self._next_ready(job)
+                if task and not await self._is_held(job):
+                    await self._tasks.tell(task.ref, StageRequest(env, job))
+
+    async def _is_held(self, job: Job) -> bool:
+        if await self._env.db.read(limits.holding_back, job.name):
+            return True
+        return bool(job.header.agent and await background_held(self._env))
+
+    async def _next_ready(self, job: Job) -> Task | None:
+        key = job.header.project or ""
+        project = self._env.config.projects.get(key)
+        if project is None or job.header.stage is None:
+            return None
+        slots = project.max_concurrency
+        return await self._env.db.read(store.next_ready, key, job.header.stage, slots)
+
+    async def run_by_hand(self, env: Env, job: Job, input: str) -> Run | None:
+        """Run a stage job as `env`'s caller. None if it is running already."""
+        if self.is_running:
+            return await self._run_on_next_task(env, job, input)
+        await self._catch_up()
+        async with running(self._tasks):
+            run = await self._run_on_next_task(env, job, input)
+        await self._catch_up()
+        return run
+
+    async def _catch_up(self) -> None:
         """Do what the branch would have done by now, for a process that does not run it."""
         from enso.tasks import hooks
 
         await recover(self._env)
         await hooks.run_all_owed(self._env)
 
-    async def ready(self, project: str, stage: str) -> bool:
-        return await self._next_ready(project, stage) is not None
-
-    async def work(self, run: StageRun) -> Result:
+    async def _run_on_next_task(self, env: Env, job: Job, input: str) -> Run | None:
         from enso.tasks.actor import StageRequest
-        from enso.tasks.rules import project_of
 
-        key = run.job.header.project or ""
-        stage = project_of(self._env.config, key).stage(run.job.header.stage or "")
-        for _ in range(MAX_TRIES):
-            task = await self._next_ready(key, stage.name) if stage else None
-            if task is None or stage is None:
-                break
-            request = StageRequest(run, stage)
-            await self._hand_over(task.ref, request)
-            if request.result is not None:
-                return request.result
-        return Result("no_work")
-
-    async def _hand_over(self, ref: str, request: "StageRequest") -> None:
+        task = await self._next_ready(job)
+        if task is None:
+            return await run_job(env, job, Order("manual", input=input))
         try:
-            await self.tasks.tell(ref, request)
-            await request.done.wait()
+            return await self._tasks.ask(task.ref, partial(StageRequest, env, job, input))
         except ActorError:
-            raise EnsoError(CUT_SHORT) from None
-        finally:
-            # The run's row and locks must outlast whatever works on its behalf.
-            request.scope.cancel()
-            if request.has_begun:
-                with trio.CancelScope(shield=True):
-                    await request.done.wait()
-
-    async def _next_ready(self, project: str, stage: str) -> Task | None:
-        settings = self._env.config.projects.get(project)
-        if settings is None:
-            return None
-        return await self._env.db.read(store.next_ready, project, stage, settings.max_concurrency)
+            raise EnsoError("The run was interrupted.", hint="See why: enso runs list") from None

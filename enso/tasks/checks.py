@@ -10,7 +10,7 @@ from enso.config.projects import Check
 from enso.core.times import now
 from enso.engine import Env
 from enso.tasks import claims, cleanup
-from enso.tasks.git import Git, Status, some
+from enso.tasks.git import Git, WorkingTree, some
 from enso.tasks.held_claim import HeldClaim
 from enso.tasks.model import Evidence, Task, Worktree, changed_path
 
@@ -49,7 +49,7 @@ async def unapproved(env: Env, task: Task, checks: list[Check], commit: str) -> 
     return [change for change in new if is_protected(changed_path(change), globs)]
 
 
-def uncommitted(status: Status, tree: Worktree) -> str:
+def uncommitted(status: WorkingTree, tree: Worktree) -> str:
     """Say why the worktree has no commit that can be judged. The answer is empty if it has one."""
     if status.branch != tree.branch:
         return f"{tree.path} is not on its branch, {tree.branch}."

@@ -48,7 +48,7 @@ class Git:
             await self.attempt("merge-base", "--is-ancestor", commit, f"refs/heads/{branch}")
         ).ok
 
-    async def status(self) -> "Status":
+    async def status(self) -> "WorkingTree":
         options = ("--porcelain=v2", "--branch", "--no-renames", "--untracked-files=normal")
         head = {}
         changed = []
@@ -61,7 +61,7 @@ class Git:
                 untracked.append(line[2:])
             else:
                 changed.append(line.split(" ", 10 if line.startswith("u ") else 8)[-1])
-        return Status(head["branch.oid"], head["branch.head"], changed, untracked)
+        return WorkingTree(head["branch.oid"], head["branch.head"], changed, untracked)
 
     async def changes(self, base: str, commit: str) -> list[str]:
         """What a commit changes since it left the base: each path's new blob, a space, the path."""
@@ -94,7 +94,7 @@ class Git:
 
 
 @frozen
-class Status:
+class WorkingTree:
     commit: str
     branch: str
     changed: list[str]

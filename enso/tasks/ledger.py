@@ -12,14 +12,13 @@ from enso.core.place import Place
 from enso.core.text import one_line, opening
 from enso.core.times import now
 from enso.engine import Env
-from enso.jobs.model import StageMayHaveWork
 from enso.outbox import store as outbox
 from enso.outbox.model import Offer
-from enso.outbox.places import fallback_place
+from enso.outbox.places import owners_place
 from enso.runs import store as runs
 from enso.store import after_commit
 from enso.tasks import offers, store
-from enso.tasks.model import Block, Spent, Task, TaskMoved
+from enso.tasks.model import Block, Spent, StageMayHaveWork, Task, TaskMoved
 from enso.tasks.rules import ENSO, Who, project_of, resume_target
 
 P = ParamSpec("P")
@@ -78,7 +77,7 @@ class Ledger:
     def announce_move(self, task: Task) -> None:
         """After the commit, wake the task's actor and the jobs of its project's stages."""
         after_commit(TaskMoved(task.ref))
-        after_commit(StageMayHaveWork(task.project))
+        after_commit(StageMayHaveWork())
 
     def move(self, task: Task, to: str, message: str, candidate: str | None = None) -> Task:
         """Put a task in another stage, with fresh budgets for it."""
@@ -161,7 +160,7 @@ async def transact(
     A person is told at once when the disk fails; Enso's own results wait for it.
     """
     config = env.config
-    fallback = fallback_place(env)
+    fallback = owners_place(env)
 
     def work(db: apsw.Connection) -> R:
         return fn(Ledger(db, config, who, fallback), *args, **kwargs)

@@ -76,7 +76,7 @@ class Worktree:
 
 
 @frozen
-class Link:
+class TaskLink:
     kind: str
     value: str
 
@@ -93,7 +93,7 @@ class Task:
     created_at: datetime
     updated_at: datetime
     after: list[str] = Factory(list)
-    refs: list[Link] = Factory(list)
+    refs: list[TaskLink] = Factory(list)
     attention: bool = False
     handoff: str = ""  # The message that brought it to this stage.
     feedback: str = ""  # Why this stage's last submission was not accepted.
@@ -203,3 +203,8 @@ def parse_ref(text: str) -> str:
 
 def format_ref(project: str, number: int) -> str:
     return f"{project}-{number:03}"
+
+
+@frozen
+class StageMayHaveWork:
+    """A task may have become ready, or a stage job free."""

@@ -9,7 +9,7 @@ from enso.core.text import one_line
 from enso.core.times import now
 from enso.tasks import rules, store
 from enso.tasks.ledger import Ledger
-from enso.tasks.model import Block, Link, Spent, Submission, Task, Verb, changed_path, parse_key
+from enso.tasks.model import Block, Spent, Submission, Task, TaskLink, Verb, changed_path, parse_key
 
 MAX_TITLE = 200
 
@@ -110,7 +110,7 @@ def note(ledger: Ledger, ref: str, text: str, attention: bool) -> Task:
 def link(ledger: Ledger, ref: str, kind: str, value: str) -> Task:
     task = ledger.task(ref)
     rules.check_annotation(task, ledger.who)
-    new = Link(_line(kind, "kind", 40).lower(), _line(value, "value", 2000))
+    new = TaskLink(_line(kind, "kind", 40).lower(), _line(value, "value", 2000))
     if new in task.refs:
         return task
     ledger.record(task, "ref", f"{new.kind} {new.value}")

@@ -16,12 +16,12 @@ def actions_for(db: apsw.Connection, task: Task, config: Config) -> list[Action]
     seen = {"ref": task.ref, "seen": _last_change(db, task.ref)}
     stage = project.stage(task.stage)
     if task.block and task.block.until == "person":
-        return [Action("Retry", "service.actions.retry_task", seen)]
+        return [Action("Retry", "tasks.retry", seen)]
     if stage is None or not stage.human:
         return []
-    actions = [Action("Approve", "service.actions.approve_task", seen)]
+    actions = [Action("Approve", "tasks.approve", seen)]
     if project.return_target(stage):
-        actions.append(Action("Return", "service.actions.return_task", seen))
+        actions.append(Action("Return", "tasks.return", seen))
     return actions
 
 

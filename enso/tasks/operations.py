@@ -11,7 +11,7 @@ from enso.config.projects import BACKLOG, BLOCKED, BUILT_IN, CANCELLED, DONE
 from enso.core.errors import EnsoError
 from enso.operations import ROUTINE, Env, operation
 from enso.tasks import claims, hooks, moves, rules, store, worktrees
-from enso.tasks.board import Board, recover
+from enso.tasks.board import recover
 from enso.tasks.checks import Verdict, judge
 from enso.tasks.held_claim import HeldClaim
 from enso.tasks.ledger import Ledger, transact
@@ -62,7 +62,7 @@ async def act(
     who = Who.of(env.caller)
     await recover(env)
     task = await transact(env, who, fn, *args, **kwargs)
-    if who.is_person and env.part(Board) is None:  # No service is there to run the hooks.
+    if who.is_person and not env.parts.board.is_running:  # No service is there to run the hooks.
         await hooks.run_all_owed(env)
     return await show(One(task.ref), env)
 

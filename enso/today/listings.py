@@ -14,7 +14,6 @@ from enso.core.errors import EnsoError
 from enso.core.text import as_code, one_line
 from enso.core.times import now
 from enso.core.wording import when
-from enso.engine import Env
 from enso.home.paths import Home
 from enso.jobs.files import load_job, load_jobs
 from enso.jobs.missed import run_button
@@ -26,7 +25,6 @@ from enso.tasks import store as task_store
 from enso.tasks.model import Task
 from enso.today.model import Item, Today
 from enso.today.needs import can_be_repeated, job_need, task_item
-from enso.today.operations import read_today
 from enso.today.text import Writer
 
 MAX_OFFERS = 6  # A chat takes about five messages at once, and then one a second.
@@ -34,18 +32,9 @@ MAX_LISTED = 40
 DETAIL_SIZE = 600
 
 
-async def answer(env: Env, command: str, name: str, prefix: str) -> list[str | Offer]:
-    """`name` picks one job or task, and `prefix` is what starts a command in this chat."""
-    if command == "jobs":
-        return await env.db.read(_jobs, env.home, env.config, name, prefix)
-    if command == "tasks":
-        return await env.db.read(_tasks, env.config, name, prefix)
-    return await env.db.read(_today, env.config, await read_today(env))
-
-
-def _today(db: apsw.Connection, config: Config, today: Today) -> list[str | Offer]:
-    found = [_offer(item, _actions(db, config, item), config) for item in today.needs]
-    return [*_first_with_buttons(found), _writer(config).day(today)]
+def today(db: apsw.Connection, config: Config, day: Today) -> list[str | Offer]:
+    found = [_offer(item, _actions(db, config, item), config) for item in day.needs]
+    return [*_first_with_buttons(found), _writer(config).day(day)]
 
 
 def _actions(db: apsw.Connection, config: Config, item: Item) -> list[Action]:
@@ -54,7 +43,7 @@ def _actions(db: apsw.Connection, config: Config, item: Item) -> list[Action]:
         case "task", _:
             return offers.actions_for(db, task_store.find(db, item.name), config)
         case "job", "failed" if _can_be_repeated(db, item):
-            return [Action("Retry", "service.actions.retry_job", {"name": item.name})]
+            return [Action("Retry", "jobs.retry", {"name": item.name})]
         case "job", "missed":
             return [run_button(item.name)]
         case "message", _:
@@ -69,17 +58,17 @@ def _can_be_repeated(db: apsw.Connection, item: Item) -> bool:
     return run is not None and can_be_repeated(run)
 
 
-def _jobs(
+def jobs(
     db: apsw.Connection, home: Home, config: Config, name: str, prefix: str
 ) -> list[str | Offer]:
     if name:
         return [_job_offer(db, config, load_job(home, config, name.lower()))]
-    jobs = load_jobs(home, config)
-    if not jobs:
+    found = load_jobs(home, config)
+    if not found:
         return ["There are no jobs. Ask for one, such as a summary each morning."]
-    lines = [_job_line(db, config, job) for job in jobs]
+    lines = [_job_line(db, config, job) for job in found]
     listing = _writer(config).section("Jobs", lines, "", MAX_LISTED)
-    own = (_job_offer(db, config, job) for job in jobs if not job.name.startswith("enso-"))
+    own = (_job_offer(db, config, job) for job in found if not job.name.startswith("enso-"))
     how = f"For the buttons of any job, send `{prefix}jobs NAME`."
     return [*_first_with_buttons(own), f"{listing}\n\n{how}"]
 
@@ -107,24 +96,24 @@ def _job_offer(db: apsw.Connection, config: Config, job: Job | BrokenJob) -> Off
         is_on = job.header.enabled
         label = "Pause" if is_on else "Resume"
         switch = {"name": job.name, "enabled": not is_on}
-        actions = [run_button(job.name), Action(label, "service.actions.set_enabled", switch)]
+        actions = [run_button(job.name), Action(label, "jobs.set_enabled", switch)]
     return Offer(_job_line(db, config, job), actions)
 
 
-def _tasks(db: apsw.Connection, config: Config, name: str, prefix: str) -> list[str | Offer]:
+def tasks(db: apsw.Connection, config: Config, name: str, prefix: str) -> list[str | Offer]:
     if name and name.upper() not in config.projects:
         try:
             return [_task_offer(db, config, task_store.find(db, name))]
         except EnsoError:
             return [f"There is no task or project {as_code(one_line(name, 80))}."]
-    tasks = task_store.list_tasks(db, name.upper() or None)
-    if not tasks:
+    found = task_store.list_tasks(db, name.upper() or None)
+    if not found:
         return ["There are no open tasks."]
-    tasks.sort(key=lambda task: not task.attention)
+    found.sort(key=lambda task: not task.attention)
     writer = _writer(config)
-    lines = [writer.item(evolve(_in_stage(db, task, config), detail="")) for task in tasks]
+    lines = [writer.item(evolve(_in_stage(db, task, config), detail="")) for task in found]
     listing = writer.section("Tasks", lines, "", MAX_LISTED)
-    waiting = (_task_offer(db, config, task) for task in tasks[:MAX_LISTED])
+    waiting = (_task_offer(db, config, task) for task in found[:MAX_LISTED])
     how = f"For one task or one project, send `{prefix}tasks NAME`."
     return [*_first_with_buttons(waiting), f"{listing}\n\n{how}"]
 

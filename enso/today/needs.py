@@ -14,7 +14,7 @@ from enso.outbox.store import open_questions
 from enso.runs.alerts import replay_command
 from enso.runs.budget import exhaustion
 from enso.runs.model import Run
-from enso.runs.store import get_run
+from enso.runs.store import get_run, standing_failure
 from enso.tasks.model import Task
 from enso.today import store
 from enso.today.model import Item, Kind, Step
@@ -120,7 +120,7 @@ def job_need(db: apsw.Connection, job: Job | BrokenJob) -> Item | None:
     if not job.header.enabled:
         return None
     title = job.header.name
-    failure = store.standing_failure(db, job.name)
+    failure = standing_failure(db, job.name)
     run = get_run(db, failure) if failure else None
     if run and not _has_been_overtaken(db, run, job):
         step = _step("Try again", "job", "run", job.name)

@@ -28,7 +28,7 @@ async def show(request: Nothing, env: Env) -> Shown:
 
 async def read_today(env: Env) -> Today:
     today = await env.db.read(_gather, env.home, env.config)
-    if env.mode != "serve":
+    if env.unattended:
         return evolve(today, warnings=[NO_SERVICE])
     return today
 

@@ -79,33 +79,20 @@ def under_way(db: apsw.Connection, *, chat: bool) -> list[Work]:
         FROM _enso_turns INDEXED BY _enso_turns_open
         WHERE ended_at IS NULL AND state = 'running' AND ?
         UNION ALL SELECT 'job', id, job, coalesce(task, ''), started_at, owner
-        FROM _enso_runs WHERE ended_at IS NULL
+        FROM _enso_runs WHERE ended_at IS NULL AND beat_id IS NULL
         UNION ALL SELECT 'beat', run.id, ref, title, started_at, owner
-        FROM _enso_beat_runs AS run JOIN _enso_beats AS beat ON beat.id = beat_id
+        FROM _enso_runs AS run JOIN _enso_beats AS beat ON beat.id = beat_id
         WHERE ended_at IS NULL
         ORDER BY since
     """
     return [w for w in fetch(db, Work, sql, (chat,)) if not w.owner or lineage.is_alive(w.owner)]
 
 
-def standing_failure(db: apsw.Connection, job: str) -> int | None:
-    """The job's latest failed run, unless a later one shows that the fault has gone."""
-    sql = f"""
-        SELECT id FROM (SELECT id, status FROM _enso_runs
-                        WHERE job = ?1 AND (status = 'ok' OR {_FAILED})
-                        ORDER BY id DESC LIMIT 1) AS last
-        WHERE {_FAILED} AND NOT (status = 'prerun_error' AND EXISTS (
-            SELECT 1 FROM _enso_runs WHERE job = ?1 AND id > last.id AND status = 'no_work'))
-    """
-    run: int | None = scalar(db, sql, (job,))
-    return run
-
-
 def outcomes(db: apsw.Connection, start: datetime, end: datetime) -> tuple[int, int]:
     """How many of the runs that ended in this span succeeded, and how many failed."""
     sql = f"""
         SELECT count(*) FILTER (WHERE status = 'ok'), count(*) FILTER (WHERE {_FAILED})
-        FROM _enso_runs WHERE ended_at >= ? AND ended_at < ?
+        FROM _enso_runs WHERE ended_at >= ? AND ended_at < ? AND beat_id IS NULL
     """
     [(ok, failed)] = db.execute(sql, (start, end))
     return int(ok), int(failed)
@@ -137,10 +124,10 @@ def tallies(db: apsw.Connection, start: datetime, end: datetime) -> list[Tally]:
     """What ended in this span, by job and beat. Those that failed come first."""
     sql = f"""
         WITH ended (kind, name, title, status, at) AS (
-            SELECT 'job', job, job, status, ended_at FROM _enso_runs
+            SELECT 'job', job, job, status, ended_at FROM _enso_runs WHERE beat_id IS NULL
             UNION ALL SELECT 'beat', ref, title, iif(status = 'interrupted', 'error', status),
                              ended_at
-            FROM _enso_beat_runs JOIN _enso_beats AS beat ON beat.id = beat_id
+            FROM _enso_runs JOIN _enso_beats AS beat ON beat.id = beat_id
             UNION ALL SELECT 'reminder', ref, title, 'ok', event.at
             FROM _enso_beats AS beat JOIN _enso_beat_events AS event ON beat.id = beat_id
             WHERE last_check_at >= ?1 AND event.kind = 'reminded'

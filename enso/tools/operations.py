@@ -7,8 +7,7 @@ from attrs import Factory, evolve, frozen
 from enso.core.documents import schema_of
 from enso.core.errors import EnsoError
 from enso.operations import ROUTINE, Caller, Env, Nothing, operation
-from enso.operations.registry import find, perform
-from enso.tools.catalog import TOOLS, Tool
+from enso.operations.registry import Operation, perform, tools
 
 
 @frozen
@@ -18,22 +17,23 @@ class CallTool:
     principal: str = "me"
 
 
-@operation("tools.list", effect=ROUTINE, needs_db=False)
+@operation("tools.list", effect=ROUTINE, needs_db=False, for_guests=True)
 async def list_tools(request: Nothing, env: Env) -> list[dict[str, object]]:
     """The tools on offer, as MCP describes them."""
     remembers = env.config.memory.enabled
-    return [_describe(tool) for tool in TOOLS if remembers or not tool.is_memory]
+    offered = [each for name, each in tools().items() if remembers or "memory_" not in name]
+    return list(map(_describe, offered))
 
 
-@operation("tools.call", effect=ROUTINE)
+@operation("tools.call", effect=ROUTINE, for_guests=True)
 async def call_tool(request: CallTool, env: Env) -> object:
-    tool = next((tool for tool in TOOLS if tool.name == request.name), None)
-    if tool is None:
-        names = ", ".join(tool.name for tool in TOOLS)
+    found = tools().get(request.name)
+    if found is None:
+        names = ", ".join(tools())
         raise EnsoError(f"There is no tool {request.name[:80]!r}.", hint=f"The tools: {names}.")
     # Models send null for a parameter they mean to leave out.
     args = {name: value for name, value in request.args.items() if value is not None}
-    return await perform(tool.operation, args, evolve(env, caller=_acting(request.principal, env)))
+    return await perform(found.name, args, evolve(env, caller=_acting(request.principal, env)))
 
 
 def _acting(principal: str, env: Env) -> Caller:
@@ -48,10 +48,11 @@ def _acting(principal: str, env: Env) -> Caller:
     return Caller(caller.variables | {"ENSO_WORKSPACE": principal})
 
 
-def _describe(tool: Tool) -> dict[str, object]:
+def _describe(offered: Operation) -> dict[str, object]:
+    assert offered.tool is not None
     return {
-        "name": tool.name,
-        "description": tool.description,
-        "inputSchema": schema_of(find(tool.operation).request),
-        "annotations": {"readOnlyHint": tool.read_only},
+        "name": offered.tool.name,
+        "description": offered.tool.description,
+        "inputSchema": schema_of(offered.request),
+        "annotations": {"readOnlyHint": offered.tool.read_only},
     }

@@ -84,12 +84,23 @@ class Upload:
     caption: Any = None
 
 
+@frozen
+class Menu:
+    """The chat commands: those for a platform to list, with their descriptions, and all names."""
+
+    listed: dict[str, str] = Factory(dict)
+    names: frozenset[str] = frozenset()
+
+
 class Inbox(Protocol):
+    @property
+    def menu(self) -> Menu: ...
+
     async def accept(self, message: Incoming) -> None:
         """Return once the message is on disk, or known. If this raises, do not acknowledge it."""
 
     async def knock(self, message: Incoming) -> None:
-        """Hear a stranger's direct message, in case it is an invitation's code. Like `accept`."""
+        """Hear a stranger, who may have an invitation's code or find that nobody is allowed."""
 
     async def preview(self, message: Incoming) -> None:
         """Hear of a message that waits behind another, in case it is a `stop`. Store nothing."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import trio
 from attrs import evolve
 
-from enso.config.model import Config, PlatformSettings
+from enso.config.model import EVERYONE, Config, PlatformSettings
 from enso.core.place import TERMINAL
 from enso.core.redact import keep_secret
 from enso.engine import Env
@@ -25,15 +25,14 @@ class Transports:
     def __init__(self, env: Env) -> None:
         self._env = env
         self.terminal = Terminal()
+        self._heard: set[str] = set()
         self._built: dict[str, Transport] = {TERMINAL: self.terminal}
 
     def get(self, name: str) -> Transport:
         if name not in self._built:
             self.settings(name)
             build = PLATFORMS[name].build
-            remote = build(partial(self.settings, name), self._env.home, self._env)
-            remote.keep_paces_in(self._env.home.runtime / f"{name}-paces.json")
-            self._built[name] = remote
+            self._built[name] = build(partial(self.settings, name), self._env.home, self._env)
         return self._built[name]
 
     def settings(self, name: str) -> PlatformSettings:
@@ -44,12 +43,13 @@ class Transports:
             raise NobodyThere(f"{name.title()} is not configured.", hint="Run: enso setup")
         prefix = f"{name}:"
         guests = [each.removeprefix(prefix) for each in config.guests if each.startswith(prefix)]
-        if guests and settings.allowed_users is not None:
-            return evolve(settings, allowed_users=[*settings.allowed_users, *guests])
-        return settings
+        if EVERYONE in (settings.allowed_users or ()):
+            return settings
+        return evolve(settings, allowed_users=[*config.allowed_on(name), *guests])
 
     async def receive(self, name: str, inbox: Inbox) -> None:
         """Run a remote transport's receiver while it is configured, and anew for a new token."""
+        self._heard.add(name)
         while True:
             await self._env.source.wait_until(lambda config: _account(config, name))
             await self._receive_as_one_account(name, inbox)
@@ -61,6 +61,10 @@ class Transports:
                 nursery.start_soon(self.get(name).receive, inbox)
                 await self._env.source.wait_until(lambda config: _account(config, name) != account)
             nursery.cancel_scope.cancel()
+
+    def is_heard(self, name: str) -> bool:
+        """Whether what people say on this platform reaches this process."""
+        return name in self._heard and name in self._env.config.transports.enabled()
 
     def health(self) -> dict[str, Health]:
         names = [TERMINAL, *self._env.config.transports.enabled()]
@@ -76,20 +80,6 @@ def _account(config: Config, name: str) -> tuple[str, ...]:
     if settings is None:
         return ()
     return settings.api_url, *settings.tokens.values()
-
-
-@asynccontextmanager
-async def transports_of(env: Env) -> AsyncIterator[Transports]:
-    """The service's transports or, with no service, ones that last for the block."""
-    shared = env.part(Transports)
-    if shared:
-        yield shared
-        return
-    own = Transports(env)
-    try:
-        yield own
-    finally:
-        await own.aclose()
 
 
 @asynccontextmanager

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 
 @define
-class Marks(Generic[Reading]):
+class ReadMarks(Generic[Reading]):
     """Saving may lag: an old mark only means reading again what the inbox already knows."""
 
     db: Database | None  # None while pairing.
@@ -83,13 +83,13 @@ async def load_marks(
     kind: type[Reading],
     *,
     bad_token_seconds: float | None = None,
-) -> Marks[Reading]:
+) -> ReadMarks[Reading]:
     """Marks belong to a bot, so this keeps trying until the platform has said which one it is."""
     db = env.db if env else None
     backoff = Backoff()
     while True:
         try:
-            marks = Marks(db, transport.name, await bot_id(), kind)
+            marks = ReadMarks(db, transport.name, await bot_id(), kind)
             await marks.load()
             return marks
         except EnsoError as error:

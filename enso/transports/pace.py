@@ -29,19 +29,11 @@ class _Bucket:
         self._refill()
         return max(0.0, (tokens - self._tokens) / self._rate)
 
-    def seconds_until_full(self) -> float:
-        return self.seconds_until(self._size)
-
     def take(self) -> float:
         """Take a token, even one that has yet to come, and return the seconds until it comes."""
         wait = self.seconds_until(1)
         self._tokens -= 1
         return wait
-
-    def drain(self, seconds: float) -> None:
-        """Leave the bucket that many seconds from full, or empty if it fills sooner than that."""
-        self._refill()
-        self._tokens = max(0.0, self._size - seconds * self._rate)
 
     def _refill(self) -> None:
         at = trio.current_time()
@@ -74,15 +66,6 @@ class Pace:
     def held(self) -> float:
         """The seconds that are left of the silence that the platform asked for."""
         return max(0.0, self._held_until - trio.current_time())
-
-    @property
-    def recovery_seconds(self) -> float:
-        """How long it will be until the calls made so far no longer count against the rate."""
-        return self._all_calls.seconds_until_full()
-
-    def resume(self, recovery_seconds: float) -> None:
-        """Count the calls of an earlier process, of which `recovery_seconds` are left."""
-        self._all_calls.drain(recovery_seconds)
 
     def reserve(self, *, spend_owed: bool = True) -> float:
         """Book a call, and return the seconds to wait before making it."""

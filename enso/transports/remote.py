@@ -5,7 +5,6 @@ from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any
 
 import trio
@@ -17,7 +16,6 @@ from enso.core.times import now
 from enso.transports.base import PLAIN, Button, Health, Options, Rejected, Transport, TryLater
 from enso.transports.http import Http
 from enso.transports.pace import Pace
-from enso.transports.pace_file import load_recovery, save_recovery
 
 CHAT_RATE = 1.0  # Messages a second in one chat.
 CHAT_BURST = 5
@@ -57,7 +55,6 @@ class Remote(Transport):
         self.http = Http(self.name.title())
         self.paces = _Paces(self.chat_rate)
         self._note_pace = note_pace
-        self._pace_file: Path | None = None
         self._undeleted_notes: defaultdict[Place, list[str]] = defaultdict(list)
 
     @abstractmethod
@@ -75,12 +72,6 @@ class Remote(Transport):
     async def aclose(self) -> None:
         await self.http.aclose()
 
-    def keep_paces_in(self, path: Path) -> None:
-        """Go on from the paces in this file and save them there, as they outlast a process."""
-        self._pace_file = path
-        for channel, seconds in load_recovery(path).items():
-            self.paces[channel].resume(seconds)
-
     def heard(self, detail: str) -> None:
         """Record that the receiver has just heard from the platform."""
         if not self.health.receiving:
@@ -94,9 +85,7 @@ class Remote(Transport):
         self.health = Health(False, str(error), self.health.last_heard, self.health.warnings)
 
     def reserve(self, place: Place) -> float:
-        wait = self.paces[place.channel].reserve()
-        self._save_paces(place)
-        return wait
+        return self.paces[place.channel].reserve()
 
     async def send(self, place: Place, part: Any, key: str = "", options: Options = PLAIN) -> str:
         for note in self._undeleted_notes.pop(place, ()):
@@ -116,13 +105,10 @@ class Remote(Transport):
         pace = self.paces[place.channel]
         if not is_question(buttons):
             pace.give_way()
-            self._save_paces(place)
         elif pace.held:
             raise TryLater(f"{self.name.title()} asked for a pause.", pace.held)
         else:  # A question stands in line, rather than starve behind replies.
-            wait = pace.reserve(spend_owed=False)
-            self._save_paces(place)
-            await trio.sleep(wait)
+            await trio.sleep(pace.reserve(spend_owed=False))
         with self._heeding(place):
             return await self._post(place, text, buttons)
 
@@ -136,7 +122,6 @@ class Remote(Transport):
         """Book an edit, or raise TryLater if the chat's rate is needed for messages."""
         self.paces[place.channel].give_way()
         self._note_pace.give_way()
-        self._save_paces(place)
 
     async def delete_note(self, place: Place, note: str) -> None:
         """A note that cannot be deleted now goes just before the next message there."""
@@ -145,15 +130,6 @@ class Remote(Transport):
                 await self._delete(place, note)
                 return
         self._undeleted_notes[place].append(note)
-
-    def _save_paces(self, place: Place) -> None:
-        """Save the paces after a call to this place is booked, and before it is made."""
-        # One message alone stops counting in about the time that a restart takes. So an ordinary
-        # reply writes nothing.
-        one_message = 1 / CHAT_RATE
-        if self._pace_file and self.paces[place.channel].recovery_seconds > one_message:
-            recovery = {channel: pace.recovery_seconds for channel, pace in self.paces.items()}
-            save_recovery(self._pace_file, recovery)
 
     @contextmanager
     def _heeding(self, place: Place) -> Iterator[None]:

@@ -16,14 +16,14 @@ from enso.core.times import now
 from enso.home.version import version
 from enso.install.detached import is_inside_service, send_helper
 from enso.install.managers import manager_for
-from enso.install.model import Install, Update, precedence
+from enso.install.model import Install, Update, UpdateEnded, precedence
 from enso.install.runtime import Runtime
 from enso.install.units import READY_SECONDS, SERVICE, VIEWER, own_unit, require_config
 from enso.network.download import shown
 from enso.operations import ROUTINE, Change, Env, Nothing, needs_consent, operation
+from enso.outbox.notices import tell_owner
 from enso.update import feed, updater
 from enso.update.staging import stage
-from enso.upkeep.actor import UpdateEnded, tell_owner
 
 RECOVER = "Finish it: enso update recover"
 

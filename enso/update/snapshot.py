@@ -10,7 +10,7 @@ import apsw
 from enso.core import disk
 from enso.core.errors import EnsoError
 from enso.core.files import file_behind, write_atomic
-from enso.home.bundles import recorded_hashes
+from enso.home.bundles import FORMAT_KEY, recorded_hashes
 from enso.home.paths import Home
 from enso.install.runtime import sync_directory
 from enso.store.failures import diagnose
@@ -105,7 +105,7 @@ def put_back(home: Home, folder: Path, failed: Path) -> None:
 
 def _files(root: Path) -> list[str]:
     home = Home(root)
-    names = (home.config.name, home.bundles.name, *recorded_hashes(home))
+    names = (home.config.name, home.bundles.name, *recorded_hashes(home).keys() - {FORMAT_KEY})
     return [name for name in names if (root / name).is_file()]
 
 

@@ -36,7 +36,6 @@ from enso.store.schema import migrations, open_reader
 from enso.tasks.audit import audit as audit_tasks
 from enso.tasks.set_aside import set_aside_folders
 from enso.transports.base import Health
-from enso.transports.hub import Transports
 from enso.upkeep import space, store
 from enso.workspaces.audit import audit as audit_layout
 
@@ -60,8 +59,8 @@ async def examine(env: Env, *, quick: bool = False) -> list[Finding]:
     """Check the home. This works with the service down, or with a broken config or database."""
     if not env.home.exists:
         return [Finding("error", "home", f"There is no home at {env.home.root}", "Run: enso init")]
-    transports = env.part(Transports)
-    examination = Examination(env, transports.health() if transports else {}, quick)
+    health = env.parts.transports.health() if env.parts.tree else {}
+    examination = Examination(env, health, quick)
     found = await trio.to_thread.run_sync(examination.findings)
     if quick or examination.config is None:
         return found

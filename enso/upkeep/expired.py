@@ -9,7 +9,7 @@ from datetime import datetime
 import apsw
 from attrs import frozen
 
-from enso.store import fetch
+from enso.store import fetch, fetch_one
 
 BATCH = 500  # Rows in one write, which every other write waits for.
 BEAT_HISTORY = 100  # The events, and the runs, that an open beat keeps however old they are.
@@ -31,6 +31,11 @@ _FINISHED_TURN = """
         SELECT 1 FROM _enso_turns AS later
         WHERE later.conversation = turn.conversation AND later.id > turn.id
           AND later.message ->> 'message_id' = turn.message ->> 'message_id'))
+"""
+_TURNS = """
+    SELECT id, workspace, received_at, ended_at,
+           coalesce(json_array_length(message, '$.attachments'), 0) > 0 AS has_attachments
+    FROM _enso_turns AS turn
 """
 
 
@@ -85,12 +90,36 @@ def remove_known_sessions(db: apsw.Connection, cutoff: datetime) -> int:
     return _count_batch(db, sql, cutoff)
 
 
+def remove_job_runs(db: apsw.Connection, cutoff: datetime, keep: int) -> int:
+    """Remove those that are too old, or beyond their job's newest `keep`."""
+    sql = """
+        DELETE FROM _enso_runs WHERE id IN (
+            SELECT id FROM (
+                SELECT id, ended_at, row_number() OVER (PARTITION BY job ORDER BY id DESC) AS age
+                FROM _enso_runs WHERE beat_id IS NULL)
+            WHERE ended_at IS NOT NULL AND (ended_at < :cutoff OR age > :keep)
+              AND id NOT IN (SELECT stopped_id FROM _enso_continuations WHERE kind = 'job')
+            LIMIT :batch)
+        RETURNING id
+    """
+    return len(db.execute(sql, {"cutoff": cutoff, "keep": keep, "batch": BATCH}).fetchall())
+
+
+def remove_event_keys(db: apsw.Connection, cutoff: datetime) -> int:
+    sql = """
+        DELETE FROM _enso_job_event_keys WHERE (job, key) IN (
+            SELECT job, key FROM _enso_job_event_keys WHERE received_at < :cutoff LIMIT :batch)
+        RETURNING key
+    """
+    return _count_batch(db, sql, cutoff)
+
+
 def remove_beat_events(db: apsw.Connection, cutoff: datetime) -> int:
     return _remove_history(db, "_enso_beat_events", "at < :cutoff AND NOT pending", cutoff)
 
 
 def remove_beat_runs(db: apsw.Connection, cutoff: datetime) -> int:
-    return _remove_history(db, "_enso_beat_runs", "ended_at < :cutoff", cutoff)
+    return _remove_history(db, "_enso_runs", "beat_id AND ended_at < :cutoff", cutoff)
 
 
 def _remove_history(db: apsw.Connection, table: str, is_finished: str, cutoff: datetime) -> int:
@@ -113,12 +142,13 @@ def _count_batch(db: apsw.Connection, sql: str, cutoff: datetime) -> int:
 def finished_turns(db: apsw.Connection, cutoff: datetime, after: int) -> list[FinishedTurn]:
     """The next batch of turns that nothing needs any more, beyond the id `after`."""
     sql = f"""
-        SELECT id, workspace, received_at, ended_at,
-               coalesce(json_array_length(message, '$.attachments'), 0) > 0 AS has_attachments
-        FROM _enso_turns AS turn
-        WHERE id > :after AND {_FINISHED_TURN} ORDER BY id LIMIT :batch
+        {_TURNS} WHERE id > :after AND {_FINISHED_TURN} ORDER BY id LIMIT :batch
     """
     return fetch(db, FinishedTurn, sql, {"cutoff": cutoff, "after": after, "batch": BATCH})
+
+
+def turn_ended_before(db: apsw.Connection, id: str, cutoff: datetime) -> FinishedTurn | None:
+    return fetch_one(db, FinishedTurn, f"{_TURNS} WHERE id = ? AND ended_at < ?", (id, cutoff))
 
 
 def remove_turns(db: apsw.Connection, ids: list[int], cutoff: datetime) -> int:

@@ -1,17 +1,20 @@
-"""The daily sweep that keeps a home to its `retention.days`. Without that key it does nothing."""
+"""The daily sweep, which alone removes what is too old to keep."""
 
 import json
 import logging
 import shutil
+from collections.abc import Callable
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Never
 
 import apsw
 import trio
-from attrs import evolve, frozen
+from attrs import frozen
 
 from actors import Child, Node, Ref
+from enso.beats import store as beats
+from enso.config.model import Config
 from enso.core.errors import EnsoError
 from enso.core.folders import entries_below
 from enso.core.text import count
@@ -20,6 +23,7 @@ from enso.engine import Env
 from enso.engine.wakeups import Tick
 from enso.engine.worker import Message, Wake, Worker
 from enso.home.paths import uploads_of
+from enso.jobs.events import KEY_DAYS
 from enso.store.marks import get_mark, set_mark
 from enso.tasks.set_aside import set_aside_folders
 from enso.upkeep import expired
@@ -45,22 +49,18 @@ class Sweep:
     So a clock that jumps ahead has to stay wrong for a whole day before it can expire anything.
     """
 
-    days: int
     at: datetime
     trusted: datetime
 
-    @property
-    def cutoff(self) -> datetime:
-        return days_before(self.trusted, self.days)
+    def cutoff(self, days: int) -> datetime:
+        return days_before(self.trusted, days)
 
 
-def due_sweep(last: Sweep | None, days: int, instant: datetime) -> Sweep | None:
+def due_sweep(last: Sweep | None, instant: datetime) -> Sweep | None:
     if last is None:
-        return Sweep(days, instant, instant)
+        return Sweep(instant, instant)
     if instant < last.at or instant >= last.at + DAY:
-        return Sweep(days, instant, min(instant, last.at))
-    if days != last.days:
-        return evolve(last, days=days)
+        return Sweep(instant, min(instant, last.at))
     return None
 
 
@@ -68,74 +68,116 @@ def last_sweep(db: apsw.Connection) -> Sweep | None:
     mark = get_mark(db, MARK)
     if mark is None:
         return None
-    days, at, trusted = json.loads(mark)
-    return Sweep(days, from_ms(at), from_ms(trusted))
+    return Sweep(*map(from_ms, json.loads(mark)))
 
 
 def _record(db: apsw.Connection, sweep: Sweep) -> None:
-    set_mark(db, MARK, json.dumps([sweep.days, to_ms(sweep.at), to_ms(sweep.trusted)]))
+    set_mark(db, MARK, json.dumps([to_ms(sweep.at), to_ms(sweep.trusted)]))
+
+
+def _settings(config: Config) -> object:
+    return (config.retention, config.runs, config.heartbeat.retention_days)
 
 
 class Sweeper(Worker[Sweep, Never]):
-    """A sweep is recorded once it is through, so one that is cut short is made again."""
+    """A sweep is recorded once it is through. The last is made again if its settings change."""
 
     def __init__(self, env: Env) -> None:
         self._env = env
+        self._swept_with: object = None
 
     async def next_work(self) -> Sweep | None:
-        days = self._env.config.retention.days
-        if days is None:
-            return None
-        return due_sweep(await self._env.db.read(last_sweep), days, now())
+        last = await self._env.db.read(last_sweep)
+        due = due_sweep(last, now())
+        if due is None and self._swept_with != _settings(self._env.config):
+            return last
+        return due
 
     async def woken_while_busy(self, work: Sweep) -> None:
-        if self._env.config.retention.days != work.days:
+        if self._swept_with not in (None, _settings(self._env.config)):
             self.cancel_work()
 
     async def perform(self, work: Sweep) -> None:
         env = self._env
         if not env.admission.is_open:
             return
+        self._swept_with = _settings(env.config)
         try:
             with env.admission.working("retention"):
-                rows = await _expire_rows(env, work.cutoff)
-                for folder in await set_aside_folders(env):
-                    await trio.to_thread.run_sync(_expire_folder, folder, work.cutoff)
+                rows = await _expire_background_work(env, work) + await _expire_chat(env, work)
                 await env.db.write(_record, work)
         except EnsoError as error:
+            self._swept_with = None
             log.warning("Nothing more expires until the next tick: %s", error)
             return
         except Exception:  # It would come again with each restart, and so end the service.
+            self._swept_with = None
             log.exception("The sweep hit a bug, and is made again on the next tick")
             return
         if rows:
-            log.info("Expired %s older than %s", count(rows, "row"), count(work.days, "day"))
+            log.info("Expired %s", count(rows, "row"))
 
 
-async def _expire_rows(env: Env, cutoff: datetime) -> int:
+async def _in_batches(env: Env, expire_batch: Callable[..., int], *args: object) -> int:
     total = 0
-    for expire_batch in _BEFORE_TURNS:
-        removed = expired.BATCH
-        while removed == expired.BATCH:
-            removed = await env.db.write(expire_batch, cutoff)
-            total += removed
-    turns = await env.db.read(expired.finished_turns, cutoff, after=0)
-    while turns:
-        # The uploads first: without its row, nothing would come back for them.
-        ids = await trio.to_thread.run_sync(_expire_uploads, env, turns, cutoff)
-        total += await env.db.write(expired.remove_turns, ids, cutoff)
-        turns = await env.db.read(expired.finished_turns, cutoff, after=turns[-1].id)
+    removed = expired.BATCH
+    while removed == expired.BATCH:
+        removed = await env.db.write(expire_batch, *args)
+        total += removed
     return total
 
 
-def _expire_uploads(env: Env, turns: list[expired.FinishedTurn], cutoff: datetime) -> list[int]:
-    """Returns the ids of the turns that are left without a folder of uploads."""
-    cleared = []
-    for turn in turns:
-        folder = uploads_of(env.home.workspaces / turn.workspace, turn.id)
-        if not _belongs_to(turn, folder) or _expire_folder(folder, cutoff):
-            cleared.append(turn.id)
-    return cleared
+async def _expire_background_work(env: Env, sweep: Sweep) -> int:
+    config = env.config
+    oldest_run = sweep.cutoff(config.runs.max_age_days)
+    total = await _in_batches(env, expired.remove_job_runs, oldest_run, config.runs.keep)
+    total += await _in_batches(env, expired.remove_event_keys, sweep.cutoff(KEY_DAYS))
+    oldest_beat = sweep.cutoff(config.heartbeat.retention_days)
+    for ref in await env.db.read(beats.closed_before, oldest_beat):
+        # The directory first: without its row, nothing would come back for it.
+        await trio.to_thread.run_sync(shutil.rmtree, env.home.heartbeat / ref, True)
+        await env.db.write(beats.delete, ref)
+        total += 1
+    return total
+
+
+async def _expire_chat(env: Env, sweep: Sweep) -> int:
+    settings = env.config.retention
+    if settings.uploads_days is not None:
+        await _expire_uploads(env, sweep.cutoff(settings.uploads_days))
+    if settings.days is None:
+        return 0
+    cutoff = sweep.cutoff(settings.days)
+    total = 0
+    for expire_batch in _BEFORE_TURNS:
+        total += await _in_batches(env, expire_batch, cutoff)
+    turns = await env.db.read(expired.finished_turns, cutoff, after=0)
+    while turns:
+        ids = await trio.to_thread.run_sync(_without_uploads, env, turns)
+        total += await env.db.write(expired.remove_turns, ids, cutoff)
+        turns = await env.db.read(expired.finished_turns, cutoff, after=turns[-1].id)
+    for folder in await set_aside_folders(env):
+        await trio.to_thread.run_sync(_expire_folder, folder, cutoff)
+    return total
+
+
+async def _expire_uploads(env: Env, cutoff: datetime) -> None:
+    for folder in await trio.Path(env.home.workspaces).glob("*/uploads/[0-9]*"):
+        turn = await env.db.read(expired.turn_ended_before, folder.name, cutoff)
+        if turn and await trio.to_thread.run_sync(_uploads, env, turn) == Path(folder):
+            await trio.to_thread.run_sync(_expire_folder, Path(folder), cutoff)
+
+
+def _without_uploads(env: Env, turns: list[expired.FinishedTurn]) -> list[int]:
+    """The ids of those that may go. Only a turn's row says that a folder of uploads is Enso's."""
+    return [turn.id for turn in turns if _uploads(env, turn) is None]
+
+
+def _uploads(env: Env, turn: expired.FinishedTurn) -> Path | None:
+    folder = uploads_of(env.home.workspaces / turn.workspace, turn.id)
+    if folder.is_dir() and not folder.is_symlink() and _belongs_to(turn, folder):
+        return folder
+    return None
 
 
 def _belongs_to(turn: expired.FinishedTurn, folder: Path) -> bool:
@@ -150,18 +192,13 @@ def _belongs_to(turn: expired.FinishedTurn, folder: Path) -> bool:
     return any(start <= status.st_mtime <= end for _, status in entries_below(folder))
 
 
-def _expire_folder(folder: Path, cutoff: datetime) -> bool:
-    """Remove a folder unless someone has worked in it. Returns False if it is still to go."""
+def _expire_folder(folder: Path, cutoff: datetime) -> None:
+    """Remove a folder, unless someone has worked in it. A link is not of Enso's making."""
     try:
-        if folder.is_symlink() or not folder.is_dir():  # Then it is not of Enso's making.
-            return True
-        if _is_in_use(folder, cutoff):
-            return False
-        shutil.rmtree(folder)
+        if folder.is_dir() and not folder.is_symlink() and not _is_in_use(folder, cutoff):
+            shutil.rmtree(folder)
     except OSError as error:
         log.warning("%s could not be removed: %s", folder, error.strerror)
-        return False
-    return True
 
 
 def _is_in_use(folder: Path, cutoff: datetime) -> bool:

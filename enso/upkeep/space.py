@@ -21,7 +21,7 @@ _CONTENTS = {
     "memory": ("_enso_messages", "_enso_summaries", "_enso_citations", "_enso_rankings"),
     "turns": ("_enso_turns", "_enso_briefings", "_enso_known_sessions", "_enso_listings"),
     "sent messages": ("_enso_outbox", "_enso_buttons"),
-    "job runs and events": ("_enso_runs", "_enso_attempts", "_enso_job"),
+    "runs and events": ("_enso_runs", "_enso_attempts", "_enso_job"),
     "beats": ("_enso_beat",),
     "tasks": ("_enso_task",),
     "usage": ("_enso_usage",),

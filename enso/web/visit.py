@@ -108,8 +108,8 @@ class Visit:
         """A run's status, unless it was cut short. Its row tells that only after the next start."""
         if run.error == INTERRUPTED:
             return "interrupted"
-        table = runs.JOB_RUNS if isinstance(run, Run) else runs.BEAT_RUNS
-        if run.status == "running" and run.id in runs.abandoned(self.db, table):
+        is_beats = isinstance(run, BeatRun)
+        if run.status == "running" and run.id in runs.abandoned(self.db, of_beats=is_beats):
             return "interrupted"
         return run.status
 

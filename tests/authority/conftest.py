@@ -4,7 +4,7 @@ from tests.support.harness import eventually
 
 
 class Owner:
-    """The owner, on Telegram, of a home with the guard and approvals on."""
+    """The owner, on Telegram."""
 
     def __init__(self, enso, bot):
         self.enso = enso
@@ -53,6 +53,5 @@ class Owner:
 
 @pytest.fixture
 def owner(enso, bot):
-    enso.configure(agent={"guard": True, "approvals": True})
     enso.configure(transports={"telegram": {"notify": "42"}})
     return Owner(enso, bot)

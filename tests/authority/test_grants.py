@@ -68,7 +68,7 @@ async def run_job(enso, owner=None, answer=None):
     async with trio.open_nursery() as nursery:
         if answer:
             nursery.start_soon(owner.answer, answer)
-        run = await enso.call("service.work.run_job", name="brief")
+        run = await enso.call("jobs.run", name="brief")
     return await enso.call("jobs.runs.show", id=run["run_id"])
 
 
@@ -98,7 +98,7 @@ async def test_silence_is_recorded_and_told_once_with_a_command_that_works(enso,
         (command,) = runs[0]["refused"][0]["allow_with"]
         assert "got no answer in time" in notice and command in notice
         await enso.call("jobs.create", **run_as_prerun(command))
-        await enso.call("service.work.run_job", name="owner")
+        await enso.call("jobs.run", name="owner")
         assert (await run_job(enso))["output"] == "sunny"
 
 
@@ -134,7 +134,7 @@ async def test_a_beat_asks_by_its_reference_for_what_its_allow_list_lacks(enso, 
         )
         assert made["ref"] in await owner.answer("Deny")
         (refused,) = await eventually(
-            lambda: enso.sql("SELECT refused FROM _enso_beat_runs WHERE refused != '[]'")
+            lambda: enso.sql("SELECT refused FROM _enso_runs WHERE refused != '[]'")
         )
     assert [each["call"] for each in json.loads(refused[0])] == ["mkdir asked"]
     assert (enso.home.workspace("default") / "allowed").exists()

@@ -77,13 +77,12 @@ async def test_a_prerun_is_the_owners_script_and_not_an_agent(enso, owner):
     script = "enso config set timezone Asia/Tokyo; exit 1"
     async with enso.running():
         await enso.call("jobs.create", **JOB | {"prerun_script": script})
-        await enso.call("service.work.run_job", name="x")
+        await enso.call("jobs.run", name="x")
     assert owner.questions() == []
     assert json.loads(enso.home.config.read_text())["timezone"] == "Asia/Tokyo"
 
 
 def test_with_nobody_to_ask_the_call_fails_with_the_command_for_the_owner(enso):
-    enso.configure(agent={"guard": True})
     reply = enso.cli("chat", "RUN: enso config set timezone Asia/Tokyo").stdout
     assert "run it themselves: enso config set timezone Asia/Tokyo" in reply
     assert json.loads(enso.home.config.read_text())["timezone"] == "UTC"

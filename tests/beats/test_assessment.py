@@ -117,7 +117,7 @@ async def test_a_stop_of_the_service_closes_the_run(enso, beats):
     async with enso.running():
         await beats.create("SLEEP: 60", at=beats.soon())
         await eventually(enso.calls)
-    assert enso.sql("SELECT status FROM _enso_beat_runs") == [("interrupted",)]
+    assert enso.sql("SELECT status FROM _enso_runs") == [("interrupted",)]
     assert "may already have acted" in beats.said()[0]
 
 

@@ -55,7 +55,7 @@ class Slack(slack_api.SlackApi):
 @pytest.fixture(params=[Telegram, Slack])
 def chat(enso, request):
     with request.param() as api:
-        enso.configure(**api.settings(), agent={"approvals": True})
+        enso.configure(**api.settings())
         yield api
 
 
@@ -132,13 +132,12 @@ async def test_a_long_call_is_shown_whole_and_an_enormous_one_is_denied(enso, ch
 
 @pytest.mark.parametrize("live_seconds", [0, 300])
 async def test_with_nobody_at_the_terminal_a_call_is_denied_at_once(enso, live_seconds):
-    enso.configure(agent={"approvals": True, "live_seconds": live_seconds})
+    enso.configure(agent={"live_seconds": live_seconds})
     async with enso.running():
         assert await enso.ask("ASK: touch made-1") == "denied"
 
 
 def test_a_terminal_asks_and_takes_a_typed_answer(enso):
-    enso.configure(agent={"approvals": True})
     enso.serve()
     for argv, typed in (
         (["chat"], b"ASK: echo $((6*7))nd\n"),

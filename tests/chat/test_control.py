@@ -30,7 +30,6 @@ def add_grok(enso, answer="from grok"):
 
 
 async def test_a_warm_process_takes_the_next_turn_and_a_dead_one_is_resumed(enso):
-    enso.configure(agent={"live_seconds": 300})
     async with enso.running():
         assert [await enso.ask(f"SAY: {word}") for word in ("a", "b")] == ["a", "b"]
         os.kill(pids(enso)[0], 9)
@@ -45,7 +44,6 @@ async def test_a_warm_process_takes_the_next_turn_and_a_dead_one_is_resumed(enso
 
 
 async def test_a_change_to_what_a_process_started_with_ends_it(enso):
-    enso.configure(agent={"live_seconds": 300})
     async with enso.running():
         await enso.ask("hello")
         for change in (
@@ -72,7 +70,6 @@ async def test_warm_processes_are_capped_and_expire(enso):
 
 
 async def test_what_a_warm_process_sends_is_not_shown_to_its_next_turn(enso):
-    enso.configure(agent={"live_seconds": 300})
     async with enso.running():
         await enso.ask("hello")
         await enso.ask("RUN: enso message send heron")
@@ -83,7 +80,6 @@ async def test_what_a_warm_process_sends_is_not_shown_to_its_next_turn(enso):
 
 
 async def test_a_steer_joins_a_live_turn(enso):
-    enso.configure(agent={"live_seconds": 300})
     async with enso.running():
         await say(enso, WAIT)
         await eventually(enso.calls)

@@ -6,7 +6,7 @@ import pytest
 import trio
 
 from enso.chat import pictures
-from enso.chat.status import WRITING_EDIT_EVERY, Status
+from enso.chat.status import WRITING_EDIT_EVERY, StatusMessage
 from enso.core.place import Place
 from enso.core.redact import keep_secret
 from enso.providers.model import Writing
@@ -28,7 +28,7 @@ async def statuses_while_writing(pieces, seconds_apart):
             shown.append((trio.current_time(), event["text"]))
 
     terminal = Terminal()
-    status = Status(terminal, Place("terminal", "default"), "agent", [], lambda: False)
+    status = StatusMessage(terminal, Place("terminal", "default"), "agent", [], lambda: False)
     with terminal.listening("default", listener):
         async with trio.open_nursery() as nursery:
             nursery.start_soon(status.show)

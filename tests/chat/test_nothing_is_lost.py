@@ -111,7 +111,7 @@ async def test_a_turn_and_a_run_that_are_cut_short_record_what_they_used(enso):
         enso.configure(agent={"daily_budget_usd": 100})  # Or it is a batch run, with no figures.
         await enso.call("jobs.create", name="long", schedule="@yearly", prompt=prompt)
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(lambda: enso.call("service.work.run_job", name="long"))
+            nursery.start_soon(lambda: enso.call("jobs.run", name="long"))
             await pid_in(started)
             nursery.cancel_scope.cancel()
     spent = enso.sql("SELECT kind, input_tokens, output_tokens FROM _enso_usage")

@@ -63,7 +63,6 @@ async def test_a_session_that_is_open_at_the_desk_is_forked(enso):
 
 
 async def test_desk_ends_the_warm_process_and_lets_go_of_the_session(enso):
-    enso.configure(agent={"live_seconds": 300})
     async with enso.running():
         assert "no session to hand over" in await enso.ask("/desk")
         await enso.ask("hello")
@@ -77,7 +76,6 @@ async def test_desk_ends_the_warm_process_and_lets_go_of_the_session(enso):
 
 
 async def test_a_warm_process_is_replaced_once_the_desk_has_taken_a_turn(enso):
-    enso.configure(agent={"live_seconds": 300})
     async with enso.running():
         await enso.ask("hello")
         for entrypoint in ("sdk-cli", "cli"):

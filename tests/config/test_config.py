@@ -76,7 +76,7 @@ async def test_a_platform_with_a_blank_token_is_off_and_status_says_so(enso, bot
     enso.configure(transports={"slack": {"bot_token": "xoxb-1", "app_token": "", "notify": "C01"}})
     enso.configure(transports={"telegram": {"notify": 42}})
     async with enso.running():
-        (remark,) = (await enso.call("service.settings.check"))["findings"]
+        (remark,) = (await enso.call("settings.check"))["findings"]
         assert (await enso.call("outbox.send", text="x"))["to"] == "telegram:42"
         status = await enso.call("service.status")
     assert remark["message"] == "transports.slack.app_token is empty, so Slack is off"
@@ -116,23 +116,23 @@ async def test_a_stray_comma_is_never_overwritten_and_a_cold_start_names_its_lin
     enso.home.config.write_text(broken := '{\n"version": 1,\n}')
     async with enso.offline():
         with pytest.raises(EnsoError, match="line 2, column 13: remove this comma"):
-            await enso.call("service.settings.set", path="timezone", value="UTC")
+            await enso.call("settings.set", path="timezone", value="UTC")
     assert enso.home.config.read_text() == broken
     assert "line 2" in enso.cli("serve", code=1).stderr
 
 
 async def test_show_hides_tokens_and_what_it_shows_can_be_applied_once(enso):
     async with enso.offline():
-        await enso.call("service.settings.set", path="transports.telegram.bot_token", value=TOKEN)
-        await enso.call("service.settings.set", path="defaults.model", value="5.10")
-        shown = await enso.call("service.settings.show")
+        await enso.call("settings.set", path="transports.telegram.bot_token", value=TOKEN)
+        await enso.call("settings.set", path="defaults.model", value="5.10")
+        shown = await enso.call("settings.show")
         assert TOKEN not in json.dumps(shown)
         again = {"text": json.dumps(shown["config"] | {"timezone": "Asia/Tokyo"})}
-        await enso.call("service.settings.apply", **again, expected_hash=shown["hash"])
+        await enso.call("settings.apply", **again, expected_hash=shown["hash"])
         with pytest.raises(EnsoError, match="has changed"):
-            await enso.call("service.settings.apply", **again, expected_hash=shown["hash"])
+            await enso.call("settings.apply", **again, expected_hash=shown["hash"])
         with pytest.raises(EnsoError, match=r"defaults\.model: is required"):
-            await enso.call("service.settings.unset", path="defaults.model")
+            await enso.call("settings.unset", path="defaults.model")
         config = enso.env.config
     assert (config.transports.telegram.bot_token, config.defaults.model) == (TOKEN, "5.10")
     assert enso.home.config.stat().st_mode & 0o777 == 0o600
@@ -153,7 +153,7 @@ async def test_a_key_that_changes_billing_is_named_and_can_be_withheld(enso, mon
     (enso.home.secrets / "keys.env").write_text("ANTHROPIC_API_KEY=sk-metered-key\n")
     monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-metered-key")
     async with enso.running():
-        (warning,) = (await enso.call("service.settings.check"))["findings"]
+        (warning,) = (await enso.call("settings.check"))["findings"]
         assert "ANTHROPIC_API_KEY" in warning["message"]
         enso.configure(providers={"claude": {"withhold": ["ANTHROPIC_API_KEY"]}})
         assert await enso.ask("RUN: echo [$ANTHROPIC_API_KEY]") == "[]"

@@ -26,7 +26,7 @@ def test_init_makes_a_private_git_root_and_overwrites_nothing(enso):
 async def test_init_writes_the_bundled_jobs_of_a_config_written_by_hand(enso):
     enso.remove_bundled_jobs()
     async with enso.offline():
-        await enso.call("service.settings.init")
+        await enso.call("settings.init")
     assert (enso.home.jobs / "enso-memory/JOB.md").exists()
 
 

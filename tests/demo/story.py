@@ -215,11 +215,11 @@ async def other_people(stage):
     telegram.say("/new")
     await stage.talk("What pressure did the boiler need?", "About 1.2 bar, when it is cold.")
 
-    stage.enso.configure(agent={"guard": True, "approvals": True, "approval_timeout": 900})
+    stage.enso.configure(agent={"approval_timeout": 900})
     await call("authority.add", rule="shell:make test", workspace="journal")
     stage.cue("I could not fetch the forecast.", ask="curl https://weather.example/today")
     async with trio.open_nursery() as nursery:
-        nursery.start_soon(partial(call, "service.work.run_job", name="morning-brief"))
+        nursery.start_soon(partial(call, "jobs.run", name="morning-brief"))
         await eventually(lambda: "Deny" in telegram.buttons())
         telegram.press("Deny")
 

@@ -13,12 +13,13 @@ from enso.cli.kit import PathType
 from enso.cli.main import enso as root
 from enso.core import client
 from enso.operations import ROUTINE, find
-from tests.interface.survey import BEAT, operation_names
 from tests.manual.test_references import commands
+from tests.support.harness import operation_names
 
 # These do their work in their own process, or hold a dialogue first.
 WITHOUT_AN_OPERATION = {"chat", "completion", "logs", "mcp", "serve", "setup"}
 WITHOUT_AN_OPERATION |= {"web serve", "web status"}
+BEAT = {"title": "t", "instructions": "i", "completion": "c", "allowed_actions": "a"}
 STOP = "Heard."
 
 

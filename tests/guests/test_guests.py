@@ -1,4 +1,4 @@
-"""Invitations, and what a guest can and cannot do. The home has the guard and approvals off."""
+"""Invitations, and what a guest can and cannot do."""
 
 import json
 import re
@@ -9,13 +9,12 @@ import pytest
 from enso.core.codes import code_in
 from enso.core.errors import EnsoError
 from enso.core.times import now, to_ms
-from enso.operations.guests import is_open_to_guests
+from enso.operations import find
 from enso.transports.hub import Transports
-from tests.interface.survey import operation_names
 from tests.support import slack_api
 from tests.support.bot_api import OWNER
 from tests.support.discord_api import DiscordApi
-from tests.support.harness import eventually
+from tests.support.harness import eventually, operation_names
 
 GUEST = 555
 CLOSED = "That is not open to a workspace for guests."
@@ -179,8 +178,8 @@ async def test_a_guests_agent_sees_only_its_own_workspace(enso, bot, guest):
 
 
 async def test_every_operation_that_is_not_listed_is_refused(enso, guest):
-    closed = [name for name in operation_names() if not is_open_to_guests(name)]
-    assert {"service.settings.set", "jobs.create", "guests.invite", "outbox.list"} <= set(closed)
+    closed = [name for name in operation_names() if not find(name).for_guests]
+    assert {"settings.set", "jobs.create", "guests.invite", "outbox.list"} <= set(closed)
     async with enso.offline():
         for name in closed:
             with pytest.raises(EnsoError, match=CLOSED):

@@ -40,7 +40,7 @@ class Jobs:
         return f"{slot.minute} {slot.hour} * * *"
 
     async def run(self, name="demo", **request):
-        return await self.enso.call("service.work.run_job", name=name, **request)
+        return await self.enso.call("jobs.run", name=name, **request)
 
     async def tick(self):
         """Have the scheduler go through a whole tick."""

@@ -64,7 +64,6 @@ async def test_each_failure_is_told_once_across_a_restart_and_so_is_the_recovery
 
 
 async def test_a_new_job_does_not_inherit_what_was_told_of_an_earlier_one(enso, jobs):
-    enso.configure(agent={"approvals": True})
     async with enso.running():
         for _ in range(2):
             jobs.write(schedule=jobs.daily(), prompt="ASK: mkdir asked\nFAIL: HTTP 503")

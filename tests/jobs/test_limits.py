@@ -157,9 +157,9 @@ async def test_a_job_has_one_plan_which_can_be_cancelled(enso, jobs, plan):
     async with enso.running():
         assert "enso runs cancel 1" in (await jobs.run())["error"]
         assert "Run 1 is waiting" in (await jobs.run())["error"]
-        await enso.call("runs.continuations.cancel", kind="job", id=1)
+        await enso.call("runs.cancel", kind="job", id=1)
         with pytest.raises(EnsoError, match="nothing to cancel"):
-            await enso.call("runs.continuations.cancel", kind="job", id=1)
+            await enso.call("runs.cancel", kind="job", id=1)
         await jobs.run()
         plan.reset()
         await eventually(lambda: jobs.statuses() == ["error"] * 3 + ["ok"])

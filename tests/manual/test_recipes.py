@@ -1,4 +1,4 @@
-"""The examples in docs/recipes.md, on a paired home with approvals and the guard on."""
+"""The examples in docs/recipes.md, on a paired home."""
 
 import json
 import re
@@ -21,7 +21,6 @@ def paired(enso, bot, monkeypatch):
     put_enso_on_the_path(enso)
     monkeypatch.setenv("PATH", enso.environ["PATH"])
     enso.configure(
-        agent={"approvals": True, "guard": True, "live_seconds": 600},
         providers={"claude": {"path": "claude"}},
         transports={"telegram": {"notify": str(OWNER)}},
     )

@@ -74,10 +74,10 @@ async def test_an_episode_can_be_corrected_and_a_message_cannot(memory):
 async def test_the_bundled_job_starts_its_agent_only_for_new_exchanges(enso):
     async with enso.running() as env:
         install_bundled_jobs(enso.home, env.config)
-        assert (await enso.call("service.work.run_job", name="enso-memory"))["status"] == "no_work"
+        assert (await enso.call("jobs.run", name="enso-memory"))["status"] == "no_work"
         assert enso.calls() == []
         await enso.ask("The zwqxk is in the shed")
-        assert (await enso.call("service.work.run_job", name="enso-memory"))["status"] == "ok"
+        assert (await enso.call("jobs.run", name="enso-memory"))["status"] == "ok"
         assert "enso memory record" in enso.calls()[-1]["prompt"]
         await enso.call("memory.episodes.record", through=2, episodes=[])
-        assert (await enso.call("service.work.run_job", name="enso-memory"))["status"] == "no_work"
+        assert (await enso.call("jobs.run", name="enso-memory"))["status"] == "no_work"

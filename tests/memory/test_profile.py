@@ -40,7 +40,6 @@ async def test_a_pinned_note_opens_each_session_until_its_source_is_forgotten(en
 
 
 async def test_a_warm_agent_cites_the_message_that_it_is_answering_now(enso, chatting):
-    enso.configure(agent={"live_seconds": 300})
     await enso.ask("Hello")
     await enso.ask(f"I am vegan\n{saving('Vegan')}")
     await enso.ask(f"And no nuts\n{saving('Vegan, no nuts', expected_revision=1)}")

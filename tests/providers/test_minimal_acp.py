@@ -15,4 +15,4 @@ async def test_four_methods_are_enough_and_a_replayed_history_stays_out_of_the_c
     async with enso.running():
         assert [await enso.ask("hello") for _ in range(3)] == [f"Answer {n}." for n in (1, 2, 3)]
         await enso.call("jobs.create", name="count", schedule="@yearly", prompt="Go on")
-        assert (await enso.call("service.work.run_job", name="count"))["output"] == "Answer 1."
+        assert (await enso.call("jobs.run", name="count"))["output"] == "Answer 1."

@@ -78,7 +78,7 @@ async def test_a_recorded_approval_is_understood(
 
 @pytest.mark.parametrize("name", ["claude", "codex", "grok", "opencode"])
 def test_each_safe_mode_can_run_live(name):
-    assert protocol_for(name, *BUILT_IN[name].safe_args).command.argv[0] == name
+    assert protocol_for(name, *BUILT_IN[name].flags([])).command.argv[0] == name
 
 
 @pytest.mark.parametrize(

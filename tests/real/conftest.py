@@ -37,7 +37,7 @@ class Real(Enso):
     def use(self, *, bypass):
         """Write config.json, with the CLI's safe mode or with its permission checks off."""
         self.cli("init")
-        args = BYPASS[self.provider] if bypass else list(BUILT_IN[self.provider].safe_args)
+        args = BYPASS[self.provider] if bypass else []
         agent = {"provider": self.provider, "model": MODELS[self.provider], "effort": "high"}
         config = {"version": 1, "defaults": agent, "providers": {self.provider: {"args": args}}}
         self.home.config.write_text(json.dumps(config))

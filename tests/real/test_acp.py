@@ -21,7 +21,7 @@ def as_pilot(real):
     model = "scripted" if real.provider == "gemini" else "default"
     defaults = {"provider": "pilot", "model": model, "effort": "high"}
     config = {"version": 1, "defaults": defaults, "providers": {"pilot": pilot}}
-    real.home.config.write_text(json.dumps(config | {"agent": {"approvals": True}}))
+    real.home.config.write_text(json.dumps(config))
     real.disable_bundled_jobs()
 
 

@@ -171,7 +171,6 @@ def test_the_walkthrough_from_a_bug_in_telegram_back_to_the_desk(real, shop, pho
 
 @pytest.mark.parametrize("real", ["grok", "opencode"], indirect=True)
 def test_the_other_clis_take_the_same_steps(real, shop, phone):
-    real.configure(agent={"live_seconds": 300})
     walk_through(real, shop, phone)
 
 
@@ -202,7 +201,6 @@ def kept_open(real, shop, session):
 def test_a_session_that_is_open_at_the_desk_is_forked_and_neither_side_loses_a_turn(
     real, shop, phone
 ):
-    real.configure(agent={"live_seconds": 300})
     cd = f"cd {shlex.quote(str(shop.repo))}"
     start = {"claude": "claude -p", "codex": "codex exec -m scripted -"}[real.provider]
     run(real, f"{cd} && {start}", "SAY: heron")

@@ -20,7 +20,6 @@ def make_opencode_ask(real):
 
 def test_one_process_takes_an_allowed_call_a_denied_one_and_those_that_need_no_leave(real):
     real.use(bypass=False)
-    real.configure(agent={"approvals": True, "live_seconds": 300})
     make_opencode_ask(real)
     person, workspace = Person(real), real.home.workspace("default")
 
@@ -51,7 +50,6 @@ def test_one_process_takes_an_allowed_call_a_denied_one_and_those_that_need_no_l
 
 def test_with_the_bypass_flag_nothing_is_asked_and_a_turn_can_be_steered_and_stopped(real):
     real.use(bypass=True)
-    real.configure(agent={"approvals": True})
     make_opencode_ask(real)
     person, workspace = Person(real), real.home.workspace("default")
 
@@ -70,7 +68,6 @@ def test_with_the_bypass_flag_nothing_is_asked_and_a_turn_can_be_steered_and_sto
 
 def test_a_lost_session_is_replaced_and_being_signed_out_is_explained(real):
     real.use(bypass=False)
-    real.configure(agent={"approvals": True})
     person = Person(real)
     assert " is not signed in: run `" in person.ask("FAIL: 401")
     gone = (
@@ -105,7 +102,7 @@ def test_a_background_command_holds_nothing_up_and_its_result_follows(real, agen
 def test_codex_shows_the_patch_and_the_tool_arguments_that_it_asks_about(real):
     real.use(bypass=False)
     args = ["-s", "read-only", "-c", 'mcp_servers.enso.default_tools_approval_mode="prompt"']
-    real.configure(agent={"approvals": True}, providers={"codex": {"args": args}})
+    real.configure(providers={"codex": {"args": args}})
     person = Person(real)
     patch = "apply_patch <<'END'\n*** Begin Patch\n*** Add File: new\n+heron\n*** End Patch\nEND"
     person.say(f"TOOL: exec_command {json.dumps({'cmd': patch})}")
@@ -120,7 +117,6 @@ def test_codex_shows_the_patch_and_the_tool_arguments_that_it_asks_about(real):
 @pytest.mark.parametrize("real", ["grok"], indirect=True)
 def test_grok_keeps_accepting_edits_and_a_deny_rule_keeps_it_from_running_live(real):
     real.use(bypass=False)
-    real.configure(agent={"approvals": True})
     person, workspace = Person(real), real.home.workspace("default")
     edit = {"file_path": str(workspace / "new"), "old_string": "", "new_string": "heron"}
     person.ask(f"TOOL: search_replace {json.dumps(edit)}")

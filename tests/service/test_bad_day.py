@@ -125,7 +125,7 @@ async def test_no_more_scripts_run_at_once_than_providers_may(enso):
     async with enso.running() as env, trio.open_nursery() as nursery:
         await add_due_beats(enso, 4, script)
         env.wakeups.send(Tick())
-        nursery.start_soon(partial(enso.call, "service.work.run_job", name="probe"))
+        nursery.start_soon(partial(enso.call, "jobs.run", name="probe"))
         await eventually(lambda: len(env.admission.accepted) >= 5 and len(os.listdir(running)) >= 2)
         assert await enso.ask("SAY: here") == "here"
         running.with_suffix(".go").touch()
@@ -178,7 +178,7 @@ async def test_a_hook_forks_and_never_exits(enso):
     folder = write_job(enso, "@yearly", "prerun: gate.sh\nprerun_timeout: 1\n")
     (folder / "gate.sh").write_text("setsid sleep 300 & echo $! > pid; sleep 300\n")
     async with enso.running():
-        ran = await enso.call("service.work.run_job", name="probe")
+        ran = await enso.call("jobs.run", name="probe")
     assert (ran["status"], enso.calls()) == ("prerun_error", [])
     assert not is_running(int((folder / "pid").read_text()))
 

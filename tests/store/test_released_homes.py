@@ -40,9 +40,9 @@ def released(request, enso):
 
 async def test_every_row_is_kept_and_readable(enso, released):
     async with enso.offline():
-        await enso.call("service.settings.init")
+        await enso.call("settings.init")
         assert (await enso.call("workspaces.audit", fix=True))["ok"]
-        assert (await enso.call("service.settings.check"))["ok"]
+        assert (await enso.call("settings.check"))["ok"]
         jobs = await enso.call("jobs.list")
         assert {job["name"] for job in jobs} == {path.name for path in released.glob("jobs/*")}
         assert not any(job["problems"] for job in jobs)
@@ -69,7 +69,7 @@ async def test_a_conversation_resumes_its_session(enso, released):
 @pytest.mark.parametrize("released", HOMES[1:], ids=lambda path: path.name, indirect=True)
 async def test_what_the_second_format_added_is_still_read(enso, released):
     async with enso.offline() as env:
-        await enso.call("service.settings.init")
+        await enso.call("settings.init")
         assert [grant["rule"] for grant in await enso.call("authority.list")] == ["shell:make test"]
         assert "telegram:1002" in [person["id"] for person in await enso.call("guests.list")]
         assert (await enso.call("beats.show", ref="HB-002"))["reminder"]

@@ -1,12 +1,13 @@
 """A scratch Enso, driven as a user would or from inside the test's own event loop."""
 
 import json
+import re
 import shutil
 import signal
 import subprocess
 import sys
 import time
-from contextlib import asynccontextmanager, suppress
+from contextlib import aclosing, asynccontextmanager, suppress
 from pathlib import Path
 
 import apsw
@@ -15,11 +16,13 @@ import trio
 from attrs import evolve
 
 from actors import running
+from enso.config.agents import Agent
 from enso.core import client, lineage
 from enso.home.layout import prepare_home, write_launcher
 from enso.home.paths import Home
 from enso.jobs.bundled import install_bundled_jobs
 from enso.operations import answer
+from enso.providers.operations import first_config
 from enso.service.run import service
 from enso.settings.format import config_source
 from enso.wiring import open_env
@@ -44,6 +47,11 @@ async def eventually(condition):
         while not (value := condition()):
             await trio.sleep(0.01)
     return value
+
+
+def operation_names():
+    sources = (path.read_text() for path in (ROOT / "enso").rglob("*.py"))
+    return sorted(re.findall(r'@operation\(\s*"([\w.]+)"', "".join(sources)))
 
 
 def is_running(pid):
@@ -77,17 +85,13 @@ class Enso:
         self._children = []
 
     def prepare(self):
+        """Make a new home, as the first run does, whose `claude` is the scripted provider."""
         prepare_home(self.home)
         write_launcher(self.home)
         script = Path(__file__).with_name("scripted.py")
         provider = self.script("claude", f'exec "{sys.executable}" -IS "{script}" "$@"')
-        self.home.config.write_text("{}")
-        self.configure(
-            version=1,
-            timezone="UTC",
-            defaults={"provider": "claude", "model": "opus", "effort": "high"},
-            providers={"claude": {"path": str(provider)}},
-        )
+        self.home.config.write_text(json.dumps(first_config(Agent("claude", "opus", "high"))))
+        self.configure(timezone="UTC", providers={"claude": {"path": str(provider)}})
         self.disable_bundled_jobs()
 
     def disable_bundled_jobs(self):
@@ -194,7 +198,7 @@ class Enso:
     async def offline(self, inline=False):
         """Only the database, as a command has when the service is down."""
         self.env = open_env(self.home, "command", inline=inline)
-        async with running(self.env.db.node()):
+        async with running(self.env.db.node()), aclosing(self.env.parts):
             yield self.env
 
     async def call(self, operation, /, caller=None, events=None, **args):

@@ -19,15 +19,14 @@ import sys
 import time
 
 argv = sys.argv[1:]
-home, structured = os.environ["ENSO_HOME"], "stream-json" in argv
+home = os.environ["ENSO_HOME"]
 flags = dict(zip(argv, argv[1:], strict=False))  # noqa: RUF007
 session = flags.get("--resume") or flags.get("--session-id")
 live, unread, joined = "--input-format" in argv, bytearray(), []
 
 
 def emit(**line):
-    if structured:
-        print(json.dumps(line), flush=True)
+    print(json.dumps(line), flush=True)
 
 
 def fail(text):
@@ -123,9 +122,6 @@ def take_turn(prompt):
         fail(f"No conversation found with session ID: {session}")
     emit(type="system", subtype="init", session_id=session)
     answer = obey(prompt)
-    if not structured:
-        print(answer)
-        return
     usage = {"input_tokens": 80, "cache_read_input_tokens": 20, "output_tokens": 10}
     with open(f"{home}/calls.jsonl") as calls:
         turns = sum(row.endswith(f'"session": "{session}"}}\n') for row in calls)

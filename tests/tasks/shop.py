@@ -62,7 +62,7 @@ class Shop:
         return await self.enso.call("tasks.move", ref=ref, verb=verb, message=message, **options)
 
     async def run(self, stage):
-        return await self.enso.call("service.work.run_job", name=f"en-{stage}")
+        return await self.enso.call("jobs.run", name=f"en-{stage}")
 
     async def show(self, ref="EN-001"):
         return await self.enso.call("tasks.show", ref=ref)

@@ -5,8 +5,8 @@ import subprocess
 import pytest
 import trio
 
+from enso.operations import registry
 from enso.tools import mcp
-from enso.tools.catalog import TOOLS
 
 
 def exchange(*lines):
@@ -31,7 +31,7 @@ async def test_the_official_client_uses_every_tool(enso):
         await enso.ask("我们明天去北京开会")
         await session.initialize()
         tools = {tool.name: tool.input_schema for tool in (await session.list_tools()).tools}
-        assert list(tools) == [tool.name for tool in TOOLS]
+        assert list(tools) == list(registry.tools())
         assert tools["memory_search"]["properties"]["limit"]["maximum"] == 50
 
         [found] = (await use("memory_search", query="北京", day=None))["items"]

@@ -4,7 +4,6 @@ import pytest
 
 from enso.chat.commands import COMMANDS
 from enso.transports.hub import Transports
-from enso.transports.menu import COMMAND_NAMES
 from tests.support.bot_api import ME, OWNER
 from tests.support.harness import eventually
 

@@ -71,7 +71,7 @@ async def test_a_transport_that_is_refused_is_an_error(enso):
 
 async def test_the_audit_job_wakes_its_agent_once_for_each_new_problem(enso):
     async def audit():
-        return (await enso.call("service.work.run_job", name="enso-audit"))["status"]
+        return (await enso.call("jobs.run", name="enso-audit"))["status"]
 
     async with enso.running() as env:
         assert await audit() == "no_work"

@@ -286,7 +286,7 @@ async def test_a_released_home_loses_no_turn_until_its_owner_chooses(enso):
         await enso.ask("SAY: hello")
         assert await env.db.read(last_sweep) is None
         assert set(enso.sql("SELECT id FROM _enso_turns")) > set(turns)
-        await enso.call("service.settings.set", path="retention.days", value="90")
+        await enso.call("settings.set", path="retention.days", value="90")
         env.wakeups.send(Tick())
         await eventually(lambda: len(enso.sql("SELECT id FROM _enso_turns")) < len(turns))
     assert set(enso.sql("SELECT id, text FROM _enso_messages")) > set(messages)
@@ -328,7 +328,7 @@ def test_the_doctor_shows_what_takes_the_space_and_how_long_it_stays(enso):
 async def test_a_new_home_has_a_retention_and_none_can_be_under_a_day(enso):
     enso.home.config.unlink()
     async with enso.offline() as env:
-        await enso.call("service.settings.begin", provider="claude", model="opus", effort="high")
+        await enso.call("settings.begin", provider="claude", model="opus", effort="high")
         assert env.config.retention.days == 90
         with pytest.raises(EnsoError, match="must be at least 1"):
-            await enso.call("service.settings.set", path="retention.days", value="0")
+            await enso.call("settings.set", path="retention.days", value="0")

@@ -138,7 +138,7 @@ async def test_text_stays_text_and_secrets_stay_hidden_on_every_page(enso, viewe
         await enso.call(
             "jobs.create", name="j", title=said, prompt=f"FAIL: {said}", schedule="@daily"
         )
-        await enso.call("service.work.run_job", name="j")
+        await enso.call("jobs.run", name="j")
         text = dict.fromkeys(("title", "instructions", "completion", "allowed_actions"), said)
         await enso.call("beats.create", at="2999-01-01", **text)
         await enso.call("tables.register", name="t", description=said, sql="CREATE TABLE t (a)")

@@ -37,7 +37,7 @@ async def test_today_lists_what_needs_the_owner_until_it_is_mended(enso, viewer)
         await enso.call("tasks.add", project="EN", title="Only waiting", after=["EN-1"])
         await enso.call("tasks.move", ref="EN-1", verb="block", message="Which one?")
         await enso.call("jobs.create", name="copy", prompt="FAIL: no drive", schedule="@daily")
-        await enso.call("service.work.run_job", name="copy")
+        await enso.call("jobs.run", name="copy")
         await enso.call("beats.create", title="Refund", at="2999-01-01", **BEAT)
         await enso.call("beats.pause", ref="HB-001")
         id = await env.db.write(outbox.add_background, Place("telegram", "7"), "Frost", "enso")
@@ -52,7 +52,7 @@ async def test_today_lists_what_needs_the_owner_until_it_is_mended(enso, viewer)
 
         await enso.call("tasks.move", ref="EN-1", verb="resume")
         await enso.call("jobs.update", name="copy", prompt="SAY: fine")
-        await enso.call("service.work.run_job", name="copy")
+        await enso.call("jobs.run", name="copy")
         await enso.call("beats.resume", ref="HB-001")
         await enso.call("outbox.drop", id=id)
         assert "Nothing needs you" in card(await get("/"), "Needs you")
@@ -75,7 +75,7 @@ async def test_running_work_and_the_live_tree_are_shown(enso, viewer):
 async def test_work_left_by_a_dead_process_is_not_called_running(enso, viewer):
     async with enso.offline():
         await enso.call("jobs.create", name="j", prompt="SAY: hi", schedule="@daily")
-        await enso.call("service.work.run_job", name="j")
+        await enso.call("jobs.run", name="j")
     enso.sql("UPDATE _enso_runs SET status = 'running', ended_at = NULL, owner = owner || '1'")
     async with viewer() as get:
         assert "/runs/1" not in card(await get("/"), "Running now")
@@ -96,7 +96,7 @@ async def test_a_run_shows_each_attempt(enso, viewer):
     hooks = {"prerun_script": "echo gate opened", "postrun_script": "echo too short >&2; exit 3"}
     async with enso.offline(), viewer() as get:
         await enso.call("jobs.create", name="j", prompt="SAY: draft", schedule="@daily", **hooks)
-        await enso.call("service.work.run_job", name="j")
+        await enso.call("jobs.run", name="j")
         attempts = card(await get("/runs/1"), "Attempts")
         assert re.search("gate opened.*Agent turn 1.*draft.*exit 3.*too short", attempts, re.DOTALL)
         assert 'title="Run 1: error"' in (await get("/jobs")).text

@@ -42,7 +42,7 @@ async def flagged_task(enso):
 
 async def spent_budget(enso):
     await enso.call("jobs.create", name="j", prompt="SAY: hi", schedule="@daily")
-    await enso.call("service.work.run_job", name="j")
+    await enso.call("jobs.run", name="j")
     enso.sql("UPDATE _enso_usage SET cost_usd = 5.2")
     enso.configure(agent={"daily_budget_usd": 5})
     return "enso config set agent.daily_budget_usd 11"
@@ -64,7 +64,7 @@ async def parked_message(enso):
 async def failed_job(enso):
     gate = "test -e seen || { touch seen; exit 2; }"
     await enso.call("jobs.create", name="j", prompt="Hi", schedule="@daily", prerun_script=gate)
-    await enso.call("service.work.run_job", name="j")
+    await enso.call("jobs.run", name="j")
     return "enso job run j"
 
 

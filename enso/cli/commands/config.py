@@ -20,7 +20,7 @@ def show() -> None:
 
     Example: enso config show --json
     """
-    shown = call("service.settings.show")
+    shown = call("settings.show")
     body = json.dumps(shown["config"], indent=2, ensure_ascii=False)
     report(shown, f"# {shown['path']}, hash {shown['hash']}\n{body}")
 
@@ -32,7 +32,7 @@ def check() -> None:
 
     Example: enso config check
     """
-    report_findings(call("service.settings.check"), "config.json is valid.")
+    report_findings(call("settings.check"), "config.json is valid.")
 
 
 @config.command()
@@ -42,7 +42,7 @@ def schema() -> None:
 
     Example: enso config schema
     """
-    shape = call("service.settings.schema")
+    shape = call("settings.schema")
     report(shape, json.dumps(shape, indent=2))
 
 
@@ -55,9 +55,7 @@ def apply(text: str, expected_hash: str | None) -> None:
 
     Example: enso config apply --file config.json
     """
-    report_findings(
-        call("service.settings.apply", text=text, expected_hash=expected_hash), "Saved."
-    )
+    report_findings(call("settings.apply", text=text, expected_hash=expected_hash), "Saved.")
 
 
 @config.command("set", context_settings={"ignore_unknown_options": True})
@@ -69,7 +67,7 @@ def set_value(path: str, value: str) -> None:
 
     Example: enso config set bindings.telegram:123456 default
     """
-    report_findings(call("service.settings.set", path=path, value=value), f"Set {path}.")
+    report_findings(call("settings.set", path=path, value=value), f"Set {path}.")
 
 
 @config.command()
@@ -80,4 +78,4 @@ def unset(path: str) -> None:
 
     Example: enso config unset timezone
     """
-    report_findings(call("service.settings.unset", path=path), f"Removed {path}.")
+    report_findings(call("settings.unset", path=path), f"Removed {path}.")

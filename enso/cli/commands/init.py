@@ -10,7 +10,7 @@ def init() -> None:
 
     Example: enso init
     """
-    result = call("service.settings.init")
+    result = call("settings.init")
     if result["created"]:
         done = "Prepared"
     else:

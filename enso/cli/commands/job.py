@@ -165,7 +165,7 @@ def run(name: str, input: str | None) -> None:
     from enso.cli import terminal
 
     with terminal.attending() as show:
-        ran = call("service.work.run_job", show, name=name, input=input, attended=bool(show))
+        ran = call("jobs.run", show, name=name, input=input, attended=bool(show))
     if ran["run_id"]:
         ending = f"Run {ran['run_id']}: {ran['status']}"
     else:

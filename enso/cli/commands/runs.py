@@ -82,7 +82,7 @@ def cancel(id: str) -> None:
 
     Example: enso runs cancel 12
     """
-    said = call("runs.continuations.cancel", kind="job", id=id)
+    said = call("runs.cancel", kind="job", id=id)
     report({"ok": True}, said)
 
 

@@ -19,7 +19,7 @@ def setup(api_url: str | None) -> None:
     """
     from enso.transports.catalog import DEFAULT_PLATFORM, PLATFORMS
 
-    call("service.settings.init")
+    call("settings.init")
     require_agent(interactive=True)
     first_run.mention_other_agents()
     _confirm_time_zone()
@@ -43,18 +43,18 @@ def setup(api_url: str | None) -> None:
 
 def _confirm_time_zone() -> None:
     """A server's clock is often on UTC, and every schedule would then be hours off."""
-    found = call("service.settings.zone")
+    found = call("settings.zone")
     echo(f"The time zone is {found['name']}, where it is now {found['time']}.")
     while True:
         name = click.prompt("Your time zone", default=found["name"]).strip()
         if name == found["name"]:  # Left unset, it goes on following a machine that travels.
             return
         try:
-            call("service.settings.set", path="timezone", value=name)
+            call("settings.set", path="timezone", value=name)
             break
         except EnsoError as error:
             echo(str(error), err=True)
-    echo(f"It is now {call('service.settings.zone')['time']} in {name}.")
+    echo(f"It is now {call('settings.zone')['time']} in {name}.")
 
 
 def _pair(platform: str, api_url: str | None) -> None:

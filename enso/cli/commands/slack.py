@@ -11,7 +11,7 @@ thread_option = click.option("-t", "--thread", metavar="TS", help="Post in this 
 
 
 def _call(verb: str, /, **args: Any) -> Any:
-    return call(f"transports.slack.operations.{verb}", **args)
+    return call(f"slack.{verb}", **args)
 
 
 @click.group()

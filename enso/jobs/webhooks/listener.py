@@ -13,7 +13,7 @@ from enso.engine import Env
 from enso.engine.wakeups import ConfigChanged, Tick
 from enso.jobs import events
 from enso.outbox import notices
-from enso.outbox.places import fallback_place
+from enso.outbox.places import owners_place
 from enso.store import StorageError
 
 SUBJECT = "webhooks"
@@ -67,7 +67,7 @@ class Listener(Actor[Tick]):
         )
         if await self.env.db.read(notices.last_told, SUBJECT) != problem:
             log.error("%s", text)
-            place = fallback_place(self.env)
+            place = owners_place(self.env)
             await self.env.db.write(notices.tell_once, SUBJECT, problem, place, text)
 
 

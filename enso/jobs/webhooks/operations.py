@@ -22,7 +22,7 @@ class ShowHook:
 
 
 @frozen
-class Hook:
+class Webhook:
     url: str
     secret: str = field(repr=False)
 
@@ -37,11 +37,11 @@ async def _hook_changes(request: ShowHook, env: Env) -> list[Change]:
 
 
 @operation("webhooks.show", effect=_hook_changes)
-async def show(request: ShowHook, env: Env) -> Hook:
+async def show(request: ShowHook, env: Env) -> Webhook:
     name = _job_with_hook(request, env)
     secret = await env.db.write(events.issue_secret, name, rotate=request.rotate)
     keep_secret(secret)
-    return Hook(f"http://{_address(env.config.webhooks)}{PATH}{quote(name, safe='')}", secret)
+    return Webhook(f"http://{_address(env.config.webhooks)}{PATH}{quote(name, safe='')}", secret)
 
 
 def _job_with_hook(request: ShowHook, env: Env) -> str:

@@ -17,7 +17,7 @@ from enso.jobs.files import read_job
 from enso.jobs.model import Job
 from enso.jobs.webhooks.http import Refusal, Request, Response
 from enso.jobs.webhooks.operations import PATH
-from enso.outbox.places import fallback_place
+from enso.outbox.places import owners_place
 from enso.store import StorageError
 
 MAX_PER_MINUTE = 600
@@ -83,7 +83,7 @@ class Receiver:
         job = read_job(env.home, env.config, delivery.job)
         if not job.directory.is_dir() or (isinstance(job, Job) and not job.header.events):
             raise Refusal(410, "This job no longer takes events.")
-        notify = fallback_place(env)
+        notify = owners_place(env)
         if isinstance(job, Job) and job.header.notify:
             notify = job.header.notify
         if env.admission.is_sealed:  # An update that fails would restore an earlier database.

@@ -3,9 +3,9 @@
 import trio
 
 from enso.config.agents import DEFAULT_MODEL
-from enso.providers.base import Command, Launch, Provider, gist
-from enso.providers.calls import stays_in_own_folders
+from enso.providers.calls import gist, stays_in_own_folders
 from enso.providers.failures import classify, kind_of_words
+from enso.providers.launch import Cli, Command, Launch
 from enso.providers.model import (
     ContextUsed,
     Decision,
@@ -48,7 +48,7 @@ class Acp(Rpc):
 
     unstated_modes: tuple[str, str] | None = None  # Its plan and work modes, if it lists none.
 
-    def __init__(self, provider: Provider, launch: Launch, command: Command) -> None:
+    def __init__(self, provider: Cli, launch: Launch, command: Command) -> None:
         super().__init__(provider, launch)
         self.command = command
         self.session = ""

@@ -9,9 +9,9 @@ from attrs import evolve
 
 from enso.home.version import version
 from enso.providers import resets
-from enso.providers.base import Command, Launch, Provider
 from enso.providers.calls import show_arguments, show_diff, text_at, texts_at
 from enso.providers.failures import classify
+from enso.providers.launch import Cli, Command, Launch
 from enso.providers.model import (
     Decision,
     Event,
@@ -69,9 +69,7 @@ def read_failure(error: Message) -> Failed:
 class AppServer(Rpc):
     """`settings` are the parameters with which the thread is started or resumed."""
 
-    def __init__(
-        self, provider: Provider, launch: Launch, command: Command, settings: Message
-    ) -> None:
+    def __init__(self, provider: Cli, launch: Launch, command: Command, settings: Message) -> None:
         super().__init__(provider, launch)
         self.command = command
         self._settings = settings

@@ -12,7 +12,7 @@ from attrs import Factory, frozen
 
 from enso.core import processes
 from enso.core.folders import is_inside
-from enso.providers.base import Command, Launch, Provider
+from enso.providers.launch import Cli, Command, Launch
 from enso.providers.model import (
     AgentQuestion,
     Decision,
@@ -77,7 +77,7 @@ class Protocol(ABC):
     takes_more_turns = True
     can_assign_session = False  # Whether it passes on the id that Enso chose for a new session.
 
-    def __init__(self, provider: Provider, launch: Launch) -> None:
+    def __init__(self, provider: Cli, launch: Launch) -> None:
         self.provider = provider
         self.launch = launch
         self.listener = TurnListener()
@@ -180,3 +180,9 @@ def parse_flags(args: list[str], known: Mapping[str, bool]) -> Iterator[tuple[st
         if known[flag] and not equals:
             value = next(words, "")
         yield flag, value
+
+
+class LiveCli(Cli):
+    def live(self, launch: Launch) -> Protocol | None:
+        """A protocol that can ask, be steered and stay warm. It may raise `UnsupportedFlag`."""
+        return None

@@ -2,9 +2,8 @@
 
 import trio
 
-from enso.core import processes
-from enso.providers.base import Launch, Provider
-from enso.providers.model import Finished, Mode, Said
+from enso.providers.launch import Cli, Launch
+from enso.providers.model import Finished, Mode
 from enso.providers.protocols.base import Message, Protocol
 
 
@@ -14,7 +13,7 @@ class OneShot(Protocol):
     takes_more_turns = False
     can_assign_session = True
 
-    def __init__(self, provider: Provider, launch: Launch) -> None:
+    def __init__(self, provider: Cli, launch: Launch) -> None:
         super().__init__(provider, launch)
         self.command = provider.command(launch)
         self._read_line = provider.line_reader()
@@ -31,17 +30,3 @@ class OneShot(Protocol):
             self.listener.tell(event)
             if isinstance(event, Finished):
                 self._finished.set()
-
-
-class Batch(OneShot):
-    """All that the CLI prints is its answer."""
-
-    def __init__(self, provider: Provider, launch: Launch) -> None:
-        super().__init__(provider, launch)
-        self.stdout = processes.Tail(processes.MAX_OUTPUT)
-
-    async def read(self, stdout: trio.abc.ReceiveStream) -> None:
-        try:
-            await self.stdout.fill(stdout)
-        finally:
-            self.listener.tell(Said(self.stdout.text))

@@ -9,7 +9,7 @@ from typing import Any
 import trio
 from attrs import Factory, define
 
-from enso.providers.base import Launch, Provider
+from enso.providers.launch import Cli, Launch
 from enso.providers.model import Decision, Failed, Mode
 from enso.providers.protocols.base import Message, Protocol, from_enso
 
@@ -47,7 +47,7 @@ class PendingCall:
 
 
 class Rpc(Protocol):
-    def __init__(self, provider: Provider, launch: Launch) -> None:
+    def __init__(self, provider: Cli, launch: Launch) -> None:
         super().__init__(provider, launch)
         self._ids = itertools.count(1)
         self._calls: dict[object, PendingCall] = {}

@@ -10,9 +10,9 @@ import trio
 from attrs import evolve
 
 from enso.providers import resets
-from enso.providers.base import Launch, Provider, gist
-from enso.providers.calls import show_arguments, show_edit, text_at, texts_at
+from enso.providers.calls import gist, show_arguments, show_edit, text_at, texts_at
 from enso.providers.failures import kind_of_status
+from enso.providers.launch import Cli, Launch
 from enso.providers.model import (
     BackgroundCommands,
     Decision,
@@ -146,10 +146,10 @@ class StreamJson(Protocol):
 
     can_assign_session = True
 
-    def __init__(self, provider: Provider, launch: Launch) -> None:
+    def __init__(self, provider: Cli, launch: Launch) -> None:
         super().__init__(provider, launch)
         ours = ["--input-format", "stream-json", "--replay-user-messages"]
-        if launch.asks and not any("--permission-prompt-tool" in arg for arg in launch.args):
+        if not any("--permission-prompt-tool" in arg for arg in launch.args):
             ours += ["--permission-prompt-tool", "stdio"]
         self.command = provider.command(evolve(launch, args=[*ours, *launch.args]))
         self._turn: trio.CancelScope | None = None  # The turn ends at its deadline.

@@ -69,7 +69,7 @@ class Session:
 
 
 @define
-class Link:
+class GatewayConnection:
     """The state of one socket."""
 
     scope: trio.CancelScope = Factory(trio.CancelScope)  # Cancelling it closes the socket.
@@ -92,7 +92,7 @@ class Gateway:
         """Open one socket after another until cancelled, or until Discord says not to."""
         backoff = Backoff()
         while True:
-            link = Link()
+            link = GatewayConnection()
             failure = await self._hold(link)
             self.transport.lost(failure)
             if isinstance(failure, Fatal | BadToken):
@@ -104,7 +104,7 @@ class Gateway:
             else:  # Discord can be reached, and the session will not wait long.
                 await trio.sleep(backoff.after(failure) / 8)
 
-    async def _hold(self, link: Link) -> EnsoError:
+    async def _hold(self, link: GatewayConnection) -> EnsoError:
         """Run one socket from its opening to its end, and return why it ended."""
         failure: EnsoError = TryLater("Discord's socket went silent.")
         try:
@@ -127,7 +127,7 @@ class Gateway:
             self._session = None
         return TryLater(f"Discord's socket closed ({code:d}).")
 
-    async def _connect(self, link: Link, nursery: trio.Nursery) -> None:
+    async def _connect(self, link: GatewayConnection, nursery: trio.Nursery) -> None:
         if self._session and self._session.resumes < MAX_RESUMES:
             self._session.resumes += 1
             url = self._session.url
@@ -162,7 +162,11 @@ class Gateway:
         return str(answer["url"])
 
     async def _read(
-        self, text: str | bytes, socket: WebSocketConnection, link: Link, nursery: trio.Nursery
+        self,
+        text: str | bytes,
+        socket: WebSocketConnection,
+        link: GatewayConnection,
+        nursery: trio.Nursery,
     ) -> None:
         frame = json.loads(text)
         op = frame["op"]
@@ -200,7 +204,7 @@ class Gateway:
             self.identified.parent.mkdir(parents=True, exist_ok=True)
             self.identified.touch()
 
-    def _dispatch(self, frame: Json, link: Link) -> None:
+    def _dispatch(self, frame: Json, link: GatewayConnection) -> None:
         name = frame["t"]
         if name == "READY":
             self._note_identify()  # Discord counts from when it heard, which is no later than now.
@@ -217,7 +221,9 @@ class Gateway:
         except Exception:
             log.exception("An event from Discord could not be handled: %.40s", name)
 
-    async def _keep_beating(self, socket: WebSocketConnection, link: Link, every_ms: int) -> None:
+    async def _keep_beating(
+        self, socket: WebSocketConnection, link: GatewayConnection, every_ms: int
+    ) -> None:
         """Send heartbeats, and close the socket if one is still unanswered at the next."""
         await trio.sleep(every_ms / 1000 * random.random())
         with suppress(ConnectionClosed):

@@ -14,9 +14,8 @@ from pathlib import Path
 import trio
 from attrs import Factory, define
 
-from actors import ActorError
-from enso.core.errors import EnsoError
 from enso.transports.base import Rejected
+from enso.transports.catching_up import NOT_NOW, CatchUp, skipped_if_unreadable
 from enso.transports.content import NOT_TAKEN
 from enso.transports.discord import inbound
 from enso.transports.discord.api import Api, Json, first_id_at, has_id
@@ -25,9 +24,8 @@ from enso.transports.discord.marks import Reading
 from enso.transports.discord.render import NO_PINGS
 from enso.transports.discord.requests import Requests
 from enso.transports.lanes import Lanes, Work
-from enso.transports.marks import Marks
+from enso.transports.marks import ReadMarks
 from enso.transports.pace import Backoff
-from enso.transports.remote import courtesy
 
 NEWLY_BOUND_SECONDS = 900.0  # A chat that has no mark is never read further back than this.
 log = logging.getLogger(__name__)
@@ -35,26 +33,22 @@ log = logging.getLogger(__name__)
 
 @define
 class Intake:
-    """Each chat has a lane for itself and its threads, so one that must wait holds up no other.
-
-    A channel or thread is *current* once its history has been read in this session. A new message
-    is taken only where that is so, and so never moves a mark past a gap.
-    """
+    """Each chat has a lane for itself and its threads, so one that must wait holds up no other."""
 
     api: Api
     directory: Directory
     audience: inbound.Audience
     requests: Requests
-    marks: Marks[Reading]  # By binding.
+    marks: ReadMarks[Reading]  # By binding.
     config_file: Path
     warnings: dict[str, str]  # What keeps a bound chat from being read, by binding.
     lanes: Lanes
-    _current: set[str] = Factory(set)
+    _history: CatchUp = Factory(CatchUp)  # Its parts are the ids of channels and threads.
     _from_history: deque[str] = Factory(lambda: deque(maxlen=1000))  # These may also come live.
     _has_had_session: bool = False
 
     def on_new_session(self) -> None:
-        self._current = set()  # A new set, so that a reading in progress marks only the old one.
+        self._history.note_gap()
         self._has_had_session = True
         self.follow_bindings()
 
@@ -165,33 +159,23 @@ class Intake:
         await self._catch_up(thread, reading)
 
     async def _catch_up(self, channel: Channel, reading: Reading) -> None:
-        """Take what was said after the mark, unless the channel is current."""
-        current = self._current
-        if channel.id in current or channel.is_forum:
-            return
-        _, thread = self.audience.chat_of(channel)
-        missed = self.api.messages_after(channel.id, reading.mark_of(thread))
-        try:
+        async def take_missed(_: object) -> None:
+            _, thread = self.audience.chat_of(channel)
+            missed = self.api.messages_after(channel.id, reading.mark_of(thread))
             async with aclosing(missed):
                 async for message in missed:
                     await self._take(message, channel, reading)
                     self._from_history.append(message["id"])
-        except Rejected as error:
-            log.warning("The history of discord:%s cannot be read: %s", channel.id, error)
-            return
-        current.add(channel.id)
+
+        if not channel.is_forum:
+            await self._history.read(channel.id, take_missed)
 
     async def _take(self, message: Json, channel: Channel, reading: Reading | None) -> None:
         """Raises only if the message cannot be stored for now, so that it is taken again."""
-        try:
+        path = f"/channels/{channel.id}/messages"
+        apologize = partial(self.api.call, "POST", path, {"content": NOT_TAKEN, **NO_PINGS})
+        async with skipped_if_unreadable(message["id"], apologize):
             await self.requests.take(message, channel, reading)
-        except (EnsoError, ActorError):
-            raise
-        except Exception:
-            log.exception("The message %s could not be handled and was skipped", message["id"])
-            apology = {"content": NOT_TAKEN, **NO_PINGS}
-            path = f"/channels/{channel.id}/messages"
-            await courtesy(partial(self.api.call, "POST", path, apology))
         if reading:
             _, thread = self.audience.chat_of(channel)
             reading.advance(thread, int(message["id"]))
@@ -207,6 +191,6 @@ async def _until_done(work: Work) -> None:
             return
         except Rejected:
             raise
-        except (EnsoError, ActorError) as error:
+        except NOT_NOW as error:
             log.info("Discord's messages must wait: %s", error)
             await trio.sleep(backoff.after(error))

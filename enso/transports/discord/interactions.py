@@ -14,11 +14,9 @@ from enso.transports.discord.api import Api, Json
 from enso.transports.discord.directory import Directory
 from enso.transports.discord.inbound import Audience
 from enso.transports.discord.render import as_note
-from enso.transports.menu import MENU
 from enso.transports.pace import persist
 from enso.transports.remote import NOT_ALLOWED, Remote, courtesy
 
-COMMANDS = MENU | {"steer": "Add to the running turn"}
 DEFER_SECONDS = 3.0  # Discord takes no first answer after this.
 ANSWER_SECONDS = 30.0
 _COMMAND = 2
@@ -41,7 +39,7 @@ class Interactions:
         """Put the chat commands into Discord's menu, in place of any that the bot had."""
         menu = [
             {"name": name, "description": description, "options": [_WORDS]}
-            for name, description in COMMANDS.items()
+            for name, description in self.inbox.menu.listed.items()
         ]
         put = partial(self.api.call, "PUT", f"/applications/{application}/commands", menu)
         await persist(put, ANSWER_SECONDS)

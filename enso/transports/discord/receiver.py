@@ -1,7 +1,7 @@
 """Putting together the parts that receive, and passing each of the gateway's events to one."""
 
+from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 import trio
 
@@ -9,24 +9,30 @@ from enso.engine import Env
 from enso.home.paths import Home
 from enso.transports.base import Inbox
 from enso.transports.discord.api import Json
+from enso.transports.discord.directory import Directory
 from enso.transports.discord.gateway import MESSAGE_CONTENT, MESSAGES, Gateway
+from enso.transports.discord.inbound import Audience
 from enso.transports.discord.intake import Intake
 from enso.transports.discord.interactions import Interactions
 from enso.transports.discord.marks import Reading
 from enso.transports.discord.requests import Requests
 from enso.transports.lanes import Lanes
 from enso.transports.marks import load_marks
-
-if TYPE_CHECKING:
-    from enso.transports.discord.transport import Discord
+from enso.transports.remote import Remote
 
 
-async def receive(transport: "Discord", inbox: Inbox, home: Home, env: Env | None) -> None:
+async def receive(
+    transport: Remote,
+    directory: Directory,
+    bot_id: Callable[[], Awaitable[str]],
+    audience: Audience,
+    inbox: Inbox,
+    home: Home,
+    env: Env | None,
+) -> None:
     """Receive until cancelled. What was not stored by then is read from history next time."""
-    marks = await load_marks(transport, env, transport.bot_id, Reading)
-    api = transport.api
-    directory = transport.directory
-    audience = transport.audience
+    marks = await load_marks(transport, env, bot_id, Reading)
+    api = directory.api
     requests = Requests(transport, api, directory, audience, inbox, marks.bot)
     interactions = Interactions(transport, api, directory, audience, inbox, marks.bot)
     intents = MESSAGES

@@ -99,7 +99,9 @@ class Discord(Remote):
         # The token may be another bot's, which has direct messages of its own.
         self._bot_id = ""
         self.directory = Directory(self.api)
-        await receive(self, inbox, self._home, self._env)
+        await receive(
+            self, self.directory, self.bot_id, self.audience, inbox, self._home, self._env
+        )
 
     def link_to_chat(self, bot: Bot, code: str) -> str:
         return f"https://discord.com/users/{bot.id}"

@@ -2,6 +2,7 @@
 
 import re
 
+from enso.config.model import EVERYONE
 from enso.core.place import DIRECT, Origin
 from enso.transports.slack.api import Json
 from enso.transports.slack.directory import Directory
@@ -35,7 +36,7 @@ def mentions(message: Json, bot: str) -> bool:
 
 
 def allows(settings: SlackSettings, user: str) -> bool:
-    return settings.allowed_users is None or user in settings.allowed_users
+    return not {EVERYONE, user}.isdisjoint(settings.allowed_users or ())
 
 
 async def is_request(
@@ -63,11 +64,12 @@ async def is_request(
 
 
 def is_knock(channel: str, message: Json, settings: SlackSettings) -> bool:
-    """Whether a stranger has written to the bot in private."""
+    """Whether a stranger has written to the bot in private, or anywhere if nobody is allowed."""
     user = message.get("user")
     if not isinstance(user, str) or message.get("subtype") or message.get("bot_id"):
         return False
-    return is_direct(channel, message) and not allows(settings, user)
+    is_heard = is_direct(channel, message) or not settings.allowed_users
+    return is_heard and not allows(settings, user)
 
 
 def _is_for_enso(

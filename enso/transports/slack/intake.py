@@ -1,19 +1,19 @@
 """From envelopes to the inbox, in order, with whatever was missed read from history first."""
 
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Hashable
 from functools import partial
 
 import trio
 from attrs import Factory, define
 
-from actors import ActorError
 from enso.core.errors import EnsoError
 from enso.core.place import Origin
 from enso.transports.base import Inbox, Incoming, Press, Rejected, TryLater
+from enso.transports.catching_up import NOT_NOW, CatchUp, skipped_if_unreadable
 from enso.transports.content import NOT_TAKEN
 from enso.transports.lanes import Lanes
-from enso.transports.marks import Marks
+from enso.transports.marks import ReadMarks
 from enso.transports.pace import Backoff, Pace, persist
 from enso.transports.remote import NOT_ALLOWED, Remote
 from enso.transports.slack import inbound
@@ -35,9 +35,7 @@ log = logging.getLogger(__name__)
 class Intake:
     """Each channel has a lane, so one that waits on history holds up no other.
 
-    A channel's top level and each of its threads is *current* once its history has been read
-    since the last gap. Only then may a new message move its mark. A message that cannot be stored
-    goes unacknowledged, and so comes again.
+    A message that cannot be stored goes unacknowledged, and so comes again.
     """
 
     transport: Remote
@@ -46,14 +44,14 @@ class Intake:
     policy: Callable[[], SlackSettings]
     bindings: Callable[[], Collection[str]]
     inbox: Inbox
-    marks: Marks[Reading]  # By channel.
+    marks: ReadMarks[Reading]  # By channel.
     lanes: Lanes
-    _current: set[tuple[str, str]] = Factory(set)
+    _history: CatchUp = Factory(CatchUp)  # Its parts are a channel and a thread, or "".
     _sweep_now: trio.Event = Factory(trio.Event)
     _sweep_pace: Pace = Factory(lambda: Pace(0.5, 20))  # Slack allows 50 reads a minute.
 
     def on_gap(self) -> None:
-        self._current = set()  # A new set, so that a reading in progress marks only the old one.
+        self._history.note_gap()
         self._sweep_now.set()
 
     def on_envelope(self, envelope: Json, ack: Ack) -> None:
@@ -83,7 +81,7 @@ class Intake:
                     last = next((key for key in behind if key != last), behind[0])
                     await self._in_lane(*last)
                 backoff.reset()
-            except (EnsoError, ActorError) as error:
+            except NOT_NOW as error:
                 log.info("Slack's history must wait: %s", error)
                 pause = backoff.after(error)
             with trio.move_on_after(pause):
@@ -93,7 +91,7 @@ class Intake:
         readings = self.marks.readings
         keys = [(channel, "") for channel in readings]  # These first: each settles most threads.
         keys += ((channel, t) for channel, each in readings.items() for t in each.live_threads())
-        return [key for key in keys if key not in self._current]
+        return [key for key in keys if key not in self._history.current]
 
     async def _follow_bindings(self) -> None:
         bound = [key for key in self.bindings() if key.startswith("slack:")]
@@ -108,7 +106,7 @@ class Intake:
             except Rejected:
                 continue  # Its first message will tell where it is.
             if readings.setdefault(channel, reading) is reading:
-                self._current.add((channel, ""))
+                self._history.current.add((channel, ""))
         await self.marks.save()
 
     async def _in_lane(self, channel: str, thread: str) -> None:
@@ -139,9 +137,9 @@ class Intake:
             if event.get("user") not in (None, self.marks.bot):
                 await self._catch_up_briefly(channel, thread)
             try:
-                await self._take(channel, event, self._current)
-            except (EnsoError, ActorError):
-                self._current -= {(channel, ""), (channel, thread)}
+                await self._take(channel, event, self._history.current)
+            except NOT_NOW:
+                self._history.current -= {(channel, ""), (channel, thread)}
                 raise
         await ack()
 
@@ -154,22 +152,22 @@ class Intake:
             self._sweep_now.set()
 
     async def _catch_up(self, channel: str, thread: str) -> None:
-        current = self._current
         reading = self.marks.readings.get(channel)
-        if (channel, thread) in current or not reading or not reading.mark(thread):
-            return
-        messages: list[Json] = []
-        threads = {thread}
+        if reading and reading.mark(thread):
+            take_missed = partial(self._take_missed, channel, thread, reading)
+            await self._history.read((channel, thread), take_missed)
+
+    async def _take_missed(
+        self, channel: str, thread: str, reading: Reading, settled: set[Hashable]
+    ) -> None:
         try:
             messages, threads = await missed(self.api, channel, thread, reading)
-        except Rejected as error:
-            log.warning("The history of %s cannot be read: %s", channel, error)
         except (LookupError, TypeError, AttributeError, ValueError):
             log.exception("The history of %s has an unknown shape", channel)
-        read = {(channel, each) for each in threads}
+            return
+        settled.update((channel, each) for each in threads)
         for message in messages:
-            await self._take(channel, message, read)
-        current |= read
+            await self._take(channel, message, settled)
 
     async def _preview(self, channel: str, event: Json) -> None:
         """If the database is locked, the `stop` that would free it may be waiting in a lane."""
@@ -181,7 +179,7 @@ class Intake:
             origin = inbound.origin_of(channel, event, event["user"])
             await self.inbox.preview(Incoming(origin, bot, event["ts"], text))
 
-    async def _take(self, channel: str, message: Json, current: set[tuple[str, str]]) -> None:
+    async def _take(self, channel: str, message: Json, current: set[Hashable]) -> None:
         """Hand a message to the inbox if it is a request, then move the marks that are current.
 
         Raises only if the message cannot be stored for now, so that it is taken again later.
@@ -190,14 +188,9 @@ class Intake:
         reading = self.marks.readings.get(channel)
         if await self._is_request(channel, message):
             origin = inbound.origin_of(channel, message, message["user"])
-            try:
+            apologize = partial(self._tell, origin.user_id, channel, message, NOT_TAKEN)
+            async with skipped_if_unreadable(message["ts"], apologize):
                 await self._accept(origin, message)
-            except (EnsoError, ActorError):
-                raise
-            except Exception:
-                log.exception("The message %s could not be handled and was skipped", message["ts"])
-                apologize = partial(self._tell, origin.user_id, channel, message, NOT_TAKEN)
-                self.lanes.start_now(apologize)
             reading = await self._join(origin, message["ts"])
         elif inbound.is_knock(channel, message, self.policy()):
             origin = inbound.origin_of(channel, message, message["user"])
@@ -221,13 +214,13 @@ class Intake:
             return None
         if origin.channel not in readings:
             readings[origin.channel] = Reading(origin.binding, ts, heard=True)
-            self._current.add((origin.channel, ""))
+            self._history.current.add((origin.channel, ""))
         reading = readings[origin.channel]
         thread = origin.thread_ts
         if thread and thread not in reading.threads:
             reading.advance(thread, ts)
-            if (origin.channel, "") in self._current:
-                self._current.add((origin.channel, thread))
+            if (origin.channel, "") in self._history.current:
+                self._history.current.add((origin.channel, thread))
             if thread != ts:  # No reading of the channel would find this thread again.
                 await self.marks.save()
         return reading

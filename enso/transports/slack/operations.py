@@ -14,7 +14,6 @@ from enso.core.redact import hide_secrets
 from enso.core.text import well_formed
 from enso.core.times import from_ms, parse_since
 from enso.operations import ROUTINE, Change, Env, Nothing, needs_consent, operation
-from enso.transports.hub import transports_of
 from enso.transports.slack import context, inbound
 from enso.transports.slack.api import Json, Refused
 from enso.transports.slack.directory import Entry
@@ -93,12 +92,12 @@ class Counts:
     channels: int
 
 
-@operation("transports.slack.operations.manifest", effect=ROUTINE, needs_db=False)
+@operation("slack.manifest", effect=ROUTINE, needs_db=False)
 async def manifest(request: Nothing, env: Env) -> object:
     return json.loads((files("enso.home") / "bundled/slack/manifest.json").read_text())
 
 
-@operation("transports.slack.operations.resolve", effect=ROUTINE, needs_db=False)
+@operation("slack.resolve", effect=ROUTINE, needs_db=False)
 async def resolve(request: Name, env: Env) -> str:
     async with _slack(env) as slack:
         return await slack.directory.resolve(request.name)
@@ -115,7 +114,7 @@ async def _message_changes(request: Target, env: Env) -> list[Change]:
     return await needs_consent(action)(request, env)
 
 
-@operation("transports.slack.operations.edit", effect=_message_changes, needs_db=False)
+@operation("slack.edit", effect=_message_changes, needs_db=False)
 async def edit(request: Edit, env: Env) -> Done:
     check_size("The message", len(request.text.encode(errors="replace")), 4000)
     async with _slack(env) as slack:
@@ -127,7 +126,7 @@ async def edit(request: Edit, env: Env) -> Done:
     return Done(channel, ts)
 
 
-@operation("transports.slack.operations.delete", effect=_message_changes, needs_db=False)
+@operation("slack.delete", effect=_message_changes, needs_db=False)
 async def delete(request: Target, env: Env) -> Done:
     async with _slack(env) as slack:
         channel, ts = await _located(slack, request)
@@ -135,7 +134,7 @@ async def delete(request: Target, env: Env) -> Done:
     return Done(channel, ts)
 
 
-@operation("transports.slack.operations.react", effect=_message_changes, needs_db=False)
+@operation("slack.react", effect=_message_changes, needs_db=False)
 async def react(request: React, env: Env) -> Done:
     if request.remove:
         method = "reactions.remove"
@@ -153,7 +152,7 @@ async def react(request: React, env: Env) -> Done:
     return Done(channel, ts)
 
 
-@operation("transports.slack.operations.history", effect=ROUTINE, needs_db=False, watches=True)
+@operation("slack.history", effect=ROUTINE, needs_db=False, watches=True)
 async def history(request: History, env: Env) -> Transcript:
     oldest = request.since and f"{parse_since(request.since, env.config.zone).timestamp():.6f}"
     async with _slack(env) as slack:
@@ -162,7 +161,7 @@ async def history(request: History, env: Env) -> Transcript:
         return await _transcript(slack, channel, said)
 
 
-@operation("transports.slack.operations.thread", effect=ROUTINE, needs_db=False, watches=True)
+@operation("slack.thread", effect=ROUTINE, needs_db=False, watches=True)
 async def thread(request: Thread, env: Env) -> Transcript:
     async with _slack(env) as slack:
         channel, ts = await _located(slack, request)
@@ -170,24 +169,24 @@ async def thread(request: Thread, env: Env) -> Transcript:
         return await _transcript(slack, channel, said)
 
 
-@operation("transports.slack.operations.lookup_user", effect=ROUTINE, needs_db=False)
+@operation("slack.lookup_user", effect=ROUTINE, needs_db=False)
 async def lookup_user(request: Name, env: Env) -> Found:
     return await _lookup(request.name, env, people=True)
 
 
-@operation("transports.slack.operations.lookup_channel", effect=ROUTINE, needs_db=False)
+@operation("slack.lookup_channel", effect=ROUTINE, needs_db=False)
 async def lookup_channel(request: Name, env: Env) -> Found:
     return await _lookup(request.name, env, people=False)
 
 
-@operation("transports.slack.operations.open_dm", effect=ROUTINE, needs_db=False)
+@operation("slack.open_dm", effect=ROUTINE, needs_db=False)
 async def open_dm(request: Name, env: Env) -> Done:
     async with _slack(env) as slack:
         user = await slack.directory.resolve(request.name, person=True)
         return Done(await slack.directory.channel_for(user))
 
 
-@operation("transports.slack.operations.refresh", effect=ROUTINE, needs_db=False)
+@operation("slack.refresh", effect=ROUTINE, needs_db=False)
 async def refresh(request: Nothing, env: Env) -> Counts:
     async with _slack(env) as slack:
         cache = await slack.directory.refresh()
@@ -196,10 +195,9 @@ async def refresh(request: Nothing, env: Env) -> Counts:
 
 @asynccontextmanager
 async def _slack(env: Env) -> AsyncIterator[Slack]:
-    async with transports_of(env) as transports:
-        slack = transports.get("slack")
-        assert isinstance(slack, Slack)
-        yield slack
+    slack = env.parts.transports.get("slack")
+    assert isinstance(slack, Slack)
+    yield slack
 
 
 async def _lookup(name: str, env: Env, *, people: bool) -> Found:

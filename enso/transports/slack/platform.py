@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
+from enso.config.model import EVERYONE
 from enso.core.findings import Finding
 from enso.home.paths import Home
 from enso.transports.platform import Platform
@@ -14,10 +15,10 @@ if TYPE_CHECKING:
 
 
 def _check(settings: SlackSettings) -> Iterator[Finding]:
-    if settings.allowed_users is None:
+    if EVERYONE in (settings.allowed_users or ()):
         problem = (
-            "transports.slack.allowed_users is not set, so anyone in a bound channel can drive "
-            "this machine and answer a job's questions"
+            "transports.slack.allowed_users has *, so anyone in a bound channel can drive the "
+            "agent and answer its questions"
         )
         fix = """Run: enso config set transports.slack.allowed_users '["USER_ID"]'"""
         yield Finding("warning", "config", problem, fix)

@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 
 @define
-class Link:
+class SocketConnection:
     """The state of one socket."""
 
     replace: trio.Event = Factory(trio.Event)  # Set when the next socket should be opened.
@@ -55,7 +55,7 @@ class Sockets:
         backoff = Backoff()
         async with trio.open_nursery() as nursery:
             while True:
-                link = Link()
+                link = SocketConnection()
                 began = trio.current_time()
                 nursery.start_soon(self._hold, link)
                 await link.replace.wait()
@@ -68,7 +68,7 @@ class Sockets:
                 else:  # A socket that Slack is retiring has only seconds left.
                     await trio.sleep(backoff.after(TryLater("It closed at once.")) / 8)
 
-    async def _hold(self, link: Link) -> None:
+    async def _hold(self, link: SocketConnection) -> None:
         """Run one socket from its opening to its end, and record why it ended."""
         try:
             async with trio.open_nursery() as nursery:
@@ -86,7 +86,7 @@ class Sockets:
             self.transport.lost(link.failure or TryLater("Slack's socket went silent."))
         link.replace.set()
 
-    async def _listen(self, link: Link, nursery: trio.Nursery) -> None:
+    async def _listen(self, link: SocketConnection, nursery: trio.Nursery) -> None:
         url = (await self.api.call("apps.connections.open"))["url"]
         link.scope.relative_deadline = OPEN_SECONDS
         with link.scope:
@@ -95,7 +95,9 @@ class Sockets:
                 while True:
                     self._read(await socket.get_message(), socket, link)
 
-    def _read(self, frame: str | bytes, socket: WebSocketConnection, link: Link) -> None:
+    def _read(
+        self, frame: str | bytes, socket: WebSocketConnection, link: SocketConnection
+    ) -> None:
         try:
             envelope = json.loads(frame)
         except (ValueError, RecursionError):
@@ -115,7 +117,7 @@ class Sockets:
                 self.on_envelope(envelope, partial(_acknowledge, socket, id))
         self.transport.heard("connected")
 
-    async def _ping(self, socket: WebSocketConnection, link: Link) -> None:
+    async def _ping(self, socket: WebSocketConnection, link: SocketConnection) -> None:
         """A dead link is silent, and so is an idle one; only a ping tells them apart."""
         with suppress(ConnectionClosed):
             while True:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from attrs import evolve
 
+from enso.config.model import EVERYONE
 from enso.core.place import Origin, Place
 from enso.core.text import opening
 from enso.engine import Env
@@ -68,7 +69,7 @@ class Slack(Remote):
     def policy(self) -> SlackSettings:
         settings = self.api.settings()
         if self._env is None:
-            return evolve(settings, allowed_users=None)
+            return evolve(settings, allowed_users=[EVERYONE])
         return settings
 
     def bindings(self) -> Collection[str]:
@@ -101,7 +102,9 @@ class Slack(Remote):
 
         self.health = Health(False, "connecting")
         self._bot = None  # The token may be a new one.
-        await receive(self, inbox, self._env)
+        await receive(
+            self, self.directory, self.bot_id, self.policy, self.bindings, inbox, self._env
+        )
 
     async def prepare(self, message: Incoming, uploads: Path, *, fresh: bool) -> Prepared:
         thread = context.ThreadContext(self.api, self.directory, self.policy(), message)

@@ -4,7 +4,7 @@ import re
 
 from enso.core.place import DIRECT, Origin
 from enso.core.text import well_formed
-from enso.transports.menu import COMMAND_NAMES
+from enso.transports.base import Menu
 from enso.transports.remote import Bot
 from enso.transports.telegram.api import Json
 from enso.transports.telegram.formatting import name_of
@@ -69,14 +69,14 @@ def origin_of(sender: Json, message: Json) -> Origin:
     )
 
 
-def addresses(message: Json, bot: Bot) -> bool:
+def addresses(message: Json, bot: Bot, menu: Menu) -> bool:
     """Whether a message mentions the bot, replies to it or gives it a command."""
     if is_forward(message):  # Its words are someone else's.
         return False
     command = _COMMAND.match(str(message.get("text", "")))
     if command and command[2]:
         return _is_name_of(bot, command[2])
-    if command and command[1].lower() in COMMAND_NAMES:
+    if command and command[1].lower() in menu.names:  # Any other is meant for another bot.
         return True
     return _is_bot(answered_message(message).get("from"), bot) or _mentions(message, bot)
 

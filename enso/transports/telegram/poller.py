@@ -15,7 +15,6 @@ from enso.store import Database
 from enso.store.marks import get_mark, set_mark
 from enso.transports.base import TryLater
 from enso.transports.content import NOT_TAKEN
-from enso.transports.menu import MENU
 from enso.transports.pace import Backoff
 from enso.transports.remote import Remote, courtesy
 from enso.transports.telegram import inbound
@@ -80,7 +79,8 @@ class Poller:
             wait = POLL_SECONDS
             if self.db and not has_menu:
                 has_menu = True
-                menu = [{"command": name, "description": text} for name, text in MENU.items()]
+                listed = self.requests.inbox.menu.listed.items()
+                menu = [{"command": name, "description": text} for name, text in listed]
                 self._call_soon("setMyCommands", commands=menu)
 
     async def confirm(self) -> None:

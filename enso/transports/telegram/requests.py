@@ -96,7 +96,7 @@ class Requests:
             me = await self._me()
             if addressing.welcomes(first, me):
                 pieces = [{key: first[key] for key in _ENVELOPE} | {"text": "/start"}]
-            elif not any(addressing.addresses(piece, me) for piece in pieces):
+            elif not any(addressing.addresses(piece, me, self.inbox.menu) for piece in pieces):
                 return None
         message = inbound.incoming(pieces, self.bot_id, message_id)
         if message is None:

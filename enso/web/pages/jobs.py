@@ -9,7 +9,7 @@ from enso.jobs import events, overview
 from enso.jobs.files import job_names
 from enso.jobs.model import BrokenJob, Job
 from enso.runs import store
-from enso.runs.model import Run, Status
+from enso.runs.model import JobRunStatus, Run
 from enso.today.needs import job_need
 from enso.web.visit import Missing, Page, Visit, as_number
 
@@ -39,7 +39,7 @@ def job(visit: Visit, name: str) -> Response:
 def runs(visit: Visit) -> Response:
     found = _runs(visit, visit.query("job"))
     return visit.render(
-        "runs.html", runs=found, jobs=job_names(visit.home), states=get_args(Status)
+        "runs.html", runs=found, jobs=job_names(visit.home), states=get_args(JobRunStatus)
     )
 
 

@@ -126,7 +126,6 @@ async def test_a_person_a_channel_and_a_thread_are_destinations(enso, discord, t
 async def test_a_question_is_shown_whole_and_only_its_person_can_answer(
     enso, discord, connected, padding
 ):
-    enso.configure(agent={"approvals": True})
     command = f"perl -e 'print q(done)' {'x' * padding}".strip()
     async with connected():
         discord.say(f"ASK: {command}")

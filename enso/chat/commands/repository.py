@@ -8,7 +8,7 @@ import trio
 
 from enso.chat import changes, session_store
 from enso.chat.changes import Checkout
-from enso.chat.deferred import Result, prefix_of, words_of
+from enso.chat.commands.base import Command, Result, prefix_of, words_of
 from enso.chat.model import ChatTurn
 from enso.config.model import Config
 from enso.core.errors import EnsoError
@@ -20,7 +20,6 @@ from enso.engine import Env
 from enso.engine.callers import REPOSITORY
 from enso.home.paths import Home
 from enso.outbox import files
-from enso.transports.hub import Transports
 
 MAX_OFFERED = 10
 MAX_INLINE = 3000  # Characters. A longer diff is sent as a file.
@@ -55,6 +54,9 @@ def variables_of(turn: ChatTurn) -> dict[str, str]:
     return {}
 
 
+@Command(
+    "repo", "work in a repository, by its path or name, or `off`", takes_words=True, in_order=True
+)
 async def repo(env: Env, turn: ChatTurn) -> Result:
     choose = partial(session_store.choose_repository, conversation=turn.conversation)
     words = words_of(turn)
@@ -133,6 +135,7 @@ async def _root_of(folder: Path, home: Home) -> Path:
     return resolved(top)  # Git has the true letter case, where the disk ignores it.
 
 
+@Command("diff", "show the repository's uncommitted change")
 async def diff(env: Env, turn: ChatTurn) -> Result:
     if not turn.repository:
         return Result(f"No repository is chosen here. Send `{prefix_of(turn)}repo PATH` first.")
@@ -153,8 +156,7 @@ async def diff(env: Env, turn: ChatTurn) -> Result:
 
 
 async def _as_file(env: Env, turn: ChatTurn, name: str, text: str) -> Path:
-    transports = env.part(Transports)
-    assert transports is not None
+    transports = env.parts.transports
     limit = transports.get(turn.message.origin.transport).max_upload
     content = text.encode()
     if limit and len(content) > limit:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from enso.chat.deferred import Result, prefix_of, words_of
+from enso.chat.commands.base import Command, Result, prefix_of, words_of
 from enso.chat.model import ChatTurn
 from enso.core.errors import EnsoError
 from enso.core.place import Origin
@@ -11,6 +11,12 @@ from enso.engine.wakeups import ConfigChanged
 from enso.home.layout import ensure_workspace
 
 
+@Command(
+    "bind",
+    "bind this chat to a workspace, which is created if need be",
+    takes_words=True,
+    listed_as=None,
+)
 async def bind(env: Env, turn: ChatTurn) -> Result:
     """It changes config.json, but doing so again after a restart changes nothing more."""
     origin = turn.message.origin

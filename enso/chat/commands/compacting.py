@@ -3,23 +3,27 @@
 import apsw
 import trio
 
-from enso.chat import agents, session_store, store
-from enso.chat.deferred import Result, prefix_of, words_of
+from enso.chat import session_store, store
+from enso.chat.commands import agents
+from enso.chat.commands.base import Command, Result, prefix_of, words_of
+from enso.chat.commands.repository import folder_of, variables_of
+from enso.chat.commands.sessions import unshared
 from enso.chat.model import ChatTurn
-from enso.chat.repository import folder_of, variables_of
-from enso.chat.sessions import unshared
-from enso.chat.status import Status
+from enso.chat.status import StatusMessage
 from enso.engine import Env
-from enso.providers.base import COMPACT
 from enso.providers.catalog import effective, provider_for
+from enso.providers.launch import COMPACT
 from enso.providers.model import Continuity, Outcome, Turn
 from enso.providers.runner import run_turn
-from enso.transports.hub import Transports
-
-# Some CLIs compact only when they run live, which a process does if it may stay warm.
-WARM_SECONDS = 0.1
 
 
+@Command(
+    "compact",
+    "have the agent summarize its session",
+    takes_words=True,
+    for_guests=True,
+    in_order=True,
+)
 async def compact(env: Env, turn: ChatTurn) -> Result:
     config = env.config
     agent = await env.db.read(agents.current, turn, config)
@@ -38,7 +42,7 @@ async def compact(env: Env, turn: ChatTurn) -> Result:
         config.agent.timeout,
         variables_of(turn),
         await unshared(env, turn, agent, session),
-        continuity=Continuity(turn.conversation, WARM_SECONDS, _drop_late_reply),
+        continuity=Continuity(turn.conversation, 0, _drop_late_reply),
     )
     outcome = await _run_with_status(env, turn, request)
 
@@ -58,10 +62,11 @@ async def compact(env: Env, turn: ChatTurn) -> Result:
 
 async def _run_with_status(env: Env, turn: ChatTurn, request: Turn) -> Outcome:
     origin = turn.message.origin
-    transports = env.part(Transports)
-    assert transports is not None
+    transports = env.parts.transports
     header = effective(env.config, request.agent).label
-    status = Status(transports.get(origin.transport), origin.place, header, (), lambda: False)
+    status = StatusMessage(
+        transports.get(origin.transport), origin.place, header, (), lambda: False
+    )
     status.activity = "Compacting"
     async with trio.open_nursery() as nursery:
         nursery.start_soon(status.show)

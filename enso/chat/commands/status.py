@@ -1,23 +1,25 @@
-"""The command `status`."""
+"""The commands `status` and `usage`."""
 
 import apsw
 
-from enso.chat import agents, session_store, store
+from enso.chat import session_store, store
 from enso.chat.changes import Checkout
-from enso.chat.deferred import Result
+from enso.chat.commands import agents
+from enso.chat.commands.base import Command, Result, prefix_of
+from enso.chat.commands.repository import folder_of
 from enso.chat.model import ChatTurn
-from enso.chat.repository import folder_of
 from enso.config.model import Config
 from enso.core.errors import EnsoError
 from enso.core.text import as_code
-from enso.core.times import now
+from enso.core.times import now, parse_since
 from enso.engine import Env
 from enso.providers.catalog import effective
 from enso.providers.model import ContextUsed
 from enso.usage.model import cost, dollars
-from enso.usage.report import day_total
+from enso.usage.report import day_total, for_chat, report
 
 
+@Command("status", "show the folder, agent, session, queue and spend", for_guests=True)
 async def status(env: Env, turn: ChatTurn) -> Result:
     lines = [f"Workspace: {turn.workspace}"]
     if turn.repository:
@@ -71,3 +73,12 @@ def _spent_today(db: apsw.Connection, config: Config) -> str:
     if config.agent.daily_budget_usd is not None:
         spent += f" (budget {dollars(config.agent.daily_budget_usd)})"
     return spent
+
+
+@Command("usage", "show tokens and cost for a week, or a span such as 30d", takes_words=True)
+def usage(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
+    try:
+        since = parse_since(" ".join(turn.message.text[:80].split()[1:]) or "7d", config.zone)
+    except EnsoError:
+        return f"Give a span or a date, as in `{prefix_of(turn)}usage 30d`."
+    return for_chat(report(db, since, config), config.zone)

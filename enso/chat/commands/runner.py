@@ -1,14 +1,12 @@
 """Carrying out the commands that were stored without being answered."""
 
 import logging
-from typing import Never
 
 import apsw
 
 from enso.chat import store
-from enso.chat.commands import COMMANDS, Run
-from enso.chat.deferred import AtOnce, InOrder, Result
-from enso.chat.model import ChatTurn
+from enso.chat.commands.base import DECLARED, Quick, Result
+from enso.chat.model import ChatTurn, TurnStopped
 from enso.config.model import Config
 from enso.core.errors import EnsoError
 from enso.engine import Env
@@ -18,28 +16,36 @@ from enso.outbox import store as outbox
 log = logging.getLogger(__name__)
 
 
-class CommandRunner(Worker[ChatTurn, Never]):
-    """Works through the commands that wait for no turn. A conversation runs the others itself."""
+class CommandRunner(Worker[ChatTurn, TurnStopped]):
+    """Works through one conversation's commands that wait for no turn."""
 
-    def __init__(self, env: Env) -> None:
+    def __init__(self, conversation: str, env: Env) -> None:
+        self._conversation = conversation
         self._env = env
+        self._latest = 0
 
     async def next_work(self) -> ChatTurn | None:
-        return await self._env.db.read(store.next_pending)
+        waiting = await self._env.db.read(store.pending_commands, self._conversation)
+        return next(iter(waiting), None)
 
     async def perform(self, work: ChatTurn) -> None:
+        self._latest = work.id
         await carry_out(self._env, work)
+
+    async def handle(self, message: TurnStopped) -> None:
+        if message.turn_id == self._latest:
+            self.cancel_work()
 
 
 async def carry_out(env: Env, turn: ChatTurn) -> None:
     """Whatever goes wrong is answered, so that the next message is served."""
     write = env.db.write_with_retry
     try:
-        command, _ = COMMANDS[turn.command]
-        if isinstance(command, AtOnce | InOrder):
-            await write(_conclude, turn, "handled", await command.work(env, turn))
-        else:
-            await write(_run_in_transaction, turn, command, env.config)
+        command = DECLARED[turn.command]
+        if command.slow:
+            await write(_conclude, turn, "handled", await command.slow(env, turn))
+        elif command.quick:
+            await write(_run_in_transaction, turn, command.quick, env.config)
     except (EnsoError, OSError) as error:
         await write(_conclude, turn, "failed", Result(str(error)))
     except Exception as error:
@@ -58,6 +64,6 @@ def _conclude(db: apsw.Connection, turn: ChatTurn, state: str, result: Result) -
         outbox.set_file(db, id, result.file)
 
 
-def _run_in_transaction(db: apsw.Connection, turn: ChatTurn, run: Run, config: Config) -> None:
+def _run_in_transaction(db: apsw.Connection, turn: ChatTurn, run: Quick, config: Config) -> None:
     if store.close_command(db, turn.id, "handled"):
         outbox.add_reply(db, turn.message.origin.place, run(db, turn, config), turn.id)

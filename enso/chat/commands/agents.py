@@ -4,7 +4,7 @@ import apsw
 from attrs import evolve
 
 from enso.chat import store
-from enso.chat.deferred import prefix_of, words_of
+from enso.chat.commands.base import Command, prefix_of, words_of
 from enso.chat.model import ChatTurn, agent_for
 from enso.config.agents import DEFAULT_MODEL, LADDER, Agent
 from enso.config.model import Config
@@ -26,6 +26,12 @@ def moved_to(config: Config, workspace: str, agent: Agent, provider: str) -> Age
     return _with_model(config, agent, provider, DEFAULT_MODEL)
 
 
+@Command(
+    "model",
+    "list the agents, or choose one for this conversation",
+    takes_words=True,
+    for_guests=True,
+)
 def model(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
     """A model's name alone keeps the provider, unless just one other provider lists it."""
     name = f"{prefix_of(turn)}model"

@@ -8,6 +8,7 @@ import re
 import apsw
 from attrs import evolve
 
+from enso.chat.commands.base import Command
 from enso.chat.model import ChatTurn
 from enso.config.model import Config
 from enso.store.marks import get_mark, remove_mark, set_mark
@@ -16,6 +17,7 @@ from enso.transports.base import Incoming
 _COMMAND = re.compile(r"\s*(\W)plan(\s+|$)", re.IGNORECASE)
 
 
+@Command("plan", "have the agent plan what follows, and ask before it begins", for_guests=True)
 def plan(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
     """Only a bare `plan` comes here, as from Telegram's menu. It applies to the next message."""
     mark = _mark(turn.conversation)

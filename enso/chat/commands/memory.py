@@ -2,7 +2,7 @@
 
 import apsw
 
-from enso.chat.deferred import prefix_of, words_of
+from enso.chat.commands.base import Command, prefix_of, words_of
 from enso.chat.erasing import erase_copies
 from enso.chat.model import ChatTurn
 from enso.config.model import Config
@@ -16,6 +16,7 @@ from enso.memory.store import erasing, index, summaries
 MAX_LEFT_OUT = 20
 
 
+@Command("memory", "show the profile, or unpin or forget a note", takes_words=True, for_guests=True)
 def memory(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
     name = f"{prefix_of(turn)}memory"
     reader = Reader.of(turn.workspace, config)

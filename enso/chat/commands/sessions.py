@@ -8,10 +8,11 @@ import apsw
 import trio
 from attrs import evolve, frozen
 
-from enso.chat import agents, session_store, store
-from enso.chat.deferred import Result, prefix_of, words_of
+from enso.chat import session_store, store
+from enso.chat.commands import agents
+from enso.chat.commands.base import Command, Result, prefix_of, words_of
+from enso.chat.commands.repository import folder_of
 from enso.chat.model import ChatTurn
-from enso.chat.repository import folder_of
 from enso.chat.session_store import KnownSession
 from enso.config.agents import Agent
 from enso.core.errors import EnsoError
@@ -23,7 +24,6 @@ from enso.outbox.model import Action, Offer
 from enso.providers.base import Launch
 from enso.providers.catalog import effective, provider_for
 from enso.providers.model import Session
-from enso.providers.pool import ProcessPool
 from enso.providers.sessions import ListedSession, Sessions
 
 MAX_SHOWN = 6
@@ -46,6 +46,7 @@ class Listing:
     problems: list[str]
 
 
+@Command("sessions", "list this folder's sessions, the desk's included")
 async def sessions(env: Env, turn: ChatTurn) -> Result:
     zone = env.config.zone
     listing = await _look_in(env, turn, await _agents(env, turn))
@@ -69,6 +70,9 @@ async def sessions(env: Env, turn: ChatTurn) -> Result:
     return Result(Offer(text, actions, f"sessions:{turn.conversation}", user))
 
 
+@Command(
+    "resume", "carry on the session with this id", takes_words=True, in_order=True, listed_as=None
+)
 async def resume(env: Env, turn: ChatTurn) -> Result:
     wanted = words_of(turn).strip("`")
     if len(wanted) < SHORTEST_ID:
@@ -93,7 +97,7 @@ async def resume(env: Env, turn: ChatTurn) -> Result:
         said.append(f"The agent is now {effective(env.config, found.agent).label}.")
 
     def change(db: apsw.Connection) -> None:
-        store.disown_last_turns(db, turn)
+        store.let_session_go(db, turn)
         session_store.keep(db, turn, provider, Session(id, totals))
         if changes_agent:
             store.choose(db, turn.conversation, found.agent)
@@ -101,6 +105,7 @@ async def resume(env: Env, turn: ChatTurn) -> Result:
     return Result(" ".join(said), change)
 
 
+@Command("desk", "let go of the session, to carry it on at the desk", in_order=True)
 async def desk(env: Env, turn: ChatTurn) -> Result:
     config = env.config
     agent = await env.db.read(agents.current, turn, config)
@@ -120,7 +125,7 @@ async def desk(env: Env, turn: ChatTurn) -> Result:
     await _close_process(env, turn)
 
     def change(db: apsw.Connection) -> None:
-        store.disown_last_turns(db, turn)
+        store.let_session_go(db, turn)
         session_store.drop(db, turn, agent.provider)
 
     return Result(
@@ -132,8 +137,7 @@ async def desk(env: Env, turn: ChatTurn) -> Result:
 
 async def unshared(env: Env, turn: ChatTurn, agent: Agent, session: Session) -> Session:
     """The session itself or, if the desk has opened it meanwhile, a fork of it."""
-    pool = env.part(ProcessPool)
-    is_warm = pool is not None and pool.holds(turn.conversation, session.id)
+    is_warm = env.parts.pool.holds(turn.conversation, session.id)
     reader = _reader(env, turn, agent)
     if reader.is_open_elsewhere(session.id, is_warm=is_warm):
         await _close_process(env, turn)
@@ -153,25 +157,23 @@ def _as_typed(program: str, name: str) -> str:
 
 async def _close_process(env: Env, turn: ChatTurn) -> None:
     """While Enso's own process has a session open, a CLI may keep the desk out of it."""
-    pool = env.part(ProcessPool)
-    if pool is not None:
-        await pool.release(turn.conversation)
+    await env.parts.pool.release(turn.conversation)
 
 
 def _reader(env: Env, turn: ChatTurn, agent: Agent) -> Sessions:
     config = env.config
+    provider = provider_for(config, agent.provider)
     settings = config.provider(agent.provider)
     variables = env.child_env(turn.workspace, {})
     launch = Launch(
         effective(config, agent),
         config.program(agent.provider),
-        config.args_for(turn.workspace, agent.provider),
+        provider.flags(config.args_for(turn.workspace, agent.provider)),
         "",
         folder_of(env.home, turn),
         {name: value for name, value in variables.items() if name not in settings.withhold},
-        structured=True,
     )
-    return provider_for(config, agent.provider).sessions(launch, env.agents)
+    return provider.sessions(launch, env.agents)
 
 
 async def _agents(env: Env, turn: ChatTurn) -> list[Agent]:
