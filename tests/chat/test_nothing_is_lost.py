@@ -10,9 +10,10 @@ from contextlib import ExitStack
 
 import pytest
 import trio
+from attrs import evolve
 
-from enso.chat import commands
 from enso.chat import turn as chat_turn
+from enso.chat.commands import catalog
 from enso.chat.prompt import ORIGIN_HEADER
 from enso.core import client
 from enso.transports.hub import Transports
@@ -59,7 +60,9 @@ async def test_a_bug_in_a_command_or_a_turn_is_answered_and_passed(enso, monkeyp
 
     async with enso.running():
         with monkeypatch.context() as patched:
-            patched.setitem(commands.COMMANDS, "help", (faulty, ""))
+            patched.setitem(
+                catalog._BY_WORD, "help", evolve(catalog.COMMANDS["help"], quick=faulty)
+            )
             patched.setattr(chat_turn, "assemble", faulty)
             assert "hit a bug" in await enso.ask("/help")
             assert "hit a bug" in await enso.ask("hello")

@@ -7,7 +7,7 @@ import uuid
 
 import pytest
 
-from enso.chat.commands import suggestion
+from enso.chat.commands.catalog import suggestion
 from tests.chat.test_control import add_grok
 from tests.chat.test_turns import say
 from tests.support.bot_api import OWNER

@@ -5,7 +5,7 @@ import shlex
 
 import click
 
-from enso.chat import commands as chat
+from enso.chat.commands import catalog as chat
 from enso.cli.main import enso as root
 from tests.support.harness import ROOT
 

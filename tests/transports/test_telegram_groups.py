@@ -2,7 +2,6 @@
 
 import pytest
 
-from enso.chat.commands import COMMANDS
 from enso.transports.hub import Transports
 from tests.support.bot_api import ME, OWNER
 from tests.support.harness import eventually
@@ -48,10 +47,6 @@ async def test_a_group_answers_only_allowed_people_who_address_the_bot(enso, bot
     assert enso.sql("SELECT DISTINCT conversation FROM _enso_turns") == [("telegram:-55",)]
     assert enso.sql("SELECT count(*) FROM _enso_turns") == [(5,)]
     assert 'Location: "Family" (-55)\n' in enso.calls()[0]["prompt"]
-
-
-def test_the_platforms_know_every_command():
-    assert {*COMMANDS, "new", "start"} == COMMAND_NAMES
 
 
 @pytest.mark.parametrize("chat", [GROUP, OWNER])

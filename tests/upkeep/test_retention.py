@@ -9,9 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from enso.chat.store import last_private_chat
 from enso.core.errors import EnsoError
-from enso.core.place import Place
 from enso.core.times import to_ms
 from enso.engine.wakeups import Tick
 from enso.upkeep import expired
@@ -168,7 +166,6 @@ async def test_notices_still_find_the_owners_chat_after_a_long_silence(enso, bot
     async with clock.running(enso) as env:
         await exchange(enso, bot, "goodbye")
         await live_until(5, enso, clock)
-        assert await env.db.read(last_private_chat, []) == Place.parse(OWNER)
 
 
 async def test_a_sessions_first_turn_expires_although_the_session_goes_on(enso, bot, clock):

@@ -2,9 +2,8 @@
 
 import pytest
 
-from enso.chat import commands
+from enso.chat.commands import catalog
 from enso.core.errors import EnsoError
-from enso.transports.discord.interactions import COMMANDS
 from enso.transports.remote import NOT_ALLOWED
 from tests.support.discord_api import BOT, BOT_ROLE, GENERAL, OWNER, VOICE, person
 from tests.support.harness import eventually
@@ -148,7 +147,7 @@ async def test_slash_commands_are_registered_and_carried_out(enso, discord, conn
         await eventually(discord.replies)
     assert discord.answers == {stranger: NOT_ALLOWED, owner: "You sent /usage 30d"}
     assert enso.sql("SELECT state FROM _enso_turns") == [("handled",)]
-    assert all(commands.parse(f"/{name}", "/")[0] for name in COMMANDS)
+    assert all(catalog.parse(f"/{name}", "/")[0] for name in catalog.MENU.listed)
 
 
 @pytest.mark.slow
