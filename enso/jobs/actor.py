@@ -12,6 +12,7 @@ from enso.jobs.model import BrokenJob, Due, Job, due
 from enso.runs import continuations
 from enso.runs.budget import background_held
 from enso.runs.continuations import Continuation
+from enso.runs.store import open_ids
 
 # How often waiting work tries a lock again. Its holder may be another process.
 LOCK_POLL_SECONDS = 1.0
@@ -48,7 +49,9 @@ class JobActor(Worker[Order, Never]):
     async def woken_while_busy(self, work: Order) -> None:
         job = self._runnable_job()
         slot = await self._slot(job) if job else None
-        if job and slot and slot != work.slot:
+        if slot == work.slot and not await self._env.db.read(open_ids, self._name):
+            return  # It is the slot of the run that is about to open.
+        if job and slot:
             reason = running.STILL_RUNNING if slot.fires else running.NOT_RUNNING
             await running.miss(self._env, job, slot, reason)
 

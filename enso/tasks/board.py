@@ -108,10 +108,11 @@ class Board:
     async def run_by_hand(self, env: Env, job: Job, input: str) -> Run | None:
         """Run a stage job as `env`'s caller. None if it is running already."""
         if self.is_running:
-            return await self._run_on_next_task(env, job, input)
+            return await self._run_on_next_task(self._tasks, env, job, input)
         await self._catch_up()
-        async with running(self._tasks):
-            run = await self._run_on_next_task(env, job, input)
+        tasks: Keyed[Message] = Keyed("tasks", self._new_actor)
+        async with running(tasks):
+            run = await self._run_on_next_task(tasks, env, job, input)
         await self._catch_up()
         return run
 
@@ -122,13 +123,15 @@ class Board:
         await recover(self._env)
         await hooks.run_all_owed(self._env)
 
-    async def _run_on_next_task(self, env: Env, job: Job, input: str) -> Run | None:
+    async def _run_on_next_task(
+        self, tasks: "Keyed[Message]", env: Env, job: Job, input: str
+    ) -> Run | None:
         from enso.tasks.actor import StageRequest
 
         task = await self._next_ready(job)
         if task is None:
             return await run_job(env, job, Order("manual", input=input))
         try:
-            return await self._tasks.ask(task.ref, partial(StageRequest, env, job, input))
+            return await tasks.ask(task.ref, partial(StageRequest, env, job, input))
         except ActorError:
             raise EnsoError("The run was interrupted.", hint="See why: enso runs list") from None

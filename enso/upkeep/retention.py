@@ -175,9 +175,12 @@ def _without_uploads(env: Env, turns: list[expired.FinishedTurn]) -> list[int]:
 
 def _uploads(env: Env, turn: expired.FinishedTurn) -> Path | None:
     folder = uploads_of(env.home.workspaces / turn.workspace, turn.id)
-    if folder.is_dir() and not folder.is_symlink() and _belongs_to(turn, folder):
+    try:
+        is_its_own = folder.is_dir() and not folder.is_symlink() and _belongs_to(turn, folder)
+    except OSError as error:
+        log.warning("%s cannot be looked at: %s", folder, error.strerror)
         return folder
-    return None
+    return folder if is_its_own else None
 
 
 def _belongs_to(turn: expired.FinishedTurn, folder: Path) -> bool:

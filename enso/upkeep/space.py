@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 
 import apsw
+from attrs import asdict
 
 from enso.config.model import Config
 from enso.core.findings import Finding
@@ -93,12 +94,16 @@ def of_database(db: apsw.Connection) -> Iterator[Finding]:
 
 
 def retention(config: Config) -> Iterable[Finding]:
-    what = "Finished turns, sent messages, uploads, beat history and set-aside files are kept for"
-    days = config.retention.days
-    if days is None:
-        fix = "To let them expire: enso config set retention.days 90"
-        return [Finding("ok", "space", f"{what} ever", fix)]
-    return [Finding("ok", "space", f"{what} {count(days, 'day')}")]
+    kinds = {
+        "days": "Finished turns, sent messages, beat history and set-aside files",
+        "uploads_days": "The files that people sent",
+    }
+    for key, days in asdict(config.retention).items():
+        if days is None:
+            fix = f"To let them expire: enso config set retention.{key} 90"
+            yield Finding("ok", "space", f"{kinds[key]} are kept for ever", fix)
+        else:
+            yield Finding("ok", "space", f"{kinds[key]} are kept for {count(days, 'day')}")
 
 
 def _breakdown(sizes: Counter[str]) -> str:

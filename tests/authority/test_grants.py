@@ -118,11 +118,12 @@ async def test_an_allow_list_answers_for_the_owner_and_the_rest_is_refused(enso)
     ]
 
 
-async def test_without_approvals_a_plain_job_still_runs_in_batch_mode(enso):
+async def test_without_approvals_a_job_is_refused_and_nobody_is_asked(enso):
+    enso.configure(agent={"approvals": False})
     async with enso.running():
-        await create_job(enso, "SAY: done")
-        assert (await run_job(enso))["output"] == "done"
-    assert "stream-json" not in enso.calls()[0]["argv"]
+        await create_job(enso, "ASK: curl example.org")
+        ran = await run_job(enso)
+    assert (ran["output"], ran["refused"][0]["reason"]) == ("denied", "unasked")
 
 
 async def test_a_beat_asks_by_its_reference_for_what_its_allow_list_lacks(enso, owner):

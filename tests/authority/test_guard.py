@@ -88,7 +88,8 @@ def test_with_nobody_to_ask_the_call_fails_with_the_command_for_the_owner(enso):
     assert json.loads(enso.home.config.read_text())["timezone"] == "UTC"
 
 
-async def test_without_the_key_nothing_is_guarded_and_the_doctor_says_so(enso):
+async def test_with_the_guard_turned_off_nothing_is_asked_and_the_doctor_says_so(enso):
+    enso.configure(agent={"guard": False})
     async with enso.running():
         await enso.ask("RUN: enso config set timezone Asia/Tokyo")
         report = await enso.call("upkeep.doctor.run", quick=True)
@@ -98,9 +99,7 @@ async def test_without_the_key_nothing_is_guarded_and_the_doctor_says_so(enso):
 
 
 async def test_the_doctor_warns_about_a_slack_that_answers_anyone(enso, slack):
-    config = json.loads(enso.home.config.read_text())
-    config["transports"]["slack"].pop("allowed_users", None)
-    enso.home.config.write_text(json.dumps(config))
+    enso.configure(transports={"slack": {"allowed_users": ["*"]}})
     async with enso.offline():
         report = await enso.call("upkeep.doctor.run", quick=True)
     assert any("slack.allowed_users" in each["message"] for each in report["findings"])

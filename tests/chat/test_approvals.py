@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 from enso.authority.questions import visible
 from enso.outbox.parts import NOTE_SIZE, note_pieces
-from enso.transports.hub import Transports
 from tests.support import slack_api
 from tests.support.bot_api import BotApi
 from tests.support.harness import PATIENCE, eventually, is_running
@@ -99,7 +98,7 @@ async def test_only_the_sender_can_allow_deny_or_stop(enso, chat):
 
 
 def connected(env):
-    return env.part(Transports).health()["slack"].receiving
+    return env.parts.transports.health()["slack"].receiving
 
 
 @on_telegram

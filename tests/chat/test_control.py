@@ -25,7 +25,9 @@ def add_grok(enso, answer="from grok"):
     """A second provider, which keeps its prompts in a file. Returns a reader of the last one."""
     result = json.dumps({"type": "result", "result": answer})
     script = enso.script("grok", f"cat > \"$ENSO_HOME/grok-prompt\"; echo '{result}'")
-    enso.configure(providers={"grok": {"path": str(script), "models": ["spare"]}})
+    enso.configure(
+        providers={"grok": {"path": str(script), "models": ["spare"], "args": ["--once"]}}
+    )
     return (enso.home.root / "grok-prompt").read_text
 
 
@@ -92,6 +94,7 @@ async def test_a_steer_joins_a_live_turn(enso):
 
 
 async def test_a_steer_that_cannot_be_taken_says_so_and_runs_next(enso):
+    enso.run_once_per_turn()
     async with enso.running():
         await say(enso, WAIT)
         await eventually(enso.calls)

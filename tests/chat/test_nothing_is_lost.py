@@ -16,7 +16,6 @@ from enso.chat import turn as chat_turn
 from enso.chat.commands import catalog
 from enso.chat.prompt import ORIGIN_HEADER
 from enso.core import client
-from enso.transports.hub import Transports
 from tests.support.harness import eventually, is_running, until
 
 ANSWER = "The boiler needs its yearly service before the winter. " * 12
@@ -76,7 +75,7 @@ async def test_stop_kills_an_agent_that_holds_the_write_lock(enso, request, plat
     workspace = enso.home.workspace("default")
     (workspace / "hold.py").write_text(HOLD_THE_LOCK)
     async with enso.running() as env:
-        health = env.part(Transports).health
+        health = env.parts.transports.health
         await eventually(lambda: all(each.receiving for each in health().values()))
         chat.say(f"RUN: {shlex.quote(sys.executable)} hold.py")
         pid = await pid_in(workspace / "pid")
@@ -148,18 +147,18 @@ async def test_substance_before_a_tool_call_is_delivered_and_narration_is_not(en
         assert await enso.ask("\n".join(steps)) == f"{ANSWER.strip()}\n\nNoted that too."
 
 
-@pytest.mark.parametrize("approvals", [False, True])
-async def test_the_answer_comes_with_the_result_though_the_provider_never_exits(enso, approvals):
-    enso.configure(agent={"approvals": approvals})
+async def test_the_answer_comes_with_the_result_though_the_provider_never_exits(enso):
+    enso.run_once_per_turn()
     async with enso.running():
         assert await enso.ask(f"{emit(type='result', result='early')}\nSLEEP: 300") == "early"
         assert await enso.ask("SAY: next") == "next"
         assert not is_running(enso.calls()[0]["pid"])
 
 
-@pytest.mark.parametrize("approvals", [False, True])
-async def test_a_pass_that_only_notes_a_dead_background_command_is_not_the_answer(enso, approvals):
-    enso.configure(agent={"approvals": approvals})
+@pytest.mark.parametrize("is_live", [False, True])
+async def test_a_pass_that_only_notes_a_dead_background_command_is_not_the_answer(enso, is_live):
+    if not is_live:
+        enso.run_once_per_turn()
     empty = emit(type="result", result="", num_turns=0, origin={"kind": "task-notification"})
     async with enso.running():
         assert await enso.ask(f"{empty}\nRUN: echo answer") == "answer"
@@ -195,6 +194,7 @@ async def test_stop_drops_the_parts_that_are_not_sent_yet(enso, bot):
 
 
 async def test_a_session_that_cannot_go_on_is_replaced_once_and_the_reply_says_so(enso):
+    enso.configure(agent={"live_seconds": 0})
     full = "Codex ran out of room in the model's context window."
     wrapper = enso.user_home / "bin/claude"
     refusal = f'case "$*" in *--resume*) echo "{full}" >&2; exit 1;; esac\nexec'

@@ -156,3 +156,17 @@ def test_a_slip_of_the_finger_gets_the_likely_command(text, meant):
 )
 def test_other_words_go_to_the_agent(text):
     assert suggestion(text, "/!") == ""
+
+
+async def test_a_slow_command_holds_up_no_other_chat_and_can_be_stopped(enso, bot):
+    silent = enso.script("silent", "touch $HOME/started; exec sleep 300")
+    enso.configure(providers={"silent": {"protocol": "acp", "path": str(silent)}})
+    async with enso.running():
+        bot.say("/sessions")
+        await eventually((enso.user_home / "started").exists)
+        assert "Workspace: default" in await enso.ask("/status")
+        assert bot.replies() == []
+        bot.say("/stop")
+        bot.say("/status")
+        await eventually(lambda: len(bot.replies()) == 2)
+    assert bot.replies()[0] == "Stopped."

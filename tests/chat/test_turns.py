@@ -18,6 +18,7 @@ def replies(enso):
 
 
 async def test_a_turn_runs_in_the_workspace_and_the_next_resumes_its_session(enso):
+    enso.configure(agent={"live_seconds": 0})
     async with enso.running():
         assert await enso.ask("SAY: one") == "one"
         assert await enso.ask("RUN: command -v enso") == str(enso.home.bin / "enso")
@@ -149,7 +150,8 @@ async def test_config_is_reread_each_turn_and_the_last_valid_one_stays(enso, cap
         await eventually(lambda: enso.sql("SELECT 1 FROM _enso_notices WHERE subject = 'config'"))
         assert "Agent: claude · sonnet · max" in await enso.ask("/status")
     for call in enso.calls():
-        assert call["argv"][-5:] == ["--model", "sonnet", "--effort", "max", "--mine"]
+        assert call["argv"][-1] == "--mine" and "--global" not in call["argv"]
+        assert "--model sonnet --effort max" in " ".join(call["argv"])
     assert caplog.text.count("line 1, column 2") == 1
 
 

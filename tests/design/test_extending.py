@@ -12,6 +12,7 @@ import pytest
 
 from tests.support.harness import PATIENCE, ROOT
 from tests.support.loopback import Loopback
+from tests.support.harness import until
 
 BLOCKS = re.findall(r"(?ms)^```(\w+)\n(.*?)^```", (ROOT / "docs/extending.md").read_text())
 
@@ -57,7 +58,7 @@ def run_console(enso, block):
 
 
 @pytest.mark.slow
-def test_the_examples_give_a_command_a_provider_and_a_platform_that_work(enso, tmp_path):
+def test_the_examples_give_commands_a_button_a_provider_and_a_platform_that_work(enso, tmp_path):
     source = tmp_path / "source"
     shutil.copytree(ROOT / "enso", source / "enso")
     for language, block in BLOCKS:
@@ -72,5 +73,9 @@ def test_the_examples_give_a_command_a_provider_and_a_platform_that_work(enso, t
                 run_console(enso, block)
         assert pager.sent.get_nowait() == ("7", "It works")
         enso.serve()
+        ((message,),) = enso.sql("SELECT message_id FROM _enso_buttons")
+        enso.cli("chat", f"/press {message} Brew")
+        brewed = "SELECT 1 FROM _enso_outbox WHERE 'Brewing green tea.' IN (text, verdict)"
+        until(lambda: enso.sql(brewed))
         while pager.sent.get(timeout=PATIENCE) != ("7", "Hello"):
             pass  # A status message may come first.

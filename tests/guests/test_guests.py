@@ -10,7 +10,7 @@ from enso.core.codes import code_in
 from enso.core.errors import EnsoError
 from enso.core.times import now, to_ms
 from enso.operations import find
-from enso.transports.hub import Transports
+from tests.jobs.test_limits import Subscription
 from tests.support import slack_api
 from tests.support.bot_api import OWNER
 from tests.support.discord_api import DiscordApi
@@ -134,7 +134,7 @@ async def test_the_owners_own_workspace_is_never_a_guests(enso, bot):
 async def test_a_code_works_on_slack(enso, slack):
     enso.configure(transports={"slack": {"allowed_users": [slack_api.OWNER]}})
     async with enso.running() as env:
-        await eventually(lambda: env.part(Transports).health()["slack"].receiving)
+        await eventually(lambda: env.parts.transports.health()["slack"].receiving)
         slack.say((await invite(enso))["code"], "D02", slack_api.GUEST)
         await eventually(lambda: slack.replies("D02"))
         slack.say("RUN: echo $ENSO_WORKSPACE", "D02", slack_api.GUEST)
@@ -146,7 +146,7 @@ async def test_a_code_works_on_discord(enso):
         enso.configure(**discord.config())
         channel = discord.dm("555")
         async with enso.running() as env:
-            await eventually(lambda: env.part(Transports).health()["discord"].receiving)
+            await eventually(lambda: env.parts.transports.health()["discord"].receiving)
             discord.say((await invite(enso))["code"], channel, "555")
             await eventually(lambda: discord.replies(channel))
             discord.say("RUN: echo $ENSO_WORKSPACE", channel, "555")
@@ -240,3 +240,22 @@ def test_the_commands_print_for_people(enso, bot):
     assert "no sandbox" in printed.stdout
     assert re.search(r"invitation:1 +invited +\S* +partner", enso.cli("connect", "list").stdout)
     assert enso.cli("connect", "revoke", "invitation:1").stdout == "Revoked invitation:1.\n"
+
+
+async def test_revoking_a_guest_who_was_listed_by_hand_pauses_their_reminders(enso, bot, guest):
+    async with enso.running():
+        await says(bot, "RUN: enso heartbeat remind Stretch --schedule @daily >/dev/null; echo set")
+        await enso.call("beats.remind", text="Mine", schedule="@daily")
+        await enso.call("guests.revoke", id=str(GUEST))
+    assert enso.sql("SELECT state FROM _enso_beats ORDER BY id") == [("paused",), ("active",)]
+
+
+async def test_a_guest_may_pause_their_own_beat_after_a_usage_limit(enso, bot, guest):
+    Subscription(enso).spend()
+    beat = {"title": "Refund", "instructions": "Look", "completion": "Paid", "allowed_actions": "-"}
+    theirs = {"workspace": "partner", "notify": f"telegram:{GUEST}", "at": now().isoformat()}
+    async with enso.running():
+        await enso.call("beats.create", **beat, **theirs)
+        await eventually(lambda: bot.replies(GUEST))
+        bot.press("Pause", user=GUEST)
+        await eventually(lambda: enso.sql("SELECT state FROM _enso_beats") == [("paused",)])

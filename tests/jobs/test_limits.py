@@ -1,6 +1,8 @@
 """Going on after a usage limit: chat turns, jobs, stages and beats."""
 
 import json
+import shlex
+import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
 
@@ -18,6 +20,15 @@ from tests.support.harness import ROOT, eventually
 SPARE = {"provider": "claude", "model": "sonnet", "effort": "low"}
 PLANS = "SELECT kind, at FROM _enso_continuations"
 
+# Adds a file's orders, if there is such a file, to each prompt on its way to the provider.
+ADD_LIMIT = """
+import json, os, sys
+for message in map(json.loads, sys.stdin):
+    if message["type"] == "user" and os.path.exists(sys.argv[1]):
+        message["message"]["content"] += open(sys.argv[1]).read()
+    print(json.dumps(message), flush=True)
+"""
+
 
 class Subscription:
     """Makes the scripted provider meet a limit after it has obeyed its prompt."""
@@ -25,10 +36,11 @@ class Subscription:
     def __init__(self, enso):
         self.enso = enso
         script = ROOT / "tests/support/scripted.py"
+        python = f'"{sys.executable}" -IS'
         enso.script(
             "claude",
             'for word; do [ "$last" = --model ] && model=$word; last=$word; done\n'
-            f'(cat; cat "$HOME/limit-$model" 2>/dev/null) | "{sys.executable}" -IS "{script}" "$@"',
+            f'{python} -c {shlex.quote(ADD_LIMIT)} "$HOME/limit-$model" | {python} "{script}" "$@"',
         )
 
     def spend(self, model="opus", hours=2):
@@ -167,12 +179,53 @@ async def test_a_job_has_one_plan_which_can_be_cancelled(enso, jobs, plan):
     assert jobs.said() == []
 
 
-async def test_a_batch_run_says_when_the_limit_resets_and_is_not_rerun(enso, jobs, plan):
+async def test_a_plain_job_goes_on_too(enso, jobs, plan):
     jobs.write()
-    plan.spend()
+    at = plan.spend()
     async with enso.offline():
-        error = (await jobs.run())["error"]
-    assert ("resets on" in error, "no session" in error, enso.sql(PLANS)) == (True, True, [])
+        assert "The run goes on then" in (await jobs.run())["error"]
+    assert enso.sql(PLANS) == [("job", to_ms(at))]
+
+
+def repository(enso, name):
+    subprocess.run(["git", "init", "--quiet", enso.user_home / name], check=True)
+    return str(enso.user_home / name)
+
+
+@pytest.mark.parametrize("by_retry", [False, True])
+async def test_a_turn_goes_on_in_the_repository_where_it_began(enso, jobs, plan, by_retry):
+    shop, blog = repository(enso, "shop"), repository(enso, "blog")
+    plan.spend()
+    async with enso.running():
+        await enso.ask(f"/repo {shop}")
+        await enso.ask("SAY: fixed")
+        await enso.ask(f"/repo {blog}")
+        await enso.ask("/clear")  # That concerns the blog alone.
+        (enso.user_home / "limit-opus").unlink()
+        if by_retry:
+            await enso.ask("/retry")
+        plan.reset()
+        await eventually(lambda: jobs.said()[-1].endswith("ok" if not by_retry else "fixed"))
+        await enso.ask("SAY: posted")
+    stopped, again, later = enso.calls()
+    assert [call["cwd"] for call in (stopped, again, later)] == [shop, shop, blog]
+    assert again["session"] == stopped["session"] != later["session"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"bindings": {"telegram:42": "other"}}, {"transports": {"telegram": {"allowed_users": [7]}}}],
+)
+async def test_a_plan_ends_once_its_message_would_not_be_taken(enso, bot, plan, change):
+    plan.spend()
+    async with enso.running():
+        await enso.call("workspaces.create", name="other")
+        bot.say("SAY: done")
+        await eventually(lambda: enso.sql(PLANS))
+        enso.configure(**change)
+        plan.reset()
+        await eventually(lambda: not enso.sql("SELECT 1 FROM _enso_continuations"))
+    assert enso.sql("SELECT state FROM _enso_turns") == [("failed",)]
 
 
 @pytest.mark.slow

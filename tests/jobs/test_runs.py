@@ -11,13 +11,14 @@ ONE_FOLLOWUP = '[ "$ENSO_RUN_ATTEMPT" = 2 ] || { echo "SAY: better"; exit 10; }'
 REPORT = 'echo "$ENSO_RUN_STATUS $ENSO_RUN_ATTEMPT $ENSO_RUN_FOLLOWUPS_REMAINING $(cat)" >> seen\n'
 
 
-async def test_a_plain_job_is_a_batch_run_in_its_workspace(enso, jobs):
+async def test_a_plain_job_is_one_turn_in_a_fresh_session_and_reports_its_usage(enso, jobs):
     jobs.write(enabled="false")
     async with enso.offline():
         ran = await jobs.run()
     assert ran.items() >= {"ok": True, "status": "ok", "output": "done", "exit_code": 0}.items()
     (call,) = enso.calls()
-    assert "stream-json" not in call["argv"]
+    assert "--session-id" in call["argv"]
+    assert enso.sql("SELECT kind, cost_usd FROM _enso_usage") == [("job", 0.01)]
     assert call["cwd"] == str(enso.home.workspace("default"))
     assert (call["env"]["ENSO_JOB"], call["env"]["ENSO_RUN_ID"]) == ("demo", str(ran["run_id"]))
 
@@ -171,7 +172,10 @@ async def test_each_job_keeps_its_newest_runs_until_they_are_old(enso, jobs):
         enso.sql("UPDATE _enso_runs SET ended_at = 1")
         for name in ("rare", "busy", "busy", "busy"):
             await jobs.run(name)
-        assert [run["id"] for run in await enso.call("jobs.runs.list")] == [5, 4, 2]
+    async with enso.running():
+        await eventually(
+            lambda: enso.sql("SELECT id FROM _enso_runs ORDER BY id") == [(2,), (4,), (5,)]
+        )
         assert [run["id"] for run in await enso.call("jobs.runs.list", job="busy", before=5)] == [4]
     assert enso.sql("SELECT count(*) FROM _enso_attempts") == [(3,)]
 

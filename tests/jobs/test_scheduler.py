@@ -3,22 +3,19 @@ from functools import cache
 from zoneinfo import ZoneInfo
 
 import pytest
-from attrs import evolve
 
-from actors import running
 from enso.core.times import now, to_ms
 from enso.jobs import store
-from enso.jobs.actor import JobActors
-from enso.jobs.model import Header, Job, StageMayHaveWork, due
-from enso.jobs.running import open_for_slot
-from enso.jobs.scheduler import branch
-from enso.runs.model import Result
+from enso.jobs.execution import Order
+from enso.jobs.model import Header, Job, due
+from enso.jobs.running import open_run
 from enso.runs.store import list_runs
 from enso.schedules.cron import Schedule
 from enso.store.schema import open_writer
 from tests.support.harness import eventually, is_running, until
 
 START, QUARTER = datetime(2026, 1, 1, tzinfo=UTC), timedelta(minutes=15)
+HAND_ON = "RUN: enso task advance $ENSO_TASK --message done"
 SHIFTS = (3, 4, 10, 11)  # The months in which these zones change their clocks.
 
 
@@ -58,8 +55,8 @@ def test_a_year_fires_every_slot_exactly_once(tmp_path, name, cron, matches):
         for tick, _ in clock(zone):
             if tick >= upcoming:
                 slot = due(job, store.state(db, "a").cursor, tick)
-                assert open_for_slot(db, job, "schedule", None, slot)
-                assert not open_for_slot(db, job, "schedule", None, slot)  # As after a restart.
+                assert open_run(db, job, Order("schedule", slot), None)
+                assert not open_run(db, job, Order("schedule", slot), None)  # As after a restart.
                 upcoming = job.schedule.after(store.state(db, "a").cursor)
     runs = list_runs(db, limit=10_000)[::-1]
     assert [run.slot for run in runs] == list(expected(zone, matches, cron.split()[1] == "*"))
@@ -195,36 +192,17 @@ async def test_a_manual_stage_run_without_work_says_so_and_skips_the_prerun(enso
     assert not (directory / "seen").exists()
 
 
-class Queue:
-    """The least that a board can be."""
-
-    def __init__(self):
-        self.tasks = []
-
-    async def ready(self, project, stage):
-        return bool(self.tasks)
-
-    async def work(self, run):
-        await run.note_task(self.tasks.pop(0))
-        await run.turn(run.prompt)
-        return await run.turn("SAY: repaired") if self.tasks else Result("ok")
-
-
 async def test_a_stage_job_fires_while_work_is_ready_and_leaves_no_row_otherwise(enso, jobs):
     enso.configure(projects={"EN": {"name": "Enso", "workspace": "default", "stages": ["work"]}})
-    jobs.write(schedule=None, project="EN", stage="work")
-    board = Queue()
-    async with (
-        enso.offline() as env,
-        running(branch(env, JobActors(evolve(env, mode="serve"), board))),
-    ):
+    jobs.write(schedule=None, project="EN", stage="work", prompt=HAND_ON)
+    async with enso.running():
         await jobs.tick()
         assert jobs.statuses() == []
-        board.tasks += ["EN-001", "EN-002"]
-        env.wakeups.send(StageMayHaveWork("EN"))
-        await eventually(jobs.statuses)
-        env.wakeups.send(StageMayHaveWork("EN"))  # As the real board does when a task moves.
+        for title in ("One", "Two"):
+            await enso.call("tasks.add", project="EN", title=title)
         await eventually(lambda: jobs.statuses() == ["ok", "ok"])
-    assert [call["env"]["ENSO_TASK"] for call in enso.calls()] == ["EN-001", "EN-001", "EN-002"]
     assert len({call["session"] for call in enso.calls()}) == 2
-    assert enso.sql("SELECT trigger, task FROM _enso_runs")[1] == ("ready", "EN-002")
+    assert enso.sql("SELECT trigger, task FROM _enso_runs") == [
+        ("ready", "EN-001"),
+        ("ready", "EN-002"),
+    ]

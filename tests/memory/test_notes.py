@@ -87,7 +87,7 @@ async def test_turning_memory_off_refuses_agents_at_once_but_not_the_operator(me
         with pytest.raises(EnsoError, match="turned off"):
             await refused()
     names = [tool["name"] for tool in await memory.call("tools.list")]
-    assert names == ["message_send", "job_create", "beat_create", "reminder_create"]
+    assert names == ["beat_create", "job_create", "message_send", "reminder_create"]
     assert (await memory.call("memory.episodes.pending"))["messages"] == []
     assert len((await memory.call("memory.search"))["items"]) == 1
 

@@ -68,6 +68,7 @@ async def test_after_a_kill_a_press_is_performed_unless_it_had_begun(enso, bot, 
 
 
 async def test_slack_shows_a_failure_and_takes_withdrawn_buttons_away(enso, slack):
+    enso.configure(transports={"slack": {"allowed_users": ["*"]}})
     async with enso.running() as env:
         await eventually(lambda: slack.sockets.open)
         await env.db.write(add_background, Place("slack", "U01"), OFFER, "test")

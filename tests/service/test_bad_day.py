@@ -197,7 +197,7 @@ async def test_each_fixed_actor_crashes_while_a_turn_runs(enso, bot):
     async with enso.running() as env:
         bot.say(WAIT)
         await eventually(enso.calls)
-        actors = list(fixed_actors(env.part(Supervisor)))
+        actors = list(fixed_actors(env.parts.tree))
         assert {"persistence", "control", "router"} <= {actor.name for actor in actors}
         for actor in actors:
             actor._ctx.spawn(fault)

@@ -51,7 +51,9 @@ async def test_every_row_is_kept_and_readable(enso, released):
         found = await enso.call("memory.search", query="boiler")
         assert "boiler" in found["items"][0]["text"].lower()
     before = row_counts(released / "enso.db")
+    before["_enso_runs"] += before.pop("_enso_beat_runs")
     after = row_counts(enso.home.db)
+    assert after.pop("_enso_marks") >= before.pop("_enso_marks")
     assert {table: after[table] for table in before} == before
     assert enso.sql("PRAGMA user_version") == [(max(migrations()),)]
     assert enso.sql("PRAGMA integrity_check") == [("ok",)]

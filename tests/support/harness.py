@@ -94,6 +94,11 @@ class Enso:
         self.configure(timezone="UTC", providers={"claude": {"path": str(provider)}})
         self.disable_bundled_jobs()
 
+    def run_once_per_turn(self):
+        """Have the scripted provider stand in for a CLI with a flag that rules out a live run."""
+        once = {"path": str(self.user_home / "bin/claude"), "args": ["--no-such-flag"]}
+        self.configure(defaults={"provider": "grok"}, providers={"grok": once})
+
     def disable_bundled_jobs(self):
         """Or a test that happened to run across one's slot would see a run it did not ask for."""
         install_bundled_jobs(self.home, config_source(self.home).current())

@@ -9,7 +9,7 @@ from enso.core.documents import structure
 from enso.core.errors import EnsoError
 from enso.core.place import Place
 from enso.transports.attachments import safe_name
-from enso.transports.base import Attachment, Button, Incoming, TryLater
+from enso.transports.base import Attachment, Button, Incoming, Menu, TryLater
 from enso.transports.content import NOT_TAKEN
 from enso.transports.filetypes import true_name
 from enso.transports.hub import Transports, unpaired
@@ -24,6 +24,8 @@ BUTTONS = [Button("Allow", "yes:1"), Button("Deny", "no:1")]
 
 
 class Recorder:
+    menu = Menu()
+
     def __init__(self):
         self.messages, self.presses = [], []
         self.full, self.refused = False, 0

@@ -5,7 +5,6 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from enso.transports.hub import Transports
 from enso.transports.slack import socket
 from tests.support.chat_server import DROP
 from tests.support.harness import eventually
@@ -308,7 +307,7 @@ async def test_a_sign_in_page_is_a_failed_attachment(enso, slack):
 async def test_a_bad_token_is_shown_and_a_good_one_takes_over_without_a_restart(enso, slack):
     enso.configure(transports={"slack": {"app_token": "xapp-" + "z" * 30}})
     async with enso.running() as env:
-        health = lambda: env.part(Transports).health()["slack"]  # noqa: E731
+        health = lambda: env.parts.transports.health()["slack"]  # noqa: E731
         await eventually(lambda: "app token (invalid_auth)" in health().detail)
         enso.configure(**slack.config())
         await eventually(lambda: health().receiving)

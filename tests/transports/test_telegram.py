@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from enso.transports.hub import Transports
 from enso.transports.telegram import poller
 from tests.support.bot_api import TOKEN
 from tests.support.chat_server import DROP, LOSE_ANSWER
@@ -169,7 +168,7 @@ async def test_files_that_cannot_be_fetched_are_named_in_the_prompt(enso, bot):
 async def test_polling_outlasts_any_failure_and_says_what_it_is(enso, bot, caplog):
     bot.webhook = True
     async with enso.running() as env:
-        health = lambda: env.part(Transports).health()["telegram"]  # noqa: E731
+        health = lambda: env.parts.transports.health()["telegram"]  # noqa: E731
         await eventually(lambda: "has a webhook" in health().detail)
         bot.say("!help")
         bot.fail("getUpdates", LOSE_ANSWER)

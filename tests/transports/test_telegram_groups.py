@@ -2,7 +2,6 @@
 
 import pytest
 
-from enso.transports.hub import Transports
 from tests.support.bot_api import ME, OWNER
 from tests.support.harness import eventually
 
@@ -169,7 +168,7 @@ async def test_the_doctor_explains_privacy_mode_until_the_bot_is_an_admin(enso, 
 
     bot.has_privacy_mode = True
     async with enso.running() as env:
-        telegram = env.part(Transports).get("telegram")
+        telegram = env.parts.transports.get("telegram")
         await eventually(lambda: telegram.health.warnings)
         (problem,) = await problems()
         assert problem.startswith("telegram:-55 has privacy mode in the way")

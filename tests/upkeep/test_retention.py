@@ -11,9 +11,8 @@ from hypothesis import strategies as st
 
 from enso.core.errors import EnsoError
 from enso.core.times import to_ms
-from enso.engine.wakeups import Tick
 from enso.upkeep import expired
-from enso.upkeep.retention import DAY, due_sweep, last_sweep
+from enso.upkeep.retention import DAY, due_sweep
 from tests.chat.test_sessions import write_at_desk
 from tests.support.harness import FIXTURES, eventually
 from tests.support.wall_clock import WallClock
@@ -30,7 +29,7 @@ def clock():
 async def sweep_on(day, enso, clock):
     """Move the clock to this many days after the start, and wait for that day's sweep."""
     clock.instant = START + day * DAY
-    sql = "SELECT 1 FROM _enso_marks WHERE name = 'retention:swept' AND value ->> 1 = ?"
+    sql = "SELECT 1 FROM _enso_marks WHERE name = 'retention:swept' AND value ->> 0 = ?"
     await eventually(lambda: enso.sql(sql, to_ms(clock.instant)))
 
 
@@ -56,7 +55,7 @@ def column(enso, sql):
 
 
 async def test_a_finished_turn_goes_with_its_reply_and_uploads_but_memory_stays(enso, bot, clock):
-    enso.configure(retention={"days": 30})
+    enso.configure(retention={"days": 30, "uploads_days": 30})
     uploads = enso.home.workspace("default") / "uploads"
     async with clock.running(enso):
         await sweep_on(0, enso, clock)
@@ -161,15 +160,8 @@ async def test_an_old_private_session_is_still_kept_from_another_person(enso, bo
     assert "A surprise party" in bot.replies()[-1]
 
 
-async def test_notices_still_find_the_owners_chat_after_a_long_silence(enso, bot, clock):
-    enso.configure(retention={"days": 1})
-    async with clock.running(enso) as env:
-        await exchange(enso, bot, "goodbye")
-        await live_until(5, enso, clock)
-
-
 async def test_a_sessions_first_turn_expires_although_the_session_goes_on(enso, bot, clock):
-    enso.configure(retention={"days": 10})
+    enso.configure(retention={"days": 10, "uploads_days": 10})
     uploads = enso.home.workspace("default") / "uploads"
     async with clock.running(enso):
         bot.say(caption="SAY: filed", document=bot.file(b"data", file_name="scan.txt"))
@@ -193,7 +185,7 @@ async def test_a_plan_goes_with_the_turn_that_was_to_carry_it_out(enso, clock):
         enso.sql(
             """
             INSERT INTO _enso_continuations
-            VALUES ('chat', 1, 'terminal:default', 0, '{}', '{}', 1, '', NULL, 0, 2)
+            VALUES ('chat', 1, 'terminal:default', 0, '{}', '{}', 1, '', NULL, 0, 2, '', '', '')
             """
         )
         await live_until(5, enso, clock)
@@ -216,7 +208,7 @@ async def test_uploads_that_cannot_be_looked_at_keep_their_turn_and_stop_nothing
 
 
 async def test_a_persons_folder_stays_although_it_is_named_like_a_turn(enso, clock):
-    enso.configure(retention={"days": 1})
+    enso.configure(retention={"days": 1, "uploads_days": 1})
     uploads = enso.home.workspace("default") / "uploads"
     async with clock.running(enso):
         # Neither message has a file of its own, as when one is fetched from its thread.
@@ -279,26 +271,27 @@ async def test_a_released_home_loses_no_turn_until_its_owner_chooses(enso):
     enso.disable_bundled_jobs()
     turns = enso.sql("SELECT id FROM _enso_turns")
     messages = enso.sql("SELECT id, text FROM _enso_messages")
-    async with WallClock("2040-01-01T12:00:00Z").running(enso) as env:
+    clock = WallClock("2040-01-01T12:00:00Z")
+    async with clock.running(enso):
         await enso.ask("SAY: hello")
-        assert await env.db.read(last_sweep) is None
+        await live_until(6000, enso, clock)
         assert set(enso.sql("SELECT id FROM _enso_turns")) > set(turns)
         await enso.call("settings.set", path="retention.days", value="90")
-        env.wakeups.send(Tick())
-        await eventually(lambda: len(enso.sql("SELECT id FROM _enso_turns")) < len(turns))
+        await sweep_on(6002, enso, clock)
+        assert len(enso.sql("SELECT id FROM _enso_turns")) < len(turns)
     assert set(enso.sql("SELECT id, text FROM _enso_messages")) > set(messages)
 
 
 @given(st.lists(st.integers(0, 3000), min_size=1, max_size=30), st.integers(1, 23))
 def test_a_clock_that_is_ahead_for_less_than_a_day_expires_nothing_early(steps, wrong_hours):
     instant = START
-    last = due_sweep(None, 30, instant)
+    last = due_sweep(None, instant)
     for hours in steps:
         instant += timedelta(hours=hours)
         wrong = instant + 3650 * DAY
         for shown in (wrong, wrong + timedelta(hours=wrong_hours), instant):
-            last = due_sweep(last, 30, shown) or last
-            assert last.cutoff <= instant - 30 * DAY
+            last = due_sweep(last, shown) or last
+            assert last.cutoff(30) <= instant - 30 * DAY
 
 
 def test_the_doctor_shows_what_takes_the_space_and_how_long_it_stays(enso):
@@ -314,12 +307,12 @@ def test_the_doctor_shows_what_takes_the_space_and_how_long_it_stays(enso):
         findings = enso.json("doctor")["findings"]
         return [each for each in findings if each["area"] == "space"]
 
-    files, database, kept = space()
+    files, database, kept, uploads = space()
     assert "uploads 5.0 MB, .git/enso/set-aside/ 3.0 MB, enso.db 2." in files["message"]
     assert ": your tables 2.0 MB" in database["message"]
-    assert kept["message"].endswith("for ever")
-    enso.cli(*kept["fix"].partition("enso ")[2].split())
-    assert space()[2]["message"].endswith("for 90 days")
+    assert kept["message"].endswith("for 90 days") and uploads["message"].endswith("for ever")
+    enso.cli(*uploads["fix"].partition("enso ")[2].split())
+    assert space()[3]["message"].endswith("for 90 days")
 
 
 async def test_a_new_home_has_a_retention_and_none_can_be_under_a_day(enso):
@@ -329,3 +322,45 @@ async def test_a_new_home_has_a_retention_and_none_can_be_under_a_day(enso):
         assert env.config.retention.days == 90
         with pytest.raises(EnsoError, match="must be at least 1"):
             await enso.call("settings.set", path="retention.days", value="0")
+
+
+async def test_the_files_that_people_sent_stay_unless_they_have_a_retention(enso, bot, clock):
+    uploads = enso.home.workspace("default") / "uploads"
+    async with clock.running(enso):
+        bot.say(caption="SAY: filed", document=bot.file(b"data", file_name="lease.txt"))
+        await eventually(lambda: "filed" in bot.replies())
+        date(uploads, 0)
+        await live_until(400, enso, clock)
+        assert [path.name for path in uploads.glob("*/*")] == ["lease.txt"]
+        enso.configure(retention={"uploads_days": 365})
+        await sweep_on(402, enso, clock)
+    assert list(uploads.iterdir()) == []
+
+
+@pytest.mark.parametrize("is_upgraded", [False, True])
+async def test_a_clock_that_leaps_ahead_for_a_moment_expires_no_run_or_beat(
+    enso, clock, is_upgraded
+):
+    history = "SELECT (SELECT count(*) FROM _enso_runs), (SELECT count(*) FROM _enso_beats)"
+    if is_upgraded:  # It has never been swept, and starts on the wrong date.
+        shutil.rmtree(enso.home.root)
+        shutil.copytree(FIXTURES / "homes/1", enso.home.root)
+        shutil.rmtree(enso.home.jobs)
+        enso.cli("init")
+        enso.disable_bundled_jobs()
+        enso.cli("table", "list")
+    else:
+        async with clock.running(enso):
+            await sweep_on(0, enso, clock)
+            await enso.call("jobs.create", name="hi", schedule="0 0 29 2 *", prompt="hi")
+            await enso.call("jobs.run", name="hi")
+            beat = await enso.call("beats.remind", text="Water", at="2030-01-01")
+            await enso.call("beats.cancel", ref=beat["ref"], message="No need.")
+    ((runs, beats),) = enso.sql(history)
+    clock.instant = START + 4000 * DAY
+    async with clock.running(enso):
+        await sweep_on(4000, enso, clock)
+        ((runs_left, beats_left),) = enso.sql(history)
+        assert runs_left >= runs > 0 and beats_left == beats > 0
+        await sweep_on(4001, enso, clock)
+    assert enso.sql("SELECT 1 FROM _enso_runs WHERE job <> ''") == []

@@ -46,7 +46,7 @@ async def test_the_budget_holds_background_work_with_one_notice_and_chat_goes_on
         spend(enso, now() - timedelta(hours=25), 5)
         await enso.ask("hello")
         assert await background_held(env) is None
-        batch = Turn(env.config.defaults, "default", "hello", 60, structured=False)
+        batch = Turn(env.config.defaults, "default", "hello", 60)
         await ask_agent(
             env, batch, BackgroundWork("job", "digest", 0, "Job", Place("terminal", "default"))
         )

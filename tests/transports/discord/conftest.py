@@ -2,7 +2,6 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from enso.transports.hub import Transports
 from tests.support.discord_api import DiscordApi
 from tests.support.harness import eventually
 
@@ -35,7 +34,7 @@ def connected(enso, discord, five_seconds_pass):
     async def running():
         five_seconds_pass()
         async with enso.running() as env:
-            transport = env.part(Transports).get("discord")
+            transport = env.parts.transports.get("discord")
             await eventually(lambda: transport.health.receiving)
             yield transport
 
