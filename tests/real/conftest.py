@@ -14,7 +14,8 @@ from tests.real.model import Model
 from tests.support.harness import ROOT, Enso
 
 CLIS = ROOT / ".cache/clis/node_modules/.bin"
-MODELS = {"claude": "opus", "codex": "scripted", "grok": "scripted", "opencode": "local/scripted"}
+# A CLI chooses its tools by the model's name, so each gets the one that a new home gives it.
+MODELS = {name: BUILT_IN[name].suggested_model for name in ("claude", "codex", "grok", "opencode")}
 BYPASS = {
     "claude": ["--allowedTools=Bash,mcp__enso"],  # It refuses its own bypass flag as root.
     "codex": ["--dangerously-bypass-approvals-and-sandbox"],
@@ -43,10 +44,8 @@ class Real(Enso):
         self.home.config.write_text(json.dumps(config))
 
     def start_anew(self):
-        """A new home's defaults, as the first run writes them, with the scripted model's name."""
+        """A new home's defaults, as the first run writes them."""
         self.cli("chat", "/help")
-        if self.provider in ("codex", "gemini"):
-            self.configure(defaults={"model": "scripted"})
         self.disable_bundled_jobs()
 
     def write(self, name, text):
@@ -74,17 +73,17 @@ class Real(Enso):
         return {"GEMINI_API_KEY": "dummy", "GOOGLE_GEMINI_BASE_URL": url}
 
     def point_grok(self, url):
-        settings = f'model = "scripted"\nbase_url = "{url}/v1"\nenv_key = "DUMMY_KEY"\n'
+        name = MODELS["grok"]
+        settings = f'model = "{name}"\nbase_url = "{url}/v1"\nenv_key = "DUMMY_KEY"\n'
         settings += 'supports_reasoning_effort = true\napi_backend = "chat_completions"\n'
-        names = ("scripted", BUILT_IN["grok"].suggested_model)
-        self.write(".grok/config.toml", "".join(f'[model."{n}"]\n{settings}' for n in names))
+        self.write(".grok/config.toml", f'[model."{name}"]\n{settings}')
         quiet = {"GROK_DISABLE_AUTOUPDATER": "1", "GROK_TELEMETRY_ENABLED": "0"}
         return quiet | {"GROK_OAUTH2_ISSUER": url, "GROK_OAUTH2_CLIENT_ID": "dummy"}
 
     def point_opencode(self, url):
         options = {"baseURL": f"{url}/v1", "apiKey": "dummy"}
         local = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"scripted": {}}}
-        config = {"provider": {"local": local}, "model": MODELS["opencode"]}
+        config = {"provider": {"local": local}, "model": "local/scripted"}
         self.write(".config/opencode/opencode.json", json.dumps(config))
         return {"OPENCODE_DISABLE_MODELS_FETCH": "1", "OPENCODE_DISABLE_AUTOUPDATE": "1"}
 

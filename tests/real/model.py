@@ -8,6 +8,7 @@ It obeys the last order in the conversation that it has not answered yet:
     FAIL: status words  refuse with this HTTP status, and these words if there are any
     STEPS: [json]       obey each of these orders in turn; a pair is some text and then an order
 
+Codex's models reach most tools only from a script, so there the call is written as one.
 An answer stops at " | " for as long as `Model.writing` is clear.
 """
 
@@ -22,8 +23,13 @@ from tests.support.harness import PATIENCE
 from tests.support.loopback import Loopback
 
 ORDER = re.compile(r"^(SAY|RUN|TOOL|FAIL|STEPS): (.*)$", re.MULTILINE)
-SHELLS = {"Bash": "command", "bash": "command", "run_terminal_command": "command"}
-SHELLS |= {"exec_command": "cmd", "run_shell_command": "command"}
+SHELLS = ("Bash", "bash", "run_terminal_command", "run_shell_command")
+SCRIPT = """// @exec: {"yield_time_ms": 600000}
+const wanted = %s;
+const tool = ALL_TOOLS.find(each => each.name.endsWith(wanted));
+const result = tool ? await tools[tool.name](%s) : `NO TOOL ${wanted}`;
+text(result.output ?? result.content?.map(block => block.text).join("\\n") ?? result);
+"""
 
 
 def text_of(content):
@@ -37,7 +43,7 @@ def text_of(content):
 def is_result(item):
     blocks = item.get("content") if isinstance(item.get("content"), list) else []
     kinds = {item.get("role"), item.get("type"), *(block.get("type") for block in blocks)}
-    return bool(kinds & {"tool", "function_call_output", "tool_result"})
+    return bool(kinds & {"tool", "function_call_output", "custom_tool_call_output", "tool_result"})
 
 
 def tool_names(tools):
@@ -47,6 +53,12 @@ def tool_names(tools):
             yield from ((inner["name"], tool["name"]) for inner in tool["tools"])
         else:
             yield tool.get("function", tool).get("name", ""), None
+
+
+def offered(asked):
+    """The tools of a request. Codex lists them among its messages."""
+    added = [tool for item in asked.get("input", ()) for tool in item.get("tools", ())]
+    return dict(tool_names([*(asked.get("tools") or ()), *added]))
 
 
 def as_messages(asked):
@@ -135,7 +147,7 @@ class Model(Loopback):
 
     def decide(self, asked):
         """Text to say, a Failure, or a (name, namespace, arguments) call."""
-        tools = dict(tool_names(asked.get("tools") or []))
+        tools = offered(asked)
         if len(tools) < 2 and "input" not in asked:
             return "A title"
         self.requests.append(asked)
@@ -156,13 +168,16 @@ class Model(Loopback):
         return "ok"
 
     def obey(self, verb, rest, tools):
+        if verb == "RUN" and "exec" in tools:
+            return self.obey("TOOL", f"exec_command {json.dumps({'cmd': rest})}", tools)
         if verb == "RUN":
             shell = next(name for name in tools if name in SHELLS)
-            label = {"description": "Run it"} if SHELLS[shell] == "command" else {}
-            return shell, None, {SHELLS[shell]: rest} | label
+            return shell, None, {"command": rest, "description": "Run it"}
         if verb == "TOOL":
             wanted, _, arguments = rest.partition(" ")
             name = next((name for name in tools if name.endswith(wanted)), None)
+            if name is None and "exec" in tools:
+                return "exec", tools["exec"], SCRIPT % (json.dumps(wanted), arguments)
             return (name, tools[name], json.loads(arguments)) if name else f"NO TOOL {wanted}"
         if verb == "FAIL":
             status, _, words = rest.partition(" ")
@@ -195,6 +210,9 @@ class Model(Loopback):
         if isinstance(action, str):
             content = [{"type": "output_text", "text": action}]
             item = {"type": "message", "role": "assistant", "id": id, "content": content}
+        elif action[0] == "exec":
+            item = {"type": "custom_tool_call", "call_id": id, "name": "exec"}
+            item |= {"namespace": action[1], "input": action[2]}
         else:
             item = {"type": "function_call", "call_id": id, "name": action[0]}
             item |= {"namespace": action[1], "arguments": json.dumps(action[2])}

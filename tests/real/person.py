@@ -90,12 +90,10 @@ def enso_tool(real, name, /, **arguments):
 def write_file(real, path, text="new"):
     """An order to write a file with the CLI's own tool for that."""
     path = str(path)
-    patch = (
-        f"apply_patch <<'END'\n*** Begin Patch\n*** Add File: {path}\n+{text}\n*** End Patch\nEND"
-    )
+    patch = f"*** Begin Patch\n*** Add File: {path}\n+{text}\n*** End Patch"
     tool, arguments = {
         "claude": ("Write", {"file_path": path, "content": text}),
-        "codex": ("exec_command", {"cmd": patch}),
+        "codex": ("apply_patch", patch),
         "grok": ("search_replace", {"file_path": path, "old_string": "", "new_string": text}),
         "opencode": ("edit", {"filePath": path, "oldString": "", "newString": text}),
         "copilot": ("create", {"path": path, "file_text": text}),

@@ -18,8 +18,7 @@ pytestmark = [
 def as_pilot(real):
     real.cli("init")
     pilot = {"protocol": "acp", "path": real.provider, "args": ["--acp"]}
-    model = "scripted" if real.provider == "gemini" else "default"
-    defaults = {"provider": "pilot", "model": model, "effort": "high"}
+    defaults = {"provider": "pilot", "model": "default", "effort": "high"}
     config = {"version": 1, "defaults": defaults, "providers": {"pilot": pilot}}
     real.home.config.write_text(json.dumps(config))
     real.disable_bundled_jobs()

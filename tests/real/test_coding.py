@@ -75,7 +75,7 @@ def edit_file(real, path, old, new):
     patch = f"*** Begin Patch\n*** Update File: {path}\n@@\n-{old}\n+{new}\n*** End Patch"
     tool, arguments = {
         "claude": ("Edit", {"file_path": path, "old_string": old, "new_string": new}),
-        "codex": ("exec_command", {"cmd": f"apply_patch <<'END'\n{patch}\nEND"}),
+        "codex": ("apply_patch", patch),
         "grok": ("search_replace", {"file_path": path, "old_string": old, "new_string": new}),
         "opencode": ("edit", {"filePath": path, "oldString": old, "newString": new}),
     }[real.provider]
@@ -106,7 +106,7 @@ def at_the_desk(real, line, prompt):
     headless = {
         "claude": ("claude --resume", "claude -p --resume"),
         "codex": ("codex resume", "codex exec resume"),
-        "grok": ("grok --resume", "grok -m scripted --prompt-file /dev/stdin --resume"),
+        "grok": ("grok --resume", "grok --prompt-file /dev/stdin --resume"),
         "opencode": ("opencode -s", "opencode run -s"),
     }[real.provider]
     assert headless[0] in line
@@ -202,7 +202,7 @@ def test_a_session_that_is_open_at_the_desk_is_forked_and_neither_side_loses_a_t
     real, shop, phone
 ):
     cd = f"cd {shlex.quote(str(shop.repo))}"
-    start = {"claude": "claude -p", "codex": "codex exec -m scripted -"}[real.provider]
+    start = {"claude": "claude -p", "codex": "codex exec -m gpt-6.2-sol -"}[real.provider]
     run(real, f"{cd} && {start}", "SAY: heron")
     phone.ask("/repo ~/the shop")
     listing = phone.ask("/sessions")

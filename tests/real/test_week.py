@@ -76,12 +76,11 @@ class Week:
 
     def set_up(self):
         argv = [*self.real.command, "setup"]
-        model = "scripted" if self.real.provider == "codex" else ""
         printed = pair_through_setup(
             argv,
             self.real.environ,
             self.bot,
-            about_the_agent=("", model, ""),
+            about_the_agent=("", "", ""),
             install_service=False,
         )
         print(printed)
