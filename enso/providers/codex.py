@@ -130,7 +130,7 @@ class CodexServer(AppServer):
             return
         await self._prepare_turn()
         await self.call("thread/compact/start", threadId=self._thread)
-        await self._turn_over.wait()
+        await self._see_through()
 
     def notified(self, method: str, params: Message) -> None:
         match params:
@@ -145,6 +145,7 @@ def _overrides(launch: Launch) -> list[str]:
     settings: dict[str, object] = {
         "model_reasoning_effort": launch.agent.effort,
         "allow_login_shell": False,  # A login shell resets PATH and loses `enso`.
+        "features.goals": False,  # A goal would keep calling the model after the reply.
     }
     if launch.cwd == launch.workspace:
         # By default any `.git` marks the top, even the empty one that its sandbox makes.

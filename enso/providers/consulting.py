@@ -3,20 +3,22 @@
 The agent always gets an answer that it can act on, and the reply says what was left undone.
 """
 
+import trio
 from attrs import Factory, define
 
 from enso.core.text import one_line
-from enso.providers.model import AgentQuestion, Approver, Person, Plan, PlanVerdict, ToolCall
+from enso.providers.model import (
+    AgentQuestion,
+    Approver,
+    NoAnswer,
+    Person,
+    Plan,
+    PlanVerdict,
+    ToolCall,
+)
 from enso.providers.transcript import Transcript
 
 # For the agent.
-_NOBODY_THERE = (
-    "(No answer: nobody is there to ask. Use your own judgement, and say what you assumed.)"
-)
-_NO_ANSWER = (
-    "(No answer came in time. Do only what does not depend on it, and ask again in your reply.)"
-)
-_SKIPPED = "(The user skipped this question. Use your own judgement.)"
 _REVISE = "The user wants the plan revised. Do not carry it out yet. They say:"
 _STOP = PlanVerdict(
     "stop",
@@ -38,13 +40,26 @@ class Consultation:
     approver: Approver | None
     _is_silent: bool = False
     _plan_ending: str = ""  # Why the plan was not carried out, once that is settled.
-    _unanswered: list[str] = Factory(list)
+    _unanswered: list[AgentQuestion] = Factory(list)
 
     @property
     def _person(self) -> Person | None:
         if self.approver is None or self._is_silent:
             return None
         return self.approver.person
+
+    async def show_what_was_said(self) -> None:
+        """Send the agent's words so far. With nobody there, they stay for the reply."""
+        person = self.approver.person if self.approver else None
+        if person is None:
+            return
+        text = self.transcript.take_text()
+        try:
+            await person.show(text)
+        except trio.Cancelled:
+            if text:
+                self.transcript.keep(text)
+            raise
 
     async def answer(self, questions: list[AgentQuestion]) -> list[list[str]]:
         """The answers to each question in turn. Where there is none, a sentence says why."""
@@ -56,15 +71,15 @@ class Consultation:
     async def _answer_one(self, question: AgentQuestion, number: int, of: int) -> list[str]:
         person = self._person
         if person is not None:
-            await person.show(self.transcript.take_text())  # It may be what the question is about.
+            await self.show_what_was_said()  # It may be what the question is about.
             chosen = await person.answer(question, number, of)
             if chosen is not None:
-                return chosen or [_SKIPPED]
+                return chosen or [NoAnswer.SKIPPED]
             self._is_silent = True
-        self._unanswered.append(question.text)
+        self._unanswered.append(question)
         if self._is_silent:
-            return [_NO_ANSWER]
-        return [_NOBODY_THERE]
+            return [NoAnswer.NOT_IN_TIME]
+        return [NoAnswer.NOBODY_THERE]
 
     async def review(self, plan: Plan) -> PlanVerdict:
         if self._plan_ending or self.transcript.failure:
@@ -99,8 +114,10 @@ class Consultation:
 
     def close(self) -> None:
         """Add to the reply what the agent may have left unsaid."""
-        if self._unanswered and not self.transcript.has_text:
-            asked = " ".join(one_line(text, 500) for text in self._unanswered)
+        has_text = self.transcript.has_text
+        unsaid = [each for each in self._unanswered if each.is_aside or not has_text]
+        if unsaid:
+            asked = " ".join(one_line(each.text, 500) for each in unsaid)
             self.transcript.keep(f"(Nobody answered the agent, which had asked: {asked})")
         if self._plan_ending:
             self.transcript.keep(self._plan_ending)

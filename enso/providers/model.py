@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from datetime import datetime
+from enum import StrEnum
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -128,6 +129,13 @@ class Said:
 
 
 @frozen
+class Announced:
+    """Words that must not wait for the reply. All that was said before them goes along."""
+
+    text: str = ""
+
+
+@frozen
 class Spent:
     """`step` adds to this turn; `totals` are counters that run over the whole session."""
 
@@ -232,6 +240,25 @@ class AgentQuestion:
     text: str
     options: tuple[Option, ...] = ()
     takes_several: bool = False
+    is_aside: bool = False  # The agent works on meanwhile, so its reply may not mention it.
+
+
+class NoAnswer(StrEnum):
+    """What the agent is told in place of an answer."""
+
+    SKIPPED = "(The user skipped this question. Use your own judgement.)"
+    NOBODY_THERE = (
+        "(No answer: nobody is there to ask. Use your own judgement, and say what you assumed.)"
+    )
+    NOT_IN_TIME = (
+        "(No answer came in time. Do only what does not depend on it, and ask again in your reply.)"
+    )
+    TURN_ENDED = "(The turn has ended, so nobody can be asked. Say what you need.)"
+
+
+def is_silence(answer: list[str]) -> bool:
+    """Whether nobody responded. Skipping a question is a response."""
+    return isinstance(answer[0], NoAnswer) and answer[0] is not NoAnswer.SKIPPED
 
 
 @frozen
@@ -290,6 +317,7 @@ Event = (
     | ToolUsed
     | Retrying
     | Said
+    | Announced
     | Refused
     | Spent
     | SpentSoFar

@@ -10,7 +10,15 @@ from attrs import Factory, define
 
 from enso.engine.callers import CallingAgent
 from enso.providers.consulting import Consultation
-from enso.providers.model import AgentQuestion, Consulting, Event, Plan, ToolCall, Working
+from enso.providers.model import (
+    AgentQuestion,
+    Announced,
+    Consulting,
+    Event,
+    Plan,
+    ToolCall,
+    Working,
+)
 from enso.providers.protocols.base import OnAnswers, OnDecision, OnVerdict, TurnListener
 
 T = TypeVar("T")
@@ -26,18 +34,40 @@ class Relay:
     tell: Callable[[Event], None]
     pause_time_limit: Callable[[], AbstractContextManager[None]]
     _one_at_a_time: trio.Lock = Factory(trio.Lock)
+    _waiting: dict[object, trio.CancelScope] = Factory(dict)  # By the CLI's id for the request.
 
     def listener(self, underway: trio.Event) -> TurnListener:
-        return TurnListener(self.tell, self._ask, underway, self._inquire, self._propose)
+        return TurnListener(
+            self._hear, self._ask, underway, self._inquire, self._propose, self._withdraw
+        )
 
     @property
     def _has_ended(self) -> bool:
         return self.nursery.cancel_scope.cancel_called
 
-    def _ask(self, call: ToolCall, answer: OnDecision) -> None:
+    def _hear(self, event: Event) -> None:
+        self.tell(event)
+        if isinstance(event, Announced) and not self._has_ended:
+            self.nursery.start_soon(self.consultation.show_what_was_said)
+
+    def _start(self, id: object, wait: Callable[[], Awaitable[None]]) -> None:
+        scope = trio.CancelScope()
+        self._waiting[id] = scope
+
+        async def wait_unless_withdrawn() -> None:
+            with scope:
+                await wait()
+
+        self.nursery.start_soon(wait_unless_withdrawn)
+
+    def _withdraw(self, id: object) -> None:
+        if id in self._waiting:
+            self._waiting.pop(id).cancel()
+
+    def _ask(self, call: ToolCall, answer: OnDecision, id: object) -> None:
         approver = self.consultation.approver
         if approver is None or self._has_ended:
-            TurnListener().ask(call, answer)
+            TurnListener().ask(call, answer, id)
             return
 
         async def decide() -> None:
@@ -45,20 +75,21 @@ class Relay:
             with self.pause_time_limit():
                 answer(await approver.decide(call))
 
-        self.nursery.start_soon(decide)
+        self._start(id, decide)
 
-    def _inquire(self, questions: list[AgentQuestion], answer: OnAnswers) -> None:
+    def _inquire(self, questions: list[AgentQuestion], answer: OnAnswers, id: object) -> None:
         if self._has_ended:
-            TurnListener().inquire(questions, answer)
+            TurnListener().inquire(questions, answer, id)
         else:
             consult = partial(self.consultation.answer, questions)
-            self.nursery.start_soon(self._consult, consult, answer)
+            self._start(id, partial(self._consult, consult, answer))
 
-    def _propose(self, plan: Plan, answer: OnVerdict) -> None:
+    def _propose(self, plan: Plan, answer: OnVerdict, id: object) -> None:
         if self._has_ended:
-            TurnListener().propose(plan, answer)
+            TurnListener().propose(plan, answer, id)
         else:
-            self.nursery.start_soon(self._consult, partial(self.consultation.review, plan), answer)
+            consult = partial(self.consultation.review, plan)
+            self._start(id, partial(self._consult, consult, answer))
 
     async def _consult(
         self, consult: Callable[[], Awaitable[T]], answer: Callable[[T], None]

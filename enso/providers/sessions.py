@@ -119,7 +119,7 @@ class _Inquiry(Rpc):
     def notified(self, method: str, params: Message) -> None:
         """Only the answers matter."""
 
-    def asked(self, method: str, params: Message, respond: Respond) -> bool:
+    def asked(self, id: object, method: str, params: Message, respond: Respond) -> bool:
         return False
 
 

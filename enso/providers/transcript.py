@@ -11,6 +11,7 @@ from enso.providers import resets
 from enso.providers.failures import classify, explain
 from enso.providers.launch import Cli, Launch
 from enso.providers.model import (
+    Announced,
     BackgroundCommands,
     Consulting,
     ContextUsed,
@@ -112,12 +113,16 @@ class Transcript:
                 self._session_ids.add(session)
             case Said():
                 self._answer.add(event)
+            case Announced(text):
+                if text:
+                    self._answer.keep(text)
             case ToolUsed():
                 self._tool_ran = True
                 self._answer.tool_called()
             case Spent(step, totals):
                 self._steps += step
-                self._totals = totals
+                if totals != Usage():
+                    self._totals = totals
                 if any(astuple(step)):
                     self._unsettled.clear()
             case SpentSoFar(request, usage):
@@ -150,7 +155,7 @@ class Transcript:
         """Remove and return what the agent has said so far, for showing before the turn ends."""
         text = self._answer.text(complete=True)
         self._answer = Answer()
-        return text
+        return well_formed(hide_secrets(text))
 
     def outcome(self, exit_code: int | None, stderr: str, *, complete: bool = True) -> Outcome:
         """The outcome of the events so far, as if the turn had ended with them."""

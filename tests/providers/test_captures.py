@@ -30,9 +30,9 @@ def replay(enso):
             session = Session(json.loads(out.splitlines()[0])["session_id"])
         body = f"printf %s {shlex.quote(out)}; printf %s {shlex.quote(case['stderr'])} >&2"
         script = enso.script(provider, f"{body}; exit {case['exit_code']}")
-        enso.configure(providers={provider: {"path": str(script)}})
+        enso.configure(providers={provider: {"path": str(script), "args": ["--not-for-live"]}})
         agent = Agent(provider, "scripted", "high")
-        turn = Turn(agent, "default", "hi", 60, session=session, structured=name != "plain")
+        turn = Turn(agent, "default", "hi", 60, session=session)
         async with enso.offline(inline=True) as env:
             return await run_turn(env, turn, on_event)
 
@@ -47,13 +47,6 @@ async def test_a_tool_turn_gives_the_last_text_a_session_and_usage(replay, provi
     assert BUILT_IN[provider].session_id.fullmatch(outcome.session.id)
     usage = outcome.usage
     assert (usage.input_tokens, usage.cached_tokens, usage.output_tokens) == (160, 40, 20)
-
-
-@pytest.mark.parametrize("provider", ["claude", "codex", "grok", "opencode"])
-async def test_batch_mode_takes_stdout_as_the_answer(replay, provider):
-    outcome = await replay(provider, "plain")
-    assert outcome.text.startswith("RESULT: ") and outcome.text.endswith("hi")
-    assert outcome.session is None
 
 
 @pytest.mark.parametrize("provider", ["claude", "codex", "grok", "opencode"])
@@ -126,7 +119,7 @@ JSON = st.recursive(
 @given(st.sampled_from(sorted(BUILT_IN)), JSON.map(json.dumps).map(str.encode) | st.binary())
 def test_no_line_makes_a_parser_raise(provider, line):
     env = {"ENSO_HOME": "/home", "ENSO_WORKSPACE": "default"}
-    launch = Launch(Agent(provider, "m", "high"), provider, [], "", Path("/w"), env, True)
+    launch = Launch(Agent(provider, "m", "high"), provider, [], "", Path("/w"), env)
     protocol = OneShot(BUILT_IN[provider], launch)
     stdout = trio.testing.MemoryReceiveStream()
     stdout.put_data(line + b"\n")

@@ -20,7 +20,7 @@ PYTHON = "python3 -c 'print(1)' > a.txt"
 def protocol_for(name, *args):
     agent = Agent(name, "scripted", "high")
     env = {"ENSO_HOME": "/home", "ENSO_WORKSPACE": "default"}
-    return BUILT_IN[name].live(Launch(agent, name, [*args], "", Path("/w"), env, True))
+    return BUILT_IN[name].live(Launch(agent, name, [*args], "", Path("/w"), env))
 
 
 async def replay(protocol, path):
@@ -57,7 +57,7 @@ async def test_a_recorded_approval_is_understood(
 ):
     protocol, questions = protocol_for(name), []
 
-    def allow(question, answer):
+    def allow(question, answer, id):
         questions.append(question)
         answer(Decision(True))
 

@@ -15,7 +15,7 @@ async def test_the_latest_of_each_fact_counts(tmp_path):
     folder = tmp_path / ".claude/projects" / re.sub(r"[^A-Za-z0-9]", "-", str(tmp_path))
     folder.mkdir(parents=True)
     agent = Agent("claude", "opus", "high")
-    launch = Launch(agent, "claude", [], "", tmp_path, {"HOME": str(tmp_path)}, structured=True)
+    launch = Launch(agent, "claude", [], "", tmp_path, {"HOME": str(tmp_path)})
     sessions = BUILT_IN["claude"].sessions(launch, RunningAgents())
 
     for title, cost, entrypoint in (("First", 0.5, "sdk-cli"), ("Second", 1.5, "cli")):

@@ -36,7 +36,8 @@ def text_of(content):
     if isinstance(content, list):
         return "\n".join(map(text_of, content))
     if isinstance(content, dict):
-        return text_of(content.get("text") or content.get("content") or content.get("output") or "")
+        keys = ("text", "content", "output", "encrypted_content")
+        return text_of(next(filter(None, map(content.get, keys)), ""))
     return content or ""
 
 
@@ -153,7 +154,8 @@ class Model(Loopback):
         self.requests.append(asked)
         results = []
         for item in reversed(asked.get("messages") or asked["input"]):
-            orders = ORDER.findall(text_of(item)) if item.get("role") == "user" else []
+            gives_orders = item.get("role") == "user" or "NEW_TASK" in text_of(item)[:30]
+            orders = ORDER.findall(text_of(item)) if gives_orders else []
             if is_result(item) and not orders:
                 results.append(text_of(item))
             elif orders:

@@ -61,6 +61,11 @@ class Person:
         self.send("chat.press", data=data)
         return question["text"]
 
+    def answer_in_words(self, text):
+        question = until(lambda: self.questions.qsize() and self.questions.get())
+        self.say(text)
+        return question["text"]
+
     def provider(self):
         (process,) = psutil.Process(self.service.pid).children()
         return process.pid

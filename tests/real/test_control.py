@@ -78,10 +78,8 @@ def test_a_lost_session_is_replaced_and_being_signed_out_is_explained(real):
 
 
 @pytest.mark.parametrize("real", ["claude"], indirect=True)
-@pytest.mark.parametrize("agent", [{}, {"approvals": True}], ids=["once", "live"])
-def test_a_background_command_holds_nothing_up_and_its_result_follows(real, agent):
+def test_a_background_command_holds_nothing_up_and_its_result_follows(real):
     real.use(bypass=True)
-    real.configure(agent=agent)
     person, workspace = Person(real), real.home.workspace("default")
 
     def in_background(command):
@@ -93,7 +91,7 @@ def test_a_background_command_holds_nothing_up_and_its_result_follows(real, agen
     assert "in background" in person.ask(in_background("echo $$ > pid; sleep 600"))
     assert person.ask("SAY: next").endswith("next")
     pid = int(until((workspace / "pid").read_text))
-    assert is_running(pid) == bool(agent)  # A live process takes the next turn beside it.
+    assert is_running(pid)  # A live process takes the next turn beside it.
     person.ask("/stop")
     until(lambda: not is_running(pid))
 

@@ -20,7 +20,10 @@ for line in sys.stdin:
     request = json.loads(line)
     method = request["method"]
     if method == "initialize":
-        result = {"protocolVersion": 1, "agentCapabilities": {"loadSession": True}}
+        result = {
+            "protocolVersion": 1,
+            "agentCapabilities": {"loadSession": "--no-load" not in sys.argv},
+        }
     elif method == "session/new":
         history.write_text("[]")
         result = {"sessionId": "only"}

@@ -60,7 +60,7 @@ class Acp(Rpc):
         self._chunks: list[str] = []
         self._message_id: object = None  # Which message the chunks belong to.
         self._tool_calls: dict[object, Message] = {}  # An update carries only what has changed.
-        self._open_requests: list[Respond] = []  # The permission requests still open.
+        self._open_requests: dict[object, Respond] = {}  # The permission requests, by id.
         self._totals = Usage()
 
     # What a subclass may change.
@@ -160,13 +160,18 @@ class Acp(Rpc):
     async def interrupt(self) -> None:
         if self.unanswered_prompts:
             self.notify("session/cancel", sessionId=self.session)
-            for respond in self._open_requests:
-                respond({"outcome": {"outcome": "cancelled"}})
-            self._open_requests = []
+            for id in list(self._open_requests):
+                self._cancel_request(id)
             try:
                 await self._await_prompts()
             except RpcError:
                 return
+
+    def _cancel_request(self, id: object) -> None:
+        """ACP wants an answer even to a request that is no longer of use."""
+        self.listener.withdraw(id)
+        if id in self._open_requests:
+            self._open_requests.pop(id)({"outcome": {"outcome": "cancelled"}})
 
     def end_message(self) -> None:
         if self._chunks:
@@ -211,6 +216,8 @@ class Acp(Rpc):
     async def _reopen(self, capabilities: Message, where: Message) -> Message:
         # The capability is offered as an empty object, which is false.
         can_resume = (capabilities.get("sessionCapabilities") or {}).get("resume") is not None
+        if not can_resume and not capabilities.get("loadSession"):
+            raise _Unusable(Failed("it cannot reopen a session", "unknown_session"))
         method = "session/resume" if can_resume else "session/load"
         try:
             opened = await self.call(method, sessionId=self.launch.resume, **where)
@@ -234,6 +241,8 @@ class Acp(Rpc):
     # What the agent sends.
 
     def notified(self, method: str, params: Message) -> None:
+        if method == "$/cancel_request" and params.get("requestId") in self._open_requests:
+            self._cancel_request(params["requestId"])
         if not self._is_heard or params.get("sessionId") != self.session:
             return
         update = params.get("update") or {}
@@ -265,18 +274,17 @@ class Acp(Rpc):
         self.listener.tell(ToolUsed(fields["firstTitle"] or "tool", gist(fields.get("rawInput"))))
         return fields
 
-    def asked(self, method: str, params: Message, respond: Respond) -> bool:
+    def asked(self, id: object, method: str, params: Message, respond: Respond) -> bool:
         if method != "session/request_permission":
             self.end_message()
-            return acp_plans.take_extension(self, method, params, respond)
+            return acp_plans.take_extension(self, id, method, params, respond)
         fields = self._note_tool_call(params.get("toolCall") or {})
         call = self.read_call(fields)
         plan = acp_plans.plan_in(fields)
         options = params.get("options") or []
 
         def answer(decision: Decision) -> None:
-            if respond in self._open_requests:
-                self._open_requests.remove(respond)
+            if self._open_requests.pop(id, None):
                 self.pass_on_reason(decision)
                 respond({"outcome": acp_calls.outcome_for(decision, options)})
 
@@ -285,13 +293,13 @@ class Acp(Rpc):
                 self.follow_up(verdict.words)
             answer(Decision(verdict.kind == "go"))
 
-        self._open_requests.append(respond)
+        self._open_requests[id] = respond
         if plan is not None:
-            self.propose(plan, decide_plan)
+            self.propose(plan, decide_plan, id)
         elif self.permits(call) and not self.must_wait_for_plan(call):
             answer(Decision(True))
         else:
-            self.ask(call, answer)
+            self.ask(call, answer, id)
         return True
 
 

@@ -70,10 +70,12 @@ def plan_in(fields: Message) -> Plan | None:
     return Plan()
 
 
-def take_extension(protocol: Rpc, method: str, params: Message, respond: Respond) -> bool:
+def take_extension(
+    protocol: Rpc, id: object, method: str, params: Message, respond: Respond
+) -> bool:
     """Take on one of Grok's own requests. False if the method is not one of them."""
     if method == "_x.ai/exit_plan_mode":
-        _review(protocol, Plan(str(params.get("planContent") or "")), respond)
+        _review(protocol, Plan(str(params.get("planContent") or "")), respond, id)
         return True
     if method != "_x.ai/ask_user_question":
         return False
@@ -83,17 +85,17 @@ def take_extension(protocol: Rpc, method: str, params: Message, respond: Respond
         texts = [question.text for question in questions]
         respond({"outcome": "accepted", "answers": dict(zip(texts, answers, strict=True))})
 
-    protocol.listener.inquire(questions, answer)
+    protocol.listener.inquire(questions, answer, id)
     return True
 
 
-def _review(protocol: Rpc, plan: Plan, respond: Respond) -> None:
+def _review(protocol: Rpc, plan: Plan, respond: Respond, id: object) -> None:
     def answer(verdict: PlanVerdict) -> None:
         if verdict.kind == "revise" and not plan.text:  # With no plan file, Grok drops feedback.
             protocol.follow_up(verdict.words)
         respond(_plan_outcome(verdict))
 
-    protocol.propose(plan, answer)
+    protocol.propose(plan, answer, id)
 
 
 def _plan_outcome(verdict: PlanVerdict) -> Message:

@@ -1,24 +1,23 @@
 """The app server protocol: threads, turns and items over JSON-RPC."""
 
-import re
-import shlex
-from contextlib import suppress
-
 import trio
-from attrs import evolve
 
 from enso.home.version import version
 from enso.providers import resets
-from enso.providers.calls import show_arguments, show_diff, text_at, texts_at
+from enso.providers.calls import text_at
 from enso.providers.failures import classify
 from enso.providers.launch import Cli, Command, Launch
 from enso.providers.model import (
+    AgentQuestion,
+    Announced,
+    BackgroundCommands,
     Decision,
     Event,
     Failed,
     FailureKind,
     LimitResets,
     Mode,
+    Option,
     Retrying,
     Said,
     SessionSeen,
@@ -28,18 +27,25 @@ from enso.providers.model import (
     Usage,
     Working,
     Writing,
+    is_silence,
 )
-from enso.providers.protocols.base import Message
+from enso.providers.protocols.app_server_calls import command_call, edit_call, show
+from enso.providers.protocols.base import Message, from_enso
+from enso.providers.protocols.elicitation import Elicitation
 from enso.providers.protocols.forms import read_questions
 from enso.providers.protocols.rpc import Respond, Rpc, RpcError
 
-_NOT_TOOLS = ("userMessage", "agentMessage", "reasoning", "plan", "contextCompaction")
-_USERS_SHELL = re.compile(r"(/usr|/usr/local|/opt/homebrew)?/bin/(ba|z)?sh")
+_NOT_TOOLS = ("userMessage", "hookPrompt", "agentMessage", "reasoning", "plan", "contextCompaction")
 _ERROR_KINDS: dict[str, FailureKind] = {
     "contextWindowExceeded": "unusable_session",
     "usageLimitExceeded": "rate_limit",
+    "rateLimitExceeded": "rate_limit",
+    "apiKeySpendLimitExceeded": "rate_limit",
+    "projectSpendLimitExceeded": "rate_limit",
+    "organizationSpendLimitExceeded": "rate_limit",
     "unauthorized": "signed_out",
     "serverOverloaded": "outage",
+    "flexUnavailable": "outage",
     "internalServerError": "outage",
     "httpConnectionFailed": "outage",
     "responseStreamConnectionFailed": "outage",
@@ -66,8 +72,24 @@ def read_failure(error: Message) -> Failed:
     return Failed(detail)
 
 
+def _is_tool_approval(elicitation: Message) -> bool:
+    """The CLI asks leave for an MCP tool with an empty form, which it marks as its own."""
+    is_marked = text_at(elicitation.get("_meta"), "codex_approval_kind") == "mcp_tool_call"
+    has_fields = bool((elicitation.get("requestedSchema") or {}).get("properties"))
+    return is_marked and elicitation.get("mode") == "form" and not has_fields
+
+
+def _read_usage(counts: Message) -> Usage:
+    cached = counts.get("cachedInputTokens", 0)
+    return Usage(counts.get("inputTokens", 0) - cached, cached, counts.get("outputTokens"))
+
+
 class AppServer(Rpc):
-    """`settings` are the parameters with which the thread is started or resumed."""
+    """`settings` are the parameters with which the thread is started or resumed.
+
+    Each subagent has a thread of its own, and may outlast the main one's turn. So may a question
+    that the agent asked without waiting. Enso's turn ends only when all of them have.
+    """
 
     def __init__(self, provider: Cli, launch: Launch, command: Command, settings: Message) -> None:
         super().__init__(provider, launch)
@@ -78,7 +100,15 @@ class AppServer(Rpc):
         self._work_sandbox: Message | None = None
         self._next_mode: Mode | None = None
         self._turn = ""
-        self._turn_over = trio.Event()
+        self._is_over = True  # Whether the main thread has ended the turn that Enso began.
+        self._has_failed = False
+        self._is_heard = False  # Whether Enso has a turn open.
+        self._running: dict[str, str] = {}  # The turn that each busy thread is in.
+        self._subagent_totals: dict[str, Message] = {}
+        self._commands: set[str] = set()  # Those still running, which a turn may leave behind.
+        self._open_asides = 0
+        self._answers: list[str] = []  # To asides, until the agent has been told.
+        self._changed = trio.Event()
         self._retries = 0
         self._changes: dict[object, list[Message]] = {}  # A request names its edits only by id.
 
@@ -91,7 +121,26 @@ class AppServer(Rpc):
         started = await self.call("turn/start", **self._turn_settings(), **self._input(text))
         self._turn = started["turn"]["id"]
         self.listener.underway.set()
-        await self._turn_over.wait()
+        await self._see_through()
+
+    async def _see_through(self) -> None:
+        """Wait for the end of the turn, and pass on the answers that come meanwhile."""
+        while self._is_busy and not self._has_failed:
+            if not self._answers:
+                await self._next_change()
+                continue
+            answer = self._answers.pop(0)
+            if self._is_over or not await self.steer(from_enso(answer)):
+                self.follow_up(answer)
+        self._is_heard = False
+
+    @property
+    def _is_busy(self) -> bool:
+        return bool(not self._is_over or self._running or self._open_asides or self._answers)
+
+    async def _next_change(self) -> None:
+        await self._changed.wait()
+        self._changed = trio.Event()
 
     async def steer(self, text: str) -> bool:
         try:
@@ -102,17 +151,19 @@ class AppServer(Rpc):
 
     async def interrupt(self) -> None:
         """Tokens are reported only once a tool has ended, or the turn has been interrupted."""
-        if self._turn and not self._turn_over.is_set():
-            self.send("turn/interrupt", threadId=self._thread, turnId=self._turn)
-            await self._turn_over.wait()
+        for thread, turn in self._running.items():
+            self.send("turn/interrupt", threadId=thread, turnId=turn)
+        while self._running:
+            await self._next_change()
 
     async def _prepare_turn(self) -> None:
         if not self._thread:
             self._thread = await self._open_thread()
         self.listener.tell(SessionSeen(self._thread))
-        self._turn_over = trio.Event()
+        self._is_over = False
+        self._has_failed = False
+        self._is_heard = True
         self._retries = 0
-        self._changes = {}
 
     def _turn_settings(self) -> Message:
         """A mode lasts until another is named, and replaces the model and the effort."""
@@ -147,20 +198,67 @@ class AppServer(Rpc):
         return str(opened["thread"]["id"])
 
     def notified(self, method: str, params: Message) -> None:
+        self._track(method, params)
+        if not self._is_heard:
+            return
+        event: Event | None = None
         if method == "account/rateLimits/updated":
             resets_at = resets.from_windows(params["rateLimits"])
-            if resets_at:
-                self.listener.tell(LimitResets(resets_at))
-        if params.get("threadId") != self._thread:  # A subagent's thread.
-            return
-        if method == "turn/completed":
-            self._turn_over.set()
-        event = self._event(method, params)
+            event = LimitResets(resets_at) if resets_at else None
+        elif params.get("threadId") == self._thread:
+            event = self._event(method, params)
+        elif method == "thread/tokenUsage/updated":
+            event = self._subagent_spending(params["threadId"], params["tokenUsage"])
         if event is not None:
             self.listener.tell(event)
 
+    def _track(self, method: str, params: Message) -> None:
+        """Keep up with what is going on in any thread."""
+        match method, params:
+            case "turn/started", {"threadId": thread, "turn": {"id": turn}}:
+                self._running[thread] = turn
+                if not self._is_heard:  # Nobody would see this work, or be able to stop it.
+                    self.send("turn/interrupt", threadId=thread, turnId=turn)
+            case "turn/completed" | "thread/closed", {"threadId": thread}:
+                self._running.pop(thread, None)
+                if thread == self._thread:
+                    self._end_main_turn(text_at(params.get("turn"), "status"))
+                self._changed.set()
+            case "serverRequest/resolved", {"requestId": id}:
+                self.listener.withdraw(id)
+            case "item/started", {"item": {"type": "fileChange", "id": id, "changes": changes}}:
+                self._changes[params.get("threadId"), id] = changes
+            case "item/fileChange/patchUpdated", {"itemId": id, "changes": changes}:
+                self._changes[params.get("threadId"), id] = changes
+            case "item/completed", {"item": {"type": "fileChange", "id": id}}:
+                self._changes.pop((params.get("threadId"), id), None)
+            case "item/started", {"item": {"type": "commandExecution", "id": id}}:
+                self._commands.add(id)
+                self.listener.tell(BackgroundCommands(len(self._commands)))
+            case "item/completed", {"item": {"type": "commandExecution", "id": id}}:
+                self._commands.discard(id)
+                self.listener.tell(BackgroundCommands(len(self._commands)))
+
+    def _end_main_turn(self, status: str) -> None:
+        self._is_over = True
+        self._has_failed = status in ("failed", "interrupted")
+        if self._open_asides:  # Its last words must not wait for the answer.
+            self.listener.tell(Announced())
+
+    def _subagent_spending(self, thread: str, usage: Message) -> Spent | None:
+        """Its total may include what it inherited, so each request is added as it is reported."""
+        is_new = usage["total"] != self._subagent_totals.get(thread)
+        self._subagent_totals[thread] = usage["total"]
+        if is_new and thread in self._running:
+            return Spent(_read_usage(usage["last"]))
+        return None
+
     def _event(self, method: str, params: Message) -> Event | None:
         match method, params:
+            case "item/completed", {"item": {"delivery": "async", "questions": [_, *_] as items}}:
+                self._ask_aside(items)
+            case "item/completed", {"item": {"delivery": "async", "text": str(text)}}:
+                return Announced(text)
             case "item/completed", {"item": {"type": "agentMessage" | "plan", "text": str(text)}}:
                 return Said(text)
             case "item/agentMessage/delta" | "item/plan/delta", {"delta": str(text)}:
@@ -170,12 +268,9 @@ class AppServer(Rpc):
             case "item/started", {"item": {"type": "commandExecution", "command": str(command)}}:
                 return ToolUsed("shell", command)
             case "item/started", {"item": {"type": str(kind)} as item} if kind not in _NOT_TOOLS:
-                self._changes[item.get("id")] = item.get("changes") or []
                 return ToolUsed(item.get("tool") or kind)
             case "thread/tokenUsage/updated", {"tokenUsage": {"total": dict(total)}}:
-                cached = total.get("cachedInputTokens", 0)
-                fresh = total.get("inputTokens", 0) - cached
-                return Spent(totals=Usage(fresh, cached, total.get("outputTokens")))
+                return Spent(totals=_read_usage(total))
             case "error", {"willRetry": True, "error": dict(error)}:
                 self._retries += 1
                 return Retrying(classify(read_failure(error)), self._retries)
@@ -185,24 +280,49 @@ class AppServer(Rpc):
                 return Failed(f"the turn was {status}", "other")
         return None
 
-    def asked(self, method: str, params: Message, respond: Respond) -> bool:
+    def _ask_aside(self, items: list[Message]) -> None:
+        """Put questions that the agent does not wait for. It expects the answers as a message."""
+        questions = []
+        for item in items:
+            options = tuple(Option(str(label)) for label in item.get("options") or ())
+            questions.append(AgentQuestion(str(item["title"]), options, is_aside=True))
+
+        def answer(answers: list[list[str]]) -> None:
+            self._open_asides -= 1
+            # Silence is no news to an agent that has gone on without the answer.
+            if not all(map(is_silence, answers)):
+                pairs = zip(questions, answers, strict=True)
+                lines = [f"{each.text}\nAnswer: {', '.join(chosen)}" for each, chosen in pairs]
+                self._answers.append("\n\n".join(["The user has answered you.", *lines]))
+            self._changed.set()
+
+        self._open_asides += 1
+        self.listener.inquire(questions, answer, None)
+
+    def asked(self, id: object, method: str, params: Message, respond: Respond) -> bool:
         yes: Message = {"decision": "accept"}
         no: Message = {"decision": "decline"}
         match method:
             case "item/tool/requestUserInput":
-                self._inquire(params["questions"], respond)
+                self._inquire(id, params["questions"], respond)
                 return True
             case "item/commandExecution/requestApproval":
-                call = _command_call(params)
+                call = command_call(params)
             case "item/fileChange/requestApproval":
-                call = _edit_call(params, self._changes.get(params.get("itemId"), []))
+                item = (params.get("threadId"), params.get("itemId"))
+                call = edit_call(params, self._changes.get(item, []))
             case "item/permissions/requestApproval":
-                call = ToolCall("more permissions", _show(params, "permissions"), "unruled")
+                call = ToolCall("more permissions", show(params, "permissions"), "unruled")
                 yes = {"permissions": params.get("permissions")}
                 no = {"permissions": {}}
+            case "mcpServer/elicitation/request" if not _is_tool_approval(params):
+                message = text_at(params, "message")
+                asking = Elicitation(self, id, params["serverName"], message, respond)
+                asking.put(params.get("mode"), params.get("requestedSchema"), params.get("url"))
+                return True
             case "mcpServer/elicitation/request":
-                arguments = (params.get("_meta") or {}).get("tool_params")
-                shown = _show(params | {"input": arguments}, "message", "input")
+                arguments = params["_meta"].get("tool_params")
+                shown = show(params | {"input": arguments}, "message", "input")
                 call = ToolCall(str(params.get("serverName")), shown)
                 yes = {"action": "accept", "content": {}}
                 no = {"action": "decline"}
@@ -213,51 +333,14 @@ class AppServer(Rpc):
             self.pass_on_reason(decision)
             respond(yes if decision.allowed else no)
 
-        self.ask(call, answer)
+        self.ask(call, answer, id)
         return True
 
-    def _inquire(self, items: list[Message], respond: Respond) -> None:
+    def _inquire(self, request: object, items: list[Message], respond: Respond) -> None:
         ids = [item["id"] for item in items]
 
         def answer(answers: list[list[str]]) -> None:
             by_id = {id: {"answers": chosen} for id, chosen in zip(ids, answers, strict=True)}
             respond({"answers": by_id})
 
-        self.listener.inquire(read_questions(items), answer)
-
-
-def _show(params: Message, *names: str) -> str:
-    return show_arguments({name: params.get(name) for name in (*names, "reason")})
-
-
-def _command_call(params: Message) -> ToolCall:
-    shown = _show(params, "command", "cwd", "networkApprovalContext", "additionalPermissions")
-    command = text_at(params, "command")
-    with suppress(ValueError):
-        match shlex.split(command):  # The CLI wraps what the model wrote in its user's shell.
-            case [shell, "-c" | "-lc", script] if _USERS_SHELL.fullmatch(shell):
-                command = script
-    return ToolCall("shell", shown, "shell", command, cwd=text_at(params, "cwd"))
-
-
-def _show_change(change: Message) -> str:
-    """The `diff` of a file that is added or deleted is just its contents."""
-    path = change["path"]
-    match change["kind"]:
-        case {"type": "add"}:
-            return show_diff(path, None, change["diff"])
-        case {"type": "delete"}:
-            return show_diff(path, change["diff"], None)
-    (new_path, *_) = [*texts_at(change["kind"], "move_path", "movePath"), path]
-    return f"--- {path}\n+++ {new_path}\n{change['diff']}".removesuffix("\n")
-
-
-def _edit_call(params: Message, changes: list[Message]) -> ToolCall:
-    parts = [*map(_show_change, changes), _show(params, "grantRoot")]
-    call = ToolCall("edit", "\n\n".join(filter(None, parts)), "write")
-    if params.get("grantRoot"):  # Accepting would open a whole folder, which no grant foresaw.
-        return call
-    paths: list[str] = []
-    for change in changes:
-        paths += [change["path"], *texts_at(change["kind"], "move_path", "movePath")]
-    return evolve(call, paths=tuple(paths))
+        self.listener.inquire(read_questions(items), answer, request)

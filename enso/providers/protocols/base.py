@@ -19,6 +19,7 @@ from enso.providers.model import (
     Event,
     Failed,
     Mode,
+    NoAnswer,
     Plan,
     PlanVerdict,
     ToolCall,
@@ -31,7 +32,6 @@ OnVerdict = Callable[[PlanVerdict], None]
 # What reading a message of an unexpected shape can raise.
 MISSHAPEN = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 NO_PLAN_MODE = "has no plan mode here, so nothing was run. Ask for a plan in plain words."
-_TURN_ENDED = "The turn has ended, so nobody can be asked. Say what you need."
 _GO_AHEAD = "The user has approved the plan. Carry it out now."
 log = logging.getLogger(__name__)
 
@@ -40,34 +40,36 @@ class UnsupportedFlag(Exception):
     """One of the user's flags would lose its meaning, so the CLI must run once per turn."""
 
 
-def _ignore(event: Event) -> None:
+def _ignore(news: object) -> None:
     """Nobody is listening."""
 
 
-def _deny(call: ToolCall, answer: OnDecision) -> None:
-    answer(Decision(False, _TURN_ENDED))
+def _deny(call: ToolCall, answer: OnDecision, id: object) -> None:
+    answer(Decision(False, NoAnswer.TURN_ENDED))
 
 
-def _leave_unanswered(questions: list[AgentQuestion], answer: OnAnswers) -> None:
-    answer([[f"({_TURN_ENDED})"] for _ in questions])
+def _leave_unanswered(questions: list[AgentQuestion], answer: OnAnswers, id: object) -> None:
+    answer([[NoAnswer.TURN_ENDED] for _ in questions])
 
 
-def _hold_back(plan: Plan, answer: OnVerdict) -> None:
-    answer(PlanVerdict("stop", _TURN_ENDED))
+def _hold_back(plan: Plan, answer: OnVerdict, id: object) -> None:
+    answer(PlanVerdict("stop", NoAnswer.TURN_ENDED))
 
 
 @frozen
 class TurnListener:
     """Receives a turn's events, and answers its permission requests, questions and plans.
 
+    Each request comes with the CLI's id for it. One that is withdrawn by that id gets no answer.
     By default, as between turns, events are dropped and requests are denied.
     """
 
     tell: Callable[[Event], None] = _ignore
-    ask: Callable[[ToolCall, OnDecision], None] = _deny
+    ask: Callable[[ToolCall, OnDecision, object], None] = _deny
     underway: trio.Event = Factory(trio.Event)  # Set once the CLI has the prompt.
-    inquire: Callable[[list[AgentQuestion], OnAnswers], None] = _leave_unanswered
-    propose: Callable[[Plan, OnVerdict], None] = _hold_back
+    inquire: Callable[[list[AgentQuestion], OnAnswers, object], None] = _leave_unanswered
+    propose: Callable[[Plan, OnVerdict, object], None] = _hold_back
+    withdraw: Callable[[object], None] = _ignore
 
 
 class Protocol(ABC):
@@ -128,10 +130,10 @@ class Protocol(ABC):
 
     async def _review_what_was_said(self) -> PlanVerdict:
         send, receive = trio.open_memory_channel[PlanVerdict](1)
-        self.propose(Plan(implied=True), send.send_nowait)
+        self.propose(Plan(implied=True), send.send_nowait, None)
         return await receive.receive()
 
-    def propose(self, plan: Plan, answer: OnVerdict) -> None:
+    def propose(self, plan: Plan, answer: OnVerdict, id: object) -> None:
         """Have a plan reviewed. Its approval ends the planning."""
 
         def decided(verdict: PlanVerdict) -> None:
@@ -139,14 +141,14 @@ class Protocol(ABC):
                 self.is_planning = False
             answer(verdict)
 
-        self.listener.propose(plan, decided)
+        self.listener.propose(plan, decided, id)
 
-    def ask(self, call: ToolCall, answer: OnDecision) -> None:
+    def ask(self, call: ToolCall, answer: OnDecision, id: object) -> None:
         """Pass on a permission request, unless it is for an edit that must wait for the plan."""
         if self.must_wait_for_plan(call):
             answer(Decision(False, "No file may be changed until the plan is approved."))
         else:
-            self.listener.ask(call, answer)
+            self.listener.ask(call, answer, id)
 
     def must_wait_for_plan(self, call: ToolCall) -> bool:
         """A CLI keeps its own draft of the plan outside the run's folders, and may edit that."""

@@ -66,7 +66,7 @@ class Rpc(Protocol):
     def notified(self, method: str, params: Message) -> None: ...
 
     @abstractmethod
-    def asked(self, method: str, params: Message, respond: Respond) -> bool:
+    def asked(self, id: object, method: str, params: Message, respond: Respond) -> bool:
         """Take on a request, to be answered now or later. False if it is not understood."""
 
     def failure_of(self, error: RpcError) -> Failed:
@@ -133,7 +133,7 @@ class Rpc(Protocol):
 
         understood = False
         try:
-            understood = self.asked(method, params, respond)
+            understood = self.asked(id, method, params, respond)
         finally:
             # Also when it was misshapen: a request without an answer would hang the turn.
             if not understood:

@@ -2,9 +2,8 @@
 
 import itertools
 import math
+import re
 from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any
 
 import trio
 from attrs import evolve
@@ -38,12 +37,14 @@ from enso.providers.model import (
     Writing,
 )
 from enso.providers.protocols.base import MISSHAPEN, Message, Protocol
+from enso.providers.protocols.elicitation import Elicitation
 from enso.providers.protocols.forms import read_questions
 
 # How long after a result the CLI may still begin another pass, for a message it has not read yet.
 UNREAD_PATIENCE = 10.0
 _QUESTION_TOOL = "AskUserQuestion"
 _PLAN_TOOL = "ExitPlanMode"
+_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 _ERROR_KINDS: dict[object, FailureKind] = {
     "authentication_failed": "signed_out",
     "billing_error": "rate_limit",
@@ -62,6 +63,8 @@ def read_events(line: Message) -> Iterator[Event]:
             yield Retrying(kind or "outage", attempt)
         case {"type": "system", "subtype": "background_tasks_changed", "tasks": list(tasks)}:
             yield BackgroundCommands(len(tasks))
+        case {"type": "rate_limit_event", "rate_limit_info": {"isUsingOverage": True}}:
+            pass  # The plan's own allowance is spent, but paid usage carries on.
         case {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected"} as limit}:
             yield FailureSignalled("rate_limit")
             resets_at = resets.from_epoch(limit.get("resetsAt"))
@@ -107,9 +110,21 @@ def _usage(counts: Message) -> Usage:
     return Usage(fresh, counts.get("cache_read_input_tokens"), counts.get("output_tokens"))
 
 
+def _pass_usage(result: Message) -> Usage:
+    """`usage` leaves out subagents, so the figures by model are preferred."""
+    by_model = result.get("model_usage_since_last_result")
+    if not by_model:
+        return _usage(result["usage"])
+    total = Usage()
+    for counts in by_model.values():
+        fresh = (counts.get("inputTokens") or 0) + (counts.get("cacheCreationInputTokens") or 0)
+        total += Usage(fresh, counts.get("cacheReadInputTokens"), counts.get("outputTokens"))
+    return total
+
+
 def _result_events(line: Message) -> Iterator[Event]:
     if line.get("usage"):
-        yield Spent(_usage(line["usage"]), Usage(cost_usd=line.get("total_cost_usd")))
+        yield Spent(_pass_usage(line), Usage(cost_usd=line.get("total_cost_usd")))
     for denial in line.get("permission_denials") or ():
         if denial["tool_name"] not in (_QUESTION_TOOL, _PLAN_TOOL):
             yield Refused(tool_call(denial["tool_name"], denial.get("tool_input")))
@@ -137,6 +152,17 @@ def tool_call(tool: str, arguments: object) -> ToolCall:
     return call
 
 
+def _requested_call(request: Message) -> ToolCall:
+    """The call of a permission request, with the CLI's reason for asking."""
+    call = tool_call(request["tool_name"], request.get("input"))
+    reason = _COLOURS.sub("", text_at(request, "decision_reason"))
+    if reason:
+        call = evolve(call, shown=f"{call.shown}\n\nAsked because: {reason}")
+    if request.get("requires_user_interaction"):
+        call = evolve(call, kind="unruled")
+    return call
+
+
 class StreamJson(Protocol):
     """The CLI works in passes, each from an `init` line to a `result`.
 
@@ -158,6 +184,7 @@ class StreamJson(Protocol):
         self._work_mode = ""  # Its permission mode when it is not planning, once that is known.
         self._request_ids = itertools.count(1)
         self._requests: dict[str, trio.MemorySendChannel[Message]] = {}
+        self._asked_about: set[str] = set()  # The ids of tool uses, until the pass's result.
 
     async def take_turn(self, prompt: str, mode: Mode | None = None) -> None:
         if mode and not await self._enter(mode) and mode == "plan":
@@ -198,6 +225,8 @@ class StreamJson(Protocol):
         return await response.receive()
 
     def hear(self, message: Message) -> None:
+        if message.get("permission_denials"):
+            message["permission_denials"] = self._unasked(message["permission_denials"])
         for event in self.provider.events(message):
             self.listener.tell(event)
         match message:
@@ -206,6 +235,8 @@ class StreamJson(Protocol):
                     self._requests.pop(id).send_nowait(response)
             case {"type": "control_request", "request_id": id, "request": dict(request)}:
                 self._asked(id, request)
+            case {"type": "control_cancel_request", "request_id": id}:
+                self.listener.withdraw(id)
             case {"type": "user", "message": {"content": str(text)}}:
                 self._unread = [sent for sent in self._unread if sent not in text]
             case {"type": "system", "subtype": "init"}:
@@ -214,9 +245,14 @@ class StreamJson(Protocol):
                 self._set_turn_deadline()
             case {"type": "result"} if not _ends_an_empty_pass(message):
                 self._in_pass = False
+                self._asked_about.clear()
                 if message.get("is_error"):
                     self._unread = []
                 self._set_turn_deadline()
+
+    def _unasked(self, denials: list[Message]) -> list[Message]:
+        """Leave out the denials that Enso gave, which are on record already."""
+        return [each for each in denials if each.get("tool_use_id") not in self._asked_about]
 
     def _set_turn_deadline(self) -> None:
         if self._turn is None:
@@ -236,26 +272,35 @@ class StreamJson(Protocol):
             response = {"subtype": subtype, "request_id": id, **body}
             self.write({"type": "control_response", "response": response})
 
-        match request:
-            case {"subtype": "can_use_tool", "tool_name": str(tool)}:
-                try:
-                    self._may_use(tool, request.get("input"), partial(respond, "success"))
-                except MISSHAPEN:  # A request without an answer would hang the turn.
-                    respond("error", error="Enso cannot read this request.")
-            case _:
-                respond("error", error="Enso does not handle this request.")
+        def succeed(response: Message) -> None:
+            respond("success", response=response)
 
-    def _may_use(self, tool: str, arguments: Any, respond: Callable[..., None]) -> None:
+        try:
+            match request:
+                case {"subtype": "can_use_tool", "tool_name": str()}:
+                    self._may_use(id, request, succeed)
+                case {"subtype": "elicitation", "mcp_server_name": str(server)}:
+                    asking = Elicitation(self, id, server, text_at(request, "message"), succeed)
+                    schema = request.get("requested_schema")
+                    asking.put(request.get("mode"), schema, request.get("url"))
+                case _:
+                    respond("error", error="Enso does not handle this request.")
+        except MISSHAPEN:  # A request without an answer would hang the turn.
+            respond("error", error="Enso cannot read this request.")
+
+    def _may_use(self, id: object, request: Message, respond: Callable[[Message], None]) -> None:
         """Questions and plans come as permission requests too, and are told apart here."""
+        tool = request["tool_name"]
+        arguments = request["input"]
 
         def allow(updated: object) -> None:
-            respond(response={"behavior": "allow", "updatedInput": updated})
+            respond({"behavior": "allow", "updatedInput": updated})
 
         def decide(decision: Decision) -> None:
             if decision.allowed:
                 allow(arguments)
             else:
-                respond(response={"behavior": "deny", "message": decision.reason})
+                respond({"behavior": "deny", "message": decision.reason})
 
         def decide_plan(verdict: PlanVerdict) -> None:
             decide(Decision(verdict.kind == "go", verdict.words))
@@ -266,8 +311,9 @@ class StreamJson(Protocol):
             allow(arguments | {"answers": joined})
 
         if tool == _QUESTION_TOOL:
-            self.listener.inquire(read_questions(arguments["questions"]), answer)
+            self.listener.inquire(read_questions(arguments["questions"]), answer, id)
         elif tool == _PLAN_TOOL:
-            self.propose(Plan(text_at(arguments, "plan")), decide_plan)
+            self.propose(Plan(text_at(arguments, "plan")), decide_plan, id)
         else:
-            self.ask(tool_call(tool, arguments), decide)
+            self._asked_about.update(texts_at(request, "tool_use_id"))
+            self.ask(_requested_call(request), decide, id)
