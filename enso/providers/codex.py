@@ -78,7 +78,7 @@ class Codex(Provider):
             case {"type": "thread.started", "thread_id": session}:
                 yield SessionSeen(str(session))
             case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
-                yield Said(text)
+                yield Said(text, is_for_reply=line["item"].get("phase") == "final_answer")
             case {"item": {"type": "command_execution", "command": str(command)}}:
                 yield ToolUsed("shell", command)
             case {"item": {"type": "mcp_tool_call", "tool": str(tool)}}:

@@ -126,6 +126,7 @@ class Said:
 
     text: str
     summary: bool = False
+    is_for_reply: bool = False  # It is no narration, even if it is short and a tool call follows.
 
 
 @frozen

@@ -111,6 +111,8 @@ class Transcript:
         match event:
             case SessionSeen(session):
                 self._session_ids.add(session)
+            case Said(text, is_for_reply=True):
+                self._answer.keep(text.strip())
             case Said():
                 self._answer.add(event)
             case Announced(text):

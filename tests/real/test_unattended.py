@@ -24,7 +24,7 @@ def limit_after_a_tool(real, seconds):
     resets = []
 
     def handle(request, body):
-        has_acted = b'"tool_result"' in body or b'"function_call_output"' in body
+        has_acted = b'"tool_result"' in body or b'"custom_tool_call_output"' in body
         if has_acted and not resets:
             resets.append(int(time.time()) + seconds)
         if not has_acted or time.time() >= resets[0]:
@@ -53,7 +53,7 @@ def assert_went_on_without_acting_again(real):
     assert (real.home.workspace("default") / "acted").read_text() == "once\n"
     last = json.dumps(real.model.requests[-1], ensure_ascii=False)
     assert HEADER in last
-    assert "tool_result" in last or "function_call_output" in last
+    assert "tool_result" in last or "custom_tool_call_output" in last
 
 
 @claude_and_codex

@@ -56,15 +56,25 @@ def test_a_question_outlasts_the_agents_last_words_and_its_answer_is_acted_on(re
 
 
 @codex
-def test_a_question_that_nobody_can_answer_is_in_the_reply(real):
+@pytest.mark.parametrize("args", [[], ["--ephemeral"]], ids=["live", "once"])
+def test_a_question_that_nobody_can_answer_is_in_the_reply(real, args):
     real.start_anew()
+    real.configure(providers={"codex": {"args": args}})
     said = real.cli("chat", steps(ASIDE, "RUN: true", "SAY: Done.")).stdout
     assert "Done." in said and QUESTION["title"] in said
 
 
 @codex
-def test_no_goal_can_be_set(real, person):
-    assert "NO TOOL" in person.ask('TOOL: create_goal {"objective": "Never rest"}')
+def test_goals_are_off_even_in_a_session_that_has_one(real, person):
+    goal = 'TOOL: create_goal {"objective": "Never rest"}'
+    real.configure(providers={"codex": {"args": ["--enable", "goals"]}})
+    person.say(goal)
+    until(lambda: len(real.model.requests) >= 2)
+    person.ask("/stop")
+    real.configure(providers={"codex": {"args": []}})
+    person.say(goal)
+    until(lambda: "NO TOOL" in person.reply())
+    until(lambda: output_tokens(real) >= 10 * (len(real.model.requests) - 1))  # One may be cut off.
 
 
 @codex
