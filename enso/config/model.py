@@ -50,7 +50,7 @@ class ProviderSettings:
     path: str = ""
     models: list[str] = Factory(list)
     args: list[str] = Factory(list)
-    withhold: list[str] = Factory(list)
+    secrets: list[str] | None = None  # The variables of secrets/ that the CLI itself is given.
     max_effort: dict[str, Literal["low", "medium", "high", "xhigh", "max", "ultra"]] = Factory(dict)
 
 
@@ -60,8 +60,24 @@ class ProviderOverride:
 
 
 @frozen
+class WorkspaceAgent:
+    """A workspace states all three parts of an agent or none, and may have its own `sandbox`."""
+
+    provider: str | None = None
+    model: str | None = None
+    effort: str | None = None
+    sandbox: bool | None = None
+
+    @property
+    def triple(self) -> Agent | None:
+        if self.provider is None and self.model is None and self.effort is None:
+            return None
+        return Agent(self.provider or "", self.model or "", self.effort or "")
+
+
+@frozen
 class WorkspaceSettings:
-    agent: Agent | None = None
+    agent: WorkspaceAgent | None = None
     providers: dict[str, ProviderOverride] = Factory(dict)
     memory_from: list[str] = Factory(list)
     # Accounts, written `transport:user`. Even an empty list keeps the workspace one for guests.
@@ -74,6 +90,7 @@ class AgentSettings:
     max_parallel: int = 8
     live_seconds: int = 600
     max_live: int = 4
+    sandbox: bool = True
     guard: bool = True
     approvals: bool = True
     approval_timeout: int = 300
@@ -235,7 +252,11 @@ class Config:
         return os.path.expanduser(self.provider(provider).path or provider)
 
     def agent_for(self, workspace: str) -> Agent:
-        return self.workspace(workspace).agent or self.defaults
+        return (self.workspace(workspace).agent or WorkspaceAgent()).triple or self.defaults
+
+    def has_sandbox(self, workspace: str) -> bool:
+        own = (self.workspace(workspace).agent or WorkspaceAgent()).sandbox
+        return self.agent.sandbox if own is None else own
 
     def args_for(self, workspace: str, provider: str) -> list[str]:
         return (self.workspace(workspace).providers.get(provider) or self.provider(provider)).args
@@ -246,8 +267,8 @@ class Config:
         for index, agent in enumerate(self.agent.fallback):
             stated[f"agent.fallback[{index}]"] = agent
         for name, workspace in self.workspaces.items():
-            if workspace.agent:
-                stated[f"workspaces.{name}.agent"] = workspace.agent
+            if workspace.agent and workspace.agent.triple:
+                stated[f"workspaces.{name}.agent"] = workspace.agent.triple
         return stated
 
 

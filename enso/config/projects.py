@@ -63,6 +63,7 @@ class Project:
     setup: str = ""
     copy: list[str] = Factory(list)
     hooks: dict[str, str] = Factory(dict)
+    network: bool = False  # Whether its checks and command stages have the network.
 
     @property
     def repo_path(self) -> Path | None:

@@ -16,6 +16,7 @@ from typing import Any
 from enso.core.errors import EnsoError
 
 PROTOCOL = 1
+DOOR = "ENSO_DOOR"  # In a sandbox, the socket to use in place of the service's own.
 _LONGEST_ADDRESS = 100  # The kernel's limit is 108 bytes on Linux and 104 on macOS.
 
 OnEvent = Callable[[Any], None]
@@ -69,10 +70,7 @@ def send(path: Path, request: dict[str, Any], on_event: OnEvent | None = None) -
         except (FileNotFoundError, ConnectionRefusedError, NotADirectoryError):
             raise NoService from None
         except PermissionError:
-            raise EnsoError(
-                "This process is not allowed to reach Enso's control socket.",
-                hint="Inside a sandbox, use the enso tools or allow network access.",
-            ) from None
+            raise EnsoError("This process is not allowed to reach Enso's socket.") from None
         for message in _exchange(connection, request):
             if "event" not in message:
                 return result_of(message)

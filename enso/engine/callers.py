@@ -45,6 +45,7 @@ class CallingAgent:
     variables: dict[str, str]
     provider: str = ""
     has_acted: bool = True  # False until its model has called a tool.
+    temporary: Path | None = None  # Its sandbox's temporary folder, which is its own too.
     _ask: AskConsent | None = None
     _waits: set[trio.CancelScope] = Factory(set)
 

@@ -23,6 +23,7 @@ from enso.store.wakeups import Wakeups
 Mode = Literal["serve", "chat", "reply", "command"]
 
 _OF_ONE_RUN = (
+    "ENSO_DOOR",
     "ENSO_WORKSPACE",
     "ENSO_REPOSITORY",
     "ENSO_ORIGIN_",

@@ -32,6 +32,9 @@ def needs_consent(action: str) -> Effect:
 def path_changes(path: str, access: Access, env: Env) -> list[Change]:
     """Nothing for a path inside the caller's own folders, and otherwise what it would do there."""
     folders = own_folders(env.home, env.caller.variables)
+    agent = env.caller.agent
+    if agent and agent.temporary:
+        folders.append(agent.temporary)
     target = resolved(path)
     if access == "write":
         if is_ordinary_file_in(target, folders):

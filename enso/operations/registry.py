@@ -150,7 +150,7 @@ async def _get_consent(agent: CallingAgent, changes: list[Change], command: str)
             raise EnsoError(f"Enso did not do that. {refusal}", hint=hint)
 
 
-async def _identify(request: dict[str, Any], env: Env, pid: int | None) -> Caller:
+async def _identify(request: dict[str, Any], env: Env, peer: CallingAgent | int | None) -> Caller:
     command = str(request.get("command", ""))
     try:
         is_guarded = env.config.agent.guard
@@ -158,8 +158,12 @@ async def _identify(request: dict[str, Any], env: Env, pid: int | None) -> Calle
     except EnsoError:  # A config.json that cannot be read must not open the way.
         is_guarded = True
         for_guests = []
-    if (is_guarded or for_guests) and pid is not None:
-        agent = await trio.to_thread.run_sync(env.agents.identify, pid)
+    if (is_guarded or for_guests) and peer is not None:
+        agent: CallingAgent | None
+        if isinstance(peer, int):
+            agent = await trio.to_thread.run_sync(env.agents.identify, peer)
+        else:
+            agent = peer
         if agent is not None:
             identified = Caller(agent.variables, agent, command)
             if is_guarded or identified.workspace in for_guests:
@@ -170,15 +174,15 @@ async def _identify(request: dict[str, Any], env: Env, pid: int | None) -> Calle
     return claimed
 
 
-async def answer(request: dict[str, Any], env: Env, pid: int | None = None) -> str:
-    """Carry out a request that the process `pid` has made, and return the answering line."""
+async def answer(request: dict[str, Any], env: Env, peer: CallingAgent | int | None = None) -> str:
+    """Carry out a request by an agent, or by the process with this pid. Returns the answer."""
     try:
         if request["protocol"] != PROTOCOL:
             raise EnsoError(
                 "This command and the running service are different versions of Enso.",
                 hint="Restart the service: enso service restart",
             )
-        env = evolve(env, caller=await _identify(request, env, pid))
+        env = evolve(env, caller=await _identify(request, env, peer))
         with env.clock.in_use():
             result = await perform(request["operation"], request["args"], env)
         try:

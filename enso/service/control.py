@@ -16,25 +16,12 @@ from enso.core.errors import EnsoError
 from enso.core.processes import lines
 from enso.home.layout import write_launcher
 from enso.operations import Env, answer, find
-
-MAX_REQUEST = 16 * 1024 * 1024  # Room for a 1 MiB text however JSON escapes it.
-_SOL_LOCAL = 0
-_LOCAL_PEERPID = 2
-_BAD_CONNECTION = (
-    trio.BrokenResourceError,
-    EnsoError,
-    ValueError,
-    RecursionError,
-    StopAsyncIteration,
-)
+from enso.operations import door
 
 
 @define
 class Control(Actor[Never]):
-    """Listens on the socket, and answers each connection in a task of its own.
-
-    Stopping cancels the operations under way. What they have committed stays.
-    """
+    """Listens on the socket. Stopping cancels the operations under way."""
 
     env: Env
 
@@ -56,12 +43,7 @@ class Control(Actor[Never]):
         path = self.env.home.socket
         path.parent.chmod(0o700)
         path.unlink(missing_ok=True)  # The service lock is ours, so any old socket is dead.
-        sock = trio.socket.socket(trio.socket.AF_UNIX)
-        with address(path) as name:
-            await sock.bind(name)
-        sock.listen(128)
-        # Unlike a plain accept loop, this outlasts a shortage of file descriptors.
-        ctx.spawn(trio.serve_listeners, self._serve, [trio.SocketListener(sock)])
+        ctx.spawn(door.serve, self.env, await door.listener_at(path))
 
     async def receive(self, message: Never, ctx: Context[Never]) -> None:
         """Do nothing. This actor gets connections, not messages."""
@@ -69,68 +51,10 @@ class Control(Actor[Never]):
     async def stop(self, ctx: Context[Never]) -> None:
         self.env.home.socket.unlink(missing_ok=True)
 
-    async def _serve(self, stream: trio.SocketStream) -> None:
-        async with stream:
-            with suppress(*_BAD_CONNECTION):
-                async with aclosing(lines(stream, MAX_REQUEST)) as received:
-                    request = json.loads(await anext(received))
-                if isinstance(request, dict):
-                    await self._answer(request, stream)
-
-    async def _answer(self, request: dict[str, Any], stream: trio.SocketStream) -> None:
-        writing = trio.StrictFIFOLock()
-        name = str(request.get("operation"))
-        watches = _watches(name)
-
-        async def write(line: str) -> None:
-            async with writing:
-                await stream.send_all(line.encode() + b"\n")
-
-        async def emit(event: object) -> None:
-            # Work goes on when its caller has left; only a watcher needs to know.
-            with nullcontext() if watches else suppress(trio.BrokenResourceError):
-                await write(to_json({"event": event}, self.env.config.zone))
-
-        env = evolve(self.env, emit=emit)
-        pid = _peer_pid(stream)
-        if not watches:
-            with env.admission.working(f"operation {name}"):
-                line = await answer(request, env, pid)
-            return await write(line)
-        line = ""
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(_cancel_on_hangup, stream, nursery.cancel_scope)
-            line = await answer(request, env, pid)
-            nursery.cancel_scope.cancel()
-        if line:
-            return await write(line)
-        return None
 
 
-def _peer_pid(stream: trio.SocketStream) -> int:
-    """The process at the other end, as the kernel knows it. It is -1 if the kernel will not say."""
-    if sys.platform == "darwin":
-        level = _SOL_LOCAL
-        option = _LOCAL_PEERPID
-        size = 4
-    else:
-        level = socket.SOL_SOCKET
-        option = socket.SO_PEERCRED
-        size = 12
-    try:
-        return int.from_bytes(stream.getsockopt(level, option, size)[:4], sys.byteorder) or -1
-    except OSError:
-        return -1
 
 
-def _watches(name: str) -> bool:
-    try:
-        return find(name).watches
-    except Exception:  # `answer` meets the same failure, and reports it.
-        return False
 
 
-async def _cancel_on_hangup(stream: trio.SocketStream, scope: trio.CancelScope) -> None:
-    with suppress(trio.BrokenResourceError):
-        await stream.receive_some(1)
-    scope.cancel()
+

@@ -5,6 +5,9 @@ from typing import Any
 
 from enso.core import client
 from enso.home.paths import Home
+import os
+from pathlib import Path
+from enso.core.errors import EnsoError
 
 
 def call(operation: str, /, on_event: client.OnEvent | None = None, **args: Any) -> Any:
@@ -15,9 +18,12 @@ def call(operation: str, /, on_event: client.OnEvent | None = None, **args: Any)
     """
     home = Home.locate()
     request = client.request_for(operation, {k: v for k, v in args.items() if v is not None})
+    door = os.environ.get(client.DOOR)
     try:
-        return client.send(home.socket, request, on_event)
+        return client.send(Path(door or home.socket), request, on_event)
     except client.NoService:
+        if door:
+            raise EnsoError("The run that started this has ended, so Enso cannot be reached.") from None
         from enso.service.local import run_locally
 
         # Through JSON, so that the handler gets just what the socket would have given it.

@@ -1,0 +1,1 @@
+"""What an agent, and whatever Enso runs on its files, can reach."""

@@ -1,0 +1,98 @@
+"""Working out the policy of a run, from its own folders and its grants."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from attrs import Factory, frozen
+
+from enso.core.folders import is_inside, resolved
+from enso.engine import Env
+from enso.home.paths import Home
+from enso.sandbox import checkouts, machine
+from enso.sandbox.policy import Access, Openings, Policy
+
+_HOME_CONTEXT = ("AGENTS.md", "CLAUDE.md", "skills", ".claude", ".agents")
+# CLIs look for instructions as far up as the folder that has these.
+_HOME_MARKERS = (".git/HEAD", ".git/config", ".git/refs", ".bundles.json")
+
+
+@frozen
+class Reach:
+    """What a run is given. The first of its `folders` is its working directory."""
+
+    workspace: str
+    folders: Sequence[Path]
+    openings: Openings = Openings()
+    settings: Sequence[str] = ()  # What CLIs would load from a folder, and so must not be written.
+    more: Mapping[Path, Access] = Factory(dict)  # What the program itself needs.
+
+
+def cache_of(home: Home, workspace: str) -> Path:
+    return home.cache / "sandbox" / workspace
+
+
+def policy_for(env: Env, reach: Reach, environ: Mapping[str, str]) -> Policy:
+    """The policy as the machine is now. This looks at many files, and blocks."""
+    home = env.home
+    private = [machine.user_home(environ), resolved(home.root)]
+    policy = Policy(dict.fromkeys(private, "hidden"), reach.openings.hosts)
+    writable = [*reach.folders, cache_of(home, reach.workspace)]
+    editable = [home.workspaces, *writable, *reach.openings.writes]
+    public = [*machine.readable(environ), *_home_context(env, reach.workspace)]
+    public = [path for path in public if not _holds_any(path, private)]
+    policy = _opening(policy, [*public, *reach.openings.reads], "read", editable)
+    policy = _opening(policy, reach.openings.writes, "write", editable)
+    policy = policy.adding(dict.fromkeys(map(resolved, writable), "write"))
+    for folder in map(resolved, reach.folders):
+        policy = policy.adding(checkouts.paths_of(folder))
+        policy = _protecting(policy, [folder / name for name in reach.settings], reach.openings)
+    needed = [path for path, access in reach.more.items() if access == "read"]
+    policy = _opening(policy, [path for path in needed if not _holds_any(path, private)], "read", ())
+    return policy.adding({path: each for path, each in reach.more.items() if each != "read"})
+
+
+def _home_context(env: Env, workspace: str) -> Iterator[Path]:
+    home = env.home
+    yield home.bin
+    yield from (home.root / name for name in (*_HOME_CONTEXT, *_HOME_MARKERS))
+    yield from (path for path in home.skills.glob("*") if path.is_symlink())
+    if not env.config.is_for_guests(workspace):
+        yield home.knowledge
+
+
+def _holds_any(path: Path, private: list[Path]) -> bool:
+    """Whether opening this would open a whole home, as `~` on the PATH would."""
+    return any(is_inside(folder, [path]) for folder in private)
+
+
+def _opening(
+    policy: Policy, paths: Iterable[Path], access: Access, editable: Sequence[Path]
+) -> Policy:
+    """Add those of the paths that exist, under their own names and where their links lead.
+
+    A link that an agent could have made is not followed, or it could choose what is opened.
+    """
+    added: dict[Path, Access] = {}
+    for path in paths:
+        if not path.is_absolute() or not os.path.exists(path):
+            continue
+        target = resolved(path)
+        if target != path and not set(path.parents).isdisjoint(editable):
+            continue
+        for each in (target, path):
+            held = policy.adding(added)
+            # A link inside what is open is there already, and nothing can be mounted on it.
+            is_there = held.access_around(each) != "hidden" and each not in held.paths
+            if not is_there or (access == "write" and each == target):
+                added[each] = access
+            elif each == target and held.access_around(each) == "write":
+                added[each] = access
+    return policy.adding(added)
+
+
+def _protecting(policy: Policy, paths: list[Path], openings: Openings) -> Policy:
+    """Make these read-only, unless a grant names one itself. A link opens nothing by this."""
+    targets = [resolved(path) for path in paths if path not in openings.writes]
+    writable = [path for path in targets if policy.access_to(path) == "write"]
+    return policy.adding(dict.fromkeys(writable, "read"))
