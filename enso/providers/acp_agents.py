@@ -16,6 +16,14 @@ from enso.providers.model import Failed, ToolCall, Usage
 from enso.providers.protocols.acp import Acp
 from enso.providers.protocols.base import Message
 from enso.providers.sessions import AcpSessions
+import os
+from enso.providers.base import OwnFiles
+from enso.sandbox import machine
+from enso.sandbox.policy import Access
+
+_OTHER_WORDS = {"agy": "gemini", "droid": "factory", "auggie": "augment"}
+_USUAL_PARENTS = (".config", ".local/share", ".local/state", "Library/Application Support")
+_EXECUTED = ("settings.json", "mcp.json", "mcp-config.json", "config.yaml", "hooks", "extensions")
 
 
 class AcpAgent(Provider):
@@ -23,6 +31,10 @@ class AcpAgent(Provider):
 
     session_id = re.compile(r"[!-~]{1,256}")
     safe_means = EDITS_AND_ENSO
+    bypass_flags = (
+        *("--yolo", "--allow-all", "--allow-all-tools", "--trust-all-tools", "--force"),
+        *("--approval-mode yolo", "--dangerously-skip-permissions"),
+    )
 
     def __init__(
         self, name: str, title: str = "", command: str = "", sign_in: str = "", needs: str = ""
@@ -34,10 +46,28 @@ class AcpAgent(Provider):
         # A well-known agent's own words for speaking ACP, unless the owner has given them.
         self.safe_mode = (SafeFlag(tuple(args), tuple(arg.partition("=")[0] for arg in args)),)
         self.sign_in = sign_in
+        # Most name their folders and variables after the first word of their program.
+        self._word = re.split(r"\W", Path(self.program).name)[0].removesuffix("cli")
+        self._word = _OTHER_WORDS.get(self._word, self._word)
+        self.project_settings = (f".{self._word}",)
+        self.variable_prefixes = (f"{self._word.upper()}_",)
         self.needs = needs
 
     def first_settings(self) -> dict[str, Any]:
         return {"protocol": "acp", "path": self.program}
+
+    def own_files(self, launch: Launch, cache: Path | None) -> OwnFiles:
+        home = machine.user_home(launch.env)
+        word = self._word
+        folders = [home / f".{word}", *(home / each / word for each in _USUAL_PARENTS)]
+        if not any(folder.exists() for folder in folders):
+            folders[0].mkdir(mode=0o700)
+        paths: dict[Path, Access] = super().own_files(launch, cache).paths
+        for folder in filter(Path.exists, folders):
+            paths[folder] = "write"
+            paths |= {folder / name: "read" for name in _EXECUTED}
+        # An interpreter's script, as in `node agent.js`, is one of its files too.
+        return OwnFiles(paths | {Path(arg): "read" for arg in launch.args if os.path.isfile(arg)})
 
     def live(self, launch: Launch) -> Acp:
         return Acp(self, launch, Command([launch.program, *launch.args]))

@@ -28,6 +28,8 @@ from enso.providers.model import (
     Usage,
     Working,
 )
+from enso.providers.acp_agents import acp_agent
+from enso.providers.base import OwnFiles
 
 _LONGEST_ARGUMENT = 120 * 1024  # Linux refuses one of 128 KiB.
 _BYPASS = "--dangerously-skip-permissions"
@@ -39,6 +41,9 @@ class Antigravity(Provider):
     sign_in = "run `agy`"
     top_effort = "high"
     safe_means = EDITS_AND_ENSO
+    bypass_flags = (_BYPASS,)
+    project_settings = (".gemini",)
+    variable_prefixes = ("GEMINI_",)
 
     def first_settings(self) -> dict[str, Any]:
         return {"protocol": "acp"}
@@ -101,6 +106,9 @@ class Antigravity(Provider):
             yield from self.events(line)
 
         return read
+
+    def own_files(self, launch: Launch, cache: Path | None) -> OwnFiles:
+        return acp_agent(self.name, "").own_files(launch, cache)
 
     def skill_folders(self) -> list[Path]:
         return [Path.home() / ".gemini/config/skills"]

@@ -13,11 +13,15 @@ from enso.engine.callers import RunningAgents
 from enso.providers.launch import Command, Launch
 from enso.providers.protocols.base import LiveCli
 from enso.providers.sessions import Sessions
+from itertools import pairwise
+from enso.sandbox.policy import Access
+from attrs import Factory
 
-__all__ = ["EDITS_AND_ENSO", "Command", "Launch", "Provider", "SafeFlag", "user_folder"]
+__all__ = ["EDITS_AND_ENSO", "WORKS_IN_SANDBOX", "Command", "Launch", "OwnFiles", "Provider", "SafeFlag", "user_folder"]
 
 # What the safe mode of most CLIs permits.
-EDITS_AND_ENSO = "it may edit files in the workspace and run enso commands; the rest needs approval"
+EDITS_AND_ENSO = "it may edit its own files and run enso commands; other commands need approval"
+WORKS_IN_SANDBOX = "it works freely in a sandbox that holds its own files; the rest needs approval"
 
 
 @frozen
@@ -26,6 +30,14 @@ class SafeFlag:
 
     words: tuple[str, ...]
     unless: tuple[str, ...] = ()
+
+
+@frozen
+class OwnFiles:
+    """A CLI's own paths, and the variables that lead it to any that Enso has chosen."""
+
+    paths: dict[Path, Access] = Factory(dict)
+    variables: dict[str, str] = Factory(dict)
 
 
 class Provider(LiveCli):
@@ -57,6 +69,12 @@ class Provider(LiveCli):
     suggested_model = DEFAULT_MODEL  # For a new home.
     safe_mode: tuple[SafeFlag, ...] = ()  # What it is always started with.
     safe_means: str  # What that permits.
+    needs_sandbox = True
+    bypass_flags: tuple[str, ...] = ()  # With one of these it asks nothing, and has no sandbox.
+    sandbox_helpers: tuple[str, ...] = ()  # The programs that its own sandbox needs on Linux.
+    asks_before_anything = False  # Whether it can be made to, where no sandbox can work.
+    project_settings: tuple[str, ...] = ()  # What it loads from a folder, and may then execute.
+    variable_prefixes: tuple[str, ...] = ()  # Those of the variables that are meant for it.
     # Rules for everyday calls that this CLI asks about because it asks about nearly everything.
     everyday_rules: tuple[str, ...] = ()
 
@@ -85,6 +103,25 @@ class Provider(LiveCli):
         given = {arg.partition("=")[0] for arg in args}
         kept = [flag.words for flag in self.safe_mode if given.isdisjoint(flag.unless)]
         return [*chain.from_iterable(kept), *args]
+
+    def is_bypassed(self, args: list[str]) -> bool:
+        """Whether these flags turn its checks off. One of `bypass_flags` may have a value."""
+        words = [word for arg in args for word in arg.split("=", 1)]
+        given = {*words, *map(" ".join, pairwise(words))}
+        return not given.isdisjoint(self.bypass_flags)
+
+    def own_files(self, launch: Launch, cache: Path | None) -> OwnFiles:
+        """What it needs inside the wrapper. With `cache`, it must keep its sessions there."""
+        if cache is not None and not self.has_own_sandbox:
+            raise EnsoError(
+                f"{self.title} keeps everybody's sessions together, so a guest cannot be given it.",
+                hint=f"Choose another agent for the workspace {launch.workspace.name}.",
+            )
+        return OwnFiles()
+
+    def settings_files(self) -> list[Path]:
+        """The user's files in which it may be told which variable holds its key."""
+        return []
 
     def skill_folders(self) -> list[Path]:
         """Where it finds the user's own skills."""

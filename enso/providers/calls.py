@@ -8,6 +8,10 @@ from pathlib import Path
 from enso.core.folders import is_ordinary_file_in
 from enso.providers.launch import Launch
 from enso.providers.model import ToolCall
+import re
+from attrs import evolve
+from enso.core.folders import is_inside
+from enso.sandbox.policy import Access
 
 MAX_COMPARED = 2000  # Lines. Comparing more could hold up the event loop.
 MAX_REPLACED = 200_000  # Bytes of a file that is about to be overwritten.
@@ -118,7 +122,7 @@ def stays_in_own_folders(call: ToolCall, launch: Launch) -> bool:
         folders = [*folders, launch.home / "skills"]
     elif call.kind != "write":
         return False
-    paths = [launch.cwd / os.path.expanduser(path) for path in call.paths]
+    paths = _paths_of(call, launch)
     return bool(paths) and all(is_ordinary_file_in(path, folders) for path in paths)
 
 
@@ -130,3 +134,40 @@ def gist(arguments: object) -> str:
             if isinstance(value, str):
                 return value
     return ""
+
+
+def web_call(call: ToolCall, arguments: object) -> ToolCall:
+    """A fetch from the host of its address, or else a search. No rule covers an odd address."""
+    url = text_at(arguments, "url")
+    if not url:
+        return evolve(call, kind="web" if text_at(arguments, "query") else "unruled")
+    # Programs disagree on where the host is in an address with a backslash or a user's name.
+    found = re.match(r"(?i)https?://([a-z0-9._-]+|\[[0-9a-f:]+\])(:\d+)?(?:[/?#]|$)", url)
+    if found is None:
+        return evolve(call, kind="unruled")
+    return evolve(call, kind="web", host=found[1].strip("[]").lower())
+
+
+def is_open_in_sandbox(call: ToolCall, launch: Launch) -> bool:
+    """Whether the call does only what the sandbox lets any command do."""
+    sandbox = launch.sandbox
+    if sandbox is None or call.kind not in ("read", "write") or not call.paths:
+        return False
+    # A wrapped CLI's own files are open to it, but are no business of its tools.
+    own = [path for path, access in sandbox.reach.more.items() if access == "write"]
+    paths = _paths_of(call, launch)
+    access: Access = "read" if call.kind == "read" else "write"
+    return all(sandbox.policy.allows(path, access) and not is_inside(path, own) for path in paths)
+
+
+def is_protected(call: ToolCall, launch: Launch) -> bool:
+    """Whether the call would write what a CLI or Git executes."""
+    if launch.sandbox is None or call.kind != "write":
+        return False
+    policy = launch.sandbox.policy
+    paths = _paths_of(call, launch)
+    return any(policy.access_to(x) != "write" and is_inside(x, policy.protected) for x in paths)
+
+
+def _paths_of(call: ToolCall, launch: Launch) -> list[Path]:
+    return [launch.cwd / os.path.expanduser(path) for path in call.paths]

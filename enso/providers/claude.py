@@ -6,11 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from enso.engine.callers import RunningAgents
-from enso.providers import placeholder
-from enso.providers.base import EDITS_AND_ENSO, Command, Launch, Provider, SafeFlag, user_folder
+from attrs import evolve
+from enso.core.folders import is_inside
+from enso.providers import claude_sandbox
+from enso.providers.claude_sessions import project_folders
+from enso.providers.model import ToolCall
+from enso.sandbox.placeholders import is_placeholder
+from enso.providers.base import WORKS_IN_SANDBOX, Command, Launch, Provider, SafeFlag, user_folder
 from enso.providers.claude_sessions import ClaudeSessions
 from enso.providers.model import ContextUsed, Event
 from enso.providers.protocols.stream_json import StreamJson, read_events
+from enso.providers.session_files import read_json
 
 _DEFAULT_ENV = {
     # Its own memory is keyed by Git root, so every workspace would share it.
@@ -45,7 +51,14 @@ class Claude(Provider):
         SafeFlag(("--permission-mode", "acceptEdits"), ("--permission-mode", _BYPASS)),
         SafeFlag(("--allowedTools=Bash(enso:*),mcp__enso",)),
     )
-    safe_means = EDITS_AND_ENSO
+    safe_means = WORKS_IN_SANDBOX
+    bypass_flags = (_BYPASS, "--permission-mode bypassPermissions")
+    has_own_sandbox = True
+    litter = claude_sandbox.LITTER
+    sandbox_helpers = ("socat",)
+    asks_before_anything = True
+    project_settings = (".claude", ".mcp.json")
+    variable_prefixes = ("CLAUDE_", "ANTHROPIC_")
 
     def command(self, launch: Launch) -> Command:
         argv = [launch.program, "-p"]
@@ -58,27 +71,58 @@ class Claude(Provider):
         if launch.instructions:
             argv += ["--append-system-prompt-file", str(launch.instructions)]
             argv += ["--system-prompt-snapshot", "off"]  # Or a resumed session keeps its old one.
-        if launch.instructions or placeholder.is_in(launch.cwd):
+        # It takes even the empty `.git` of a sandbox for the top, and looks no higher for skills.
+        if launch.instructions or launch.sandbox or is_placeholder(launch.cwd / ".git"):
             # As a plugin the home lends its skills, whereas `--add-dir` would open it to edits.
             argv.append(f"--plugin-dir={launch.home}")
-        argv += [*launch.model_flags("--model"), "--effort", launch.agent.effort, *launch.args]
+        argv += [*launch.model_flags("--model"), "--effort", launch.agent.effort]
         env = dict(_DEFAULT_ENV)
         if launch.tool_seconds > _USUAL_COMMAND_SECONDS:
             env["BASH_DEFAULT_TIMEOUT_MS"] = str(launch.tool_seconds * 1000)
-        return Command(argv, launch.prompt, launch.env_defaults(env))
+        env = launch.env_defaults(env)
+        if launch.sandbox is None and not launch.lacks_sandbox:
+            return Command([*argv, *launch.args], launch.prompt, env)
+        args, owners = claude_sandbox.take_owners_flag(launch.args, launch.cwd)
+        argv += ["--settings", json.dumps(claude_sandbox.settings_for(launch, owners))]
+        # A folder's tool servers would run outside the sandbox, from files that the agent can edit.
+        argv += [*_owners_servers(launch), "--strict-mcp-config"]
+        # Or a command that leaves the sandbox could start in any folder that an earlier one made.
+        env["CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR"] = "1"
+        if launch.sandbox:
+            env["CLAUDE_CODE_TMPDIR"] = str(launch.sandbox.temporary)
+        return Command([*argv, *args], launch.prompt, env)
 
     def events(self, line: dict[str, Any]) -> Iterator[Event]:
         yield from _context_events(line)
         yield from read_events(line)
 
-    def live(self, launch: Launch) -> StreamJson:
-        return StreamJson(self, launch)
+    def live(self, launch: Launch) -> "ClaudeStream":
+        return ClaudeStream(self, launch)
 
     def sessions(self, launch: Launch, agents: RunningAgents) -> ClaudeSessions:
         return ClaudeSessions(self, launch, agents)
 
     def skill_folders(self) -> list[Path]:
         return [user_folder("CLAUDE_CONFIG_DIR", "~/.claude") / "skills"]
+
+
+class ClaudeStream(StreamJson):
+    def permits(self, call: ToolCall) -> bool:
+        """Its drafts of plans, and the long results that it has saved, are among its own files."""
+        own = [self.launch.cli_folder("CLAUDE_CONFIG_DIR", ".claude") / "plans"]
+        if call.tool == "Read":
+            own += (path for each in project_folders(self.launch) for path in each.glob("*/"))
+        is_file_tool = call.tool in ("Read", "Write", "Edit") and call.paths
+        return bool(is_file_tool) and all(is_inside(path, own) for path in call.paths)
+
+
+def _owners_servers(launch: Launch) -> list[str]:
+    """The flags that keep the tool servers which the owner has added for every folder."""
+    path = Path(launch.env.get("CLAUDE_CONFIG_DIR") or launch.env.get("HOME", "/"), ".claude.json")
+    state = read_json(path)
+    if isinstance(state, dict) and state.get("mcpServers"):
+        return ["--mcp-config", str(path)]
+    return []
 
 
 def _context_events(line: dict[str, Any]) -> Iterator[ContextUsed]:

@@ -60,10 +60,8 @@ class ClaudeSessions(Sessions):
         return self.launch.cli_folder("CLAUDE_CONFIG_DIR", ".claude")
 
     def _transcripts(self, id_pattern: str) -> list[Path]:
-        name = re.sub(r"[^A-Za-z0-9]", "-", str(self.launch.cwd))
-        if len(name) > _LONGEST_NAME:  # Such a name is cut, and ends in a hash.
-            name = f"{name[:_LONGEST_NAME]}*"
-        return list(self._root.glob(f"projects/{name}/{id_pattern}.jsonl"))
+        folders = project_folders(self.launch)
+        return [path for folder in folders for path in folder.glob(f"{id_pattern}.jsonl")]
 
     def _read_folder(self) -> list[ListedSession]:
         changed = {}
@@ -73,6 +71,14 @@ class ClaudeSessions(Sessions):
                     changed[path] = datetime.fromtimestamp(path.stat().st_mtime, UTC)
         newest = sorted(changed, key=changed.__getitem__)[-MAX_LISTED:]
         return [ListedSession(path.stem, _title(path), changed[path], str(path)) for path in newest]
+
+
+def project_folders(launch: Launch) -> list[Path]:
+    """Where it keeps the sessions of the launch's directory."""
+    name = re.sub(r"[^A-Za-z0-9]", "-", str(launch.cwd))
+    if len(name) > _LONGEST_NAME:  # Such a name is cut, and ends in a hash.
+        name = f"{name[:_LONGEST_NAME]}*"
+    return list(launch.cli_folder("CLAUDE_CONFIG_DIR", ".claude").glob(f"projects/{name}"))
 
 
 def _title(path: Path) -> str:

@@ -26,9 +26,13 @@ from enso.providers.model import (
 )
 from enso.providers.protocols.app_server import AppServer
 from enso.providers.protocols.base import Message, parse_flags
+from enso.providers import codex_sandbox
+from enso.providers.base import WORKS_IN_SANDBOX
+from enso.providers.model import Mode
+from enso.providers.protocols.rpc import RpcError
 
 _BYPASS = ("--dangerously-bypass-approvals-and-sandbox", "--yolo")
-_SANDBOX = ("-s", "--sandbox")
+_SANDBOX = codex_sandbox.MODE_FLAGS
 _PASSED_ON = ("-c", "--config", "--enable", "--disable")
 _LIVE_FLAGS = {
     **dict.fromkeys((*_SANDBOX, *_PASSED_ON, "--color"), True),
@@ -49,12 +53,17 @@ class Codex(Provider):
     metered_key = "CODEX_API_KEY"
     home_variables = ("CODEX_HOME",)
     suggested_model = "gpt-6.2-sol"
-    # Its sandbox counts Enso's control socket as network.
+    # These hold only without Enso's sandbox. Its own counts the control socket as network.
     safe_mode = (
         SafeFlag(("--sandbox", "workspace-write"), (*_SANDBOX, *_BYPASS, "--full-auto")),
         SafeFlag(("-c", "sandbox_workspace_write.network_access=true")),
     )
-    safe_means = "commands run in its sandbox, which writes only in the workspace and has network"
+    safe_means = WORKS_IN_SANDBOX
+    bypass_flags = _BYPASS
+    has_own_sandbox = True
+    litter = (".aws",)
+    project_settings = (".codex", ".agents")
+    variable_prefixes = ("CODEX_", "OPENAI_")
 
     def ceiling(self, model: str) -> str | None:
         if "luna" in model:
@@ -67,8 +76,11 @@ class Codex(Provider):
         self.refuse_compaction(launch)
         # `resume` takes few flags of its own, so all of them go before it.
         argv = [launch.program, "exec"]
-        argv.append("--json")
-        argv += [*launch.model_flags("-m"), *_overrides(launch), *launch.folder_flags, *launch.args]
+        argv += ["--json", *launch.model_flags("-m"), *_overrides(launch), *_args(launch)]
+        if launch.sandbox:  # Its owner's rules would let commands out of the sandbox unasked.
+            argv.append("--ignore-rules")
+        else:
+            argv += launch.folder_flags
         if launch.resume:
             argv += ["resume", launch.resume]
         return Command([*argv, "-"], launch.prompt)
@@ -102,10 +114,13 @@ class Codex(Provider):
         thread: dict[str, Any] = {"cwd": str(launch.cwd)}
         if launch.agent.model != DEFAULT_MODEL:
             thread["model"] = launch.agent.model
-        if launch.extra_folders:
+        if launch.sandbox:
+            profile = codex_sandbox.settings_for(launch, launch.sandbox)["default_permissions"]
+            thread |= {"permissions": profile, "approvalPolicy": "on-request"}
+        elif launch.extra_folders:
             roots = list(map(str, launch.extra_folders))
             thread["config"] = {"sandbox_workspace_write.writable_roots": roots}
-        for flag, value in parse_flags(launch.args, _LIVE_FLAGS):
+        for flag, value in parse_flags(_args(launch), _LIVE_FLAGS):
             if flag in _PASSED_ON:
                 argv += [flag, value]
             elif flag in _SANDBOX:
@@ -117,12 +132,29 @@ class Codex(Provider):
     def sessions(self, launch: Launch, agents: RunningAgents) -> CodexSessions:
         return CodexSessions(self, launch, agents)
 
+    def settings_files(self) -> list[Path]:
+        return [user_folder("CODEX_HOME", "~/.codex") / "config.toml"]
+
     def skill_folders(self) -> list[Path]:
         return [user_folder("CODEX_HOME", "~/.codex") / "skills", Path.home() / ".agents/skills"]
 
 
 class CodexServer(AppServer):
     """Compacting is a call of its own, which runs as a turn."""
+
+    async def call(self, method: str, /, **params: Any) -> Message:
+        result = await super().call(method, **params)
+        wanted = params.get("permissions") if method.startswith("thread/") else None
+        if wanted and (result.get("activePermissionProfile") or {}).get("id") != wanted:
+            raise RpcError("it did not take the sandbox's settings, so it may need an update")
+        return result
+
+    def sandbox_for(self, mode: Mode) -> Message:
+        if self.launch.sandbox is None:
+            return super().sandbox_for(mode)
+        if mode == "plan":
+            return {"permissions": codex_sandbox.PLAN}
+        return {"permissions": self._settings["permissions"]}
 
     async def prompt(self, text: str) -> None:
         if not evolve(self.launch, prompt=text).is_compaction:
@@ -138,6 +170,12 @@ class CodexServer(AppServer):
                 window = usage.get("modelContextWindow")
                 self.listener.tell(ContextUsed(last.get("totalTokens"), window))
         super().notified(method, params)
+
+
+def _args(launch: Launch) -> list[str]:
+    if launch.sandbox:
+        return codex_sandbox.compatible_args(launch.args)
+    return launch.args
 
 
 def _overrides(launch: Launch) -> list[str]:
@@ -161,7 +199,16 @@ def _overrides(launch: Launch) -> list[str]:
             "mcp_servers.enso.default_tools_approval_mode": "approve",
             "mcp_servers.enso.tool_timeout_sec": launch.tool_seconds,
         }
+    if launch.sandbox:
+        settings |= codex_sandbox.settings_for(launch, launch.sandbox)
     flags = []
     for key, value in settings.items():
-        flags += ["-c", f"{key}={json.dumps(value, ensure_ascii=False)}"]
+        flags += ["-c", f"{key}={_toml(value)}"]
     return flags
+
+
+def _toml(value: object) -> str:
+    """Apart from its tables, JSON is TOML too."""
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_toml(key)}={_toml(item)}" for key, item in value.items()) + "}"
+    return json.dumps(value, ensure_ascii=False)

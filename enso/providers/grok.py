@@ -31,6 +31,9 @@ from enso.providers.protocols.rpc import Rpc, RpcError
 from enso.providers.protocols.stream_json import read_events
 from enso.providers.session_files import is_running, read_json
 from enso.providers.sessions import AcpSessions
+from urllib.parse import quote
+from enso.providers.base import OwnFiles
+from enso.sandbox.policy import Access
 
 # By default it retries an outage in silence for over seven minutes, and then starts over.
 _DEFAULT_ENV = {"GROK_MAX_RETRIES": "3", "GROK_TURN_TRANSIENT_RETRY": "0"}
@@ -41,6 +44,9 @@ _LIVE_FLAGS = {
 }
 # One command and its arguments: nothing that a shell would expand, redirect or chain.
 _SIMPLE_COMMAND = re.compile(r"""(?:[\w @%+=:,./-]|'[^']*'|"[^"$`\\]*")*""")
+# In its own folder.
+_OF_OTHER_SESSIONS = ("sessions", "memory", "logs")
+_EXECUTED = ("config.toml", "hooks", "plugins", "skills", "agents", "bin", "downloads")
 _TICKS_PER_DOLLAR = 1e10
 TOOLS_PATIENCE = 10.0  # Seconds that the first prompt waits for Enso's tools to be connected.
 
@@ -63,6 +69,9 @@ class Grok(Provider):
         SafeFlag(("--allow", "Bash(enso*)", "--allow", "MCPTool(enso__*)")),
     )
     safe_means = EDITS_AND_ENSO
+    bypass_flags = (*_BYPASS, "--permission-mode bypassPermissions")
+    project_settings = (".grok",)
+    variable_prefixes = ("GROK_", "XAI_")
 
     def command(self, launch: Launch) -> Command:
         self.refuse_compaction(launch)
@@ -99,6 +108,17 @@ class Grok(Provider):
 
     def sessions(self, launch: Launch, agents: RunningAgents) -> "GrokSessions":
         return GrokSessions(self, launch, agents)
+
+    def own_files(self, launch: Launch, cache: Path | None) -> OwnFiles:
+        root = launch.cli_folder("GROK_HOME", ".grok")
+        sessions = root / "sessions" / quote(str(launch.cwd), safe="")
+        sessions.mkdir(parents=True, exist_ok=True)
+        paths: dict[Path, Access] = {root: "write", sessions: "write"}
+        paths |= {root / name: "hidden" for name in _OF_OTHER_SESSIONS}
+        return OwnFiles(paths | {root / name: "read" for name in _EXECUTED})
+
+    def settings_files(self) -> list[Path]:
+        return [user_folder("GROK_HOME", "~/.grok") / "config.toml"]
 
     def skill_folders(self) -> list[Path]:
         roots = (

@@ -9,6 +9,7 @@ from attrs import Factory, frozen
 
 from enso.config.agents import DEFAULT_MODEL, Agent
 from enso.providers.model import Event
+from enso.sandbox.box import Sandbox
 
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 COMPACT = "/compact"  # A prompt that begins so asks the CLI to summarize its session.
@@ -32,6 +33,8 @@ class Launch:
     tool_seconds: int = 0  # How long a call to Enso may wait for a person's consent.
     # In a repository, a file with the instructions that the CLI would have found in the workspace.
     instructions: Path | None = None
+    sandbox: Sandbox | None = None
+    lacks_sandbox: bool = False  # It should have one, but none can work on this machine.
 
     @property
     def home(self) -> Path:
@@ -100,6 +103,8 @@ class Cli:
     title: str
     sign_in: str  # What its owner must do when it is signed out.
     session_id = UUID
+    has_own_sandbox = False  # Whether it is given the policy. If not, it runs in Enso's wrapper.
+    litter: tuple[str, ...] = ()  # What that sandbox of its own leaves in a working directory.
     assigns_session = False  # Whether Enso may choose a new session's id.
 
     def command(self, launch: Launch) -> Command:

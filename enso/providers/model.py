@@ -10,6 +10,7 @@ from attrs import Factory, astuple, field, frozen
 
 from enso.config.agents import Agent
 from enso.engine.callers import ConsentRequest
+from enso.sandbox.policy import Openings
 
 FailureKind = Literal[
     "missing",
@@ -22,7 +23,7 @@ FailureKind = Literal[
     "protocol",
     "other",
 ]
-CallKind = Literal["shell", "read", "write", "web", "other", "unruled"]
+CallKind = Literal["shell", "outside", "read", "write", "host", "web", "other", "unruled"]
 Mode = Literal["plan", "work"]
 
 
@@ -201,6 +202,8 @@ class ToolCall:
 
     `shown` is all of it, for a person to read. The other fields are what grants are matched
     against: a shell call's command and directory, or the paths that are read or written.
+    An `outside` call is a command that leaves the sandbox, and a `host` call a command's wish to
+    reach `host`. A `web` call fetches from its `host`, or else is a search.
     An `other` call is matched by its tool's name, and an `unruled` one by nothing.
     """
 
@@ -210,6 +213,8 @@ class ToolCall:
     command: str = ""
     cwd: str = ""
     paths: tuple[str, ...] = ()
+    host: str = ""
+    caveat: str = ""  # What else the person should know before they answer.
 
 
 @frozen
@@ -300,6 +305,9 @@ class Approver(Protocol):
     @property
     def person(self) -> Person | None:
         """Whoever can answer the agent's own questions just now. A grant never does."""
+
+    async def openings(self) -> Openings:
+        """What its grants add to the sandbox."""
 
     async def decide(self, call: ToolCall) -> Decision: ...
 

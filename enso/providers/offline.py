@@ -14,6 +14,7 @@ class Offline(Provider):
     name = OFFLINE.provider
     title = "The offline agent"
     sign_in = ""
+    needs_sandbox = False  # It has no model, and calls nothing but `enso`.
     assigns_session = True
     session_travels = True
 

@@ -30,6 +30,10 @@ from enso.providers.model import (
 from enso.providers.protocols.acp import Acp
 from enso.providers.protocols.base import Message, parse_flags
 from enso.providers.sessions import AcpSessions
+from contextlib import suppress
+from enso.providers.base import OwnFiles
+from enso.sandbox.policy import Access
+from enso.providers.calls import web_call
 
 _CONFIG = "OPENCODE_CONFIG_CONTENT"
 _PASSED_ON = ("--pure", "--print-logs", "--log-level")
@@ -53,6 +57,9 @@ class OpenCode(Provider):
     takes_any_maker = True
     home_variables = ("OPENCODE_CONFIG_DIR",)
     safe_means = EDITS_AND_ENSO
+    bypass_flags = ("--auto",)
+    project_settings = (".opencode", "opencode.json", "opencode.jsonc")
+    variable_prefixes = ("OPENCODE_",)
     everyday_rules = ("shell:ls", "shell:pwd", "shell:git status")
 
     def command(self, launch: Launch) -> Command:
@@ -107,6 +114,31 @@ class OpenCode(Provider):
     def sessions(self, launch: Launch, agents: RunningAgents) -> AcpSessions:
         return AcpSessions(self, launch, agents)
 
+    def own_files(self, launch: Launch, cache: Path | None) -> OwnFiles:
+        data = launch.cli_folder("XDG_DATA_HOME", ".local/share") / "opencode"
+        state = launch.cli_folder("XDG_STATE_HOME", ".local/state") / "opencode"
+        settings = [
+            launch.cli_folder("XDG_CONFIG_HOME", ".config") / "opencode",
+            launch.cli_folder("OPENCODE_CONFIG_DIR", ".opencode"),
+            Path(launch.env.get("OPENCODE_CONFIG", "")),
+        ]
+        for folder in (data, state, settings[0]):
+            folder.mkdir(parents=True, exist_ok=True)
+        paths: dict[Path, Access] = dict.fromkeys(settings, "read")
+        if cache is None:
+            return OwnFiles(paths | {data: "write", state: "write", data / "bin": "read"})
+        # All of its sessions are in one database, so a guest gets another, with the same sign-in.
+        sign_in = cache / "opencode-data/opencode/auth.json"
+        with suppress(FileExistsError):
+            sign_in.parent.mkdir(parents=True, exist_ok=True)
+            sign_in.symlink_to(data / "auth.json")
+        moved = {"XDG_DATA_HOME": "opencode-data", "XDG_STATE_HOME": "opencode-state"}
+        variables = {name: str(cache / folder) for name, folder in moved.items()}
+        return OwnFiles(paths | {data / "auth.json": "write"}, variables)
+
+    def settings_files(self) -> list[Path]:
+        return list(user_folder("XDG_CONFIG_HOME", "~/.config").glob("opencode/*.json*"))
+
     def skill_folders(self) -> list[Path]:
         roots = (
             user_folder("XDG_CONFIG_HOME", "~/.config") / "opencode",
@@ -125,7 +157,7 @@ def _tool_event(tool: str, state: Message) -> Event:
     if tool == "bash":
         return Refused(evolve(call, kind="shell", command=gist(arguments)))
     if tool in ("webfetch", "websearch"):
-        return Refused(evolve(call, kind="web"))
+        return Refused(web_call(call, arguments))
     return Refused(evolve(call, kind="unruled"))
 
 

@@ -10,7 +10,7 @@ import trio
 from enso.core import processes
 from enso.core.errors import EnsoError
 from enso.engine.callers import CallingAgent, RunningAgents
-from enso.providers import placeholder
+from contextlib import AsyncExitStack
 from enso.providers.model import Failed, Mode
 from enso.providers.protocols.base import MISSHAPEN, Protocol, TurnListener
 
@@ -94,26 +94,38 @@ class AgentProcess:
 
     async def run(self) -> None:
         """Start the program and serve its pipes. Cancelling is the same as `close`."""
-        launch = self.protocol.launch
-        command = self.protocol.command
-        env = launch.env | command.env
         try:
             with self._life:
-                async with processes.started(command.argv, launch.cwd, env, is_agent=True) as child:
-                    log.info("Running %s in %s", launch.agent, launch.cwd)
-                    with self._agents.listing(child.process.pid, self.identity):
-                        try:
-                            await self._serve_pipes(child)
-                        finally:
-                            await self._let_exit(child)
+                await self._run_in_its_sandbox()
         except processes.CannotStart as error:
             self._failure = Failed(error.reason, "missing")
+        except OSError as error:
+            self._failure = Failed(f"its sandbox could not be made ({error})", "other")
         finally:
             self.close()
-            await placeholder.clear(launch)
             self.ended.set()
             for wait in self._waits:
                 wait.cancel()
+
+    async def _run_in_its_sandbox(self) -> None:
+        launch = self.protocol.launch
+        provider = self.protocol.provider
+        argv = self.protocol.command.argv
+        env = launch.env | self.protocol.command.env
+        sandbox = launch.sandbox
+        async with AsyncExitStack() as stack:
+            if sandbox is not None:
+                await stack.enter_async_context(sandbox.opened(self.identity, provider.litter))
+            if sandbox is not None and not provider.has_own_sandbox:
+                argv = sandbox.wrap(argv, launch.cwd, env, has_network=True)
+            started = processes.started(argv, launch.cwd, env, is_agent=True)
+            child = await stack.enter_async_context(started)
+            log.info("Running %s in %s", launch.agent, launch.cwd)
+            with self._agents.listing(child.process.pid, self.identity):
+                try:
+                    await self._serve_pipes(child)
+                finally:
+                    await self._let_exit(child)
 
     async def _serve_pipes(self, child: processes.Running) -> None:
         async with trio.open_nursery() as writer:

@@ -36,6 +36,8 @@ from enso.providers.protocols.one_shot import OneShot
 from enso.providers.relay import Relay
 from enso.providers.transcript import Transcript
 from enso.store.marks import get_mark, remove_mark, set_mark
+from enso.providers.confining import confine, environment, is_confined
+from enso.sandbox.policy import Openings
 
 OnEvent = Callable[[Event], None]
 TURN_ID = "ENSO_TURN_ID"
@@ -124,11 +126,14 @@ class _TurnRun:
     control: TurnControl
     _limit: _TimeLimit = field(init=False)
     _transcript: Transcript = field(init=False)
+    _openings: Openings = Openings()
     _started_as: int | None = None
     _ended_background: bool = False
     _mode: Mode | None = None  # None leaves the CLI in whichever mode it is in.
 
     async def run(self) -> Outcome:
+        if self.approver is not None:
+            self._openings = await self.approver.openings()
         launch = self._launch()
         self._limit = _TimeLimit(self.turn.timeout)
         if self.turn.session:
@@ -200,13 +205,12 @@ class _TurnRun:
         env = self.env
         turn = self.turn
         config = env.config
-        settings = config.provider(self.provider.name)
         agent = effective(config, turn.agent)
         if agent != turn.agent:
             log.info(
                 "Effort %s is clamped to %s for %s", turn.agent.effort, agent.effort, agent.model
             )
-        variables = env.child_env(turn.workspace, turn.variables)
+        variables = environment(env, turn.workspace, self.provider, turn.variables, self._openings)
         cwd = Path(turn.variables.get(REPOSITORY) or env.home.workspace(turn.workspace))
         launch = Launch(
             agent,
@@ -214,7 +218,7 @@ class _TurnRun:
             self.provider.flags(config.args_for(turn.workspace, self.provider.name)),
             turn.prompt.replace("\0", ""),
             cwd,
-            {name: value for name, value in variables.items() if name not in settings.withhold},
+            variables,
             tools=[str(env.home.bin / "enso"), "mcp"],
             extra_folders=[path for path in own_folders(env.home, variables) if path != cwd],
             instructions=turn.instructions,
@@ -247,7 +251,7 @@ class _TurnRun:
                 process = None
         if process is None:
             self._ended_background |= had_background
-            process = self._new_process()
+            process = await self._new_process()
             await pool.start(process)
             outcome = await self._take_turn(process)
         pool.keep(process, fixed, outcome, continuity, self.env.config.agent)
@@ -255,7 +259,7 @@ class _TurnRun:
 
     async def _attempt_alone(self) -> Outcome:
         """Nothing outlives this turn, since what follows a run may depend on its having stopped."""
-        process = self._new_process()
+        process = await self._new_process()
         async with trio.open_nursery() as nursery:
             # Shielded, so that a cancelled turn can still be wound up through its pipes.
             nursery.start_soon(_run_shielded, process)
@@ -267,9 +271,9 @@ class _TurnRun:
             return outcome
         return evolve(outcome, exit_code=process.exit_code)
 
-    def _new_process(self) -> AgentProcess:
+    async def _new_process(self) -> AgentProcess:
         launch = self._transcript.launch
-        protocol = self._protocol(launch)
+        protocol = self._protocol(await confine(self.env, self.provider, launch, self._openings))
         if not protocol.can_assign_session:
             self._transcript.launch = evolve(launch, assign=None)
         identity = CallingAgent(launch.tool_env, provider=self.provider.name, has_acted=False)
@@ -348,7 +352,9 @@ class _TurnRun:
                 with suppress(OSError):
                     edited.append(Path(root, name).stat().st_mtime_ns)
         fixed = evolve(launch, prompt="", env=env, resume=None, assign=None)
-        return fixed, edited, self.env.config.memory.enabled
+        config = self.env.config
+        sandbox = (is_confined(config, self.turn.workspace, self.provider), self._openings)
+        return fixed, edited, sandbox, config.memory.enabled, config.guest_workspaces
 
 
 async def _run_shielded(process: AgentProcess) -> None:

@@ -19,6 +19,7 @@ from enso.sandbox import checkouts, placeholders, variables
 from enso.sandbox.policy import Policy
 from enso.sandbox.reach import Reach, cache_of, policy_for
 from enso.sandbox.wrapper import wrap
+from enso.core.processes import CannotStart
 
 # Not TMPDIR, since the paths of the sockets below it have to be short.
 _SCRATCH_PARENT = "/tmp"
@@ -64,7 +65,9 @@ class Sandbox:
     def temporary(self) -> Path:
         return self.scratch / "tmp"
 
-    def wrap(self, argv: Sequence[str], cwd: Path, *, has_network: bool) -> list[str]:
+    def wrap(self, argv: Sequence[str], cwd: Path, environ: Mapping[str, str], *, has_network: bool) -> list[str]:
+        if not shutil.which(argv[0], path=environ.get("PATH")):  # The wrapper would hide the cause.
+            raise CannotStart(argv[0], f"No such file or directory: {argv[0]}")
         return wrap(argv, self.policy, resolved(cwd), has_network=has_network)
 
     @asynccontextmanager

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from enso.core.folders import resolved
 
+IS_MAC = sys.platform == "darwin"
 _SYSTEM_FOLDERS = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt", "/sys"),
     *("/nix", "/gnu", "/snap", "/home/linuxbrew", "/run/current-system", "/var/cache/fontconfig"),

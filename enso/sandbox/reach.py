@@ -48,8 +48,10 @@ def policy_for(env: Env, reach: Reach, environ: Mapping[str, str]) -> Policy:
         policy = policy.adding(checkouts.paths_of(folder))
         policy = _protecting(policy, [folder / name for name in reach.settings], reach.openings)
     needed = [path for path, access in reach.more.items() if access == "read"]
-    policy = _opening(policy, [path for path in needed if not _holds_any(path, private)], "read", ())
-    return policy.adding({path: each for path, each in reach.more.items() if each != "read"})
+    policy = policy.adding({path: each for path, each in reach.more.items() if each != "read"})
+    needed = [path for path in needed if not _holds_any(path, private)]
+    # A program that lies in the run's own folders stays as editable as the rest of them.
+    return _opening(policy, [x for x in needed if not is_inside(x, editable)], "read", editable)
 
 
 def _home_context(env: Env, workspace: str) -> Iterator[Path]:

@@ -52,7 +52,10 @@ def _provider_remarks(config: Config, name: str, secrets: dict[str, str]) -> Ite
         fix = f"Install it, or run: enso config set providers.{name}.path PATH"
         yield Finding("warning", "providers", f"{program} is not on the PATH", fix)
     key = provider_for(config, name).metered_key
-    if key in secrets and key not in settings.withhold:
-        problem = f"{key} in secrets/ moves {name} from its subscription to metered billing"
-        fix = f"""To keep it from {name}: enso config set providers.{name}.withhold '["{key}"]'"""
+    if key in secrets and settings.secrets is None:
+        problem = f"{key} in secrets/ does not reach {name}, which goes on with its own sign-in"
+        fix = f"""To be billed by it: enso config set providers.{name}.secrets '["{key}"]'"""
         yield Finding("warning", "secrets", problem, fix)
+    for missing in sorted(set(settings.secrets or ()) - secrets.keys()):
+        problem = f"providers.{name}.secrets names {missing}, which is not in secrets/"
+        yield Finding("warning", "secrets", problem, "Add it there, or take it off the list.")

@@ -11,6 +11,9 @@ from enso.core.locks import locked
 from enso.home.bundles import has_earlier_format, mark_format
 from enso.home.paths import Home
 from enso.providers.released import remove_copied_flags
+from collections.abc import Collection
+from enso.home.secrets import read_secrets
+from enso.providers.released import name_secrets
 
 # A file that cannot be read, written or understood is left for the next start. Reading it says why.
 _NOT_NOW = (EnsoError, OSError, AttributeError, TypeError)
@@ -22,17 +25,18 @@ def migrate(home: Home) -> None:
     with suppress(*_NOT_NOW), locked(home.config_lock, wait=True):
         if home.config.exists() and has_earlier_format(home):
             document = config_document(home)
-            _migrate(document)
+            _migrate(document, read_secrets(home)[0])
             if document != config_document(home):
                 text = json.dumps(document, indent=2, ensure_ascii=False) + "\n"
                 write_atomic(home.config, text, 0o600)
         mark_format(home)
 
 
-def _migrate(document: dict[str, Any]) -> None:
+def _migrate(document: dict[str, Any], secrets: Collection[str]) -> None:
     providers = document.get("providers", {})
     for name, provider in providers.items():
         remove_copied_flags(name, provider, provider)
+        name_secrets(name, provider, secrets)
     for workspace in document.get("workspaces", {}).values():
         for name, settings in workspace.get("providers", {}).items():
             remove_copied_flags(name, providers.get(name, {}), settings)

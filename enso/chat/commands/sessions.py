@@ -25,6 +25,8 @@ from enso.providers.base import Launch
 from enso.providers.catalog import effective, provider_for
 from enso.providers.model import Session
 from enso.providers.sessions import ListedSession, Sessions
+from enso.providers.confining import environment
+from enso.sandbox.policy import Openings
 
 MAX_SHOWN = 6
 MAX_TITLE = 60
@@ -163,15 +165,13 @@ async def _close_process(env: Env, turn: ChatTurn) -> None:
 def _reader(env: Env, turn: ChatTurn, agent: Agent) -> Sessions:
     config = env.config
     provider = provider_for(config, agent.provider)
-    settings = config.provider(agent.provider)
-    variables = env.child_env(turn.workspace, {})
     launch = Launch(
         effective(config, agent),
         config.program(agent.provider),
         provider.flags(config.args_for(turn.workspace, agent.provider)),
         "",
         folder_of(env.home, turn),
-        {name: value for name, value in variables.items() if name not in settings.withhold},
+        environment(env, turn.workspace, provider, {}, Openings()),
     )
     return provider.sessions(launch, env.agents)
 

@@ -8,6 +8,7 @@ from attrs import evolve
 from enso.providers.calls import show_arguments, show_diff, show_edit, text_at, texts_at
 from enso.providers.model import CallKind, Decision, ToolCall
 from enso.providers.protocols.base import Message
+from enso.providers.calls import web_call
 
 _KINDS: dict[object, CallKind] = {
     "execute": "shell",
@@ -33,6 +34,8 @@ def read_call(fields: Message) -> ToolCall:
     if kind == "other":
         return ToolCall(fields.get("firstTitle") or title or "tool", shown)
     call = ToolCall(str(fields["kind"]), shown, kind)
+    if kind == "web":
+        return web_call(call, arguments)
     if kind == "shell":
         folder = text_at(arguments, *_FOLDER_KEYS)
         return evolve(call, tool="shell", command=_command(arguments), cwd=folder)

@@ -174,13 +174,15 @@ class AppServer(Rpc):
                 "mode": "plan" if self._next_mode == "plan" else "default",
                 "settings": {"model": self._model, "reasoning_effort": effort},
             }
-            # Plan mode only tells the model not to edit, so the sandbox has to see to it.
-            if self._next_mode == "plan":
-                settings["sandboxPolicy"] = {"type": "readOnly"}
-            elif self._work_sandbox:
-                settings["sandboxPolicy"] = self._work_sandbox
+            settings |= self.sandbox_for(self._next_mode)
             self._next_mode = None
         return settings
+
+    def sandbox_for(self, mode: Mode) -> Message:
+        """Plan mode only tells the model not to edit, so the sandbox has to see to it."""
+        if mode == "plan":
+            return {"sandboxPolicy": {"type": "readOnly"}}
+        return {"sandboxPolicy": self._work_sandbox}
 
     def _input(self, text: str) -> Message:
         return {"threadId": self._thread, "input": [{"type": "text", "text": text}]}
@@ -307,7 +309,7 @@ class AppServer(Rpc):
                 self._inquire(id, params["questions"], respond)
                 return True
             case "item/commandExecution/requestApproval":
-                call = command_call(params)
+                call = command_call(params, is_confined=self.launch.sandbox is not None)
             case "item/fileChange/requestApproval":
                 item = (params.get("threadId"), params.get("itemId"))
                 call = edit_call(params, self._changes.get(item, []))

@@ -9,6 +9,7 @@ from attrs import evolve
 from enso.providers.calls import show_arguments, show_diff, text_at, texts_at
 from enso.providers.model import ToolCall
 from enso.providers.protocols.base import Message
+from enso.providers.model import CallKind
 
 _USERS_SHELL = re.compile(r"(/usr|/usr/local|/opt/homebrew)?/bin/(ba|z)?sh")
 
@@ -18,8 +19,12 @@ def show(params: Message, *names: str) -> str:
     return show_arguments({name: params.get(name) for name in (*names, "reason")})
 
 
-def command_call(params: Message) -> ToolCall:
-    shown = show(params, "command", "cwd", "networkApprovalContext", "additionalPermissions")
+def command_call(params: Message, *, is_confined: bool) -> ToolCall:
+    """In Enso's sandbox it asks about a command only in order to leave that."""
+    shown = show(params, "command", "cwd", "additionalPermissions")
+    host = text_at(params.get("networkApprovalContext"), "host")
+    if host:
+        return ToolCall("shell", show(params, "command"), "host", host=host.lower())
     if params.get("kind") not in (None, "command"):  # Such as input for a command that is running.
         return ToolCall("shell", shown, "unruled")
     command = text_at(params, "command")
@@ -27,7 +32,8 @@ def command_call(params: Message) -> ToolCall:
         match shlex.split(command):  # The CLI wraps what the model wrote in its user's shell.
             case [shell, "-c" | "-lc", script] if _USERS_SHELL.fullmatch(shell):
                 command = script
-    return ToolCall("shell", shown, "shell", command, cwd=text_at(params, "cwd"))
+    kind: CallKind = "outside" if is_confined else "shell"
+    return ToolCall("shell", shown, kind, command, cwd=text_at(params, "cwd"))
 
 
 def _show_change(change: Message) -> str:

@@ -39,6 +39,7 @@ from enso.providers.model import (
 from enso.providers.protocols.base import MISSHAPEN, Message, Protocol
 from enso.providers.protocols.elicitation import Elicitation
 from enso.providers.protocols.forms import read_questions
+from enso.providers.calls import web_call
 
 # How long after a result the CLI may still begin another pass, for a message it has not read yet.
 UNREAD_PATIENCE = 10.0
@@ -141,14 +142,22 @@ def tool_call(tool: str, arguments: object) -> ToolCall:
     call = ToolCall(tool, show_arguments(arguments))
     paths = texts_at(arguments, "file_path", "notebook_path", "path")
     match tool, arguments:
-        case "Bash", {"command": str(command)}:
-            return evolve(call, kind="shell", command=command)
-        case "Read" | "Glob" | "Grep", _:
+        case "Bash" | "Monitor", {"command": str(command)} as fields:
+            # Any value counts, since the CLI also takes the word "true" for a yes.
+            leaves = fields.get("dangerouslyDisableSandbox") not in (None, False)
+            return evolve(call, kind="outside" if leaves else "shell", command=command)
+        case "SandboxNetworkAccess", {"host": str(host)}:
+            return evolve(call, kind="host", host=host.lower())
+        case "Read", _:
             return evolve(call, kind="read", paths=paths)
+        case "Glob", {"pattern": str(pattern)} if pattern.startswith(("/", "~")) or ".." in pattern:
+            return evolve(call, kind="unruled")
+        case "Glob" | "Grep", _:
+            return evolve(call, kind="read", paths=paths or (".",))
         case "Edit" | "MultiEdit" | "Write" | "NotebookEdit", _:
             return evolve(call, kind="write", paths=paths, shown=show_edit(arguments) or call.shown)
         case "WebFetch" | "WebSearch", _:
-            return evolve(call, kind="web")
+            return web_call(call, arguments)
     return call
 
 
