@@ -17,9 +17,13 @@ from enso.memory.history.model import (
 )
 
 # The app draws citations and names from markers in private-use characters. Older citations are
-# in lenticular brackets, with a dagger.
+# in lenticular brackets with a dagger, or are directives.
 _NAME = re.compile('\ue200entity\ue202\\["[^"]{0,100}", ?"([^"]{1,300})"[^\ue200\ue201]*\ue201')
-_MARKER = re.compile("\ue200[^\ue200\ue201]*\ue201|[\ue203-\ue206]|【[\\d:]+†[^【】]*】")
+_MARKER = re.compile(
+    "\ue200[^\ue200\ue201]*\ue201|[\ue203-\ue206]|【[\\d:]+†[^【】]*】"
+    r"|::?contentReference\[oaicite:\d+\]\{index=\d+\}"
+)
+_DRAFT = re.compile(r"^:::writing\{[^\n]*\n(.*?)(?:^:::$|\Z)", re.DOTALL | re.MULTILINE)
 
 
 def read(file: File) -> Iterator[Transcript | None]:
@@ -57,9 +61,12 @@ def _newest_leaf(nodes: dict[str, Record], parents: dict[str, str]) -> str:
 def _said(id: str, message: Record) -> Said | None:
     """Return a message if the app showed it as part of the conversation."""
     content = as_record(message.get("content"))
+    metadata = as_record(message.get("metadata"))
     is_for_a_tool = message.get("recipient") not in (None, "all")
-    is_thinking = message.get("channel") == "analysis"
-    is_hidden = as_record(message.get("metadata")).get("is_visually_hidden_from_conversation")
+    is_thinking = message.get("channel") == "analysis" or metadata.get(
+        "is_thinking_preamble_message"
+    )
+    is_hidden = metadata.get("is_visually_hidden_from_conversation")
     if is_for_a_tool or is_thinking or is_hidden:
         return None
     if content.get("content_type") not in (None, "text", "multimodal_text"):
@@ -70,11 +77,20 @@ def _said(id: str, message: Record) -> Said | None:
         case "user":
             return Said(id, "user", OWNER, at, text)
         case "assistant":
-            plain = _MARKER.sub("", _NAME.sub(r"\1", text)).strip()
-            return Said(id, "assistant", "ChatGPT", at, plain)
+            # An interactive reply's parts are a widget's code, and its words are kept beside it.
+            words = as_text(as_record(metadata.get("model_dil_v2")).get("fallbackMarkdown"))
+            return Said(id, "assistant", "ChatGPT", at, _without_markup(words or text))
     return None
 
 
+def _without_markup(reply: str) -> str:
+    reply = _NAME.sub(r"\1", reply)
+    reply = _DRAFT.sub(r"\1", reply)
+    return _MARKER.sub("", reply).strip()
+
+
 def _words(part: object) -> str:
-    """A part is text, or an object for an image or for speech. Speech comes with its words."""
-    return as_text(part) or as_text(as_record(part).get("text"))
+    """A part is text, or an object such as an image, a quoted page or the words of speech."""
+    if as_record(part).get("content_type") == "audio_transcription":
+        return as_text(as_record(part).get("text"))
+    return as_text(part)

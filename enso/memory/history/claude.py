@@ -1,5 +1,6 @@
 """The export of the Claude app, in which each conversation is a list of messages."""
 
+import re
 from collections.abc import Iterator
 
 from enso.core.loose_json import Record, as_record, as_text
@@ -14,6 +15,13 @@ from enso.memory.history.model import (
     branch,
     paragraphs,
     text_blocks,
+)
+
+# What stands for a tool's call, and the markup of replies from before there were blocks.
+_MARKUP = re.compile(
+    r"(?:```\n)?This block is not supported on your current device yet\.(?:\n```)?"
+    r"|^<antThinking>.*?(?:</antThinking>|\Z)|</?antArtifact\b[^<>]*>",
+    re.DOTALL | re.MULTILINE,
 )
 
 
@@ -65,5 +73,5 @@ def _said(message: Record) -> Said | None:
         case "human" | "user":
             return Said(id, "user", OWNER, at, text or as_text(message.get("text")))
         case "assistant":
-            return Said(id, "assistant", "Claude", at, text)
+            return Said(id, "assistant", "Claude", at, _MARKUP.sub("", text).strip())
     return None

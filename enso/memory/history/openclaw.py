@@ -5,11 +5,10 @@ from collections.abc import Iterable, Iterator
 
 from attrs import frozen
 
-from enso.core.loose_json import Record, as_record, as_text
-from enso.memory.history import openclaw_storage
+from enso.core.loose_json import Record, as_record
+from enso.memory.history import openclaw_storage, openclaw_wrapping
 from enso.memory.history.files import File
 from enso.memory.history.model import (
-    OWNER,
     Said,
     Transcript,
     as_id,
@@ -19,40 +18,20 @@ from enso.memory.history.model import (
     text_blocks,
 )
 
-# What the gateway puts in front of a person's words: blocks of context, events, and an envelope.
-_CONTEXT = (
-    r"[^\n\[]{1,100}(?:\(untrusted[^\n)]{0,100}\):|⟦openclaw:ctx⟧)\s*```json\n(?P<json>.*?)\n```"
-    r"|<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>.*?<<<END_OPENCLAW_INTERNAL_CONTEXT>>>"
-    r"|<(?P<tag>relevant[-_]memories|active_memory_plugin)>.*?</(?P=tag)>"
-    r"|\[Chat messages since your last reply.*?\[Current message - respond to this\]"
-    r"|System(?: \(untrusted\))?: \[[^\n]*"
-    r"|\[(?P<envelope>[A-Z][^\]\n]{0,300}\d{4}-\d\d-\d\d[ T]\d\d:\d\d[^\]\n]{0,40})\]"
-)
-_WRAPPING = re.compile(rf"\s*(?:{_CONTEXT})", re.DOTALL)
-_TRAILER = re.compile(r"\n\[message_id: [^\]\n]*\]$|\nUntrusted context \(metadata.*", re.DOTALL)
-_ENVELOPE_SENDER = re.compile(r"\w+ (?!\d{4}-)(.+?) (?:\(|id:|\+\d+[smhd] |(?:\w{3} )?\d{4}-)")
-_CONTEXT_SENDER = re.compile(r'"(?:name|sender)": ?"([^"\\]{1,100})"')
-_AUTOMATIC = (
-    "[cron:",
-    "[System]",
-    "[System Message]",
-    "[Subagent Context]",
-    "[OpenClaw heartbeat poll]",
-    "Read HEARTBEAT.md",
-    "A new session was started via /new",
-    "Pre-compaction memory flush",
-)
 _SILENT = ("NO_REPLY", "HEARTBEAT_OK", "ANNOUNCE_SKIP", "REPLY_SKIP")
 _DIRECTIVE = re.compile(
     r"\[\[ ?(?:reply_to_current|reply_to:[^\]\n]{0,100}|audio_as_voice) ?\]\]|</?final>"
+    r"|^MEDIA:[^\n]*",
+    re.MULTILINE,
 )
-_THINKING = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
+_THINKING = re.compile(r"\A\s*<(think|thinking|thought|antthinking)>.*?</\1>", re.DOTALL)
+_GATEWAYS_MODELS = ("gateway-injected", "delivery-mirror")
 
 
 @frozen
 class _Step:
     parent: str
-    said: Said | None
+    said: list[Said]
     is_automatic: bool  # It is a heartbeat's or a schedule's prompt, or follows from one.
 
 
@@ -84,8 +63,8 @@ def _transcript(session: str, events: Iterable[Record]) -> Transcript | None:
     said: list[Said] = []
     for id in branch(parents, last):
         step = steps[id]
-        if step.said and not step.is_automatic and not _is_echo(step.said, said):
-            said.append(step.said)
+        if not step.is_automatic:
+            said += [each for each in step.said if not _is_echo(each, said)]
     return Transcript(session, said, began)
 
 
@@ -96,22 +75,24 @@ def _add(steps: dict[str, _Step], event: Record) -> str:
     if key in steps:
         return key
     parent = as_id(event.get("parentId"))
-    if parent not in steps:  # The first version of the format had no tree.
+    message = as_record(event.get("message"))
+    # The first version of the format had no tree, and what the gateway adds abandons nothing.
+    if parent not in steps or message.get("model") in _GATEWAYS_MODELS:
         parent = next(reversed(steps), "")
     is_automatic = bool(parent) and steps[parent].is_automatic
-    message = as_record(event.get("message"))
     at = as_instant(event.get("timestamp")) or as_instant(message.get("timestamp"))
     text = paragraphs(text_blocks(message.get("content")))
-    said = None
+    said = []
     if message.get("role") == "user":
-        sender, text = _unwrapped(text)
+        for number, (sender, words) in enumerate(openclaw_wrapping.written_by_people(text)):
+            own_id = f"{id}#{number}" if id and number else id
+            said.append(Said(own_id, "user", sender, at, words))
         origin = as_record(message.get("provenance")).get("kind")
-        is_automatic = text.startswith(_AUTOMATIC) or origin in ("inter_session", "internal_system")
-        said = Said(id, "user", sender, at, text)
+        is_automatic = not said or origin in ("inter_session", "internal_system")
     elif message.get("role") == "assistant" and message.get("model") != "gateway-injected":
         text = _DIRECTIVE.sub("", _THINKING.sub("", text)).strip()
         if text and text not in _SILENT:
-            said = Said(id, "assistant", "OpenClaw", at, text)
+            said.append(Said(id, "assistant", "OpenClaw", at, text))
     steps[key] = _Step(parent, said, is_automatic)
     return key
 
@@ -121,18 +102,3 @@ def _is_echo(said: Said, before: list[Said]) -> bool:
     if not before or said.role != "assistant":
         return False
     return (before[-1].role, before[-1].text) == (said.role, said.text)
-
-
-def _unwrapped(text: str) -> tuple[str, str]:
-    """Return who wrote a message, as far as its wrapping says, and their own words."""
-    sender = OWNER
-    start = 0
-    while wrapping := _WRAPPING.match(text, start):
-        start = wrapping.end()
-        if wrapping[0].lstrip().startswith(("Sender", "Conversation info")):
-            named = _CONTEXT_SENDER.search(as_text(wrapping["json"]))
-        else:
-            named = _ENVELOPE_SENDER.match(as_text(wrapping["envelope"]))
-        if named:
-            sender = named[1]
-    return sender, _TRAILER.sub("", text[start:]).strip()
