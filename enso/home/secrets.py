@@ -1,15 +1,13 @@
 """secrets/*.env: KEY=value files that the service exports to everything it starts."""
 
-import io
 import logging
 import os
 import re
 
-from dotenv.parser import parse_stream
-
 from enso.core.errors import EnsoError
 from enso.core.files import read_text
 from enso.core.redact import keep_secret
+from enso.home.env_file import assignments
 from enso.home.paths import Home
 from enso.network.proxies import PROXY_VARIABLES, secrets_in
 
@@ -30,11 +28,9 @@ def read_secrets(home: Home) -> tuple[dict[str, str], list[str]]:
         except EnsoError as error:
             problems.append(str(error))
             continue
-        for entry in parse_stream(io.StringIO(text)):
-            if entry.key and entry.value is not None and "\0" not in entry.original.string:
-                values[entry.key] = entry.value
-            elif entry.error or entry.key:
-                problems.append(f"{path}, line {entry.original.line}: expected KEY=value.")
+        found, bad_lines = assignments(text)
+        values |= found
+        problems += [f"{path}, line {line}: expected KEY=value." for line in bad_lines]
     return values, problems
 
 

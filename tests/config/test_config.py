@@ -1,5 +1,7 @@
 import json
 import os
+import random
+import subprocess
 from contextlib import suppress
 
 import pytest
@@ -147,6 +149,38 @@ def test_an_env_file_reads_as_a_shell_would_and_a_set_variable_wins(enso, monkey
     monkeypatch.setattr(os, "environ", {"A": "mine"})
     export_secrets(enso.home)
     assert (os.environ["A"], os.environ["B"]) == ("mine", "two")
+
+
+def test_quotes_and_backslashes_give_what_a_real_shell_gives(enso):
+    words = [r'"C:\new\table"', r"'pa\\ss'", r"'it'\''s'", r"'ends\'", "a#b", "#b", "", '""']
+    quoted = ["a", "n", " ", "#", "=", "é", "\n", "\\\n", r"\n", r"\\", r"\$", r"\`"]
+    chance = random.Random(1)
+
+    def piece():
+        inside = "".join(chance.choices(quoted, k=chance.randrange(4)))
+        bare = chance.choice(["a", "#", "=", r"\ ", r"\n", r"\\", r"\'", r"\"", "\\\n"])
+        return chance.choice([bare, f"'{inside}\"'", f'"{inside}\'\\""'])
+
+    words += ["".join(piece() for _ in range(chance.randrange(1, 4))) for _ in range(300)]
+    ends = ["\n", " \t\n", " # it's a note\n", "\n# X='\n", " "]
+    names = [f"V{number}" for number in range(len(words))]
+    lines = [f"{name}={word}{chance.choice(ends)}" for name, word in zip(names, words, strict=True)]
+    file = enso.home.secrets / "keys.env"
+    file.write_text("".join(lines))
+    show = ". \"$0\"; printf '%s\\0' " + " ".join(f'"${name}"' for name in names)
+    shown = subprocess.check_output(["sh", "-c", show, file], text=True).split("\0")[:-1]
+    assert shown[:2] == [r"C:\new\table", r"pa\\ss"]
+    assert read_secrets(enso.home) == (dict(zip(names, shown, strict=True)), [])
+
+
+def test_a_value_that_a_shell_would_refuse_is_taken_as_written_unless_it_opens_a_quote(enso):
+    lines = ["A=abcd efgh  # note", "B = 2", r"C=it's\n", 'D="open', "", "E=\0", "F=a&b;c", "G"]
+    (enso.home.secrets / "keys.env").write_text("\n".join(lines))
+    values, unread = read_secrets(enso.home)
+    assert values == {"A": "abcd efgh", "B": "2", "C": r"it's\n", "F": "a&b;c"}
+    assert [problem.partition(", ")[2] for problem in unread] == [
+        f"line {number}: expected KEY=value." for number in (4, 6, 8)
+    ]
 
 
 async def test_a_key_that_changes_billing_is_named_and_can_be_withheld(enso, monkeypatch):
