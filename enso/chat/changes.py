@@ -16,7 +16,7 @@ import trio
 from attrs import Factory, frozen
 
 from enso.core.errors import EnsoError
-from enso.core.git import git_environment, run_git
+from enso.core.git import git_environment, run_git, shown
 from enso.core.text import as_code, count, one_line
 
 PATIENCE = 15  # Seconds for each Git command.
@@ -73,7 +73,7 @@ class Checkout:
     async def branch(self) -> str:
         name = await self.git("branch", "--show-current")
         if name:
-            return name
+            return shown(name)
         commit = await self.git("rev-parse", "--short", "HEAD")
         return f"detached at {commit}"
 
@@ -135,7 +135,7 @@ class Snapshots:
 
     async def patch(self, before: Snapshot, after: Snapshot) -> str:
         prefixes = ("--src-prefix=a/", "--dst-prefix=b/")
-        return await self._checkout.git(*_DIFF, *prefixes, before.tree, after.tree)
+        return shown(await self._checkout.git(*_DIFF, *prefixes, before.tree, after.tree))
 
     def _copy_index(self) -> None:
         """The copy keeps its time, by which Git tells which entries it can trust."""
@@ -216,7 +216,7 @@ def summary(files: list[FileChange]) -> str:
     """The first few files with their lines added and removed, on one line."""
     named = []
     for file in files[:MAX_NAMED]:
-        name = as_code(one_line(file.path, 120))
+        name = as_code(one_line(shown(file.path), 120))
         if file.added is None:
             named.append(name)
         else:

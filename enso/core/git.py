@@ -1,9 +1,11 @@
 """Running Git."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from enso.core import processes
+from enso.core.redact import hide_secrets
 
 TIMEOUT = 600
 MAX_LISTING = 64 * 1024 * 1024
@@ -20,7 +22,13 @@ def git_environment(inherited: Mapping[str, str]) -> dict[str, str]:
 async def run_git(
     args: Sequence[str | Path], cwd: Path, env: Mapping[str, str], stdin: str = ""
 ) -> processes.Finished:
+    """Run Git. Its stdout names files exactly, so a person gets only what `shown` makes of it."""
     argv = ["git", *map(str, args)]
     return await processes.run(
-        argv, cwd=cwd, env=env, stdin=stdin, timeout=TIMEOUT, max_output=MAX_LISTING
+        argv, cwd=cwd, env=env, stdin=stdin, timeout=TIMEOUT, max_output=MAX_LISTING, exact=True
     )
+
+
+def shown(output: str) -> str:
+    r"""Make Git's output fit to store or send: no secrets, and `\xe9` for a stray byte."""
+    return hide_secrets(os.fsencode(output).decode(errors="backslashreplace"))

@@ -68,6 +68,10 @@ class Tail:
     def text(self) -> str:
         return hide_secrets(self._data.decode(errors="replace"))
 
+    @property
+    def exact(self) -> str:
+        return os.fsdecode(bytes(self._data))
+
 
 async def lines(
     stream: trio.abc.ReceiveStream, limit: int = MAX_LINE
@@ -164,14 +168,19 @@ async def run(
     stdin: str = "",
     timeout: float = math.inf,
     max_output: int = MAX_OUTPUT,
+    exact: bool = False,
 ) -> Finished:
-    """Run a program to its end. Cancelling ends it and all that it started."""
+    """Run a program to its end. Cancelling ends it and all that it started.
+
+    With `exact`, stdin and stdout keep every byte as file names do, and stdout keeps its secrets.
+    """
+    data = os.fsencode(stdin) if exact else stdin.encode(errors="replace")
     out = Tail(max_output)
     err = Tail(max_output)
 
     async def feed() -> None:
         with suppress(trio.BrokenResourceError):
-            await child.stdin.send_all(stdin.encode(errors="replace"))
+            await child.stdin.send_all(data)
         await child.stdin.aclose()
 
     async with started(argv, cwd, env) as child:
@@ -186,7 +195,8 @@ async def run(
                 pipes.cancel_scope.deadline = trio.current_time() + PIPE_GRACE
             child.tidy = not pipes.cancel_scope.cancel_called
     assert child.process.returncode is not None
-    return Finished(child.process.returncode, out.text, err.text, clock.cancelled_caught, out.cut)
+    stdout = out.exact if exact else out.text
+    return Finished(child.process.returncode, stdout, err.text, clock.cancelled_caught, out.cut)
 
 
 async def end_all(find: Callable[[], list[psutil.Process]]) -> int:

@@ -7,6 +7,7 @@ import trio
 from attrs import frozen
 
 from enso.config.projects import Check
+from enso.core.git import shown
 from enso.core.times import now
 from enso.engine import Env
 from enso.tasks import claims, cleanup
@@ -45,8 +46,8 @@ async def unapproved(env: Env, task: Task, checks: list[Check], commit: str) -> 
     if not globs or tree is None:
         return []
     changes = await Git(env, tree.repo).changes(tree.base, commit)
-    new = (change for change in changes if change not in task.approved)
-    return [change for change in new if is_protected(changed_path(change), globs)]
+    protected = [shown(change) for change in changes if is_protected(changed_path(change), globs)]
+    return [change for change in protected if change not in task.approved]
 
 
 def uncommitted(status: WorkingTree, tree: Worktree) -> str:

@@ -8,7 +8,7 @@ from attrs import frozen
 
 from enso.core import disk, processes
 from enso.core.errors import EnsoError
-from enso.core.git import git_environment, run_git
+from enso.core.git import git_environment, run_git, shown
 from enso.core.locks import waiting_for
 from enso.engine import Env
 
@@ -27,9 +27,9 @@ class Git:
     async def run(self, *args: str | Path, stdin: str = "") -> str:
         done = await self.attempt(*args, stdin=stdin)
         if not done.ok:
-            said = (done.stderr or done.stdout).strip()[-2000:] or "it timed out"
+            said = (done.stderr or shown(done.stdout)).strip()[-2000:] or "it timed out"
             hint = disk.macos_advice(self.cwd, said)
-            raise EnsoError(f"`git {args[0]}` failed in {self.cwd}: {said}", hint=hint)
+            raise EnsoError(f"`git {args[0]}` failed in {shown(str(self.cwd))}: {said}", hint=hint)
         return done.stdout.removesuffix("\n")
 
     async def listing(self, *args: str) -> list[str]:
@@ -41,7 +41,7 @@ class Git:
 
     async def branch(self) -> str | None:
         done = await self.attempt("symbolic-ref", "--quiet", "HEAD")
-        return done.stdout.strip().removeprefix("refs/heads/") or None
+        return shown(done.stdout).strip().removeprefix("refs/heads/") or None
 
     async def contains(self, branch: str, commit: str) -> bool:
         return (
@@ -110,4 +110,4 @@ def some(paths: list[str], limit: int = 10) -> str:
         more = f" and {len(paths) - limit:,} more"
     else:
         more = ""
-    return ", ".join(paths[:limit]) + more
+    return shown(", ".join(paths[:limit])) + more

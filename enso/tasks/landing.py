@@ -7,6 +7,7 @@ before the base moves, and a run that finds it already on the base only has to s
 import trio
 
 from enso.core.errors import EnsoError
+from enso.core.git import shown
 from enso.core.locks import locked
 from enso.engine import Env
 from enso.tasks.checkout import fast_forward, undo_interrupted
@@ -95,7 +96,7 @@ async def _fast_forward(held: HeldClaim, repo: Git, tree: Worktree, base: str, c
     # A stray untracked file is no reason to wait: the merge refuses if one is in its way.
     if checkout and (changed := (await Git(held.env, checkout).status()).changed):
         raise EnsoError(
-            f"{checkout}, where {tree.base} is checked out, has uncommitted changes: "
+            f"{shown(str(checkout))}, where {tree.base} is checked out, has uncommitted changes: "
             f"{some(changed)}.",
             hint="Enso does not touch a dirty checkout. Commit or stash them.",
         )

@@ -12,6 +12,7 @@ from enso.config.projects import Project
 from enso.core import disk
 from enso.core.errors import EnsoError
 from enso.core.folders import resolved
+from enso.core.git import shown
 from enso.engine import Env
 from enso.tasks import cleanup
 from enso.tasks.git import Git
@@ -31,7 +32,7 @@ async def repository(env: Env, path: str) -> Git:
         else:
             said = "There is no such directory."
         if found and found.ok:
-            top = f"Its repository starts at {found.stdout.strip()}."
+            top = f"Its repository starts at {shown(found.stdout).strip()}."
         else:
             top = f"{said} {disk.macos_advice(git.cwd, said)}".strip()
         raise EnsoError(f"{git.cwd} is not the top of a Git repository.", hint=top)

@@ -7,10 +7,11 @@ from pathlib import Path
 import pytest
 
 from enso.chat import changes
+from enso.core.redact import keep_secret
 from tests.chat.test_control import WAIT
 from tests.chat.test_turns import replies, say
 from tests.support.harness import eventually
-from tests.tasks.shop import Shop
+from tests.tasks.shop import LATIN_1, Shop, needs_any_file_name
 
 
 @pytest.fixture
@@ -130,6 +131,24 @@ async def test_odd_files_in_a_repository_without_commits_are_all_named(enso, sho
         "tab\tand é.txt": 1,
     }
     assert found.unread == ["huge"]
+
+
+@needs_any_file_name
+async def test_a_name_in_latin_1_or_with_a_secret_in_it_is_a_change_like_any_other(enso, shop):
+    keep_secret("a-secret-in-a-name")
+    async with enso.running():
+        await enso.ask("/repo the shop")
+        reply = await enso.ask(r"RUN: echo new > $(printf 'caf\351'); echo done")
+        assert reply == "done\n\nChanged 1 file: `caf\\xe9` +1 -0"
+        (shop.repo / "a-secret-in-a-name.txt").write_bytes(b"th\xe9 a-secret-in-a-name\n")
+        diff = await enso.ask("/diff")
+        assert "2 files: `[redacted].txt` +1 -0, `caf\\xe9` +1 -0" in diff
+        assert "+new" in diff and "+th\\xe9 [redacted]" in diff
+        shop.git("switch", "--quiet", "--create", LATIN_1)
+        assert "on `caf\\xe9`" in await enso.ask("/repo the shop")
+        shop.repo.rename(enso.user_home / LATIN_1)
+        (enso.user_home / "link").symlink_to(LATIN_1)
+        assert "is not UTF-8" in await enso.ask("/repo link")
 
 
 async def test_a_grant_made_in_a_repository_holds_only_there(enso, shop):

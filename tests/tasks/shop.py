@@ -1,6 +1,10 @@
 """A project on a real Git repository, whose agents are shell scripts."""
 
+import os
 import subprocess
+import sys
+
+import pytest
 
 from enso.jobs.files import save_job
 from enso.settings.format import config_source
@@ -12,6 +16,8 @@ CHAT = {
     "ENSO_ORIGIN_CHANNEL": "kitchen",
     "ENSO_ORIGIN_USER_ID": "me",
 }
+LATIN_1 = os.fsdecode(b"caf\xe9")
+needs_any_file_name = pytest.mark.skipif(sys.platform == "darwin", reason="APFS takes only UTF-8")
 
 
 class Shop:

@@ -9,6 +9,7 @@ from enso.tasks.checkout import fast_forward, undo_interrupted
 from enso.tasks.git import Git
 from enso.wiring import open_env
 from tests.support.harness import until
+from tests.tasks.shop import LATIN_1, needs_any_file_name
 
 LONG = "line\n" * 2000
 ODD = 'new/deep/"odd" *\n.txt'
@@ -53,6 +54,19 @@ async def test_a_merge_that_dies_is_undone_and_can_be_made_again(enso, shop, mer
     assert not (shop.repo / "new").exists()
     await fast_forward(*merge)
     assert (shop.git("rev-parse", "HEAD"), shop.git("status", "--porcelain")) == (merge[-1], "")
+
+
+@needs_any_file_name
+async def test_files_and_links_with_latin_1_names_are_taken_back_too(enso, shop, merge):
+    shop.git("checkout", "--quiet", "task")
+    (shop.repo / "b-link").symlink_to(LATIN_1)
+    (shop.repo / LATIN_1).write_text("new\n")
+    shop.commit("z.txt", "newer\n")
+    shop.git("checkout", "--quiet", "main")
+    stop_at_last_file(enso, shop, "kill -9 $PPID")
+    with pytest.raises(EnsoError, match="git merge"):
+        await fast_forward(*merge[:3], shop.git("rev-parse", "task"))
+    assert shop.git("status", "--porcelain") == ""
 
 
 async def test_the_owners_changes_are_kept(enso, shop, merge):

@@ -7,7 +7,7 @@ from enso.core.errors import EnsoError
 from enso.tasks import hooks as task_hooks
 from enso.tasks.audit import audit
 from tests.support.harness import eventually
-from tests.tasks.shop import ADVANCE, CHAT
+from tests.tasks.shop import ADVANCE, CHAT, LATIN_1, needs_any_file_name
 
 CHECK = {"name": "test", "command": "sh check.sh"}
 LAND = {"name": "land", "integrate": True}
@@ -56,6 +56,25 @@ async def test_a_dirty_checkout_is_never_touched(enso, shop):
     assert shop.subjects()[0] == "Coffee"
     assert shop.git("status", "--porcelain") == "M menu.txt"
     assert not (shop.repo / "new.txt").exists()
+
+
+@needs_any_file_name
+async def test_a_latin_1_name_is_protected_approved_named_and_landed(enso, shop):
+    command = r"echo new > $(printf 'caf\351'); git add -A; git commit -qm Coffee"
+    build = {"name": "build", "command": command, "checks": [CHECK | {"protect": ["caf?"]}]}
+    (shop.repo / LATIN_1).write_text("mine\n")
+    async with enso.offline():
+        await built(shop, (build, LAND))
+        assert r"define the checks: caf\xe9" in (await shop.show())["block"]["reason"]
+        await enso.call("tasks.workflow.approve_rules", ref="EN-001")
+        await shop.run("build")
+        await shop.run("land")
+        assert "git merge" in (await shop.show())["block"]["reason"]
+        assert (shop.repo / LATIN_1).read_text() == "mine\n"
+        (shop.repo / LATIN_1).unlink()
+        await shop.move("resume")
+        await shop.run("land")
+    assert (shop.repo / LATIN_1).read_text() == "new\n"
 
 
 async def test_an_untracked_file_stops_a_landing_only_when_it_is_in_the_way(enso, shop):

@@ -14,8 +14,8 @@ from enso.config.model import Config
 from enso.core.errors import EnsoError
 from enso.core.files import write_atomic
 from enso.core.folders import is_inside, is_repository, resolved
-from enso.core.redact import hide_secrets
-from enso.core.text import as_code, backticks_for, count, one_line
+from enso.core.git import shown
+from enso.core.text import as_code, backticks_for, count, one_line, well_formed
 from enso.engine import Env
 from enso.engine.callers import REPOSITORY
 from enso.home.paths import Home
@@ -120,6 +120,8 @@ def _meant(words: str, named: list[tuple[str, Path]]) -> Path:
 
 async def _root_of(folder: Path, home: Home) -> Path:
     """The top of the repository that a folder lies in."""
+    if well_formed(str(folder)) != str(folder):
+        raise EnsoError(f"The path {as_code(shown(str(folder)))} is not UTF-8.", hint="Rename it.")
     root = next(filter(is_repository, (folder, *folder.parents)), None)
     # A user's home that is under Git is not what they mean by a folder in it.
     if root is None or (root != folder and root == resolved(Path.home())):
@@ -131,7 +133,9 @@ async def _root_of(folder: Path, home: Home) -> Path:
         )
     top = await Checkout(root).git("rev-parse", "--show-toplevel")
     if not os.path.samefile(top, root):
-        raise EnsoError(f"{as_code(str(root))} keeps its files elsewhere, in {as_code(top)}.")
+        raise EnsoError(
+            f"{as_code(str(root))} keeps its files elsewhere, in {as_code(shown(top))}."
+        )
     return resolved(top)  # Git has the true letter case, where the disk ignores it.
 
 
@@ -148,7 +152,7 @@ async def diff(env: Env, turn: ChatTurn) -> Result:
         heading += f"\n\nThe diff leaves out {count(len(found.unread), 'file')}, for size."
     if not found.patch:
         return Result(heading)
-    patch = hide_secrets(found.patch)
+    patch = found.patch
     if len(patch) > MAX_INLINE:
         return Result(heading, file=await _as_file(env, turn, f"{root.name}.diff", f"{patch}\n"))
     fence = backticks_for(patch, 3)
