@@ -9,6 +9,7 @@ from rich.text import Text
 from enso.markdown.blocks import Block
 from enso.markdown.parse import parse
 
+MAX_FORMATTED = 64_000  # Characters. Formatting a megabyte can take 20 seconds.
 MAX_HIGHLIGHTED = 10_000  # Characters of code. Some lexers take quadratic time on odd input.
 QUOTE_BAR = "▌ "
 _STYLES = {"bold": "bold", "italic": "italic", "strike": "strike", "code": "cyan"}
@@ -16,6 +17,9 @@ _STYLES = {"bold": "bold", "italic": "italic", "strike": "strike", "code": "cyan
 
 def print_reply(console: Console, markdown: str) -> None:
     """Print a reply and a blank line after it."""
+    if len(markdown) > MAX_FORMATTED:
+        console.print(Segments([Segment(f"{markdown.rstrip()}\n\n")]), crop=False)
+        return
     segments: list[Segment] = []
     for block in parse(markdown, console.width):
         if segments and not block.tight:

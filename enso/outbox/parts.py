@@ -14,6 +14,8 @@ from enso.outbox.model import Outgoing
 from enso.transports.base import Button, Transport
 
 MAX_PARTS = 8
+MAX_FORMATTED = 64_000  # Characters, about twice what that many parts hold on any platform.
+OPENING = 16_000  # So many are ample for the first part.
 NOTE_SIZE = 2600  # Leaves room for the verdict in the smallest note that a platform takes.
 MAX_WITH_BUTTONS = 2000  # Characters. A longer message is followed by a short one that has them.
 MAX_VERDICT = 300
@@ -65,14 +67,19 @@ def _how_to_press(row: Outgoing, transport: Transport) -> str:
 
 
 def _text_parts(row: Outgoing, transport: Transport, home: Home) -> list[Any]:
-    parts = transport.render(row.text)
     # One that is past its opening already was begun by a release that sent every part.
-    if len(parts) <= MAX_PARTS or not transport.max_upload or len(row.receipts) > 1:
-        return parts
+    if not transport.max_upload or len(row.receipts) > 1:
+        return transport.render(row.text)
+    if len(row.text) > MAX_FORMATTED:
+        parts = transport.render(row.text.lstrip()[:OPENING])
+    else:
+        parts = transport.render(row.text)
+        if len(parts) <= MAX_PARTS:
+            return parts
     whole = files.overflow_path(home, row.id)
     write_atomic(whole, row.text, 0o600)
     caption = f"That was only the opening. All {len(row.text):,} characters are in this file."
-    return [parts[0], *transport.render_file(whole, caption)]
+    return [*parts[:1], *transport.render_file(whole, caption)]
 
 
 def question_pieces(text: str, transport: Transport) -> list[str]:

@@ -6,6 +6,7 @@ import resource
 import shlex
 import socket
 import sys
+import tracemalloc
 from contextlib import ExitStack
 
 import pytest
@@ -17,6 +18,7 @@ from enso.chat.commands import catalog
 from enso.chat.prompt import ORIGIN_HEADER
 from enso.core import client
 from tests.support.harness import eventually, is_running, until
+from tests.support.reply_shapes import SHAPES
 
 ANSWER = "The boiler needs its yearly service before the winter. " * 12
 HOLD_THE_LOCK = """
@@ -172,13 +174,27 @@ async def test_chat_hides_known_secrets_and_nothing_that_only_looks_like_one(ens
         assert await enso.ask(f"SAY: {ticket} {queue} {token}") == f"{ticket} {queue} [redacted]"
 
 
-async def test_a_runaway_reply_is_its_opening_and_a_file(enso, bot):
+@pytest.mark.parametrize("last", [10_000, 20_000])
+async def test_a_runaway_reply_is_its_opening_and_a_file(enso, bot, last):
     async with enso.running():
-        bot.say("RUN: seq 20000")
+        bot.say(f"RUN: seq {last}")
         (upload,) = await eventually(lambda: bot.uploads)
     (opening,) = bot.replies()
     assert opening.startswith("1\n2\n3\n")
-    assert upload["file"][1].split() == [b"%d" % number for number in range(1, 20001)]
+    assert upload["file"][1].split() == [b"%d" % number for number in range(1, last + 1)]
+
+
+async def test_only_the_opening_of_a_huge_reply_is_formatted(enso, bot):
+    huge = SHAPES["deep-lists"](1_000_000)
+    async with enso.running():
+        tracemalloc.start()
+        try:
+            await enso.call("outbox.send", text=huge, to="telegram:42")
+            (upload,) = await eventually(lambda: bot.uploads)
+            assert tracemalloc.get_traced_memory()[1] < 60_000_000
+        finally:
+            tracemalloc.stop()
+    assert upload["file"][1].decode().strip() == huge.strip()
 
 
 async def test_stop_drops_the_parts_that_are_not_sent_yet(enso, bot):

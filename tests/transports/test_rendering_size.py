@@ -1,5 +1,7 @@
 """A rendered reply is never much longer than what was written, and each part fits a message."""
 
+import tracemalloc
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -73,3 +75,14 @@ def test_one_huge_cell_does_not_widen_the_other_rows():
 def test_a_huge_heading_is_not_repeated_for_each_row():
     markdown = table(["x" * 5000, "b"], ["|1|2|"] * 500)
     assert "".join(part.text for part in for_telegram(markdown)).count("x") == 5000
+
+
+def test_a_terminal_prints_a_huge_reply_as_written_at_little_cost():
+    markdown = SHAPES["deep-lists"](1_000_000)
+    tracemalloc.start()
+    try:
+        shown = in_terminal(markdown)
+        assert tracemalloc.get_traced_memory()[1] < 20_000_000
+    finally:
+        tracemalloc.stop()
+    assert shown.strip() == markdown.strip()
