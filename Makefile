@@ -2,10 +2,12 @@
 # Set PYTHON to choose the interpreter for a new environment. Otherwise a suitable one is found.
 PREFIX ?= $(HOME)/.local
 PY := .venv/bin/python
+# Debian 12 has 3.11.2 here, which is the oldest Python that Enso is tested on.
+OLDEST_PYTHON ?= /usr/bin/python3
 # An upgrade of Python can take away the interpreter that a finished environment links to.
 IF_BROKEN := $(shell test -x $(PY) || echo broken)
 
-.PHONY: run install dev test test-real soak bench demo release check format broken
+.PHONY: run install dev test test-real test-oldest soak bench demo release check format broken
 
 run: .venv/run.stamp
 	@$(PY) -I -m enso chat
@@ -23,9 +25,12 @@ dev: .venv/dev.stamp
 test: dev
 	$(PY) -m pytest -q -n 4
 
-test-real: dev .cache/clis/stamp
+test-real: dev .cache/clis/stamp test-oldest
 	tests/real/loopback-only $(PY) -m pytest -q -n 2 -m real --timeout 600
 	$(PY) -m pytest -q -n 2 -m slow --timeout 1200
+
+test-oldest: .cache/oldest/stamp
+	.cache/oldest/bin/python -m pytest -q -n 4
 
 soak: dev
 	$(PY) -m pytest -q -s -m soak --timeout 3600
@@ -61,6 +66,14 @@ format: dev
 	@sh enso/install/ensure-venv .venv "$(PYTHON)"
 	$(PY) -m pip install --quiet --editable ".[dev]"
 	@touch $@ .venv/run.stamp
+
+# Enso's own dependencies get their lowest declared versions, and the tests' get any that fit those.
+.cache/oldest/stamp: pyproject.toml .venv/dev.stamp
+	$(PY) -m uv venv --quiet --clear --python "$(OLDEST_PYTHON)" $(@D)
+	$(PY) -m uv pip compile --quiet --python $(@D) --resolution lowest-direct --no-deps \
+		--extra web --output-file $(@D)/lowest.txt pyproject.toml
+	$(PY) -m uv pip install --quiet --python $(@D) --constraint $(@D)/lowest.txt --editable ".[dev]"
+	@touch $@
 
 .cache/clis/stamp: tests/real/package.json
 	mkdir -p .cache/clis

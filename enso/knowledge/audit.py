@@ -15,7 +15,7 @@ from enso.knowledge.roots import root_name, walk
 _NOT_FOLLOWED = "Replace it with a copy: enso knowledge import PATH"
 _SCHEME = re.compile(r"(?i)([a-z][a-z0-9+.-]*):\S")
 _MATH_REACH = 2000
-_MATH = re.compile(r"\$\$(?:[^$\n]|\n(?!\n))++\$\$|(?<![\\$])\$(?=\S)[^$\n]++(?<=\S)\$(?!\d)")
+_MATH = re.compile(r"\$\$(?>(?:[^$\n]++|\n(?!\n))+)\$\$|(?<![\\$])\$(?=\S)[^$\n]++(?<=\S)\$(?!\d)")
 
 
 def audit(library: Library, only: str | None = None) -> list[Finding]:

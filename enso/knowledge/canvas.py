@@ -8,7 +8,7 @@ from attrs import evolve, frozen
 
 from enso.knowledge.links import Link, find_links
 
-_FIELD = re.compile(r'"(file|background|text)"\s*:\s*("(?:[^"\\]++|\\.)*+")')
+_FIELD = re.compile(r'"(file|background|text)"\s*:\s*("(?>(?:[^"\\]++|\\.)*)")')
 
 
 @frozen

@@ -10,7 +10,7 @@ from attrs import evolve, frozen
 # Brackets may stand inside in pairs, as in `[[Plan [old]]]`, but `[[[A]]]` is a link in brackets.
 WIKI = re.compile(
     r"(?<!\\)\[\[(?!\[[^\[\]\n]{0,1000}+\]\]\])"
-    r"((?:[^\[\]\n]|\[[^\[\]\n]{0,200}+\]){1,1000}+)\]\]"
+    r"((?>(?:[^\[\]\n]|\[[^\[\]\n]{0,200}+\]){1,1000}))\]\]"
 )
 _ADDRESS = r"(?:<([^<>\n]{1,1000})>|((?:[^\s()<\\]|\\.|\([^\s()]{0,200}\)){1,1000}))"
 _TITLE = r"""(?:[ \t]+(?:"[^"\n]{0,500}"|'[^'\n]{0,500}'|\([^()\n]{0,500}\)))?[ \t]*"""
@@ -21,7 +21,7 @@ _FENCE = re.compile(r"[\s>]*+(?:[-*+] +|\d+[.)] +)?(`{3,}+(?!.*`)|~{3,})(.*)")
 _ITEM = re.compile(r"[\s>]*([-*+]|\d+[.)])\s")
 _CODE = re.compile(r"(?<![`\\])(`{1,8})(?!`).+?(?<!`)\1(?!`)")
 _PROPERTIES = re.compile(r"\s*---[ \t\r]*\n.*?\n---[ \t\r]*(?=\n|\Z)", re.DOTALL)
-_OPEN_QUOTE = re.compile(r"""(?:[:,\[-][ \t]*|^[ \t]*)(["'])(?:(?!\1).|''|\\")*+$""")
+_OPEN_QUOTE = re.compile(r"""(?:[:,\[-][ \t]*|^[ \t]*)(["'])(?>(?:(?!\1).|''|\\")*)$""")
 _ESCAPES = {"'": "''", '"': '\\"'}
 _BARE_CR = re.compile(r"\r(?!\n)")
 _SEARCHES = ("##", "^^")  # Obsidian offers matches for these while one types. They lead nowhere.

@@ -13,16 +13,17 @@ from markdown_it.rules_inline.state_inline import Delimiter, StateInline
 
 from enso.markdown.emphasis import Delimiters
 
-_PLAIN = re.compile(r"(?:(?!https?://|!\[)[^\\`*_~\[<])++")
+_END_OF_PLAIN = re.compile(r"[\\`*_~\[<]|!\[|https?://|\Z")
 _MARKS = re.compile(r"\*+|_+|~+")
 _DUNDER = re.compile(r"(?<!\w)__\w++(?<=__)")
-_URL = re.compile(r"https?://(?:(?!\*\*|~~)[^\s<>`\"\u3000-\u303f\uff00-\uff20])*+")
+_URL = re.compile(r"https?://.*?(?=\*\*|~~|[\s<>`\"\u3000-\u303f\uff00-\uff20]|\Z)")
 _URL_TRAILERS = ".,;:!?*_~'"
 _LINK = re.compile(
     r"""
-    !?\[ (?P<label> (?: [^\[\]] | \[ [^\[\]]*+ \] )*+ ) \]
+    !?\[ (?P<label> (?> (?: [^\[\]]++ | \[ [^\[\]]*+ \] )* ) ) \]
     \( \s*+
-        (?: < (?P<bracketed> [^<>\n]++ ) > | (?P<target> (?: [^\s()] | \( [^\s()]*+ \) )++ ) )
+        (?: < (?P<bracketed> [^<>\n]++ ) >
+        | (?P<target> (?> (?: [^\s()]++ | \( [^\s()]*+ \) )+ ) ) )
         (?: \s++ (?P<title> "[^"]*+" | '[^']*+' ) )?
     \s*+ \)
     """,
@@ -30,7 +31,7 @@ _LINK = re.compile(
 )
 _ADDRESS = re.compile(r"[A-Za-z][\w+.-]{0,31}://|mailto:")
 _ENDS_AN_EXPRESSION = re.compile(r"[\w\])]", re.ASCII)
-_EMAIL = re.compile(r"<([\w.+-]++@[\w-]++(?:\.[\w-]++)++)>", re.ASCII)
+_EMAIL = re.compile(r"<([\w.+-]++@[\w-]++(?:\.[\w-]++)+)>", re.ASCII)
 _PATH_OR_PATTERN = re.compile(r"\\[^\W_]|[A-Za-z]:\\|\\\\|¯\\")
 _ESCAPE = re.compile(r"\\[*_`~|]|\\\$(?=\d)|^\\[#>+-]", re.MULTILINE)
 _ESCAPED_LIST_NUMBER = re.compile(r"^ {0,3}\d{1,9}\\[.)]\s\Z", re.MULTILINE)
@@ -38,10 +39,10 @@ _ESCAPED_LIST_NUMBER = re.compile(r"^ {0,3}\d{1,9}\\[.)]\s\Z", re.MULTILINE)
 
 def plain_text(state: StateInline, silent: bool) -> bool:
     """Take everything up to the next character that another rule might want."""
-    found = _PLAIN.match(state.src, state.pos, state.posMax)
-    if not found:
+    end = _END_OF_PLAIN.search(state.src, state.pos, state.posMax)
+    if not end or end.start() == state.pos:
         return False
-    _take(state, found[0])
+    _take(state, state.src[state.pos : end.start()])
     return True
 
 

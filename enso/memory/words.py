@@ -21,10 +21,10 @@ _UNSPACED = (
 )
 _INDIC = "\u0900-\u0963\u0966-\u0dff"  # \w leaves out their vowel signs.
 _EMOJI = "\u2600-\u27bf\U0001f300-\U0001faff"
-_WORD = rf"(?:[^\W_{_UNSPACED}]|[{_INDIC}])++"
+_WORD = rf"(?>(?:[^\W_{_UNSPACED}]++|[{_INDIC}])+)"
 _JOINER = re.compile(r"[-_.@/']")
 _PIECE = re.compile(
-    rf"({_WORD}(?:{_JOINER.pattern}{_WORD})*+)(\+\+|#)?|([{_UNSPACED}]+|[{_EMOJI}])"
+    rf"({_WORD}(?>(?:{_JOINER.pattern}{_WORD})*))(\+\+|#)?|([{_UNSPACED}]+|[{_EMOJI}])"
 )
 _ACCENT = re.compile("[\u00ad\u0300-\u036f\u0591-\u05bd\u064b-\u0652\u200c\u200d]")
 _POSSESSIVE = re.compile(r"'s\b")

@@ -7,7 +7,7 @@ import apsw
 
 _COMMENT = r"--[^\n]*|/\*.*?(?:\*/|\Z)"
 _QUOTED_OR_END = re.compile(rf"""'[^']*'?|"[^"]*"?|`[^`]*`?|\[[^\]]*\]?|{_COMMENT}|(;)""", re.S)
-_VERB = re.compile(rf"(?:[\s;\ufeff]|{_COMMENT})*+(\w+|.?)", re.S)
+_VERB = re.compile(rf"(?>(?:[\s;\ufeff]++|{_COMMENT})*)(\w+|.?)", re.S)
 
 
 def statements(sql: str) -> Iterator[str]:

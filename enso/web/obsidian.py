@@ -16,7 +16,7 @@ _BLOCK_ID = re.compile(r"(?:^|\s|(?<=\]\]))(\^[A-Za-z0-9-]+)$")
 _CALLOUT = re.compile(r"\[!([\w -]{1,50})(?:\|[^\]\n]{0,100})?\]([+-]?)(.*)\n?")
 _OTHER_STATUS = re.compile(r"\A\[[^ \]\n]\](?= )")
 _COMMENT = re.compile(r"%%.*?%%", re.DOTALL)
-_HIGHLIGHT = re.compile(r"==(?![\s=])((?:[^=]|=(?!=)){1,2000}+)(?<!\s)==")
+_HIGHLIGHT = re.compile(r"==(?![\s=])((?>(?:[^=]|=(?!=)){1,2000}))(?<!\s)==")
 _TONES = {
     "good": ("tip", "hint", "important", "success", "check", "done"),
     "warn": ("question", "help", "faq", "warning", "caution", "attention"),
