@@ -9,7 +9,7 @@ from rich.text import Text
 from enso.markdown.blocks import Block
 from enso.markdown.parse import parse
 
-MAX_FORMATTED = 64_000  # Characters. Formatting a megabyte can take 20 seconds.
+MAX_FORMATTED = 300_000  # Characters. Formatting a megabyte can take 20 seconds.
 MAX_HIGHLIGHTED = 10_000  # Characters of code. Some lexers take quadratic time on odd input.
 QUOTE_BAR = "▌ "
 _STYLES = {"bold": "bold", "italic": "italic", "strike": "strike", "code": "cyan"}
