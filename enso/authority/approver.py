@@ -7,11 +7,12 @@ import trio
 from attrs import Factory, define, frozen
 
 from enso.authority import store
+from enso.authority.coverage import missing_rules
 from enso.authority.forms import Answer, Permission
 from enso.authority.model import Reason, Refusal, grant_command
 from enso.authority.person import Sender
 from enso.authority.questions import MAX_QUESTION, Question, Questions
-from enso.authority.rules import Rule, Surroundings, missing_rules
+from enso.authority.rules import Rule, Surroundings, openings
 from enso.core.errors import EnsoError
 from enso.core.redact import hide_secrets, redact
 from enso.core.text import duration, one_line
@@ -22,6 +23,7 @@ from enso.outbox.places import owners_place
 from enso.outbox.store import add_reply
 from enso.providers.catalog import provider_for
 from enso.providers.model import Decision, Person, ToolCall, Turn
+from enso.sandbox.policy import Openings
 
 MAX_RECORDED = 50
 MAX_RECORDED_CALL = 500  # Characters.
@@ -39,6 +41,7 @@ class Asker:
     title: str = ""  # How background work names itself. A chat turn has no need to.
     allow: tuple[str, ...] = ()
     turn_id: int | None = None
+    person: str = ""  # The name of whoever started a chat turn.
 
 
 @define
@@ -75,20 +78,32 @@ class GrantsThenPerson:
             return Addressee(owners_place(self.env))
         return self.asker.to
 
+    async def openings(self) -> Openings:
+        return openings(await self._rules(), self.where)
+
     async def decide(self, call: ToolCall) -> Decision:
         self._seen.add(call)
+        if self._is_for_guests and call.kind == "web" and not call.host:
+            return ALLOWED  # What a guest searches for is their own affair.
         async with self._one_at_a_time:  # So that an Always also settles the calls behind it.
-            missing = missing_rules(call, await self._rules(), self.where)
+            missing = await self._missing(call)
             if missing == []:
                 return ALLOWED
             answer: Answer | Reason = "unasked"
             if self.env.config.asks_about_tools(self.workspace):
-                answer = await self._ask(f"Allow {one_line(call.tool, 80)}?", call.shown, missing)
+                shown = "\n\n".join(filter(None, [call.shown, call.caveat]))
+                answer = await self._ask(_headline(call), shown, missing)
             if answer == "always" and missing:
                 await self.env.db.write_with_retry(store.add, self.asker.scopes[0], missing)
             return self._conclude(answer, call.tool, call.shown, self._grant_commands(missing))
 
+    async def _missing(self, call: ToolCall) -> list[Rule] | None:
+        return await trio.to_thread.run_sync(missing_rules, call, await self._rules(), self.where)
+
     async def consent(self, request: ConsentRequest) -> Decision:
+        match request.changes:
+            case [Change(text, runs_in=str(cwd))]:
+                return await self.decide(ToolCall("enso outside", text, "outside", text, cwd))
         async with self._one_at_a_time:
             rules = await self._rules()
             changes = [each for each in request.changes if not self._is_covered(each, rules)]
@@ -131,7 +146,7 @@ class GrantsThenPerson:
             return "unasked"
         asker = self.asker
         if self._is_for_guests:
-            who = asker.title or "The agent"
+            who = asker.title or f"The agent of {one_line(asker.person, 60)}"
             headline = f"{who} in the guest workspace {self.workspace} asks: {headline}"
         elif asker.title:
             headline = f"{asker.title} asks: {headline}"
@@ -169,7 +184,8 @@ class GrantsThenPerson:
         if reason == "denied":
             return Decision(False, "The user denied this call.")
         if reason == "unasked":
-            return Decision(False, "It needs the owner's approval, and nobody can be asked now.")
+            how = "".join(f" They can allow it with: {each}" for each in filter(None, allow_with))
+            return Decision(False, f"It needs the owner's approval, and nobody can be asked.{how}")
         waited = duration(self.env.config.agent.approval_timeout)
         silence = (
             f"Nobody answered the question about {refusal.tool} within {waited}, so the call was "
@@ -181,6 +197,20 @@ class GrantsThenPerson:
         scope = self.asker.scopes[0]
         commands = [grant_command(scope, str(rule), exact=rule.exact) for rule in rules or ()]
         return list(map(hide_secrets, commands))
+
+
+def _headline(call: ToolCall) -> str:
+    """The question, which says what would be opened."""
+    if call.kind == "outside":
+        return "Run this outside the sandbox, with all that you can reach?"
+    if call.kind == "host":
+        return f"Let its commands reach {one_line(call.host, 253)}?"
+    if call.kind == "web":
+        return f"Fetch this from {call.host}?" if call.host else "Search the web for this?"
+    if call.kind in ("read", "write") and call.paths:
+        verb = "Read" if call.kind == "read" else "Change"
+        return f"{verb} {one_line(', '.join(call.paths), 500)}?"
+    return f"Allow {one_line(call.tool, 80)}?"
 
 
 def approver_for(env: Env, asker: Asker, turn: Turn) -> GrantsThenPerson:

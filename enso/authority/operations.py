@@ -5,15 +5,20 @@ from attrs import frozen
 from enso.authority import store
 from enso.authority.model import Grant
 from enso.authority.rules import Rule
+from enso.core import lineage, processes
+from enso.core.client import DOOR
 from enso.core.errors import EnsoError
 from enso.core.folders import is_repository, resolved
 from enso.operations import ROUTINE, Change, Env, Nothing, operation, path_changes
 from enso.operations.effects import Access
+from enso.sandbox.variables import without
+
+OUTSIDE_TIMEOUT = 600
 
 
 @frozen
 class AddGrant:
-    """It has at most one scope, by default the caller's workspace."""
+    """It has at most one scope, by default the caller's repository or else its workspace."""
 
     rule: str
     exact: bool = False
@@ -39,6 +44,12 @@ class RunCommand:
     action: str
 
 
+@frozen
+class RunOutside:
+    command: str
+    cwd: str
+
+
 @operation("authority.list", effect=ROUTINE, watches=True)
 async def list_grants(request: Nothing, env: Env) -> list[Grant]:
     return await env.db.read(store.list_grants)
@@ -47,7 +58,7 @@ async def list_grants(request: Nothing, env: Env) -> list[Grant]:
 async def _add_changes(request: AddGrant, env: Env) -> list[Change]:
     rule = Rule.parse(request.rule, exact=request.exact)
     scope = await _scope(request, env)
-    return [Change(f"Let {scope} do this without asking, from now on: {rule.label}")]
+    return [Change(f"From now on, let {scope.replace(':', ' ', 1)} {rule.meaning} ({rule.label})")]
 
 
 @operation("authority.add", effect=_add_changes)
@@ -88,6 +99,21 @@ async def run_command(request: RunCommand, env: Env) -> None:
     """Return if the caller may go on with a command that does its work in its own process."""
 
 
+async def _outside_changes(request: RunOutside, env: Env) -> list[Change]:
+    return [Change(request.command, runs_in=request.cwd)]
+
+
+@operation("authority.run_outside", effect=_outside_changes)
+async def run_outside(request: RunOutside, env: Env) -> processes.Finished:
+    """Run a command with the owner's rights, for an agent that cannot leave its sandbox itself."""
+    environ = env.child_env(
+        env.caller.workspace, without(env.caller.variables, [DOOR, lineage.VARIABLE])
+    )
+    argv = ["bash", "-c", request.command]
+    cwd = resolved(request.cwd)
+    return await processes.run(argv, cwd=cwd, env=environ, timeout=OUTSIDE_TIMEOUT, is_agent=True)
+
+
 async def _scope(request: AddGrant, env: Env) -> str:
     if len(list(filter(None, (request.workspace, request.repo, request.job, request.beat)))) > 1:
         raise EnsoError("A grant has one scope: a workspace, a repository, a job or a beat.")
@@ -102,4 +128,6 @@ async def _scope(request: AddGrant, env: Env) -> str:
     if request.beat:
         ref = await env.db.read(store.beat_ref, request.beat)
         return f"beat:{ref}"
+    if env.caller.agent and env.caller.get("REPOSITORY") and not request.workspace:
+        return f"repository:{env.caller.get('REPOSITORY')}"
     return f"workspace:{env.home.workspace(request.workspace or env.caller.workspace).name}"

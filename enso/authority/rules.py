@@ -1,4 +1,4 @@
-"""Rules, which say what an agent may do without asking, and whether they cover a call."""
+"""Rules, which say what an agent may do without asking."""
 
 import os
 import re
@@ -9,43 +9,27 @@ from typing import Literal
 
 from attrs import frozen
 
-from enso.authority import shell
-from enso.authority.shell import Script, SimpleCommand
 from enso.core.errors import EnsoError
-from enso.core.folders import is_inside, is_ordinary_file_in, resolved
-from enso.providers.model import ToolCall
+from enso.core.folders import resolved
+from enso.sandbox.policy import ANY_HOST, Openings
 
 MAX_RULE = 2000  # Characters.
-MAX_DIRECTORY_CHANGES = 4
+HOST = re.compile(r"\*|(\*\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*|[0-9a-f]*:[0-9a-f]*:[0-9a-f:]*")
 ALLOW_DESCRIPTION = (
-    "The rights that it needs beyond its workspace and enso, so that it need not stop to ask: "
-    "'web' for fetch and search tools, 'shell:PREFIX' such as 'shell:curl -s', 'read:PATH', "
+    "The rights that it needs beyond its sandbox, so that it need not stop to ask: 'web' to search "
+    "and fetch, 'host:NAME' for its commands, 'read:PATH', 'secret:VARIABLE', 'outside:PREFIX', "
     "'tool:NAME'. The user is asked about them now, in this conversation."
 )
-
-# For these programs, Always saves the program with one of these subcommands. For those with no
-# subcommand listed, it saves the program alone. For any other command it saves the exact words,
-# because further words could make it do anything at all.
-_PREFIXES = {
-    "git": "add branch checkout commit diff log merge mv restore show stash status switch",
-    "cargo": "build check clippy fmt test",
-    "go": "build fmt test vet",
-    **dict.fromkeys(("npm", "pnpm", "yarn"), "test"),
-    "ruff": "check format",
-    **dict.fromkeys(("pytest", "mypy", "tsc", "eslint", "ls", "date"), ""),
-}
-_TASK_RUNNERS = (("make",), ("just",), ("npm", "run"), ("pnpm", "run"), ("yarn", "run"))
-# These only reshape their input, so an exact rule for one holds whatever feeds it.
-_FILTERS = ("cat", "cut", "grep", "head", "jq", "sort", "tail", "tr", "uniq", "wc")
+Kind = Literal["read", "write", "host", "web", "secret", "shell", "outside", "tool"]
 
 
 @frozen
 class Rule:
-    """Written `shell:PREFIX`, `read:PATH`, `write:PATH`, `web` or `tool:NAME`."""
+    """Written `web`, or as a kind and a value, such as `host:pypi.org`."""
 
-    kind: Literal["shell", "read", "write", "web", "tool"]
+    kind: Kind
     value: str = ""
-    exact: bool = False  # A shell rule that covers its own words and no more.
+    exact: bool = False  # A rule for a command that covers its own words and no more.
 
     @classmethod
     def parse(cls, text: str, *, exact: bool = False) -> "Rule":
@@ -54,13 +38,18 @@ class Rule:
         match kind.strip().lower():
             case "web" if not value:
                 return cls("web")
-            case "shell" if len(value) <= MAX_RULE and _is_one_command(value):
-                return cls("shell", value, exact)
+            case "shell" | "outside" as known if len(value) <= MAX_RULE and _is_one_command(value):
+                return cls(known, value, exact)
+            case "host" if HOST.fullmatch(_host_in(value)):
+                return cls("host", _host_in(value))
+            case "secret" if re.fullmatch(r"[A-Za-z_]\w{0,200}", value, re.ASCII):
+                return cls("secret", value)
             case "read" | "write" | "tool" as known if 0 < len(value) <= MAX_RULE:
                 return cls(known, value)
         raise EnsoError(
             f"{text[:80]!r} is not a rule.",
-            hint="Write web, read:PATH, write:PATH, tool:NAME, or shell:WORDS for one command.",
+            hint="Write read:PATH, write:PATH, host:NAME, web, secret:NAME or tool:NAME, or for "
+            "one command shell:WORDS or outside:WORDS.",
         )
 
     def __str__(self) -> str:
@@ -73,6 +62,30 @@ class Rule:
         if self.exact:
             return f"{self} (exactly)"
         return str(self)
+
+    @property
+    def meaning(self) -> str:
+        """What it opens, in the owner's words."""
+        command = self.value if self.exact else f"any command that begins {self.value}"
+        hosts = "every public host" if self.value == ANY_HOST else self.value
+        return {
+            "read": f"read {self.value}",
+            "write": f"read and change {self.value}",
+            "host": f"reach {hosts}",
+            "web": "search the web and fetch public pages",
+            "secret": f"see the secret {self.value}",
+            "shell": f"run {command}",
+            "outside": f"run {command} outside the sandbox, with all that you can reach",
+            "tool": f"use the tool {self.value}",
+        }[self.kind]
+
+
+def _host_in(text: str) -> str:
+    """A host's name, also if a whole address was pasted."""
+    name = re.sub(r"^\w+://|/.*$", "", text.lower())
+    if name.count(":") == 1:
+        name = name.partition(":")[0]
+    return name.strip("[]").rstrip(".")
 
 
 def _is_one_command(text: str) -> bool:
@@ -106,129 +119,22 @@ class Surroundings:
     def path(self, text: str) -> Path:
         return resolved(self.folders[0] / os.path.expanduser(text))
 
-
-def missing_rules(call: ToolCall, rules: Sequence[Rule], where: Surroundings) -> list[Rule] | None:
-    """The narrowest rules to add for the call to be covered: none if it is covered already.
-
-    None means that no rule can cover it, so that it is asked about each time.
-    """
-    if Rule("tool", call.tool) in rules and call.kind != "unruled":
-        return []
-    match call.kind:
-        case "shell":
-            return _missing_for_shell(call, rules, where)
-        case "read" | "write" if call.paths:
-            return _missing_for_paths(call.kind, call.paths, rules, where)
-        case "web":
-            if Rule("web") in rules:
-                return []
-            return [Rule("web")]
-        case "other":
-            return [Rule("tool", call.tool)]
-    return None
-
-
-def _missing_for_paths(
-    kind: Literal["read", "write"], paths: Iterable[str], rules: Sequence[Rule], where: Surroundings
-) -> list[Rule] | None:
-    roots = [where.path(rule.value) for rule in rules if rule.kind in (kind, "write")]
-    missing = []
-    for path in map(where.path, paths):
-        if is_inside(path, roots):
-            continue
-        # One tap must not hand over Enso's own settings and secrets for good.
-        in_home = is_inside(path, [where.home]) and not is_inside(path, [where.home / "workspaces"])
-        if in_home or is_inside(where.home, [path]):
+    def granted(self, rule: Rule) -> Path | None:
+        """The path of a rule, unless it goes by a link that an agent could have put there."""
+        written = Path(os.path.normpath(self.folders[0] / os.path.expanduser(rule.value)))
+        editable = [self.home / "workspaces", *self.folders]
+        if written != resolved(written) and not set(written.parents).isdisjoint(editable):
             return None
-        missing.append(Rule(kind, str(path)))
-    return missing
+        return written
 
 
-def _missing_for_shell(
-    call: ToolCall, rules: Sequence[Rule], where: Surroundings
-) -> list[Rule] | None:
-    script = shell.parse(call.command, where.variables)
-    directories = script and _directories(script, where.path(call.cwd), where)
-    if not script or not directories or not _redirects_stay_inside(script, directories, where):
-        return None
-    commands = [command for command in script.commands if command.words[0] != "cd"]
-    if not commands:
-        return None
-    missing = []
-    for command in commands:
-        words = _without_own_directory(command, directories, where)
-        if not any(_covers(rule, command, words) for rule in rules):
-            rule = _narrowest_rule(command, words)
-            if rule is None:
-                return None
-            missing.append(rule)
-    return list(dict.fromkeys(missing))
+def openings(rules: Sequence[Rule], where: Surroundings) -> Openings:
+    """What these rules add to a sandbox."""
 
+    def paths(kind: str) -> tuple[Path, ...]:
+        return tuple(filter(None, (where.granted(rule) for rule in rules if rule.kind == kind)))
 
-def _directories(script: Script, start: Path, where: Surroundings) -> list[Path] | None:
-    """Each directory that the script may be in at some point, unless one is not the run's own."""
-    changes = [command for command in script.commands if command.words[0] == "cd"]
-    if len(changes) > MAX_DIRECTORY_CHANGES:
-        return None
-    directories = [start]
-    for change in changes:
-        if len(change.words) != 2 or change.expands or change.words[1].startswith("-"):
-            return None
-        # The shell takes `..` from the path as written, and the kernel after following links.
-        for before in list(directories):
-            written = before / change.words[1]
-            directories += [written, Path(os.path.normpath(written))]
-    if all(is_inside(each, where.folders) for each in directories):
-        return directories
-    return None
+    def names(kind: str) -> tuple[str, ...]:
+        return tuple(rule.value for rule in rules if rule.kind == kind)
 
-
-def _redirects_stay_inside(script: Script, directories: list[Path], where: Surroundings) -> bool:
-    for directory in directories:
-        for path in set(script.reads) - {os.devnull}:
-            if not is_inside(directory / path, where.folders):
-                return False
-        for path in set(script.writes) - {os.devnull}:
-            if not is_ordinary_file_in(directory / path, where.folders):
-                return False
-    return True
-
-
-def _without_own_directory(
-    command: SimpleCommand, directories: list[Path], where: Surroundings
-) -> tuple[str, ...]:
-    """`git -C worktree commit` counts as `git commit`, as it would after a `cd`."""
-    match command.words:
-        case ("git" | "make" as program, "-C", folder, *rest) if not command.expands:
-            if all(is_inside(directory / folder, where.folders) for directory in directories):
-                return (program, *rest)
-    return command.words
-
-
-def _covers(rule: Rule, command: SimpleCommand, words: tuple[str, ...]) -> bool:
-    if rule.kind != "shell":
-        return False
-    if rule.exact:
-        return rule.value == command.source and _is_self_contained(command)
-    prefix = tuple(shlex.split(rule.value))
-    return prefix in (words[: len(prefix)], command.words[: len(prefix)])
-
-
-def _is_self_contained(command: SimpleCommand) -> bool:
-    """Whether its words say all that it does. Fed a script, an interpreter's do not."""
-    return not command.has_input or command.words[0] in _FILTERS
-
-
-def _narrowest_rule(command: SimpleCommand, words: tuple[str, ...]) -> Rule | None:
-    subcommands = _PREFIXES.get(words[0])
-    if subcommands == "":
-        return Rule("shell", words[0])
-    if subcommands and set(words[1:2]) & set(subcommands.split()):
-        return Rule("shell", " ".join(words[:2]))
-    for runner in _TASK_RUNNERS:
-        task = "".join(words[len(runner) :][:1])
-        if words[: len(runner)] == runner and re.fullmatch(r"\w[\w:.-]*", task):
-            return Rule("shell", " ".join((*runner, task)))
-    if _is_self_contained(command) and len(command.source) <= MAX_RULE:
-        return Rule("shell", command.source, exact=True)
-    return None
+    return Openings(paths("read"), paths("write"), names("host"), names("secret"))

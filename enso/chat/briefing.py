@@ -100,7 +100,7 @@ def _gather(
     session: Session | None,
     missed: Sequence[Exchange],
 ) -> Briefing:
-    reader = Reader.of(turn.workspace, config)
+    reader = Reader.of(turn.workspace, config, turn.message.origin)
     profile = Profile.of(db, reader)
     held = Held()
     if session is not None and (profile.notes or is_searched):

@@ -19,6 +19,8 @@ from enso.chat.status import StatusMessage
 from enso.config.agents import Agent
 from enso.config.model import Config
 from enso.core.errors import EnsoError
+from enso.core.folders import resolved
+from enso.core.place import Origin
 from enso.core.times import now
 from enso.engine import Env
 from enso.home.paths import uploads_of
@@ -173,6 +175,10 @@ class RunningTurn:
         if turn.repository:
             await self._changes.begin(repository.folder_of(env.home, turn))
         uploads = uploads_of(env.home.workspace(turn.workspace), turn.id)
+        if resolved(uploads) != uploads_of(resolved(env.home.workspace(turn.workspace)), turn.id):
+            raise EnsoError(
+                f"{uploads} goes by a link, which could lead anywhere. Remove the link."
+            )
         fresh = agent.provider not in self.claim.sessions
         prepared = await transport.prepare(turn.message, uploads, fresh=fresh)
         command = config.agent.transcribe
@@ -240,7 +246,9 @@ class RunningTurn:
             new_session_preface=self._briefing.new_session_preface,
         )
         source = f"chat:{prepared.origin.user_id}"
-        asker = Asker(self._sender, source, scopes_of(turn), turn_id=turn.id)
+        asker = Asker(
+            self._sender, source, scopes_of(turn), turn_id=turn.id, person=_name_of(prepared.origin)
+        )
         if turn.repository:
             asker = evolve(asker, allow=repository.EVERYDAY_RULES)
             request = await instructions.add_to(request, env, turn)
@@ -289,3 +297,7 @@ class RunningTurn:
             Incoming(message.origin, message.bot, f"stop-{self.id}", "!stop")
         )
         return "Stopping."
+
+
+def _name_of(origin: Origin) -> str:
+    return f"{origin.user_name} ({origin.account})".lstrip()

@@ -168,6 +168,7 @@ async def run(
     stdin: str = "",
     timeout: float = math.inf,
     max_output: int = MAX_OUTPUT,
+    is_agent: bool = False,
     exact: bool = False,
 ) -> Finished:
     """Run a program to its end. Cancelling ends it and all that it started.
@@ -183,7 +184,7 @@ async def run(
             await child.stdin.send_all(data)
         await child.stdin.aclose()
 
-    async with started(argv, cwd, env) as child:
+    async with started(argv, cwd, env, is_agent=is_agent) as child:
         with trio.move_on_after(timeout) as clock:
             async with trio.open_nursery() as pipes:
                 pipes.start_soon(feed)

@@ -22,11 +22,13 @@ class Change:
     """Something that an agent may not do through Enso without consent, in words for a person.
 
     A `read:` rule covers one that only `reads` a path, and a `web` rule one that only `browses`.
+    If it `runs_in` a folder, its text is a command, which an `outside:` rule covers.
     """
 
     text: str
     reads: str = ""
     browses: bool = False
+    runs_in: str | None = None
 
 
 @frozen

@@ -15,6 +15,7 @@ from enso.network.proxies import PROXY_VARIABLES, secrets_in
 _SENSITIVE = re.compile(
     r"(TOKEN|KEY|SECRET|CREDENTIAL|(?<!BY)PASS(WORD|WD|PHRASE|CODE)?)S?(?![A-Z])", re.IGNORECASE
 )
+_exported: set[str] = set()  # They stay in the environment if their file is changed.
 log = logging.getLogger(__name__)
 
 
@@ -34,9 +35,20 @@ def read_secrets(home: Home) -> tuple[dict[str, str], list[str]]:
     return values, problems
 
 
+def is_sensitive(name: str, value: str) -> bool:
+    return bool(_SENSITIVE.search(name)) and not os.path.isabs(value)
+
+
+def exported_secrets(home: Home) -> set[str]:
+    """The names of the variables that this process may have from secrets/."""
+    values, _ = read_secrets(home)
+    return _exported | values.keys()
+
+
 def export_secrets(home: Home) -> None:
     """Put the secrets in this process's environment. A variable already set wins."""
     values, problems = read_secrets(home)
+    _exported.update(values.keys() - os.environ.keys())
     # A proxy's variable has two spellings, and the one that is already set must win over both.
     proxies_set = {name.lower() for name in os.environ}.intersection(PROXY_VARIABLES)
     for name, value in values.items():
@@ -46,7 +58,7 @@ def export_secrets(home: Home) -> None:
         if name.lower() in PROXY_VARIABLES:
             for secret in secrets_in(value):
                 keep_secret(secret)
-        elif _SENSITIVE.search(name) and not os.path.isabs(value):
+        elif is_sensitive(name, value):
             keep_secret(value)
     for problem in problems:
         log.warning("%s", problem)

@@ -6,6 +6,7 @@ from typing import Generic, Literal, TypeVar
 from attrs import Factory, evolve, frozen
 
 from enso.config.model import Config
+from enso.core.place import Origin
 
 T = TypeVar("T")
 Kind = Literal["messages", "episodes", "notes"]
@@ -73,10 +74,13 @@ class Reader:
 
     workspace: str | None = None
     lenders: list[str] = Factory(list)
+    group: str | None = None  # A group chat, if it may see only what was said there.
 
     @classmethod
-    def of(cls, workspace: str, config: Config) -> "Reader":
-        return cls(workspace, config.workspace(workspace).memory_from)
+    def of(cls, workspace: str, config: Config, origin: Origin | None = None) -> "Reader":
+        """With `origin`, it reads for the people who can see what is said there."""
+        group = origin.place.chat if origin and not origin.is_direct else None
+        return cls(workspace, config.workspace(workspace).memory_from, group)
 
     @property
     def visible(self) -> list[str] | None:

@@ -40,7 +40,9 @@ async def listener_at(path: Path) -> trio.SocketListener:
     return trio.SocketListener(sock)
 
 
-async def serve(env: Env, listener: trio.SocketListener, caller: CallingAgent | None = None) -> None:
+async def serve(
+    env: Env, listener: trio.SocketListener, caller: CallingAgent | None = None
+) -> None:
     """Answer each connection in a task of its own. Without `caller`, its process says who calls.
 
     Cancelling cancels the operations under way. What they have committed stays.
@@ -51,7 +53,7 @@ async def serve(env: Env, listener: trio.SocketListener, caller: CallingAgent | 
 
 @asynccontextmanager
 async def serving(env: Env, path: Path, caller: CallingAgent) -> AsyncIterator[None]:
-    """During the block, answer calls at `path` as calls by `caller`, whatever process makes them."""
+    """During the block, take each call at `path` for one by `caller`, whoever makes it."""
     listener = await listener_at(path)
     failure = None
     async with listener, trio.open_nursery() as nursery:
@@ -75,7 +77,9 @@ async def _serve(env: Env, caller: CallingAgent | None, stream: trio.SocketStrea
                 await _answer(env, caller or _peer_pid(stream), request, stream)
 
 
-async def _answer(env: Env, peer: CallingAgent | int, request: dict[str, Any], stream: trio.SocketStream) -> None:
+async def _answer(
+    env: Env, peer: CallingAgent | int, request: dict[str, Any], stream: trio.SocketStream
+) -> None:
     writing = trio.StrictFIFOLock()
     name = str(request.get("operation"))
     watches = _watches(name)

@@ -42,20 +42,21 @@ def is_bound(place: Place, env: Env) -> bool:
     if origin and origin.is_in_chat_of(place):
         return True
     if place.transport == TERMINAL and not env.guest_workspace:
-        return True
+        return not env.config.is_for_guests(place.channel)
     return any(place.chat == each.chat for each in (callers_place(env), *_known_places(env)))
 
 
 def _known_places(env: Env) -> list[Place]:
-    """A guest's agent has only its own: what it sent the owner would reach their agent too."""
+    """The bound chats on the caller's side. Between a guest and the owner, it takes consent."""
     config = env.config
     own = env.guest_workspace
     if own:
         return [Place.parse(key) for key, name in config.bindings.items() if name == own]
-    return [*map(Place.parse, config.bindings), *config.notify_places()]
+    bound = [key for key, name in config.bindings.items() if not config.is_for_guests(name)]
+    return [*map(Place.parse, bound), *config.notify_places()]
 
 
 def destination_changes(place: Place | None, env: Env) -> list[Change]:
     if place is None or is_bound(place, env):
         return []
-    return [Change(f"Send to {place}, which is not a bound chat")]
+    return [Change(f"Send to {place}, which is not one of its own bound chats")]

@@ -1,6 +1,7 @@
 """Any agent that speaks ACP, and the well-known ones that setup and the doctor can offer."""
 
 import json
+import os
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -11,13 +12,11 @@ from attrs import evolve
 from enso.core.errors import EnsoError
 from enso.core.files import read_text
 from enso.engine.callers import RunningAgents
-from enso.providers.base import EDITS_AND_ENSO, Command, Launch, Provider, SafeFlag
+from enso.providers.base import EDITS_AND_ENSO, Command, Launch, OwnFiles, Provider, SafeFlag
 from enso.providers.model import Failed, ToolCall, Usage
 from enso.providers.protocols.acp import Acp
 from enso.providers.protocols.base import Message
 from enso.providers.sessions import AcpSessions
-import os
-from enso.providers.base import OwnFiles
 from enso.sandbox import machine
 from enso.sandbox.policy import Access
 

@@ -12,7 +12,8 @@ from typing import Any
 from attrs import evolve
 
 from enso.config.agents import Agent
-from enso.providers.base import EDITS_AND_ENSO, Command, Launch, Provider
+from enso.providers.acp_agents import acp_agent
+from enso.providers.base import EDITS_AND_ENSO, Command, Launch, OwnFiles, Provider
 from enso.providers.calls import gist
 from enso.providers.launch import LineReader
 from enso.providers.model import (
@@ -28,8 +29,6 @@ from enso.providers.model import (
     Usage,
     Working,
 )
-from enso.providers.acp_agents import acp_agent
-from enso.providers.base import OwnFiles
 
 _LONGEST_ARGUMENT = 120 * 1024  # Linux refuses one of 128 KiB.
 _BYPASS = "--dangerously-skip-permissions"

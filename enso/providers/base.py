@@ -1,11 +1,11 @@
 """What a provider module says about its CLI."""
 
 import os
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any, Literal
 
-from attrs import evolve, frozen
+from attrs import Factory, evolve, frozen
 
 from enso.config.agents import DEFAULT_MODEL, LADDER, Agent
 from enso.core.errors import EnsoError
@@ -13,11 +13,18 @@ from enso.engine.callers import RunningAgents
 from enso.providers.launch import Command, Launch
 from enso.providers.protocols.base import LiveCli
 from enso.providers.sessions import Sessions
-from itertools import pairwise
 from enso.sandbox.policy import Access
-from attrs import Factory
 
-__all__ = ["EDITS_AND_ENSO", "WORKS_IN_SANDBOX", "Command", "Launch", "OwnFiles", "Provider", "SafeFlag", "user_folder"]
+__all__ = [
+    "EDITS_AND_ENSO",
+    "WORKS_IN_SANDBOX",
+    "Command",
+    "Launch",
+    "OwnFiles",
+    "Provider",
+    "SafeFlag",
+    "user_folder",
+]
 
 # What the safe mode of most CLIs permits.
 EDITS_AND_ENSO = "it may edit its own files and run enso commands; other commands need approval"

@@ -2,15 +2,15 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from enso.core.folders import is_ordinary_file_in
+from attrs import evolve
+
+from enso.core.folders import is_inside, is_ordinary_file_in
 from enso.providers.launch import Launch
 from enso.providers.model import ToolCall
-import re
-from attrs import evolve
-from enso.core.folders import is_inside
 from enso.sandbox.policy import Access
 
 MAX_COMPARED = 2000  # Lines. Comparing more could hold up the event loop.

@@ -5,18 +5,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from enso.engine.callers import RunningAgents
-from attrs import evolve
 from enso.core.folders import is_inside
+from enso.engine.callers import RunningAgents
 from enso.providers import claude_sandbox
-from enso.providers.claude_sessions import project_folders
-from enso.providers.model import ToolCall
-from enso.sandbox.placeholders import is_placeholder
 from enso.providers.base import WORKS_IN_SANDBOX, Command, Launch, Provider, SafeFlag, user_folder
-from enso.providers.claude_sessions import ClaudeSessions
-from enso.providers.model import ContextUsed, Event
+from enso.providers.claude_sessions import ClaudeSessions, project_folders
+from enso.providers.model import ContextUsed, Event, ToolCall
 from enso.providers.protocols.stream_json import StreamJson, read_events
 from enso.providers.session_files import read_json
+from enso.sandbox.placeholders import is_placeholder
 
 _DEFAULT_ENV = {
     # Its own memory is keyed by Git root, so every workspace would share it.
@@ -88,6 +85,7 @@ class Claude(Provider):
         argv += [*_owners_servers(launch), "--strict-mcp-config"]
         # Or a command that leaves the sandbox could start in any folder that an earlier one made.
         env["CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR"] = "1"
+        env["CLAUDE_CODE_DISABLE_FILE_MENTIONS"] = "1"  # It would read any `@path` in a prompt.
         if launch.sandbox:
             env["CLAUDE_CODE_TMPDIR"] = str(launch.sandbox.temporary)
         return Command([*argv, *args], launch.prompt, env)

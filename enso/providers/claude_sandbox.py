@@ -110,7 +110,7 @@ def take_owners_flag(args: list[str], cwd: Path) -> tuple[list[str], Settings]:
 
 
 def _stated(launch: Launch, owners: Settings) -> Iterator[tuple[str, Settings]]:
-    """What each source of its settings says. Their lists are added to ours, and cannot be undone."""
+    """What each source of its settings says. Their lists are added to ours, for good."""
     yield "its --settings flag", owners
     files = [launch.cli_folder("CLAUDE_CONFIG_DIR", ".claude") / "settings.json"]
     files += (launch.cwd / ".claude" / name for name in ("settings.json", "settings.local.json"))

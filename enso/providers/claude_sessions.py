@@ -9,7 +9,7 @@ from pathlib import Path
 import trio
 from attrs import evolve
 
-from enso.providers.launch import UUID
+from enso.providers.launch import UUID, Launch
 from enso.providers.model import Usage
 from enso.providers.protocols.one_shot import OneShot
 from enso.providers.session_files import is_running, last_records, read_json

@@ -11,13 +11,16 @@ from attrs import evolve
 from enso.config.agents import DEFAULT_MODEL
 from enso.engine.callers import RunningAgents
 from enso.home.paths import BUNDLES
-from enso.providers.base import Command, Launch, Provider, SafeFlag, user_folder
+from enso.providers import codex_sandbox
+from enso.providers.base import WORKS_IN_SANDBOX, Command, Launch, Provider, SafeFlag, user_folder
 from enso.providers.codex_sessions import CodexSessions, read_usage
 from enso.providers.model import (
     ContextUsed,
     Event,
     Failed,
     Finished,
+    HostBlocked,
+    Mode,
     Said,
     SessionSeen,
     Spent,
@@ -26,13 +29,11 @@ from enso.providers.model import (
 )
 from enso.providers.protocols.app_server import AppServer
 from enso.providers.protocols.base import Message, parse_flags
-from enso.providers import codex_sandbox
-from enso.providers.base import WORKS_IN_SANDBOX
-from enso.providers.model import Mode
 from enso.providers.protocols.rpc import RpcError
 
 _BYPASS = ("--dangerously-bypass-approvals-and-sandbox", "--yolo")
 _SANDBOX = codex_sandbox.MODE_FLAGS
+_BLOCKED = re.compile(r'Network access to "([\w.:-]+)" was blocked: domain is not on the allow')
 _PASSED_ON = ("-c", "--config", "--enable", "--disable")
 _LIVE_FLAGS = {
     **dict.fromkeys((*_SANDBOX, *_PASSED_ON, "--color"), True),
@@ -169,6 +170,9 @@ class CodexServer(AppServer):
             case {"threadId": self._thread, "tokenUsage": {"last": dict(last)} as usage}:
                 window = usage.get("modelContextWindow")
                 self.listener.tell(ContextUsed(last.get("totalTokens"), window))
+            case {"item": {"aggregatedOutput": str(output), "command": str(command)}}:
+                for host in _BLOCKED.findall(output):
+                    self.listener.tell(HostBlocked(host.lower(), command))
         super().notified(method, params)
 
 

@@ -1,13 +1,12 @@
 """The sandbox's policy, as Codex's permission profiles."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 
 from enso.core.errors import EnsoError
 from enso.providers.launch import Launch
 from enso.sandbox import machine
 from enso.sandbox.box import Sandbox
-from enso.sandbox.policy import Policy
+from enso.sandbox.policy import ANY_HOST, Policy
 
 WORK = "enso"
 PLAN = "enso-plan"
@@ -35,11 +34,16 @@ def settings_for(launch: Launch, sandbox: Sandbox) -> dict[str, object]:
 def _profile(sandbox: Sandbox, policy: Policy) -> dict[str, object]:
     files = {":minimal": "read"}
     for path, access in policy.paths.items():
-        if access != "hidden" or policy.access_around(path) != "hidden":
+        is_news = access != "hidden" or policy.access_around(path) != "hidden"
+        if is_news and not path.is_symlink():  # What a link leads to is listed too.
             files[str(path)] = _ACCESS[access]
+    # Unless something is denied, a command that the owner's own rules allow runs outside, unasked.
+    files[str(sandbox.marker)] = "deny"
     network = {
         "enabled": True,
         "domains": dict.fromkeys(policy.hosts, "allow"),
+        # This lets a host that was granted by name be a local one. On macOS it would open them all.
+        "allow_local_binding": not machine.IS_MAC and ANY_HOST not in policy.hosts,
         "unix_sockets": {str(sandbox.scratch): "allow"},
         # Linux cannot tell sockets apart, but only those among the open files can be reached.
         "dangerously_allow_all_unix_sockets": not machine.IS_MAC,
@@ -59,7 +63,7 @@ def compatible_args(args: list[str]) -> list[str]:
             "Codex's args have danger-full-access, which would undo the agent's sandbox.",
             hint="Remove it, or run: enso config set agent.sandbox false",
         )
-    kept = []
+    kept: list[str] = []
     for flag, value in _with_values(args):
         key = value.partition("=")[0].strip() if flag in ("-c", "--config") else ""
         turns_off_proxy = (flag, value) == ("--disable", "network_proxy")

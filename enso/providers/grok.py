@@ -5,13 +5,21 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 import trio
 from attrs import evolve
 
 from enso.engine.callers import RunningAgents
-from enso.providers.base import EDITS_AND_ENSO, Command, Launch, Provider, SafeFlag, user_folder
+from enso.providers.base import (
+    EDITS_AND_ENSO,
+    Command,
+    Launch,
+    OwnFiles,
+    Provider,
+    SafeFlag,
+    user_folder,
+)
 from enso.providers.calls import stays_in_own_folders
 from enso.providers.model import (
     ContextUsed,
@@ -31,8 +39,6 @@ from enso.providers.protocols.rpc import Rpc, RpcError
 from enso.providers.protocols.stream_json import read_events
 from enso.providers.session_files import is_running, read_json
 from enso.providers.sessions import AcpSessions
-from urllib.parse import quote
-from enso.providers.base import OwnFiles
 from enso.sandbox.policy import Access
 
 # By default it retries an outage in silence for over seven minutes, and then starts over.

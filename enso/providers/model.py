@@ -225,6 +225,14 @@ class Refused:
 
 
 @frozen
+class HostBlocked:
+    """The CLI's sandbox kept a command from this host, without asking."""
+
+    host: str
+    command: str
+
+
+@frozen
 class Decision:
     """`reason` is for the agent. It must hear it if `unanswered`, or it would assume a no."""
 
@@ -328,6 +336,7 @@ Event = (
     | Said
     | Announced
     | Refused
+    | HostBlocked
     | Spent
     | SpentSoFar
     | ContextUsed

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,8 @@ from attrs import evolve
 
 from enso.core.errors import EnsoError
 from enso.engine.callers import REPOSITORY, RunningAgents
-from enso.providers.base import EDITS_AND_ENSO, Command, Launch, Provider, user_folder
-from enso.providers.calls import gist, show_arguments
+from enso.providers.base import EDITS_AND_ENSO, Command, Launch, OwnFiles, Provider, user_folder
+from enso.providers.calls import gist, show_arguments, web_call
 from enso.providers.launch import LineReader
 from enso.providers.model import (
     Event,
@@ -30,12 +31,12 @@ from enso.providers.model import (
 from enso.providers.protocols.acp import Acp
 from enso.providers.protocols.base import Message, parse_flags
 from enso.providers.sessions import AcpSessions
-from contextlib import suppress
-from enso.providers.base import OwnFiles
+from enso.sandbox.placeholders import is_placeholder
 from enso.sandbox.policy import Access
-from enso.providers.calls import web_call
 
 _CONFIG = "OPENCODE_CONFIG_CONTENT"
+# Its question whether a command may name a path outside its folder. The command's own follows.
+_LEAVING = "external_directory"
 _PASSED_ON = ("--pure", "--print-logs", "--log-level")
 _LIVE_FLAGS = {
     **dict.fromkeys(("--agent", "--log-level"), True),
@@ -124,6 +125,8 @@ class OpenCode(Provider):
         ]
         for folder in (data, state, settings[0]):
             folder.mkdir(parents=True, exist_ok=True)
+        for folder in (*settings[:2], launch.cwd / ".opencode"):
+            _write_its_gitignore(folder, even_if_empty=folder.parent != launch.cwd)
         paths: dict[Path, Access] = dict.fromkeys(settings, "read")
         if cache is None:
             return OwnFiles(paths | {data: "write", state: "write", data / "bin": "read"})
@@ -147,6 +150,14 @@ class OpenCode(Provider):
         )
         own = [root / name for root in roots for name in ("skill", "skills")]
         return [*own, Path.home() / ".agents/skills", Path.home() / ".claude/skills"]
+
+
+def _write_its_gitignore(folder: Path, *, even_if_empty: bool) -> None:
+    """It puts this into each folder of settings as it starts, and stops if that is read-only."""
+    with suppress(OSError):
+        if even_if_empty or not is_placeholder(folder):
+            with (folder / ".gitignore").open("x") as file:
+                file.write("node_modules\npackage.json\npackage-lock.json\nbun.lock\n.gitignore\n")
 
 
 def _tool_event(tool: str, state: Message) -> Event:
@@ -238,9 +249,17 @@ class OpenCodeAcp(Acp):
             await self.set_option("mode", self._flags["--agent"])
         await super().configure(opened)
 
+    def read_call(self, fields: Message) -> ToolCall:
+        call = super().read_call(fields)
+        if call.kind == "shell" and fields.get("kind") == "other":
+            return evolve(call, tool=_LEAVING)
+        if call.tool == "websearch":
+            return evolve(call, kind="web")
+        return call
+
     def permits(self, call: ToolCall) -> bool:
         """It asks only where its permission config says to, and `--auto` answers yes."""
-        return "--auto" in self._flags
+        return "--auto" in self._flags or call.tool == _LEAVING
 
     async def steer(self, text: str) -> bool:
         """A second prompt joins the running one, or else follows it; the turn waits for both."""

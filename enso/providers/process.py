@@ -3,16 +3,16 @@
 import logging
 import math
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 
 import trio
 
 from enso.core import processes
 from enso.core.errors import EnsoError
 from enso.engine.callers import CallingAgent, RunningAgents
-from contextlib import AsyncExitStack
 from enso.providers.model import Failed, Mode
 from enso.providers.protocols.base import MISSHAPEN, Protocol, TurnListener
+from enso.sandbox.wrapper import is_sandbox_below
 
 EXIT_GRACE = 3.0
 INTERRUPT_GRACE = 1.0
@@ -30,6 +30,7 @@ class AgentProcess:
         self.stderr = processes.Tail(8192)
         self.background_commands = 0
         self._agents = agents
+        self._pid: int | None = None
         self._life = trio.CancelScope()
         self._mid_turn = True  # Ending it now means ending all that it started, at once.
         self._failure: Failed | None = None
@@ -57,6 +58,7 @@ class AgentProcess:
         try:
             if await self._unless_ended(lambda: self._converse(prompt, mode)):
                 self._mid_turn = False
+                await self._tidy_between_turns()
             elif self._failure:
                 listener.tell(self._failure)
             return not self._mid_turn
@@ -69,11 +71,22 @@ class AgentProcess:
         return self._mid_turn and await self._unless_ended(lambda: self.protocol.steer(text))
 
     async def _converse(self, prompt: str, mode: Mode | None) -> bool:
+        sandbox = self.protocol.launch.sandbox
+        if sandbox is not None and self._pid is not None:
+            await sandbox.set_placeholders()
         try:
             await self.protocol.converse(prompt, mode)
         except MISSHAPEN as error:
             self.protocol.listener.tell(Failed(f"an answer was unreadable ({error!r})", "protocol"))
         return True
+
+    async def _tidy_between_turns(self) -> None:
+        """Leave a repository as it was, unless a command is still running in a sandbox."""
+        launch = self.protocol.launch
+        if launch.sandbox is None or self._pid is None or launch.cwd == launch.workspace:
+            return
+        if not await trio.to_thread.run_sync(is_sandbox_below, self._pid):
+            await launch.sandbox.clear_placeholders()
 
     async def _abort(self) -> None:
         if self.is_open:
@@ -120,6 +133,7 @@ class AgentProcess:
                 argv = sandbox.wrap(argv, launch.cwd, env, has_network=True)
             started = processes.started(argv, launch.cwd, env, is_agent=True)
             child = await stack.enter_async_context(started)
+            self._pid = child.process.pid
             log.info("Running %s in %s", launch.agent, launch.cwd)
             with self._agents.listing(child.process.pid, self.identity):
                 try:

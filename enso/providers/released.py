@@ -1,14 +1,13 @@
 """What releases before format 3 put into a provider's settings, and how it is taken out again."""
 
-from typing import Any
-
-from enso.providers.acp_agents import acp_agent
 import re
 from collections.abc import Collection
 from contextlib import suppress
+from typing import Any
+
 from enso.core.errors import EnsoError
 from enso.core.files import read_text
-from enso.providers.acp_agents import AcpAgent, Copilot
+from enso.providers.acp_agents import AcpAgent, Copilot, acp_agent
 from enso.providers.catalog import BUILT_IN
 
 # The safe modes that they copied into `args`.

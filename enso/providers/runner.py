@@ -16,6 +16,7 @@ from enso.engine import Env
 from enso.engine.callers import REPOSITORY, CallingAgent, ConsentRequest, own_folders
 from enso.providers.base import Launch, Provider
 from enso.providers.catalog import effective, provider_for
+from enso.providers.confining import confine, environment, is_confined
 from enso.providers.consulting import Consultation
 from enso.providers.model import (
     Approver,
@@ -23,25 +24,28 @@ from enso.providers.model import (
     Event,
     Failed,
     FailureKind,
+    HostBlocked,
     Mode,
     Outcome,
     Refused,
+    ToolCall,
     ToolUsed,
     Turn,
     Usage,
 )
 from enso.providers.process import AgentProcess
-from enso.providers.protocols.base import NO_PLAN_MODE, Protocol, UnsupportedFlag
+from enso.providers.protocols.base import NO_PLAN_MODE, Protocol, UnsupportedFlag, from_enso
 from enso.providers.protocols.one_shot import OneShot
 from enso.providers.relay import Relay
 from enso.providers.transcript import Transcript
-from enso.store.marks import get_mark, remove_mark, set_mark
-from enso.providers.confining import confine, environment, is_confined
 from enso.sandbox.policy import Openings
+from enso.store.marks import get_mark, remove_mark, set_mark
 
 OnEvent = Callable[[Event], None]
 TURN_ID = "ENSO_TURN_ID"
 CONSENT_MARGIN = 60  # Seconds that a tool is given beyond the wait for an answer.
+MAX_WIDENINGS = 5  # In one turn.
+_WIDENED = "The owner has widened your sandbox. If something was waiting for that, finish it now."
 _SESSION_FAILURES = ("unknown_session", "unusable_session")
 log = logging.getLogger(__name__)
 
@@ -127,6 +131,8 @@ class _TurnRun:
     _limit: _TimeLimit = field(init=False)
     _transcript: Transcript = field(init=False)
     _openings: Openings = Openings()
+    _has_asked: bool = False  # Whether the agent has asked Enso for something.
+    _blocked: HostBlocked | None = None
     _started_as: int | None = None
     _ended_background: bool = False
     _mode: Mode | None = None  # None leaves the CLI in whichever mode it is in.
@@ -144,7 +150,7 @@ class _TurnRun:
         outcome = None
         try:
             with self.control.scope, self._limit.scope:
-                outcome = await self._attempt_in_mode(launch)
+                outcome = await self._attempt_until_it_has_its_rights(launch)
         finally:
             self.control.outcome = evolve(
                 outcome or self._cut_short(),
@@ -161,6 +167,35 @@ class _TurnRun:
         limit = duration(self.turn.timeout)
         reason = f"{self.provider.title} was stopped after {limit}, the time limit."
         return evolve(so_far, status="timeout", error=reason)
+
+    async def _attempt_until_it_has_its_rights(self, launch: Launch) -> Outcome:
+        """A sandbox is settled when its process starts, so a wider one takes another process."""
+        outcome = await self._attempt_in_mode(launch)
+        for _ in range(MAX_WIDENINGS):
+            if outcome.status != "ok" or outcome.session is None or not await self._widen():
+                break
+            again = evolve(self._launch(), prompt=from_enso(_WIDENED), assign=None)
+            self._transcript.launch = evolve(again, resume=outcome.session.id)
+            outcome = await self._attempt()
+        return outcome
+
+    async def _widen(self) -> bool:
+        """Take up what the agent was granted, or ask for the host that it could not reach."""
+        has_asked, blocked = self._has_asked, self._blocked
+        self._has_asked, self._blocked = False, None
+        if self.approver is None or not self._is_confined or not (has_asked or blocked):
+            return False
+        before = self._openings
+        wanted = []
+        if blocked and not has_asked:
+            call = ToolCall("shell", blocked.command, "host", host=blocked.host)
+            with self._limit.paused():
+                if (await self.approver.decide(call)).allowed:
+                    wanted.append(blocked.host)
+        granted = await self.approver.openings()
+        hosts = dict.fromkeys([*before.hosts, *granted.hosts, *wanted])
+        self._openings = evolve(granted, hosts=tuple(hosts))
+        return self._openings != before
 
     async def _attempt_in_mode(self, launch: Launch) -> Outcome:
         """A plan lasts for one turn, but a CLI saves its mode with the session.
@@ -239,6 +274,9 @@ class _TurnRun:
         continuity = self.turn.continuity
         if continuity is None:
             return await self._attempt_alone()
+        if self._leaves_placeholders_in_a_repository:
+            await pool.release(continuity.key)
+            return await self._attempt_alone()
         launch = self._transcript.launch
         fixed = self._fixed_at_start(launch)
         had_background = pool.has_background(continuity.key)
@@ -256,6 +294,16 @@ class _TurnRun:
             outcome = await self._take_turn(process)
         pool.keep(process, fixed, outcome, continuity, self.env.config.agent)
         return outcome
+
+    @property
+    def _leaves_placeholders_in_a_repository(self) -> bool:
+        """Whether it has Enso's wrapper there, whose empty files must not outlast the turn."""
+        is_wrapped = not self.provider.has_own_sandbox and self._is_confined
+        return is_wrapped and REPOSITORY in self.turn.variables
+
+    @property
+    def _is_confined(self) -> bool:
+        return is_confined(self.env.config, self.turn.workspace, self.provider)
 
     async def _attempt_alone(self) -> Outcome:
         """Nothing outlives this turn, since what follows a run may depend on its having stopped."""
@@ -327,6 +375,8 @@ class _TurnRun:
         match event:
             case ToolUsed():
                 process.identity.has_acted = True
+            case HostBlocked():
+                self._blocked = event
             case BackgroundCommands(count):
                 process.background_commands = count
             case Refused(call) if self.approver is not None:
@@ -337,6 +387,7 @@ class _TurnRun:
     async def _consent(self, request: ConsentRequest) -> str | None:
         if self.approver is None:
             return "Nobody can be asked."
+        self._has_asked = True
         with self._limit.paused():
             decision = await self.approver.consent(request)
         if decision.allowed:
@@ -353,7 +404,7 @@ class _TurnRun:
                     edited.append(Path(root, name).stat().st_mtime_ns)
         fixed = evolve(launch, prompt="", env=env, resume=None, assign=None)
         config = self.env.config
-        sandbox = (is_confined(config, self.turn.workspace, self.provider), self._openings)
+        sandbox = (self._is_confined, self._openings)
         return fixed, edited, sandbox, config.memory.enabled, config.guest_workspaces
 
 

@@ -21,4 +21,4 @@ def wider_rights(
     if agent and agent.provider not in usual:
         yield f"It runs on {agent.provider}, with that CLI's flags."
     if notify and not is_bound(notify, env):
-        yield f"It reports to {notify}, which is not a bound chat."
+        yield f"It reports to {notify}, which is not one of its own bound chats."

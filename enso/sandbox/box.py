@@ -2,31 +2,33 @@
 
 import os
 import shutil
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
-from functools import partial
 from pathlib import Path
+from typing import Any
 
 import trio
-from attrs import frozen
+from attrs import define
 
+from enso.core import processes
 from enso.core.client import DOOR
 from enso.core.folders import is_repository, resolved
+from enso.core.processes import CannotStart
 from enso.engine import Env
 from enso.engine.callers import CallingAgent
 from enso.operations import door
 from enso.sandbox import checkouts, placeholders, variables
+from enso.sandbox.machine import IS_MAC
 from enso.sandbox.policy import Policy
 from enso.sandbox.reach import Reach, cache_of, policy_for
 from enso.sandbox.wrapper import wrap
-from enso.core.processes import CannotStart
 
 # Not TMPDIR, since the paths of the sockets below it have to be short.
 _SCRATCH_PARENT = "/tmp"
 _IDENTITY = ("user.name", "user.email")
 
 
-@frozen
+@define(eq=False)
 class Sandbox:
     """Its paths are settled before it is `opened`, since a CLI's flags have to name them."""
 
@@ -37,6 +39,8 @@ class Sandbox:
     variables: Mapping[str, str]  # To be added to the program's environment.
     private_names: frozenset[str]  # The variables that its commands must not see.
     excludes: Path  # The owner's own file of what Git ignores.
+    _litter: Sequence[str] = ()
+    _placeholders: ExitStack | None = None
 
     @classmethod
     async def prepare(cls, env: Env, reach: Reach, environ: Mapping[str, str]) -> "Sandbox":
@@ -65,38 +69,83 @@ class Sandbox:
     def temporary(self) -> Path:
         return self.scratch / "tmp"
 
-    def wrap(self, argv: Sequence[str], cwd: Path, environ: Mapping[str, str], *, has_network: bool) -> list[str]:
+    @property
+    def marker(self) -> Path:
+        """A file that nothing needs."""
+        return self.scratch / "marker"
+
+    def wrap(
+        self, argv: Sequence[str], cwd: Path, environ: Mapping[str, str], *, has_network: bool
+    ) -> list[str]:
         if not shutil.which(argv[0], path=environ.get("PATH")):  # The wrapper would hide the cause.
             raise CannotStart(argv[0], f"No such file or directory: {argv[0]}")
         return wrap(argv, self.policy, resolved(cwd), has_network=has_network)
 
+    async def run(
+        self, argv: Sequence[str], environ: Mapping[str, str], *, has_network: bool, **options: Any
+    ) -> processes.Finished:
+        """Run a program in here to its end. Through Enso it can do only what needs no consent."""
+        cwd = self.reach.folders[0]
+        inside = variables.without(environ, self.private_names) | dict(self.variables)
+        caller = CallingAgent({name: inside[name] for name in inside if name.startswith("ENSO_")})
+        async with self.opened(caller):
+            wrapped = self.wrap(argv, cwd, inside, has_network=has_network)
+            return await processes.run(wrapped, cwd=cwd, env=inside, **options)
+
     @asynccontextmanager
-    async def opened(self, caller: CallingAgent, litter: Iterable[str] = ()) -> AsyncIterator[None]:
+    async def opened(self, caller: CallingAgent, litter: Sequence[str] = ()) -> AsyncIterator[None]:
         """During the block, whoever uses its door is `caller`.
 
-        `litter` names what a CLI's own sandbox puts in the run's folders, which Git must ignore.
+        `litter` names the placeholders that a CLI's own sandbox makes in the run's folders.
         """
-        made = ExitStack()
         caller.temporary = self.temporary
+        self._litter = litter
         try:
-            await trio.to_thread.run_sync(self._make, made, list(litter))
+            await trio.to_thread.run_sync(self._make_scratch)
+            await self.set_placeholders()
             async with door.serving(self.env, self.scratch / "door", caller):
                 yield
         finally:
             with trio.CancelScope(shield=True):
-                await trio.to_thread.run_sync(made.close)
+                await self.clear_placeholders()
+                await trio.to_thread.run_sync(shutil.rmtree, self.scratch, True)
 
-    def _make(self, made: ExitStack, litter: list[str]) -> None:
+    async def set_placeholders(self) -> None:
+        if self._placeholders is None:
+            self._placeholders = ExitStack()
+            await trio.to_thread.run_sync(self._place, self._placeholders)
+
+    async def clear_placeholders(self) -> None:
+        """Take them away. Nothing may be running in the sandbox, or it would lose their mounts."""
+        standing = self._placeholders
+        self._placeholders = None
+        if standing is not None:
+            with trio.CancelScope(shield=True):
+                await trio.to_thread.run_sync(standing.close)
+
+    def _place(self, standing: ExitStack) -> None:
+        folders = list(map(resolved, self.reach.folders))
+        littered = [folder / name for name in self._litter for folder in folders]
+        paths = dict.fromkeys([*littered, *self.policy.protected])
+        locks = self.env.home.runtime / "sandboxes"
+        standing.enter_context(placeholders.cleared_afterwards(paths, locks))
+        for folder in folders:
+            standing.callback(checkouts.remove_redirection, folder)
+        if not IS_MAC:
+            for path in self.policy.protected:
+                placeholders.make(path)
+
+    def _make_scratch(self) -> None:
         self.scratch.mkdir(mode=0o700)
-        made.callback(partial(shutil.rmtree, self.scratch, ignore_errors=True))
         self.temporary.mkdir()
-        ignored = "".join(f"/{name}\n" for name in litter).encode()
+        self.marker.touch()
+        # Git is to pass over the placeholders, as well as what the owner has it ignore.
+        missing = filter(self._is_missing, [*self._litter, *self.reach.settings])
+        ignored = "".join(f"/{name}\n" for name in missing).encode()
         with suppress(OSError):
             ignored += self.excludes.read_bytes()
         (self.scratch / "excludes").write_bytes(ignored)
-        folders = list(map(resolved, self.reach.folders))
-        leftovers = [folder / name for folder in folders for name in litter]
-        locks = self.env.home.runtime / "sandboxes"
-        made.enter_context(placeholders.standing(self.policy.protected, leftovers, locks))
-        for folder in folders:
-            made.callback(checkouts.remove_redirection, folder)
+
+    def _is_missing(self, name: str) -> bool:
+        paths = [folder / name for folder in self.reach.folders if is_repository(folder)]
+        return not any(path.exists() and not placeholders.is_placeholder(path) for path in paths)

@@ -1,62 +1,71 @@
-"""Empty folders that stand where a protected path is missing, so that nothing can be made there.
+"""Empty things that stand where a protected path is missing, so that nothing can be made there.
 
-A sandbox can only mount over what exists. Git does not see an empty folder, so a repository gains
-nothing by them. The CLIs' own sandboxes make such things too, and leave them behind when a command
-is cut short. All of them are cleared away once the last sandbox in that folder has ended.
+On Linux a sandbox can only mount over what exists. The CLIs' own sandboxes make some placeholders
+too, and leave them behind if a command is cut short. All of them are cleared away once the last
+sandbox in that folder is done with them.
 """
 
 import os
+import shutil
+import stat
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from enso.core.files import sha256
+from enso.core.folders import entries_below
 from enso.core.locks import locked
 
 
 def is_placeholder(path: Path) -> bool:
+    """Whether it is a folder with no content in it, or an empty file that cannot be written."""
     try:
-        return not os.listdir(path)
+        status = path.lstat()
     except OSError:
         return False
+    if not stat.S_ISDIR(status.st_mode):
+        return stat.S_ISREG(status.st_mode) and not status.st_size and not status.st_mode & 0o222
+    # In a `.git`, a CLI's sandbox also makes empty files. Elsewhere one may be the owner's.
+    return all(
+        stat.S_ISDIR(each.st_mode) or (path.name == ".git" and not each.st_size)
+        for _, each in entries_below(path)
+    )
+
+
+def make(path: Path) -> None:
+    """A name with a suffix gets a file, since a CLI stops at a folder in place of its settings."""
+    with suppress(OSError):  # It is there already, or else the agent cannot make it either.
+        if path.suffix:
+            os.close(os.open(path, os.O_CREAT | os.O_EXCL, 0o444))
+        else:
+            path.mkdir()
 
 
 @contextmanager
-def standing(paths: Iterable[Path], leftovers: Iterable[Path], locks: Path) -> Iterator[None]:
-    """Keep these paths in being during the block. Afterwards `leftovers` go too, if they are empty.
+def cleared_afterwards(paths: Iterable[Path], locks: Path) -> Iterator[None]:
+    """After the block, remove those of these paths that are placeholders.
 
     Removing a mount point would unmount it in another sandbox. So each sandbox shares a lock on
     the folder, and only one that can have it alone removes anything.
     """
-    wanted = list(paths)
-    folders = sorted({path.parent for path in wanted})
-    lock_of = {folder: locks / sha256(os.fsencode(folder))[:32] for folder in folders}
+    by_lock: dict[Path, list[Path]] = {}
+    for path in paths:
+        by_lock.setdefault(locks / sha256(os.fsencode(path.parent))[:32], []).append(path)
     try:
         with ExitStack() as held:
-            for lock in lock_of.values():
+            for lock in by_lock:
                 held.enter_context(locked(lock, wait=True, shared=True))
-            for path in wanted:
-                with suppress(OSError):  # Where we cannot make it, neither can the agent.
-                    path.mkdir()
             yield
     finally:
-        for folder, lock in lock_of.items():
+        for lock, beside in by_lock.items():
             with locked(lock) as is_last:
-                if is_last:
-                    inside = [path for path in (*leftovers, *wanted) if folder in path.parents]
-                    _remove_if_empty(path for path in inside if _home_of(path, folders) == folder)
+                for path in filter(is_placeholder, beside if is_last else ()):
+                    _remove(path)
 
 
-def _home_of(path: Path, folders: list[Path]) -> Path:
-    return next(parent for parent in path.parents if parent in folders)
-
-
-def _remove_if_empty(paths: Iterable[Path]) -> None:
-    """An empty file goes only if it is read-only, as the sandboxes make theirs."""
-    for path in paths:
-        with suppress(OSError):
-            status = path.lstat()
-            if path.is_dir():
-                path.rmdir()
-            elif status.st_size == 0 and not status.st_mode & 0o222:
-                path.unlink()
+def _remove(path: Path) -> None:
+    with suppress(OSError):
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()

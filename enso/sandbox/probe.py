@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import sys
 from collections.abc import Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -47,8 +46,8 @@ class Obstacle:
 
 
 async def obstacle(helpers: Iterable[str] = ()) -> Obstacle | None:
-    """What keeps the sandbox from working, if anything. `helpers` are programs it needs on Linux."""
-    if sys.platform != "darwin":
+    """What keeps the sandbox from working, if anything. On Linux it also needs `helpers`."""
+    if not machine.IS_MAC:
         for program in ("bwrap", *helpers):
             if not shutil.which(program):
                 return Obstacle(f"{program} is not installed", _install_command())

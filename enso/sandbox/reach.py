@@ -12,6 +12,7 @@ from enso.home.paths import Home
 from enso.sandbox import checkouts, machine
 from enso.sandbox.policy import Access, Openings, Policy
 
+_NOT_FILES = (Path("/proc"), Path("/dev"), Path("/run"), Path("/tmp"))
 _HOME_CONTEXT = ("AGENTS.md", "CLAUDE.md", "skills", ".claude", ".agents")
 # CLIs look for instructions as far up as the folder that has these.
 _HOME_MARKERS = (".git/HEAD", ".git/config", ".git/refs", ".bundles.json")
@@ -36,13 +37,17 @@ def policy_for(env: Env, reach: Reach, environ: Mapping[str, str]) -> Policy:
     """The policy as the machine is now. This looks at many files, and blocks."""
     home = env.home
     private = [machine.user_home(environ), resolved(home.root)]
-    policy = Policy(dict.fromkeys(private, "hidden"), reach.openings.hosts)
+    # The wrapper shows a hidden folder as an empty one, and Git knows no repository without this.
+    history = home.root / ".git/objects"
+    policy = Policy(dict.fromkeys([*private, history], "hidden"), reach.openings.hosts)
     writable = [*reach.folders, cache_of(home, reach.workspace)]
     editable = [home.workspaces, *writable, *reach.openings.writes]
     public = [*machine.readable(environ), *_home_context(env, reach.workspace)]
     public = [path for path in public if not _holds_any(path, private)]
-    policy = _opening(policy, [*public, *reach.openings.reads], "read", editable)
-    policy = _opening(policy, reach.openings.writes, "write", editable)
+    reads = [*public, *_around(reach.openings.reads, home.root)]
+    reads = [path for path in reads if not is_inside(path, [*writable, *reach.openings.writes])]
+    policy = _opening(policy, reads, "read", editable)
+    policy = _opening(policy, _around(reach.openings.writes, home.root), "write", editable)
     policy = policy.adding(dict.fromkeys(map(resolved, writable), "write"))
     for folder in map(resolved, reach.folders):
         policy = policy.adding(checkouts.paths_of(folder))
@@ -68,6 +73,16 @@ def _holds_any(path: Path, private: list[Path]) -> bool:
     return any(is_inside(folder, [path]) for folder in private)
 
 
+def _around(paths: Iterable[Path], home: Path) -> Iterator[Path]:
+    """The paths, but in place of one that holds Enso's home, all else that it holds."""
+    for path in paths:
+        if not is_inside(home, [path]):
+            yield path
+        elif resolved(path) != resolved(home):
+            inside = (each for each in resolved(path).glob("*") if not each.is_symlink())
+            yield from _around((x for x in inside if x not in _NOT_FILES), home)
+
+
 def _opening(
     policy: Policy, paths: Iterable[Path], access: Access, editable: Sequence[Path]
 ) -> Policy:
@@ -75,22 +90,18 @@ def _opening(
 
     A link that an agent could have made is not followed, or it could choose what is opened.
     """
-    added: dict[Path, Access] = {}
     for path in paths:
         if not path.is_absolute() or not os.path.exists(path):
             continue
         target = resolved(path)
         if target != path and not set(path.parents).isdisjoint(editable):
             continue
-        for each in (target, path):
-            held = policy.adding(added)
-            # A link inside what is open is there already, and nothing can be mounted on it.
-            is_there = held.access_around(each) != "hidden" and each not in held.paths
-            if not is_there or (access == "write" and each == target):
-                added[each] = access
-            elif each == target and held.access_around(each) == "write":
-                added[each] = access
-    return policy.adding(added)
+        if policy.access_to(target) != access:
+            policy = policy.adding({target: access})
+        # A link inside what is open is there already, and nothing can be mounted on it.
+        if path != target and policy.access_around(path) == "hidden":
+            policy = policy.adding({path: access})
+    return policy
 
 
 def _protecting(policy: Policy, paths: list[Path], openings: Openings) -> Policy:

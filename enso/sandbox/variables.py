@@ -38,6 +38,7 @@ def secret_names(home: Home) -> set[str]:
 def private_names(home: Home, environ: Mapping[str, str], granted: Iterable[str]) -> set[str]:
     """The variables that no command may see: secrets, and whatever else is named like one."""
     names = {name for name, value in environ.items() if is_sensitive(name, value)}
+    names = {name for name in names if not name.startswith(("GIT_CONFIG_KEY_", "ENSO_"))}
     names |= secret_names(home) | set(_OWNERS_SOCKETS)
     return (names & environ.keys()) - set(granted)
 

@@ -2,11 +2,16 @@
 
 import json
 import os
-import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
+from enso.core import lineage
 from enso.core.folders import resolved
+from enso.sandbox.machine import IS_MAC
+from enso.sandbox.placeholders import is_placeholder
 from enso.sandbox.policy import Policy
 
 # A root that stays root keeps its capabilities in the sandbox, and could undo the mounts.
@@ -36,9 +41,23 @@ _SEATBELT_RULES = {
 
 def wrap(argv: Sequence[str], policy: Policy, cwd: Path, *, has_network: bool) -> list[str]:
     """The command that runs `argv` with only what the policy opens."""
-    if sys.platform == "darwin":
+    if IS_MAC:
         return ["/usr/bin/sandbox-exec", "-p", seatbelt_profile(policy, has_network), *argv]
     return ["bwrap", *_bubblewrap_options(policy, has_network), "--chdir", str(cwd), "--", *argv]
+
+
+def is_sandbox_below(pid: int) -> bool:
+    """Whether this process, or one that descends from it, is bubblewrap. This blocks."""
+    try:
+        process = psutil.Process(pid)
+        family = [process, *process.children(recursive=True)]
+    except lineage.UNSEEN:
+        return False
+    for each in family:
+        with suppress(*lineage.UNSEEN):
+            if "--unshare-pid" in each.cmdline() or each.name() == "bwrap":
+                return True
+    return False
 
 
 def _bubblewrap_options(policy: Policy, has_network: bool) -> list[str]:
@@ -48,14 +67,21 @@ def _bubblewrap_options(policy: Policy, has_network: bool) -> list[str]:
     if has_network:
         options.append("--share-net")
     options += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
+    protected = policy.protected
     for path, access in policy.outermost_first():
+        is_missing = path in protected and is_placeholder(path)
         if access == "write":
             options += ["--bind-try", str(path), str(path)]
+        elif access == "read" and is_missing and path.is_dir():
+            # Some CLIs put up with a folder that they may not write, but not with a read-only one.
+            options += ["--perms", "0555", "--tmpfs", str(path)]
         elif access == "read":
             options += ["--ro-bind-try", str(path), str(path)]
-        elif policy.access_around(path) != "hidden" and path.is_dir():
+        elif policy.access_around(path) == "hidden":
+            options += ["--dir", str(path)] if path.is_dir() else []
+        elif path.is_dir():
             options += ["--tmpfs", str(path)]
-        elif policy.access_around(path) != "hidden" and path.exists():
+        elif path.exists():
             options += ["--ro-bind", os.devnull, str(path)]
     # Or a write elsewhere would seem to work, and be lost.
     return [*options, "--remount-ro", "/"]

@@ -1,22 +1,14 @@
 """The control socket, through which the CLI, the tools and the terminal reach the service."""
 
-import json
-import socket
-import sys
-from contextlib import aclosing, nullcontext, suppress
-from typing import Any, Never
+from contextlib import suppress
+from typing import Never
 
 import trio
-from attrs import define, evolve
+from attrs import define
 
 from actors import Actor, Context
-from enso.core.client import address
-from enso.core.documents import to_json
-from enso.core.errors import EnsoError
-from enso.core.processes import lines
 from enso.home.layout import write_launcher
-from enso.operations import Env, answer, find
-from enso.operations import door
+from enso.operations import Env, door
 
 
 @define
@@ -50,11 +42,3 @@ class Control(Actor[Never]):
 
     async def stop(self, ctx: Context[Never]) -> None:
         self.env.home.socket.unlink(missing_ok=True)
-
-
-
-
-
-
-
-

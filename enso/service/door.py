@@ -1,13 +1,13 @@
 """How every door calls an operation. Light to import: the heavy way is loaded only if needed."""
 
 import json
+import os
+from pathlib import Path
 from typing import Any
 
 from enso.core import client
-from enso.home.paths import Home
-import os
-from pathlib import Path
 from enso.core.errors import EnsoError
+from enso.home.paths import Home
 
 
 def call(operation: str, /, on_event: client.OnEvent | None = None, **args: Any) -> Any:
@@ -23,7 +23,9 @@ def call(operation: str, /, on_event: client.OnEvent | None = None, **args: Any)
         return client.send(Path(door or home.socket), request, on_event)
     except client.NoService:
         if door:
-            raise EnsoError("The run that started this has ended, so Enso cannot be reached.") from None
+            raise EnsoError(
+                "The run that started this has ended, so Enso cannot be reached."
+            ) from None
         from enso.service.local import run_locally
 
         # Through JSON, so that the handler gets just what the socket would have given it.

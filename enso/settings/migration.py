@@ -1,6 +1,7 @@
 """Bringing the config.json of an earlier release up to date, once."""
 
 import json
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
@@ -10,10 +11,8 @@ from enso.core.files import write_atomic
 from enso.core.locks import locked
 from enso.home.bundles import has_earlier_format, mark_format
 from enso.home.paths import Home
-from enso.providers.released import remove_copied_flags
-from collections.abc import Collection
 from enso.home.secrets import read_secrets
-from enso.providers.released import name_secrets
+from enso.providers.released import name_secrets, remove_copied_flags
 
 # A file that cannot be read, written or understood is left for the next start. Reading it says why.
 _NOT_NOW = (EnsoError, OSError, AttributeError, TypeError)

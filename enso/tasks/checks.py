@@ -10,6 +10,7 @@ from enso.config.projects import Check
 from enso.core.git import shown
 from enso.core.times import now
 from enso.engine import Env
+from enso.providers.confining import project_settings
 from enso.tasks import claims, cleanup
 from enso.tasks.git import Git, WorkingTree, some
 from enso.tasks.held_claim import HeldClaim
@@ -42,6 +43,11 @@ async def unapproved(env: Env, task: Task, checks: list[Check], commit: str) -> 
     Approval is of their content, so it outlives a clean rebase.
     """
     globs = [glob for check in checks for glob in check.protect]
+    project = env.config.projects.get(task.project)
+    if project and env.config.has_sandbox(
+        project.workspace
+    ):  # A commit can hold what no file does.
+        globs += (f"/{name}" for name in project_settings(env.config))
     tree = task.worktree
     if not globs or tree is None:
         return []
@@ -76,7 +82,7 @@ async def judge(held: HeldClaim) -> Verdict:
     changes = await unapproved(held.env, held.task, checks, before.commit)
     if changes:
         paths = some([changed_path(change) for change in changes])
-        reason = f"Commit {before.commit[:12]} changes files that define the checks: {paths}."
+        reason = f"Commit {before.commit[:12]} changes protected files: {paths}."
         return Verdict("unapproved", before.commit, reason)
     if not checks:
         return Verdict("passed", before.commit)

@@ -6,11 +6,13 @@ from pathlib import Path
 
 from attrs import frozen
 
+from enso.authority.scripts import run_git_on_files
 from enso.core import disk, processes
 from enso.core.errors import EnsoError
-from enso.core.git import git_environment, run_git, shown
+from enso.core.git import shown
 from enso.core.locks import waiting_for
 from enso.engine import Env
+from enso.tasks.sites import project_at, site_of
 
 
 @frozen
@@ -21,8 +23,8 @@ class Git:
     cwd: Path
 
     async def attempt(self, *args: str | Path, stdin: str = "") -> processes.Finished:
-        environ = git_environment(self.env.child_env("default", {}))
-        return await run_git(args, self.cwd, environ, stdin)
+        site = site_of(self.env, project_at(self.env, self.cwd), self.cwd, {})
+        return await run_git_on_files(self.env, site, args, stdin)
 
     async def run(self, *args: str | Path, stdin: str = "") -> str:
         done = await self.attempt(*args, stdin=stdin)

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any, Concatenate, ParamSpec
 
 import trio
-from attrs import define, frozen
+from attrs import define, evolve, frozen
 
+from enso.authority.scripts import Site, run_command, way_out
 from enso.config.projects import Project, Stage
 from enso.core import processes
 from enso.core.text import duration
@@ -16,6 +17,7 @@ from enso.tasks import claims
 from enso.tasks.ledger import Ledger, transact
 from enso.tasks.model import Task
 from enso.tasks.rules import Who
+from enso.tasks.sites import site_of
 
 P = ParamSpec("P")
 MAX_OUTPUT = 64 * 1024
@@ -37,17 +39,20 @@ class CommandResult:
         return f"{what} {self.verdict}.\n{cut}{self.output[-MAX_QUOTED:]}".strip()
 
 
-async def shell(
-    command: str, cwd: Path, environ: Mapping[str, str], timeout: float
-) -> CommandResult:
-    argv = ["bash", "-c", f"exec 2>&1\n{command}"]
+async def shell(env: Env, site: Site, command: str, timeout: float) -> CommandResult:
+    """Run one of a project's commands. A failure in the sandbox names the way out."""
     try:
-        done = await processes.run(
-            argv, cwd=cwd, env=environ, timeout=timeout, max_output=MAX_OUTPUT
+        done, was_confined = await run_command(
+            env, site, command, timeout=timeout, max_output=MAX_OUTPUT
         )
     except processes.CannotStart as error:
         return CommandResult(False, "could not start", error.reason)
     output = (done.stdout + done.stderr).replace("\0", "")
+    if was_confined and not done.ok:
+        lacks = (
+            "" if site.has_network else ", without the network unless the project sets `network`"
+        )
+        output += f"\n[It ran in the sandbox{lacks}. To free it: {way_out(site, command)}]"
     if done.timed_out:
         return CommandResult(False, f"timed out after {duration(timeout)}", output)
     if done.ok:
@@ -97,7 +102,9 @@ class HeldClaim:
             return self.task.worktree.path
         return self.env.home.workspace(self.project.workspace)
 
-    async def shell(self, command: str, timeout: float) -> CommandResult:
+    async def shell(self, command: str, timeout: float, *, is_setup: bool = False) -> CommandResult:
         ours = {"ENSO_TASK": self.task.ref, "ENSO_TASK_DIR": str(self.directory)}
-        environ = self.env.child_env(self.project.workspace, {**self.variables, **ours})
-        return await shell(command, self.directory, environ, timeout)
+        site = site_of(self.env, self.project, self.directory, {**self.variables, **ours})
+        if is_setup:
+            site = evolve(site, has_network=True)
+        return await shell(self.env, site, command, timeout)

@@ -14,6 +14,7 @@ from enso.tasks.held_claim import CommandResult, shell
 from enso.tasks.ledger import Ledger, transact
 from enso.tasks.model import Hook, Task, Worktree
 from enso.tasks.rules import ENSO
+from enso.tasks.sites import site_of
 
 TRIES = 3
 RETRY_PAUSE = 0.5
@@ -116,7 +117,11 @@ async def _run_hook(env: Env, task: Task, hook: Hook) -> CommandResult:
         "ENSO_TO_STAGE": hook.to_stage,
     }
     async with env.script_slot():
-        return await shell(hook.command, cwd, env.child_env(workspace, variables), HOOK_TIMEOUT)
+        site = evolve(site_of(env, project, cwd, variables), has_network=True)
+        try:
+            return await shell(env, site, hook.command, HOOK_TIMEOUT)
+        except EnsoError as error:
+            return CommandResult(False, "could not start", str(error))
 
 
 def _record_try(ledger: Ledger, ref: str, hook: Hook, ran: CommandResult) -> None:

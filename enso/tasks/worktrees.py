@@ -59,7 +59,7 @@ async def prepare(held: HeldClaim) -> Worktree:
         await trio.to_thread.run_sync(_copy, held.project, tree)
         if (
             held.project.setup
-            and not (ran := await held.shell(held.project.setup, SETUP_TIMEOUT)).ok
+            and not (ran := await held.shell(held.project.setup, SETUP_TIMEOUT, is_setup=True)).ok
         ):
             raise EnsoError(ran.report(f"The worktree's setup (`{held.project.setup}`)"))
         await held.change(worktree=(tree := evolve(tree, state="ready")))
@@ -125,7 +125,7 @@ def _copy(project: Project, tree: Worktree) -> None:
 
 
 async def commit(env: Env, task: Task, message: str) -> None:
-    """Commit all that has changed, for an agent whose sandbox keeps it out of `.git`."""
+    """Commit all that has changed, for an agent that would have to ask before it ran Git."""
     tree = task.live_worktree
     if tree is None or not (tree.path / ".git").is_file():
         return

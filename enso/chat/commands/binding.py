@@ -44,6 +44,6 @@ def _confirmation(origin: Origin, workspace: str, is_new: bool) -> str:
     if origin.is_direct:
         return f"This chat is bound to the workspace {workspace}."
     return (
-        f"This chat is bound to the workspace {workspace}. My answers here can draw on all that "
-        "it remembers, and everyone here can read them."
+        f"This chat is bound to the workspace {workspace}. I bring nothing here from private "
+        "chats unasked, but can search them and its files, and everyone here can read my answers."
     )

@@ -3,14 +3,16 @@
 import apsw
 import trio
 
+from enso.authority.approver import Asker, approver_for
 from enso.chat import session_store, store
 from enso.chat.commands import agents
 from enso.chat.commands.base import Command, Result, prefix_of, words_of
 from enso.chat.commands.repository import folder_of, variables_of
 from enso.chat.commands.sessions import unshared
-from enso.chat.model import ChatTurn
+from enso.chat.model import ChatTurn, scopes_of
 from enso.chat.status import StatusMessage
 from enso.engine import Env
+from enso.outbox.buttons import Addressee
 from enso.providers.catalog import effective, provider_for
 from enso.providers.launch import COMPACT
 from enso.providers.model import Continuity, Outcome, Turn
@@ -70,7 +72,8 @@ async def _run_with_status(env: Env, turn: ChatTurn, request: Turn) -> Outcome:
     status.activity = "Compacting"
     async with trio.open_nursery() as nursery:
         nursery.start_soon(status.show)
-        outcome = await run_turn(env, request)
+        asker = Asker(Addressee(origin.place, origin.user_id), "enso", scopes_of(turn))
+        outcome = await run_turn(env, request, None, approver_for(env, asker, request))
         status.end()
     return outcome
 

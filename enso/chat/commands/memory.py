@@ -19,7 +19,7 @@ MAX_LEFT_OUT = 20
 @Command("memory", "show the profile, or unpin or forget a note", takes_words=True, for_guests=True)
 def memory(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
     name = f"{prefix_of(turn)}memory"
-    reader = Reader.of(turn.workspace, config)
+    reader = Reader.of(turn.workspace, config, turn.message.origin)
     match words_of(turn).lower().split():
         case []:
             return _show(db, turn, config, name)
@@ -31,12 +31,14 @@ def memory(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
 
 
 def _show(db: apsw.Connection, turn: ChatTurn, config: Config, name: str) -> str:
-    profile = Profile.of(db, Reader.of(turn.workspace, config))
+    profile = Profile.of(db, Reader.of(turn.workspace, config, turn.message.origin))
     left_out = profile.left_out[:MAX_LEFT_OUT]
     erasing.record_listing(db, profile.notes + left_out, turn.id)
     parts = []
     if not config.memory.enabled:
         parts.append("Memory is turned off, so no session is given the profile.")
+    if not turn.message.origin.is_direct:
+        parts.append("In a group, this has only what was said here.")
     if not profile.notes:
         parts.append(
             f"The profile of {turn.workspace} is empty. Tell me what I should always know about "

@@ -23,9 +23,9 @@ from enso.engine import Env
 from enso.outbox.model import Action, Offer
 from enso.providers.base import Launch
 from enso.providers.catalog import effective, provider_for
+from enso.providers.confining import environment
 from enso.providers.model import Session
 from enso.providers.sessions import ListedSession, Sessions
-from enso.providers.confining import environment
 from enso.sandbox.policy import Openings
 
 MAX_SHOWN = 6

@@ -16,12 +16,14 @@ _FILTERS = {
     "since": "m.at >= :since",
     "until": "m.at < :until",
 }
+_IN_GROUP = "m.transport || ':' || m.channel = :group"
 _SOURCES = "_enso_citations c JOIN _enso_messages m ON m.id = c.message WHERE c.summary = s.id"
 
 
 def bound(scope: Scope, **more: object) -> dict[str, Any]:
     filters = {name: getattr(scope, name) for name in _FILTERS}
     reader = {"owner": scope.reader.workspace, "visible": scope.reader.visible}
+    reader["group"] = scope.reader.group
     only = scope.workspaces[0] if scope.workspaces else None
     return filters | reader | {"workspaces": scope.workspaces, "only": only} | more
 
@@ -36,7 +38,8 @@ def messages(scope: Scope, *, by_id: bool = False) -> str:
         column = "+m.workspace"
     else:
         column = "m.workspace"
-    return " AND ".join([_in_workspaces(column, scope), *_filters(scope)])
+    in_group = [_IN_GROUP] if scope.reader.group else []
+    return " AND ".join([_in_workspaces(column, scope), *in_group, *_filters(scope)])
 
 
 def summaries(kind: Kind, scope: Scope) -> str:
@@ -47,6 +50,8 @@ def summaries(kind: Kind, scope: Scope) -> str:
         rules.append(f"NOT EXISTS (SELECT 1 FROM {_SOURCES} AND {hidden})")
         if kind == "notes":
             rules.append("+s.workspace = :owner")
+    if scope.reader.group:
+        rules.append(f"(SELECT min({_IN_GROUP}) FROM {_SOURCES})")
     filters = _filters(scope)
     if filters:
         rules.append(f"EXISTS (SELECT 1 FROM {_SOURCES} AND {' AND '.join(filters)})")

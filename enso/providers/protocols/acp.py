@@ -72,7 +72,7 @@ class Acp(Rpc):
         return acp_calls.read_call(fields)
 
     def permits(self, call: ToolCall) -> bool:
-        """Whether a call goes ahead without the approver. In ACP the client has this say."""
+        """In ACP the client says what is everyday work."""
         return acp_calls.is_enso_tool(call) or stays_in_own_folders(call, self.launch)
 
     def usage_of(self, result: Message) -> Usage:
@@ -268,7 +268,11 @@ class Acp(Rpc):
     def _note_tool_call(self, update: Message) -> Message:
         """Merge an update into what is known of its call, and return the whole."""
         fields = self._tool_calls.setdefault(update.get("toolCallId"), {})
-        fields.update((name, value) for name, value in update.items() if value is not None)
+        # A permission request may come with no arguments, although its call has some.
+        fields.update(
+            (name, value) for name, value in update.items() if value not in (None, {}, [])
+        )
+        fields.setdefault("firstKind", fields.get("kind"))
         fields.setdefault("firstTitle", fields.get("title"))
         self.end_message()
         self.listener.tell(ToolUsed(fields["firstTitle"] or "tool", gist(fields.get("rawInput"))))
@@ -296,8 +300,6 @@ class Acp(Rpc):
         self._open_requests[id] = respond
         if plan is not None:
             self.propose(plan, decide_plan, id)
-        elif self.permits(call) and not self.must_wait_for_plan(call):
-            answer(Decision(True))
         else:
             self.ask(call, answer, id)
         return True

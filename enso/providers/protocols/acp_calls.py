@@ -5,10 +5,9 @@ import shlex
 
 from attrs import evolve
 
-from enso.providers.calls import show_arguments, show_diff, show_edit, text_at, texts_at
+from enso.providers.calls import show_arguments, show_diff, show_edit, text_at, texts_at, web_call
 from enso.providers.model import CallKind, Decision, ToolCall
 from enso.providers.protocols.base import Message
-from enso.providers.calls import web_call
 
 _KINDS: dict[object, CallKind] = {
     "execute": "shell",
@@ -19,7 +18,7 @@ _KINDS: dict[object, CallKind] = {
     "move": "write",
     "fetch": "web",
 }
-_PATH_KEYS = ("path", "file_path", "filePath", "filepath", "fileName", "parentDir")
+_PATH_KEYS = ("path", "file_path", "filePath", "filepath", "fileName")
 _FOLDER_KEYS = ("cwd", "workdir", "dir_path", "directory")
 # Each agent joins the server's name to the tool's in a way of its own.
 _ENSO_TOOL = re.compile(r"(mcp_{1,2})?enso[-_/.]{1,2}[a-z]+_[a-z]+")
@@ -28,13 +27,17 @@ _ENSO_TOOL = re.compile(r"(mcp_{1,2})?enso[-_/.]{1,2}[a-z]+_[a-z]+")
 def read_call(fields: Message) -> ToolCall:
     """The title may be the model's own description, so it is never taken for a command."""
     arguments = fields.get("rawInput")
-    kind = _KINDS.get(fields.get("kind"), "other")
+    # An agent may ask to leave its folder, as `other`, on the way to reading or editing a file.
+    named = fields.get("kind") if fields.get("kind") in _KINDS else fields.get("firstKind")
+    kind = _KINDS.get(named, "other")
     title = str(fields.get("title") or "")
     shown = _show(fields)
     if kind == "other":
         return ToolCall(fields.get("firstTitle") or title or "tool", shown)
-    call = ToolCall(str(fields["kind"]), shown, kind)
+    call = ToolCall(str(named), shown, kind)
     if kind == "web":
+        return web_call(call, arguments)
+    if fields.get("kind") == "search" and not texts_at(arguments, *_PATH_KEYS, "pattern"):
         return web_call(call, arguments)
     if kind == "shell":
         folder = text_at(arguments, *_FOLDER_KEYS)

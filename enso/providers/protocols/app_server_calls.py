@@ -7,9 +7,8 @@ from contextlib import suppress
 from attrs import evolve
 
 from enso.providers.calls import show_arguments, show_diff, text_at, texts_at
-from enso.providers.model import ToolCall
+from enso.providers.model import CallKind, ToolCall
 from enso.providers.protocols.base import Message
-from enso.providers.model import CallKind
 
 _USERS_SHELL = re.compile(r"(/usr|/usr/local|/opt/homebrew)?/bin/(ba|z)?sh")
 

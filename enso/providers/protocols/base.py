@@ -8,10 +8,11 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import trio
-from attrs import Factory, frozen
+from attrs import Factory, evolve, frozen
 
 from enso.core import processes
 from enso.core.folders import is_inside
+from enso.providers.calls import is_open_in_sandbox, is_protected, stays_in_own_folders
 from enso.providers.launch import Cli, Command, Launch
 from enso.providers.model import (
     AgentQuestion,
@@ -144,11 +145,40 @@ class Protocol(ABC):
         self.listener.propose(plan, decided, id)
 
     def ask(self, call: ToolCall, answer: OnDecision, id: object) -> None:
-        """Pass on a permission request, unless it is for an edit that must wait for the plan."""
+        """Pass on a permission request, unless a plan or the sandbox settles it."""
         if self.must_wait_for_plan(call):
             answer(Decision(False, "No file may be changed until the plan is approved."))
+        elif is_protected(call, self.launch):
+            caveat = "A CLI or Git may execute that file, outside the sandbox."
+            self.listener.ask(evolve(call, kind="unruled", caveat=caveat), answer, id)
+        elif self._is_contained(call) or self.permits(call):
+            answer(Decision(True))
         else:
-            self.listener.ask(call, answer, id)
+            self.listener.ask(self._as_it_would_run(call), answer, id)
+
+    def permits(self, call: ToolCall) -> bool:
+        """Whether a call goes ahead without the approver, by the rules of this CLI."""
+        return False
+
+    def _is_contained(self, call: ToolCall) -> bool:
+        if call.kind == "shell":
+            is_sandboxed = self.launch.sandbox is not None and self.provider.has_own_sandbox
+            return is_sandboxed and not self.is_planning
+        if self.launch.lacks_sandbox:
+            return stays_in_own_folders(call, self.launch)
+        return is_open_in_sandbox(call, self.launch)
+
+    def _as_it_would_run(self, call: ToolCall) -> ToolCall:
+        if self.launch.lacks_sandbox and call.kind == "shell":
+            return evolve(call, kind="outside", caveat="No sandbox works here; see `enso doctor`.")
+        if self.launch.sandbox is None or self.provider.has_own_sandbox:
+            return call
+        if call.kind == "shell":
+            return evolve(call, caveat="It runs in the sandbox, but has the network.")
+        if call.kind in ("read", "write"):
+            caveat = "This agent can reach that only after Always, from your next message on."
+            return evolve(call, caveat=caveat)
+        return call
 
     def must_wait_for_plan(self, call: ToolCall) -> bool:
         """A CLI keeps its own draft of the plan outside the run's folders, and may edit that."""

@@ -9,7 +9,7 @@ import trio
 from attrs import evolve
 
 from enso.providers import resets
-from enso.providers.calls import gist, show_arguments, show_edit, text_at, texts_at
+from enso.providers.calls import gist, show_arguments, show_edit, text_at, texts_at, web_call
 from enso.providers.failures import kind_of_status
 from enso.providers.launch import Cli, Launch
 from enso.providers.model import (
@@ -39,7 +39,6 @@ from enso.providers.model import (
 from enso.providers.protocols.base import MISSHAPEN, Message, Protocol
 from enso.providers.protocols.elicitation import Elicitation
 from enso.providers.protocols.forms import read_questions
-from enso.providers.calls import web_call
 
 # How long after a result the CLI may still begin another pass, for a message it has not read yet.
 UNREAD_PATIENCE = 10.0
@@ -142,9 +141,9 @@ def tool_call(tool: str, arguments: object) -> ToolCall:
     call = ToolCall(tool, show_arguments(arguments))
     paths = texts_at(arguments, "file_path", "notebook_path", "path")
     match tool, arguments:
-        case "Bash" | "Monitor", {"command": str(command)} as fields:
+        case "Bash" | "Monitor", {"command": str(command), **rest}:
             # Any value counts, since the CLI also takes the word "true" for a yes.
-            leaves = fields.get("dangerouslyDisableSandbox") not in (None, False)
+            leaves = rest.get("dangerouslyDisableSandbox") not in (None, False)
             return evolve(call, kind="outside" if leaves else "shell", command=command)
         case "SandboxNetworkAccess", {"host": str(host)}:
             return evolve(call, kind="host", host=host.lower())
