@@ -1,5 +1,6 @@
 """Opening enso.db and bringing its schema up to date."""
 
+import re
 from contextlib import closing
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import apsw
 from enso.core.errors import EnsoError
 from enso.core.files import write_atomic
 from enso.core.locks import locked
+from enso.store import theirs
 from enso.store.failures import RESTORE
 from enso.store.rows import bind, scalar
 
@@ -54,10 +56,10 @@ def open_writer(path: Path) -> apsw.Connection:
         db.pragma("journal_mode", "wal")
         db.pragma("synchronous", "full")
         db.pragma("cache_size", -CACHE_KB)
-        db.pragma("foreign_keys", True)
         db.pragma("secure_delete", True)  # Or forgotten text would stay in free pages.
         if behind:
-            _migrate(db)
+            migrate(db)
+        db.pragma("foreign_keys", True)
     except BaseException:
         db.close()
         raise
@@ -85,11 +87,37 @@ def check_version(db: apsw.Connection) -> int:
     return version
 
 
-def _migrate(db: apsw.Connection) -> None:
+def blank(version: int | None = None) -> apsw.Connection:
+    """An empty database in memory, of this schema version or else the latest."""
+    db = apsw.Connection(":memory:")
+    db.convert_binding = bind
+    for number, path in migrations().items():
+        if version is None or number <= version:
+            db.execute(path.read_text("utf-8")).fetchall()
+    return db
+
+
+def migrate(db: apsw.Connection) -> None:
+    """Apply the migrations that the database lacks, in one transaction. Close it if this raises.
+
+    They run without foreign keys, or dropping a table would reach the owner's rows that refer to
+    it. So a migration that deletes rows must delete their dependants itself.
+    """
+    db.pragma("foreign_keys", False)
     db.execute("BEGIN IMMEDIATE")
     version = check_version(db)  # Again: another process may have got here first.
-    for number, path in migrations().items():
-        if number > version:
-            db.execute(path.read_text("utf-8")).fetchall()
-            db.pragma("user_version", number)
+    scripts = [path.read_text("utf-8") for number, path in migrations().items() if number > version]
+    needed = set(re.findall(r"\b_enso_\w+", "\n".join(scripts)))
+    with closing(blank(version)) as model:
+        ours = set(theirs.definitions(model))
+    try:
+        with theirs.out_of_the_way(db, ours, needed):
+            for script in scripts:
+                db.execute(script).fetchall()
+    except (apsw.SQLError, apsw.ConstraintError) as error:
+        raise EnsoError(
+            f"enso.db cannot be brought up to date from schema version {version} ({error}).",
+            hint=f"Undo any change that was made to its _enso_ tables. Or: {RESTORE}",
+        ) from None
+    db.pragma("user_version", max(migrations()))
     db.execute("COMMIT")

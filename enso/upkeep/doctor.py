@@ -31,8 +31,9 @@ from enso.providers.catalog import provider_for
 from enso.providers.operations import survey_providers
 from enso.settings.check import check_config
 from enso.settings.format import config_source
+from enso.store import theirs
 from enso.store.failures import DAMAGE, FAILURES, RESTORE, StorageError
-from enso.store.schema import migrations, open_reader
+from enso.store.schema import blank, migrations, open_reader
 from enso.tasks.audit import audit as audit_tasks
 from enso.tasks.set_aside import set_aside_folders
 from enso.transports.base import Health
@@ -189,6 +190,9 @@ class Examination:
         try:
             with closing(open_reader(self.home.db)) as db:
                 damage = [] if self.quick else store.damage(db)
+                if not damage:
+                    store.check_usable(db)
+                    yield from _set_aside(db)
         except FAILURES as error:
             raise StorageError(error, self.home.db) from None
         if damage:
@@ -281,7 +285,7 @@ class Examination:
             db.close()
         except (apsw.Error, EnsoError):
             pass  # `database` has said why, unless there simply is none yet.
-        return store.blank()
+        return blank()
 
 
 def _area(area: str, *checks: Callable[[], Iterable[Finding]]) -> list[Finding]:
@@ -312,6 +316,14 @@ def _is_refused(folder: Path) -> bool:
     except OSError as error:
         return error.errno == errno.EPERM
     return False
+
+
+def _set_aside(db: apsw.Connection) -> Findings:
+    table = theirs.SET_ASIDE
+    if db.table_exists("main", table):
+        problem = "Some of your own definitions in enso.db no longer fitted after an upgrade"
+        fix = f'See them: enso table query "SELECT * FROM {table}". Then drop that table.'
+        yield Finding("warning", "database", problem, fix)
 
 
 def _parked(db: apsw.Connection) -> Findings:

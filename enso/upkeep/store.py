@@ -1,10 +1,13 @@
 """Upkeep's SQL."""
 
+from contextlib import closing, suppress
+
 import apsw
 
-from enso.store import scalar
-from enso.store.rows import bind
-from enso.store.schema import migrations
+from enso.core.errors import EnsoError
+from enso.store import scalar, theirs
+from enso.store.failures import RESTORE
+from enso.store.schema import blank, migrate, migrations
 
 
 def move_outbox_files(db: apsw.Connection, old: str, new: str) -> None:
@@ -23,13 +26,40 @@ def schema_version(db: apsw.Connection) -> int:
 
 def damage(db: apsw.Connection) -> list[str]:
     """List what SQLite finds wrong with the file. This reads every page."""
-    return [str(line) for (line,) in db.execute("PRAGMA integrity_check(5)") if line != "ok"]
+    try:
+        lines = db.execute("PRAGMA integrity_check(5)").fetchall()
+    except apsw.SQLError:  # A table of the owner's may need another program's functions.
+        lines = []
+        for (table,) in db.execute("SELECT name FROM sqlite_schema WHERE type = 'table'"):
+            with suppress(apsw.SQLError):
+                lines += db.execute("SELECT * FROM pragma_integrity_check(?)", (table,))
+    return [str(line) for (line,) in lines if line != "ok"]
 
 
-def blank() -> apsw.Connection:
-    """Return an empty database in memory, to read in place of one that cannot be read."""
-    db = apsw.Connection(":memory:")
-    db.convert_binding = bind
-    for path in migrations().values():
-        db.execute(path.read_text("utf-8")).fetchall()
-    return db
+def check_usable(db: apsw.Connection) -> None:
+    """Raise unless Enso could migrate the database and write to it. Both are tried on a copy."""
+    is_behind = schema_version(db) < max(migrations())
+    with closing(blank(schema_version(db))) as model:
+        ours = theirs.definitions(model)
+    present = theirs.definitions(db)
+    lost = [key for key in ours if key not in present]
+    if lost:
+        raise EnsoError(f"enso.db has lost the {lost[0]}", hint=RESTORE)
+    added = (each for key, each in present.items() if key not in ours and each.type == "trigger")
+    watched = [each.table for each in added if f"table {each.table}" in ours]
+    if not (is_behind or watched):
+        return
+    with closing(apsw.Connection("")) as copy:  # A temporary file.
+        with copy.backup("main", db, "main") as backup:
+            backup.step()
+        if is_behind:
+            migrate(copy)  # It takes out the triggers that would be in the way.
+            return
+        for table in watched:
+            try:
+                theirs.check_writable(copy, table)
+            except apsw.SQLError as error:
+                raise EnsoError(
+                    f"A trigger keeps Enso from writing to {table} ({error})",
+                    hint="Drop or mend that trigger with sqlite3.",
+                ) from None

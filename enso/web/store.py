@@ -5,8 +5,7 @@ from pathlib import Path
 import apsw
 
 from enso.core.errors import EnsoError
-from enso.store.schema import check_version, migrations, open_reader
-from enso.upkeep.store import blank
+from enso.store.schema import blank, check_version, migrations, open_reader
 
 
 def snapshot(path: Path) -> apsw.Connection:

@@ -11,7 +11,7 @@ from enso.memory.profile import Profile
 from enso.operations import find
 from enso.outbox import button_store
 from enso.runs import continuations
-from enso.store.schema import migrations
+from enso.store.schema import blank, migrations
 from tests.support.harness import FIXTURES
 
 HOMES = sorted((FIXTURES / "homes").iterdir())
@@ -89,8 +89,7 @@ async def test_what_the_second_format_added_is_still_read(enso, released):
 
 def test_a_released_migration_is_never_edited():
     for home in HOMES:
-        old, new = untouched(home / "enso.db"), apsw.Connection(":memory:")
-        for number in range(1, old.pragma("user_version") + 1):
-            new.execute(migrations()[number].read_text()).fetchall()
+        old = untouched(home / "enso.db")
+        new = blank(old.pragma("user_version"))
         schema = "SELECT name, sql FROM sqlite_schema WHERE name GLOB '_enso_*' ORDER BY name"
         assert new.execute(schema).fetchall() == old.execute(schema).fetchall()
