@@ -7,7 +7,6 @@ from typing import Any
 
 import click
 
-from enso import DISTRIBUTION
 from enso.cli.kit import fail
 from enso.core.disk import explain
 from enso.core.errors import EnsoError
@@ -52,8 +51,25 @@ class _Lazy(click.Group):
             fail(EnsoError(message, hint="Set ENSO_DEBUG=1 to see where."))
 
 
+def _show_version(ctx: click.Context, _: click.Parameter, is_asked: bool) -> None:
+    if is_asked and not ctx.resilient_parsing:
+        from enso.home.version import version
+        from enso.install.durable import sync_if_being_staged
+
+        sync_if_being_staged()
+        click.echo(f"enso {version()}")
+        ctx.exit()
+
+
 @click.group(cls=_Lazy, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name=DISTRIBUTION, message="enso %(version)s")
+@click.option(
+    "--version",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_show_version,
+    help="Show the version and exit.",
+)
 def enso() -> None:
     """A personal AI assistant that drives your own agent CLI.
 

@@ -31,6 +31,11 @@ def precedence(version: str) -> "Version":
     raise EnsoError(f"{version[:40]!r} is not a release version, like 1.4.0.")
 
 
+def trial_passed(version: str) -> str:
+    """The line by which a release tells any earlier one's updater that its trial really ran."""
+    return f"Enso {version} has passed its trial."
+
+
 @frozen
 class Artifact:
     file: str

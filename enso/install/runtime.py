@@ -1,7 +1,6 @@
 """runtime/: the installed releases, and what the service and the updater tell each other."""
 
 import json
-import os
 import shlex
 import sys
 from datetime import datetime
@@ -16,6 +15,7 @@ from enso.core.errors import EnsoError
 from enso.core.files import write_atomic
 from enso.core.place import Place
 from enso.home.paths import Home
+from enso.install.durable import sync
 from enso.install.model import Daemon, Install, Update
 
 T = TypeVar("T")
@@ -61,7 +61,7 @@ class Runtime:
     def select(self, install: Install) -> None:
         self.point(self.current, install.release)
         write_atomic(self.root / "install.json", to_json(install), 0o600)
-        sync_directory(self.root)
+        sync(self.root)
 
     def point(self, link: Path, release: str) -> None:
         draft = link.with_suffix(".draft")
@@ -95,7 +95,7 @@ class Runtime:
         """Make this the latest update, durably, and keep a copy with the operation's files."""
         for path in (self.operations / update.id / "journal.json", self.root / "update.json"):
             write_atomic(path, to_json(update), 0o600)
-        sync_directory(self.root)
+        sync(self.root)
         return update
 
     def unfinished(self) -> Update | None:
@@ -120,15 +120,6 @@ class Runtime:
         if daemon and lineage.is_alive(daemon.owner):
             return daemon
         return None
-
-
-def sync_directory(path: Path) -> None:
-    """Make the renames in a directory survive a power cut."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def _read(path: Path, cls: type[T]) -> T | None:

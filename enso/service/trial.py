@@ -14,6 +14,8 @@ from enso.config.file import ConfigSource
 from enso.config.model import Config, TransportSettings
 from enso.core.errors import EnsoError
 from enso.home.paths import Home
+from enso.home.version import version
+from enso.install.model import trial_passed
 from enso.service import run
 from enso.wiring import open_env
 
@@ -45,6 +47,7 @@ def try_out(home: Home) -> None:
     crashes = trio.run(main)
     if crashes:
         raise EnsoError("; ".join(crashes))
+    print(trial_passed(version()))
 
 
 def _crashes(node: Snapshot) -> Iterator[str]:

@@ -12,7 +12,7 @@ from enso.core.errors import EnsoError
 from enso.core.files import file_behind, write_atomic
 from enso.home.bundles import FORMAT_KEY, recorded_hashes
 from enso.home.paths import Home
-from enso.install.runtime import sync_directory
+from enso.install.durable import sync, sync_tree
 from enso.store.failures import diagnose
 from enso.store.schema import refuse_emptied
 
@@ -75,7 +75,7 @@ def take(home: Home, folder: Path) -> None:
         _copy(home.root / name, folder / name)
     if home.db.exists():
         copy_database(home.db, folder / home.db.name)
-    sync_directory(folder)
+    sync_tree(folder)
 
 
 def put_back(home: Home, folder: Path, failed: Path) -> None:
@@ -100,7 +100,7 @@ def put_back(home: Home, folder: Path, failed: Path) -> None:
             _copy(old, new)
         else:
             _prune(new.parent, home.root)
-    sync_directory(home.root)
+    sync(home.root)
 
 
 def _files(root: Path) -> list[str]:

@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from enso.core import processes
@@ -11,6 +12,7 @@ from enso.core.errors import EnsoError
 from enso.core.files import write_atomic
 from enso.core.text import one_line
 from enso.install.detached import last_words
+from enso.install.durable import STAGED
 from enso.install.model import Install, Manifest
 from enso.install.runtime import Runtime
 from enso.update import feed
@@ -24,8 +26,10 @@ async def stage(runtime: Runtime, manifest: Manifest, install: Install, download
     pins = [await feed.download(install.feed, a, downloads) for a in manifest.pins(install.extras)]
     target = runtime.releases / install.release
     python = runtime.python(install.release)
-    if (target / feed.MANIFEST).exists() and python.exists():
-        return
+    if (target / STAGED).exists():
+        with suppress(EnsoError):
+            await _check_version(runtime, python, manifest)
+            return
     shutil.rmtree(target, ignore_errors=True)
     uv = await _own_uv(runtime)
     into = ("pip", "install", "--python", python, "--compile-bytecode", "--no-deps")
@@ -40,13 +44,18 @@ async def stage(runtime: Runtime, manifest: Manifest, install: Install, download
             cwd=downloads,
         )
         await _run(runtime, uv, *into, wheel)
-        stated = await _run(runtime, python, "-I", "-m", "enso", "--version")
-        if stated.split()[-1:] != [manifest.version]:
-            raise EnsoError(f"The wheel is {one_line(stated)}, not {manifest.version}.")
+        await _check_version(runtime, python, manifest)
     except BaseException:
         shutil.rmtree(target, ignore_errors=True)
         raise
-    write_atomic(target / feed.MANIFEST, to_json(manifest))
+    write_atomic(target / STAGED, to_json(manifest))
+
+
+async def _check_version(runtime: Runtime, python: Path, manifest: Manifest) -> None:
+    """Raise unless the release states its version. One that is not marked first syncs itself."""
+    stated = await _run(runtime, python, "-I", "-m", "enso", "--version")
+    if stated.split()[-1:] != [manifest.version]:
+        raise EnsoError(f"The wheel is {one_line(stated)}, not {manifest.version}.")
 
 
 def find_uv() -> str | None:
@@ -57,21 +66,23 @@ def find_uv() -> str | None:
 async def _own_uv(runtime: Runtime) -> Path:
     """Return a uv kept in runtime/tools, so that updates depend on nothing outside the home."""
     tools = runtime.root / "tools"
-    if (uv := tools / "bin" / "uv").exists():
+    uv = tools / "bin" / "uv"
+    with suppress(EnsoError):  # It may be missing, or have been emptied by a power cut.
+        await _run(runtime, uv, "--version")
         return uv
     # Only the program itself can be copied; a version manager's shim is a script.
     found = find_uv()
     if found and not (program := Path(found).read_bytes()).startswith(b"#!"):
         write_atomic(uv, program, 0o755)
     else:
-        await _run(runtime, sys.executable, "-I", "-m", "venv", tools)
+        await _run(runtime, sys.executable, "-I", "-m", "venv", "--clear", tools)
         await _run(runtime, tools / "bin" / "python", "-I", "-m", "pip", "install", "uv")
     return uv
 
 
 async def _run(runtime: Runtime, *argv: str | Path, cwd: Path | None = None) -> str:
-    kept = {"UV_CACHE_DIR": "cache/uv", "UV_PYTHON_INSTALL_DIR": "python"}
-    env = {name: str(runtime.root / folder) for name, folder in kept.items()} | dict(os.environ)
+    env = {"UV_PYTHON_INSTALL_DIR": str(runtime.root / "python")} | dict(os.environ)
+    env["UV_NO_CACHE"] = "1"  # uv never syncs its cache, and would install what a power cut left.
     env.pop("VIRTUAL_ENV", None)
     # uv downloads a Python only if the one that runs Enso now is too old.
     env["PATH"] = f"{sys.base_prefix}/bin{os.pathsep}{env.get('PATH', os.defpath)}"

@@ -22,7 +22,7 @@ from enso.core.times import now
 from enso.engine.admission import Admission
 from enso.install.detached import last_words
 from enso.install.managers import manager_for
-from enso.install.model import State, Step, Update
+from enso.install.model import State, Step, Update, trial_passed
 from enso.install.runtime import Runtime
 from enso.install.units import VIEWER, own_unit
 from enso.update import feed, snapshot
@@ -134,7 +134,8 @@ class Updater:
         argv = [str(python), "-I", "-m", "enso", "serve", "--trial"]
         env = os.environ | {"ENSO_HOME": str(self.home.root)}
         done = await processes.run(argv, cwd=self.folder, env=env, timeout=TRIAL_SECONDS)
-        if not done.ok:
+        has_passed = trial_passed(self.update.after.version) in done.stdout  # Empty files exit 0.
+        if not (done.ok and has_passed):
             (self.folder / "trial.log").write_text(done.stdout + done.stderr)
             raise EnsoError(f"It did not start: {last_words(done)}")
 

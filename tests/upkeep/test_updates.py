@@ -26,7 +26,7 @@ def feeds(tmp_path_factory):
 @pytest.fixture
 def runtime(enso, feeds):
     """A home with some data, on a managed install of the old release."""
-    enso.environ |= network() | {"UV_CACHE_DIR": str(feeds / "cache")}
+    enso.environ |= network()
     shutil.copytree(feeds / "old", enso.user_home / "feed")
     enso.command = [enso.json("update", "install", "feed", "--no-web")["launcher"]]
     enso.cli("chat", "SAY: first")
@@ -67,7 +67,6 @@ def test_a_release_pins_everything_by_hash_and_names_no_host(feeds):
 def test_a_default_install_into_a_new_home_needs_only_its_launcher(enso, feeds):
     root = enso.user_home / "it's a new home"
     enso.environ |= network() | {"ENSO_HOME": str(root)}
-    enso.environ.pop("UV_CACHE_DIR", None)
     enso.command = [enso.json("update", "install", feeds / "old")["launcher"]]
     del enso.environ["ENSO_HOME"]
     assert "offline agent" in enso.cli("chat", "hello").stdout
@@ -215,6 +214,43 @@ def test_the_service_recovers_by_itself_after_a_power_cut_in_the_trial(enso, fee
     enso.serve()
     until(lambda: bot.replies() == ["back"])
     assert_on(enso, OLD, NEXT_SCHEMA - 1)
+
+
+def test_a_release_that_a_power_cut_has_emptied_is_built_again(enso, feeds, runtime):
+    (runtime.root / "die-after").write_text("staged")
+    enso.json("update", "apply", "--feed", feeds / "new", code=1)
+    enso.json("update", "recover")
+    [staged] = runtime.releases.glob(f"{NEW}-*")
+    for file in (*staged.glob("lib/**/*.py*"), runtime.root / "tools/bin/uv"):
+        file.write_bytes(b"")
+    assert enso.json("update", "apply", "--feed", feeds / "new")["state"] == "succeeded"
+    assert_on(enso, NEW, NEXT_SCHEMA)
+
+
+def test_a_trial_that_only_exits_0_is_rolled_back(enso, feeds, runtime):
+    (runtime.root / "die-after").write_text("staged")
+    enso.json("update", "apply", "--feed", feeds / "new", code=1)
+    enso.json("update", "recover")
+    [trial] = runtime.releases.glob(f"{NEW}-*/lib/*/*/enso/service/trial.py")
+    trial.write_text("raise SystemExit")
+    assert enso.json("update", "apply", "--feed", feeds / "new", code=1)["state"] == "rolled_back"
+    assert_on(enso, OLD, NEXT_SCHEMA - 1)
+
+
+def test_a_release_syncs_itself_when_any_updater_asks_its_version_before_marking_it(enso, runtime):
+    release = runtime.current.resolve()
+    watched = (
+        "import os, sys; os.fsync = lambda fd: print(os.fstat(fd).st_ino, file=sys.stderr)\n"
+        "from enso.cli.main import main; main()"
+    )
+
+    def synced():
+        argv = [release / "bin/python", "-IB", "-c", watched, "--version"]
+        return set(map(int, subprocess.run(argv, capture_output=True, check=True).stderr.split()))
+
+    assert synced() == set()
+    (release / "manifest.json").unlink()
+    assert synced() >= {path.stat().st_ino for path in release.rglob("*") if not path.is_symlink()}
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
