@@ -1,6 +1,7 @@
 """Bringing the config.json of an earlier release up to date, once."""
 
 import json
+import os
 from contextlib import suppress
 from typing import Any
 
@@ -20,7 +21,8 @@ def migrate(home: Home) -> None:
     if not has_earlier_format(home):
         return
     with suppress(*_NOT_NOW), locked(home.config_lock, wait=True):
-        if home.config.exists() and has_earlier_format(home):
+        # A link that leads nowhere yet, as after a restore, is a file that cannot be read.
+        if os.path.lexists(home.config) and has_earlier_format(home):
             document = config_document(home)
             _migrate(document)
             if document != config_document(home):

@@ -12,6 +12,7 @@ import trio
 from enso.core.errors import EnsoError
 from enso.core.locks import locked
 from enso.core.place import Place
+from enso.home import bundles
 from enso.home.paths import Home
 from enso.operations import perform
 from enso.outbox import files
@@ -202,3 +203,47 @@ async def test_links_survive_a_change_of_config_a_rollback_and_a_backup(enso, sa
     assert made.file == saved
     assert "config.json is saved as a link; the file it leads to is not." in made.notes
     assert all(path.is_symlink() for path in (enso.home.config, enso.home.db, latest))
+
+
+COPIED = ["--permission-mode", "acceptEdits", "--allowedTools=Bash(enso:*),mcp__enso"]
+
+
+def claudes_args(home):
+    return json.loads(home.config.read_text())["providers"]["claude"].get("args")
+
+
+def make_earlier_format(enso):
+    enso.configure(providers={"claude": {"args": [*COPIED, "--mine"]}})
+    hashes = bundles.recorded_hashes(enso.home)
+    del hashes[bundles.FORMAT_KEY]
+    enso.home.bundles.write_text(json.dumps(hashes))
+
+
+def test_a_rollback_undoes_the_migration_of_config_and_the_next_update_repeats_it(enso, tmp_path):
+    make_earlier_format(enso)
+    before = enso.home.config.read_bytes()
+    snapshot.take(enso.home, tmp_path / "snapshot")
+    for _ in range(2):
+        open_env(enso.home, "command")
+        assert claudes_args(enso.home) == ["--mine"]
+        snapshot.put_back(enso.home, tmp_path / "snapshot", tmp_path / "failed")
+        assert enso.home.config.read_bytes() == before
+
+
+@pytest.mark.parametrize("is_old", [True, False])
+async def test_a_restored_config_is_migrated_only_if_the_backup_is_old(enso, tmp_path, is_old):
+    env = open_env(enso.home, "command")
+    enso.configure(providers={"claude": {"args": [*COPIED, "--mine"]}})
+    if is_old:
+        make_earlier_format(enso)
+    dotfile = enso.home.config.rename(tmp_path / "dotfile")
+    enso.home.config.symlink_to(dotfile)
+    await perform("upkeep.backup.create", {"file": str(tmp_path / "b.tgz")}, env)
+
+    away = dotfile.rename(tmp_path / "not yet on this machine")
+    await restore(tmp_path / "b.tgz", tmp_path / "new")
+    new = Home(tmp_path / "new")
+    open_env(new, "command")
+    away.rename(dotfile)
+    open_env(new, "command")
+    assert claudes_args(new) == (["--mine"] if is_old else [*COPIED, "--mine"])
