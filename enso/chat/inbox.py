@@ -1,19 +1,27 @@
 """Storing an incoming message. One that needs no agent is answered in the same transaction."""
 
+from datetime import datetime
+
 import apsw
 from attrs import evolve
 
 from enso.chat import store
 from enso.chat.commands import catalog, planning
 from enso.chat.commands.base import Command
-from enso.chat.model import SteerQueued
+from enso.chat.model import ChatTurn, SteerQueued
 from enso.config.model import Config
 from enso.core.errors import EnsoError, check_size
 from enso.core.place import Origin
+from enso.core.text import one_line
+from enso.core.times import now
+from enso.core.wording import as_text
 from enso.outbox import store as outbox
 from enso.store import after_commit
-from enso.store.marks import set_mark
+from enso.store.marks import get_mark, set_mark
 from enso.transports.base import Incoming
+
+RESTORED = "restored"  # The mark that says when this home was last restored from a backup.
+MAX_NAMED = 10  # Of the messages in one chat that a restore keeps from running.
 
 
 def admit(
@@ -27,6 +35,8 @@ def admit(
     if not message.attachments:
         command, words = catalog.parse(message.text, prefixes)
         suggestion = catalog.suggestion(message.text, prefixes)
+    if _hold_if_from_before_restore(db, message, workspace, command):
+        return
     if suggestion:
         admit_answer(db, message, workspace, suggestion)
     elif command is None:
@@ -65,6 +75,58 @@ def _has_commands_ahead(db: apsw.Connection, message: Incoming) -> bool:
     return bool(ahead) and all(turn.command not in ("", "compact") for turn in ahead)
 
 
+def restored_at(db: apsw.Connection) -> datetime | None:
+    """When this home was last restored. A time to come, from a wrong clock, does not count."""
+    mark = get_mark(db, RESTORED)
+    if mark is None or datetime.fromisoformat(mark) > now():
+        return None
+    return datetime.fromisoformat(mark)
+
+
+def _hold_if_from_before_restore(
+    db: apsw.Connection, message: Incoming, workspace: str, command: Command | None
+) -> bool:
+    """Report a message that the original of a restored home may have carried out, and say so."""
+    restored = restored_at(db)
+    if not (restored and message.sent_at and message.sent_at < restored):
+        return False
+    turn = store.add_turn(db, message, workspace, "queued", command=command.name if command else "")
+    if turn:
+        store.abandon(db, turn, "dropped")
+        _report_not_run(db, turn)
+    return True
+
+
+def pass_over_waiting(db: apsw.Connection) -> None:
+    """Report the turns and commands that were waiting in a backup, in place of running them."""
+    for command in store.pending_commands(db):
+        store.close_command(db, command.id, "dropped")
+        _report_not_run(db, command)
+    for conversation in store.backlog(db):
+        for turn in store.open_turns(db, conversation):
+            if turn.state == "queued":  # One that was running is reported as interrupted.
+                store.abandon(db, turn, "dropped")
+                _report_not_run(db, turn)
+
+
+def _report_not_run(db: apsw.Connection, turn: ChatTurn) -> None:
+    """Name the message in its chat, unless that has heard of enough: a backup may be old."""
+    place = turn.message.origin.place
+    counter = f"{RESTORED}:{get_mark(db, RESTORED)}:{place.chat}"
+    number = int(get_mark(db, counter) or 0) + 1
+    if number > MAX_NAMED:
+        return
+    set_mark(db, counter, str(number))
+    words = as_text(one_line(turn.message.text, 80)) or "A file"
+    notice = (
+        f"“{words}” came before Enso was restored from a backup. It may have been dealt with "
+        "already, so I have not run it. Send it again if you still want it."
+    )
+    if number == MAX_NAMED:
+        notice += " The same goes for any later message from before the restore."
+    outbox.add_reply(db, place, notice, turn.id)
+
+
 def refuse(db: apsw.Connection, message: Incoming, workspace: str, error: Exception) -> None:
     """Record that a message came, without whatever in it is at fault, and answer with the error."""
     if isinstance(error, EnsoError):
@@ -89,7 +151,8 @@ def admit_unbound(db: apsw.Connection, message: Incoming, config: Config, prefix
     is_owner = origin.account in config.owners
     command, _ = catalog.parse(message.text, prefixes)
     if command and command.name == "bind" and is_owner:
-        store.add_turn(db, message, "", "pending", command=command.name)
+        if not _hold_if_from_before_restore(db, message, "", command):
+            store.add_turn(db, message, "", "pending", command=command.name)
     elif not message.addressed:
         return
     elif config.is_guest(origin):

@@ -15,13 +15,14 @@ from enso.runs import continuations
 from enso.service.clock import run_clock
 from enso.service.control import Control
 from enso.transports.catalog import PLATFORMS
-from enso.upkeep import news, retention
+from enso.upkeep import news, restored, retention
 
 
 def build(env: Env) -> Supervisor:
     parts = env.parts
     children: list[Node] = [
         env.db.node(),
+        restored.node(env),
         # Before the outbox, so that a terminal is still attached when the last notices go out.
         Child(Ref("control"), partial(Control, env)),
         outbox.branch(env),

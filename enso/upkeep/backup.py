@@ -27,7 +27,7 @@ from enso.operations import Env, needs_consent, operation
 from enso.store.failures import DAMAGE, diagnose
 from enso.store.schema import migrations
 from enso.update.snapshot import copy_database
-from enso.upkeep import archive, store
+from enso.upkeep import archive, restored, store
 from enso.upkeep.archive import Contents
 
 NOTICE = "This backup holds your tokens, secrets and conversations, unencrypted. Keep it private."
@@ -207,7 +207,7 @@ def _restore(home: Home, file: Path) -> Archived:
     try:
         archive.unpack(file, draft, contents.home, home.root)
         _move_config(Home(draft), contents.home, home.root)
-        _move_files_to_send(Home(draft), contents, home.root)
+        _update_database(Home(draft), contents, home.root)
         for path in [*draft.glob("runtime/outbox"), *draft.iterdir()]:
             if path != draft / "runtime":
                 path.rename(home.root / path.relative_to(draft))
@@ -237,10 +237,12 @@ def _move_config(draft: Home, old_home: str, new_home: Path) -> None:
             write_atomic(draft.config, changed, 0o600)
 
 
-def _move_files_to_send(draft: Home, contents: Contents, new_home: Path) -> None:
-    if (draft.runtime / "outbox").exists() and draft.db.exists():
+def _update_database(draft: Home, contents: Contents, new_home: Path) -> None:
+    if contents.schema:
         with closing(apsw.Connection(str(draft.db))) as db:
+            db.config(apsw.SQLITE_DBCONFIG_ENABLE_TRIGGER, 0)  # One of the owner's may be broken.
             store.move_outbox_files(db, f"{contents.home}/", f"{new_home}/")
+            restored.mark(db, contents.created_at)
 
 
 def _describe(home: Home, file: Path, contents: Contents, notes: list[str]) -> Archived:

@@ -1,6 +1,7 @@
 """Upkeep's SQL."""
 
 from contextlib import closing, suppress
+from datetime import datetime
 
 import apsw
 
@@ -18,6 +19,42 @@ def move_outbox_files(db: apsw.Connection, old: str, new: str) -> None:
         """,
         {"old": old, "new": new},
     )
+
+
+def park_outbox(db: apsw.Connection, until: datetime, reason: str) -> int:
+    """Park the messages that were queued by then, and count them. Questions are given up.
+
+    A question's buttons are left as they are, since it may show a verdict by now.
+    """
+    db.execute(
+        """
+        UPDATE _enso_outbox SET buttons = NULL, state = iif(state = 'queued', 'dropped', state)
+        WHERE buttons IS NOT NULL AND kind = 'question'
+        """
+    )
+    db.execute(
+        """
+        UPDATE _enso_outbox SET state = 'parked', error = ?
+        WHERE state <> 'delivered' AND state = 'queued' AND created_at <= ?
+        """,
+        (reason, until),
+    )
+    return db.changes()
+
+
+def interrupt_presses(db: apsw.Connection) -> None:
+    """Count the waiting presses as begun, so that each is reported and none is repeated."""
+    db.execute("UPDATE _enso_buttons SET state = 'started' WHERE state = 'pressed'")
+
+
+def move_job_cursors(db: apsw.Connection, to: datetime) -> None:
+    db.execute("UPDATE _enso_jobs SET cursor = max(cursor, ?)", (to,))
+
+
+def expire_invitations(db: apsw.Connection, at: datetime) -> int:
+    sql = "UPDATE _enso_invitations SET expires_at = ?1 WHERE guest IS NULL AND expires_at > ?1"
+    db.execute(sql, (at,))
+    return db.changes()
 
 
 def schema_version(db: apsw.Connection) -> int:
