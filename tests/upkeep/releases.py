@@ -31,22 +31,21 @@ Runtime.record = _record_and_die
 # The broken one waits in its trial for `runtime/go-on`, and then crashes.
 _CRASH = """
 
-def branch(env):
-    async def crash():
-        import trio
-
-        (env.home.runtime / "on-trial").touch()
-        while not (env.home.runtime / "go-on").exists():
-            await trio.sleep(0.05)
-        raise RuntimeError("this release is broken")
-
+def node(env):
     import actors
+    import trio
 
-    class Broken(Notifier):
+    class Broken(actors.Actor):
         async def start(self, ctx):
-            await crash()
+            (env.home.runtime / "on-trial").touch()
+            while not (env.home.runtime / "go-on").exists():
+                await trio.sleep(0.05)
+            raise RuntimeError("this release is broken")
 
-    return actors.Child(Ref("upkeep"), lambda: Broken(env))
+        async def receive(self, message, ctx):
+            pass
+
+    return actors.Child(actors.Ref("upkeep"), Broken)
 """
 
 
@@ -77,7 +76,7 @@ def build_all(folder):
         "enso/home/bundled/config.example.json": "\n\n",
         "enso/home/bundled/skills/enso-new/SKILL.md": "---\nname: enso-new\ndescription: N\n---\n",
     }
-    ruinous = {migration: "DELETE FROM mine;", "enso/upkeep/actor.py": _CRASH}
+    ruinous = {migration: "DELETE FROM mine;", "enso/upkeep/news.py": _CRASH}
     additions = {
         "old": ("90.9.0", {"enso/install/runtime.py": _DIE}),
         "new": ("90.10.0", bundled | {migration: "CREATE TABLE _enso_added (x);"}),

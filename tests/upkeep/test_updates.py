@@ -81,7 +81,7 @@ def test_an_update_asked_for_in_chat_migrates_and_reports_there(
     example = (enso.home.root / "config.example.json").read_text()
     kept = "".join(f"{k}={v}\n" for k, v in enso.environ.items() if k.startswith(("UV_", "SSL_")))
     (enso.home.secrets / "uv.env").write_text(kept)
-    enso.configure(transports={"telegram": {"notify": "42"}})
+    enso.configure(transports={"telegram": {"notify": "42"}}, agent={"guard": False})
     pid = enso.json("service", "install")["pid"]
     assert not enso.json("update", "check")["available"]
 
