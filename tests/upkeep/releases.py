@@ -20,6 +20,8 @@ def _record_and_die(self, update):
     _record(self, update)
     order = self.root / "die-after"
     if order.exists() and order.read_text() in (*update.steps[-1:], update.state):
+        import os
+
         order.unlink()
         os.kill(os.getpid(), 9)
     return update
