@@ -19,8 +19,8 @@ from enso.sandbox.box import Sandbox
 from enso.sandbox.policy import Access, Openings
 from enso.sandbox.reach import Reach, cache_of
 
-# A CLI, or Enso, reads these for the agent from outside its sandbox.
-_READ_FOR_THE_AGENT = ("AGENTS*.md", "CLAUDE*.md", "knowledge", "skills", "skills/*", "skills/*/*")
+# A CLI reads these for the agent from outside its sandbox.
+_READ_FOR_THE_AGENT = ("AGENTS*.md", "CLAUDE*.md", "skills", "skills/*", "skills/*/*")
 
 
 def is_confined(config: Config, workspace: str, provider: Provider) -> bool:

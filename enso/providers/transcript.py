@@ -34,6 +34,7 @@ from enso.providers.model import (
     Working,
     Writing,
 )
+from enso.providers.model import HostBlocked
 
 MAX_REPLY = 1024 * 1024  # Characters.
 MAX_NARRATION = 200
@@ -140,7 +141,7 @@ class Transcript:
                 self.failure = event
             case Working() | Writing() | Consulting() | Retrying():
                 pass
-            case Refused() | BackgroundCommands() | Finished():
+            case Refused() | HostBlocked() | BackgroundCommands() | Finished():
                 pass
             case _:
                 assert_never(event)

@@ -1,7 +1,7 @@
 """Bringing the config.json of an earlier release up to date, once."""
 
 import json
-from collections.abc import Collection
+import os
 from contextlib import suppress
 from typing import Any
 
@@ -11,8 +11,10 @@ from enso.core.files import write_atomic
 from enso.core.locks import locked
 from enso.home.bundles import has_earlier_format, mark_format
 from enso.home.paths import Home
+from enso.providers.released import remove_copied_flags
+from collections.abc import Collection
 from enso.home.secrets import read_secrets
-from enso.providers.released import name_secrets, remove_copied_flags
+from enso.providers.released import name_secrets
 
 # A file that cannot be read, written or understood is left for the next start. Reading it says why.
 _NOT_NOW = (EnsoError, OSError, AttributeError, TypeError)
@@ -22,7 +24,8 @@ def migrate(home: Home) -> None:
     if not has_earlier_format(home):
         return
     with suppress(*_NOT_NOW), locked(home.config_lock, wait=True):
-        if home.config.exists() and has_earlier_format(home):
+        # A link that leads nowhere yet, as after a restore, is a file that cannot be read.
+        if os.path.lexists(home.config) and has_earlier_format(home):
             document = config_document(home)
             _migrate(document, read_secrets(home)[0])
             if document != config_document(home):
