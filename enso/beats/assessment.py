@@ -39,12 +39,10 @@ async def run_gate(env: Env, beat: Beat) -> ScriptResult:
 
 
 def answer_of(gate: ScriptResult) -> GateAnswer:
+    if gate.crash:
+        return GateAnswer("quiet", crash=f"The gate exited 1 with a traceback: {gate.crash}")
     if gate.exit_code == 1:
-        if gate.crash:
-            crash = f"The gate exited 1 with a Python traceback: {gate.crash}"
-        else:
-            crash = ""
-        return GateAnswer("quiet", crash=crash)
+        return GateAnswer("quiet")
     if gate.exit_code != 0:
         return GateAnswer("failed", gate.complaint("gate"))
     if len(gate.stdout) > MAX_KEPT:  # Cutting it would let a checkpoint pass over unseen news.

@@ -21,7 +21,7 @@ from enso.beats.model import (
     has_come,
 )
 from enso.core import times
-from enso.outbox.notices import tell_once
+from enso.outbox.notices import settle, tell_once
 
 RECENT_EVENTS = 20
 UNSETTLED = "The agent ended without `wait` or `complete`."
@@ -107,8 +107,22 @@ def _gate_answered(db: apsw.Connection, beat: Beat, answer: GateAnswer) -> Beat:
     evidence = answer.text or "(The gate opened, and printed nothing.)"
     if answer.check == "ready" and all(e.message != evidence for e in store.pending(db, beat.id)):
         store.add_event(db, beat.id, "evidence", "gate", evidence)
+    _tell_of_crash(db, beat, answer)
     problem = answer.crash or (beat.problem if beat.run_failures else "")
     return evolve(beat, gate_failures=0, problem=problem)
+
+
+def _tell_of_crash(db: apsw.Connection, beat: Beat, answer: GateAnswer) -> None:
+    """Tell once that the gate crashes. The traceback is not quoted, since it may hold a secret."""
+    subject = f"gate:{beat.ref}"
+    if not answer.crash:
+        settle(db, subject)
+        return
+    text = (
+        f"{beat.ref} ({beat.title}) cannot notice anything, because the script that checks for it "
+        f"crashes.\nSee: `enso heartbeat check {beat.ref}`"
+    )
+    tell_once(db, subject, "crash", beat.notify, text, source=f"beat:{beat.ref}")
 
 
 def end_run(

@@ -42,8 +42,11 @@ class JobActor(Worker[Order, Never]):
             return Order("schedule", slot)
         if slot:
             await running.miss(self._env, job, slot, running.NOT_RUNNING)
-        if await self._env.db.read(events.count_waiting, job.name):
+        seconds = await self._env.db.read(events.seconds_until_next, job.name)
+        if seconds == 0:
             return Order("event")
+        if seconds:
+            self.wake_after(seconds)
         return None
 
     async def woken_while_busy(self, work: Order) -> None:

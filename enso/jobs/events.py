@@ -1,21 +1,45 @@
-"""The queue of a job's outside events, and the secret that guards it."""
+"""The queue of a job's outside events, and the secret that guards it.
+
+An event is kept until a run has done its work or the owner dismisses it. Its state is read from its
+latest run, so whatever ends that run or its plan to go on leaves the event among the failed.
+"""
 
 import os
-from datetime import datetime
+from datetime import datetime, timedelta
+from typing import Literal
 
 import apsw
 from attrs import frozen
 
 from enso.core.files import sha256
 from enso.core.place import Place
-from enso.core.text import as_data
-from enso.core.times import now
+from enso.core.text import as_data, printable
+from enso.core.times import from_ms, now
 from enso.outbox import notices
+from enso.runs import continuations
 from enso.store import after_commit, fetch, fetch_one, scalar
 
 MAX_WAITING = 1000
-MAX_WAITING_BYTES = 64 * 1024 * 1024
+MAX_KEPT_BYTES = 64 * 1024 * 1024  # Of those that wait and those that have failed.
 KEY_DAYS = 30  # For how long a repeated delivery is known.
+FIRST_RETRY = timedelta(seconds=15)  # The wait doubles with each try that could not begin.
+LONGEST_RETRY = timedelta(minutes=10)
+
+# The state of an unsettled event, in a query that joins it to its run.
+STATE = """
+    CASE WHEN run_id IS NULL THEN 'waiting'
+         WHEN ended_at IS NULL THEN 'running'
+         WHEN run_id IN (SELECT stopped_id FROM _enso_continuations WHERE kind = 'job')
+         THEN 'going_on' ELSE 'failed' END
+"""
+_UNSETTLED = f"""
+    SELECT event.id, event.job, received_at, kind, substr(body, 1, 200) AS opening,
+           {STATE} AS state, retry_at, run.id AS last_run,
+           coalesce(nullif(error, ''), note, '') AS error
+    FROM _enso_job_events AS event LEFT JOIN _enso_runs AS run
+    ON run.id = (SELECT max(id) FROM _enso_runs WHERE event_id = event.id)
+    WHERE NOT event.settled AND event.job = coalesce(?, event.job)
+"""
 
 
 @frozen
@@ -25,6 +49,28 @@ class Event:
     received_at: datetime
     kind: str
     body: str
+    prerun_output: str | None = None  # Kept, since a prerun may use up what it finds.
+    tries: int = 0  # How often in a row the provider has failed it before it could act.
+
+    @property
+    def next_wait(self) -> timedelta:
+        """How long it waits if the provider fails it once more."""
+        return min(FIRST_RETRY * (1 << min(self.tries, 10)), LONGEST_RETRY)
+
+
+@frozen
+class OpenEvent:
+    """An event that is not settled, as listings show it. `error` is that of its last run."""
+
+    id: int
+    job: str
+    received_at: datetime
+    kind: str
+    opening: str
+    state: Literal["waiting", "running", "going_on", "failed"]
+    retry_at: datetime | None
+    last_run: int | None
+    error: str
 
 
 @frozen
@@ -70,7 +116,7 @@ def add(db: apsw.Connection, delivery: Delivery, notify: Place) -> Receipt | Non
     if not _has_room(db, job, size):
         text = (
             f"The queue of job `{job}` is full, so new events are refused, and their senders must "
-            f"send them again. See: `enso job show {job}`"
+            f"send them again. See: `enso job events {job}`"
         )
         notices.tell_once(db, f"queue:{job}", "full", notify, text, source=f"job:{job}")
         return None
@@ -84,8 +130,8 @@ def add(db: apsw.Connection, delivery: Delivery, notify: Place) -> Receipt | Non
 
 
 def _has_room(db: apsw.Connection, job: str, size: int) -> bool:
-    sql = "SELECT total(size) FROM _enso_job_events WHERE run_id IS NULL AND job = ?"
-    is_small_enough: bool = scalar(db, sql, (job,)) + size <= MAX_WAITING_BYTES
+    sql = "SELECT total(size) FROM _enso_job_events WHERE NOT settled AND job = ?"
+    is_small_enough: bool = scalar(db, sql, (job,)) + size <= MAX_KEPT_BYTES
     return is_small_enough and count_waiting(db, job) < MAX_WAITING
 
 
@@ -95,11 +141,16 @@ def count_waiting(db: apsw.Connection, job: str) -> int:
     return waiting
 
 
-def waiting(db: apsw.Connection, job: str, start: int, limit: int) -> list[Event]:
-    sql = """
-        SELECT * FROM _enso_job_events WHERE run_id IS NULL AND job = ? ORDER BY id LIMIT ? OFFSET ?
-    """
-    return fetch(db, Event, sql, (job, limit, start))
+def unsettled(
+    db: apsw.Connection, job: str | None, start: int = 0, limit: int = -1
+) -> list[OpenEvent]:
+    sql = f"{_UNSETTLED} ORDER BY event.job, event.id LIMIT ? OFFSET ?"
+    return fetch(db, OpenEvent, sql, (job, limit, start))
+
+
+def held_up(db: apsw.Connection, job: str | None) -> list[OpenEvent]:
+    """The events that wait because the provider has failed them."""
+    return fetch(db, OpenEvent, f"{_UNSETTLED} AND retry_at IS NOT NULL", (job,))
 
 
 def jobs_with_waiting(db: apsw.Connection) -> list[str]:
@@ -107,23 +158,90 @@ def jobs_with_waiting(db: apsw.Connection) -> list[str]:
     return [job for (job,) in db.execute(sql)]
 
 
-def take_oldest(db: apsw.Connection, job: str, run_id: int) -> Event:
-    """Give the next event to a run. In the transaction that opens the run, so it never has two."""
+def next_in_queue(db: apsw.Connection, job: str) -> int | None:
+    sql = "SELECT min(id) FROM _enso_job_events WHERE run_id IS NULL AND job = ?"
+    id: int | None = scalar(db, sql, (job,))
+    return id
+
+
+def seconds_until_next(db: apsw.Connection, job: str) -> float | None:
+    """How long the job's next event has yet to wait. None if there is none."""
+    id = next_in_queue(db, job)
+    if id is None:
+        return None
+    at = scalar(db, "SELECT retry_at FROM _enso_job_events WHERE id = ?", (id,))
+    left = from_ms(at or 0) - now()
+    if left > LONGEST_RETRY:  # Only a clock that was ahead sets such a time.
+        return 0
+    return max(0, left.total_seconds())
+
+
+def stopped_in(db: apsw.Connection, run_id: int) -> int | None:
+    """The event that a plan to go on with this run is for, if it is for one."""
+    sql = "SELECT id FROM _enso_job_events WHERE run_id = ? AND NOT settled"
+    id: int | None = scalar(db, sql, (run_id,))
+    return id
+
+
+def replayed_by(db: apsw.Connection, job: str, input: str) -> int | None:
+    """The unsettled event whose body this input is, as `runs show --input` prints it."""
     sql = """
-        UPDATE _enso_job_events SET run_id = ?
-        WHERE id = (SELECT min(id) FROM _enso_job_events WHERE run_id IS NULL AND job = ?)
-        RETURNING *
+        SELECT * FROM _enso_job_events AS event WHERE NOT settled AND job = ?
+          AND EXISTS (SELECT 1 FROM _enso_runs WHERE event_id = event.id)
+        ORDER BY run_id IS NULL, id
     """
-    event = fetch_one(db, Event, sql, (run_id, job))
-    assert event is not None
-    notices.settle(db, f"stuck:{job}")
-    if not count_waiting(db, job):
-        notices.settle(db, f"queue:{job}")
+    wanted = printable(input).strip()
+    for event in fetch(db, Event, sql, (job,)):
+        if printable(event.body).strip() == wanted:
+            return event.id
+    return None
+
+
+def take(db: apsw.Connection, id: int, run_id: int) -> Event:
+    """Give an event to a run. In the transaction that opens the run, so it never has two."""
+    _end_plan(db, id, "Cancelled, since its event was run by hand.")
+    db.execute("UPDATE _enso_runs SET event_id = ? WHERE id = ?", (id, run_id))
+    sql = "UPDATE _enso_job_events SET run_id = ?, retry_at = NULL WHERE id = ? RETURNING *"
+    (event,) = fetch(db, Event, sql, (run_id, id))
+    notices.settle(db, f"stuck:{event.job}")
+    if not count_waiting(db, event.job):
+        notices.settle(db, f"queue:{event.job}")
     return event
 
 
-def of_run(db: apsw.Connection, run_id: int) -> Event | None:
-    return fetch_one(db, Event, "SELECT * FROM _enso_job_events WHERE run_id = ?", (run_id,))
+def keep_prerun_output(db: apsw.Connection, id: int, output: str) -> None:
+    db.execute("UPDATE _enso_job_events SET prerun_output = ? WHERE id = ?", (output, id))
+
+
+def put_back(db: apsw.Connection, id: int, retry_at: datetime | None = None) -> None:
+    """Return an event to its place in the queue."""
+    sql = "UPDATE _enso_job_events SET run_id = NULL, retry_at = ? WHERE id = ? RETURNING job"
+    after_commit(WorkWaits(scalar(db, sql, (retry_at, id))))
+
+
+def set_tries(db: apsw.Connection, id: int, tries: int) -> None:
+    db.execute("UPDATE _enso_job_events SET tries = ? WHERE id = ?", (tries, id))
+
+
+def settle(db: apsw.Connection, id: int) -> None:
+    """Let an event go. It is kept for as long as its run is."""
+    db.execute("UPDATE _enso_job_events SET settled = 1, prerun_output = NULL WHERE id = ?", (id,))
+
+
+def dismiss(db: apsw.Connection, event: OpenEvent) -> None:
+    _end_plan(db, event.id, "Cancelled, since its event was dismissed.")
+    settle(db, event.id)
+    db.execute("DELETE FROM _enso_job_events WHERE id = ? AND run_id IS NULL", (event.id,))
+    after_commit(WorkWaits(event.job))
+
+
+def _end_plan(db: apsw.Connection, id: int, verdict: str) -> None:
+    run_id = scalar(db, "SELECT run_id FROM _enso_job_events WHERE id = ?", (id,))
+    continuations.end(db, "job", None, verdict, stopped_id=run_id)
+
+
+def get(db: apsw.Connection, id: int | None) -> Event | None:
+    return fetch_one(db, Event, "SELECT * FROM _enso_job_events WHERE id = ?", (id,))
 
 
 def secrets(db: apsw.Connection) -> dict[str, str]:
@@ -144,10 +262,10 @@ def revoke_secret(db: apsw.Connection, job: str) -> None:
     db.execute("DELETE FROM _enso_job_hooks WHERE job = ?", (job,))
 
 
-def drop_waiting(db: apsw.Connection, job: str) -> int:
-    """Forget a deleted job's queue. Returns how many events were in it."""
+def drop_unsettled(db: apsw.Connection, job: str) -> int:
+    """Forget a deleted job's waiting and failed events. Returns how many there were."""
     db.execute("DELETE FROM _enso_job_event_keys WHERE job = ?", (job,))
     notices.settle(db, f"queue:{job}")
     notices.settle(db, f"stuck:{job}")
-    db.execute("DELETE FROM _enso_job_events WHERE run_id IS NULL AND job = ?", (job,))
+    db.execute("DELETE FROM _enso_job_events WHERE NOT settled AND job = ?", (job,))
     return db.changes()

@@ -29,6 +29,8 @@ from enso.runs.scripts import ScriptResult, run_script
 
 FOLLOW_UP = 10  # The exit code with which a postrun asks for another turn.
 _STATUSES: dict[str, JobRunStatus] = {"ok": "ok", "timeout": "timeout"}
+_PROVIDERS_FAULTS = ("outage", "rate_limit", "signed_out", "missing")
+Prerun = Literal["works", "crashed"] | None  # None if it failed otherwise, or did not run.
 
 
 @frozen
@@ -70,12 +72,13 @@ class Execution:
         self.agent_seconds = 0.0
         self._limit = math.inf
         self.notes: list[str] = []
-        self.prerun_works = False
+        self.prerun: Prerun = None
+        self.event_waits = False  # Whether the provider failed its event before it could act.
         self._env = env
         self._run = run
         self._order = order
         self._agent = job.header.agent
-        self._going_on: Continuation | None = None
+        self.going_on: Continuation | None = None
         self._session: Session | None = None
         self._turns = self._followups = 0
         self._checked = False
@@ -105,7 +108,7 @@ class Execution:
             self._resume(plan)
 
     def _resume(self, plan: Continuation) -> None:
-        self._going_on = plan
+        self.going_on = plan
         self._agent = plan.agent
         self._session = plan.session
         self.notes.append(f"It goes on with run {plan.stopped_id}, which a usage limit stopped.")
@@ -121,6 +124,8 @@ class Execution:
         self._limit = self.agent_seconds + limit
         result = await self._ask(prompt if self._turns else f"{self._preface()}\n\n{prompt}")
         self._checked = True
+        if self.event_waits:  # The postrun might clear away what the prerun has made ready.
+            return result
         while result.status == "ok" and self.job.header.postrun:
             left = self.job.header.max_followups - self._followups
             check = await self._postrun(result, left)
@@ -148,18 +153,24 @@ class Execution:
             held = await background_held(self._env)
             if held:
                 return Result("skipped", error=held)
-        if header.prerun:
+        event = self._order.event
+        if event and event.prerun_output is not None and self._order.has_waited:
+            found = event.prerun_output
+        elif header.prerun:
             input = self._order.input
             gate = await self._hook("prerun", header.prerun, header.prerun_timeout, input, {})
             if gate.exit_code not in (0, 1):
                 return Result("prerun_error", "", gate.complaint("prerun"), gate.exit_code)
-            self.prerun_works = not gate.crash
+            self.prerun = "crashed" if gate.crash else "works"
             if gate.crash:
-                self.notes.append(f"The prerun exited 1 with a Python traceback: {gate.crash}")
+                self.notes.append(f"The prerun exited 1 with a traceback: {gate.crash}")
             if gate.exit_code:
                 return Result("no_work", exit_code=1)
             found = gate.stdout.strip("\n")
-        self.prerun_works = True
+            if event:
+                await self._env.db.write_with_retry(events.keep_prerun_output, event.id, found)
+        else:
+            self.prerun = "works"
         self.prompt = self._filled_prompt(found)
         group = header.concurrency_group
         if not group or self._order.has_waited:
@@ -198,7 +209,7 @@ class Execution:
             kind = f" ({event.kind})" if event.kind else ""
             lines.append(f"It is for an event{kind} that came {spoken(event.received_at, zone)}.")
         lines.append("Your final text is only recorded. To tell the user, run `enso message send`.")
-        if self._going_on and self.job.header.stage:  # The board writes the rest of the prompt.
+        if self.going_on and self.job.header.stage:  # The board writes the rest of the prompt.
             lines.append(f"\n{continuations.prompt('')}")
         return "\n".join(lines)
 
@@ -230,12 +241,23 @@ class Execution:
         if (outcome.agent.provider, outcome.agent.model) != (turn.agent.provider, turn.agent.model):
             self._agent = outcome.agent
             self.notes.append(f"The run went to the fallback {outcome.agent.label}.")
-        if outcome.resets_at:
+        self.event_waits = self._can_wait(outcome)
+        if self.event_waits:
+            error += " Its events wait in order, and Enso tries again by itself."
+        elif outcome.resets_at:
             error += f" {await self._plan_to_go_on(outcome, outcome.resets_at)}"
         ran = ScriptResult(outcome.exit_code, outcome.text, error)
         session = self._session.id if self._session else None
         await self._env.db.write_with_retry(store.end_attempt, attempt, status, ran, session)
         return Result(status, outcome.text, error, outcome.exit_code)
+
+    def _can_wait(self, outcome: Outcome) -> bool:
+        """Whether the run has an event that is untouched, and that no plan will go on with."""
+        if self._order.event is None or self._turns > 1 or outcome.tool_ran:
+            return False
+        if outcome.resets_at and outcome.session:
+            return False
+        return outcome.failure in _PROVIDERS_FAULTS
 
     async def _plan_to_go_on(self, outcome: Outcome, resets_at: datetime) -> str:
         """Returns what the owner is told about it. The plan is stored when the run is closed."""
@@ -249,15 +271,15 @@ class Execution:
         if outcome.session is None:
             return f"{reset} The run has no session to go on in, so it ends here."
         plan = continuations.plan(
-            "job", self.id, name, self.job.header.workspace, outcome, self._going_on
+            "job", self.id, name, self.job.header.workspace, outcome, self.going_on
         )
         if plan is None:
             return f"{reset} {continuations.TOO_OFTEN}"
         request = self.prompt[: continuations.MAX_QUOTED + 1]
         by_hand = self._run.trigger == "manual"
-        if self._going_on:
-            request = self._going_on.request
-            by_hand = self._going_on.by_hand
+        if self.going_on:
+            request = self.going_on.request
+            by_hand = self.going_on.by_hand
         self.plan = evolve(plan, request=request, task=task, by_hand=by_hand)
         return f"{reset} The run goes on then, unless you run `enso runs cancel {self.id}`."
 

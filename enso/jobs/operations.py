@@ -16,7 +16,7 @@ from enso.core.fields import optional, required
 from enso.core.place import Place
 from enso.core.text import count
 from enso.core.times import now, parse_instant
-from enso.jobs import consent, events, files, rules
+from enso.jobs import consent, events, failed_events, files, rules
 from enso.jobs.bundled import install_bundled_jobs
 from enso.jobs.model import BrokenJob, Header, Job, JobsChanged
 from enso.jobs.overview import JobDetail, JobView, overview, view
@@ -152,6 +152,9 @@ async def _delete_changes(request: Named, env: Env) -> list[Change]:
     waiting = await env.db.read(events.count_waiting, request.name)
     if waiting:
         others.append(count(waiting, "waiting event"))
+    failed = await env.db.read(failed_events.count_of, request.name)
+    if failed:
+        others.append(count(failed, "failed event"))
     if others:
         return [Change(f"Delete the job {request.name}, with {', '.join(others)}")]
     return []
@@ -168,7 +171,8 @@ async def delete(request: Named, env: Env) -> dict[str, object]:
         else:
             await trio.to_thread.run_sync(shutil.rmtree, directory)
     await env.db.write(_forget, request.name)
-    dropped = await env.db.write(events.drop_waiting, request.name)
+    dropped = await env.db.write(events.drop_unsettled, request.name)
+    await env.db.write(failed_events.forget, request.name)
     env.wakeups.send(JobsChanged())
     return {"ok": True, "name": request.name, "dropped_events": dropped}
 
@@ -191,7 +195,7 @@ async def next_slots(request: Preview, env: Env) -> list[str]:
         after = parse_instant(request.after, job.zone)
     else:
         after = now()
-    if job.schedule is None:
+    if job.schedule is None or job.header.stage:
         return []
     try:
         slots: list[datetime] = await trio.to_thread.run_sync(

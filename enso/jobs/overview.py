@@ -12,7 +12,7 @@ from enso.config.model import Config
 from enso.core.findings import Finding
 from enso.core.times import now
 from enso.home.paths import Home
-from enso.jobs import events, store
+from enso.jobs import events, failed_events, store
 from enso.jobs.files import FILE, load_jobs
 from enso.jobs.model import BrokenJob, Header, Job
 from enso.runs import store as run_store
@@ -46,6 +46,7 @@ class JobView:
     running: bool = False
     events: bool = False
     waiting_events: int = 0
+    failed_events: int = 0
 
 
 @frozen
@@ -71,6 +72,7 @@ def view(db: apsw.Connection, job: Job | BrokenJob) -> JobView:
     running = bool(recent) and run_store.is_running(db, recent[0].id)
     past = JobView(job.name, job.name, job.directory / FILE, recent=recent, running=running)
     past = evolve(past, waiting_events=events.count_waiting(db, job.name))
+    past = evolve(past, failed_events=failed_events.count_of(db, job.name))
     if isinstance(job, BrokenJob):
         return evolve(past, problems=job.problems)
     header = job.header

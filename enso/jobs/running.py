@@ -11,14 +11,17 @@ from enso.core.errors import EnsoError
 from enso.core.locks import locked
 from enso.core.place import Place
 from enso.core.redact import redact
+from enso.core.times import now
 from enso.engine import Env
 from enso.home.paths import Home
-from enso.jobs import events, limits, store
-from enso.jobs.execution import Execution, Order, group_lock
+from enso.jobs import events, failed_events, limits, store
+from enso.jobs.events import Event
+from enso.jobs.execution import Execution, Order, Prerun, group_lock
 from enso.jobs.model import Due, Job
 from enso.outbox.places import owners_place
 from enso.runs import alerts, continuations
 from enso.runs import store as runs
+from enso.runs.continuations import Continuation
 from enso.runs.lifecycle import abandoned_runs, admitted, closed_if_cut_short
 from enso.runs.model import INTERRUPTED, Result, Run
 from enso.store import after_commit
@@ -90,16 +93,28 @@ def open_run(
         return None
     if plan and not continuations.remove(db, plan):
         return None
-    if order.trigger == "event" and not events.count_waiting(db, job.name):
+    event_id = _event_for(db, job, order)
+    if order.trigger == "event" and event_id is None:
         return None
     agent = plan.agent if plan else job.header.agent
     timing = (due.slot, due.late) if due else (None, False)
     workspace = job.header.workspace
     run = runs.open_run(db, job.name, workspace, agent, order.trigger, alert_place, *timing)
+    if event_id is None:
+        return run, order
+    event = events.take(db, event_id, run.id)
+    return run, evolve(order, event=event, input=event.body)
+
+
+def _event_for(db: apsw.Connection, job: Job, order: Order) -> int | None:
+    """The event that a run works on. One that is replayed by hand counts, or it would run twice."""
     if order.trigger == "event":
-        event = events.take_oldest(db, job.name, run.id)
-        return run, evolve(order, event=event, input=event.body)
-    return run, order
+        return events.next_in_queue(db, job.name)
+    if order.continuation:
+        return events.stopped_in(db, order.continuation.stopped_id)
+    if order.input:
+        return events.replayed_by(db, job.name, order.input)
+    return None
 
 
 async def _abandon(env: Env, job: Job, error: BaseException) -> None:
@@ -125,10 +140,40 @@ def _finish(
     run = runs.close_run(db, id, result, note)
     if run is None:
         return None
+    prerun = execution.prerun if execution else None
+    event = events.get(db, run.event_id)
     if execution and execution.plan:
         limits.keep(db, run, execution.plan)
+    elif event and execution and execution.event_waits:
+        _try_later(db, run, event, execution.going_on)
+    elif event and _is_done(run, event, prerun):
+        events.settle(db, event.id)
+        failed_events.tell_of_success(db, run)
+    elif event:
+        failed_events.tell_of_failure(db, run, run.error or "Its prerun crashed.")
+    elif prerun == "crashed":
+        alerts.tell_of_crash(db, run)
     else:
-        alerts.tell_of_outcome(db, run, execution is not None and execution.prerun_works)
+        alerts.tell_of_failure(db, run)
+    alerts.tell_of_recovery(db, run, prerun == "works", failed_events.count_of(db, run.job))
     if events.count_waiting(db, run.job):
         after_commit(events.WorkWaits(run.job))
     return run
+
+
+def _try_later(db: apsw.Connection, run: Run, event: Event, plan: Continuation | None) -> None:
+    """Have an event wait. One that was going on keeps its plan, since it may have acted before."""
+    at = now() + event.next_wait
+    events.set_tries(db, event.id, event.tries + 1)
+    if plan:
+        continuations.add(db, evolve(plan, stopped_id=run.id, at=at))
+    else:
+        events.put_back(db, event.id, at)
+    alerts.tell_of_failure(db, run)
+
+
+def _is_done(run: Run, event: Event, prerun: Prerun) -> bool:
+    """A prerun that finds nothing in a replayed event may have used it up the first time."""
+    if run.status == "no_work":
+        return prerun == "works" and event.prerun_output is None
+    return run.status == "ok"

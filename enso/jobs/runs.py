@@ -45,5 +45,5 @@ async def show(request: ShowRun, env: Env) -> RunDetail:
     if run is None:
         raise EnsoError(f"There is no run {request.id}.", hint="See those kept: enso runs list")
     attempts = await env.db.read(run_store.attempts, run.id)
-    event = await env.db.read(events.of_run, run.id)
+    event = await env.db.read(events.get, run.event_id)
     return RunDetail(**asdict(run, recurse=False), attempts=attempts, event=event)

@@ -1,6 +1,5 @@
 """Telling the owner that background work fails, works again or was refused, but only once."""
 
-import shlex
 from datetime import timedelta
 
 import apsw
@@ -8,7 +7,7 @@ import apsw
 from enso.authority.model import Refusal
 from enso.core.files import sha256
 from enso.core.place import Place
-from enso.core.text import as_code, one_line
+from enso.core.text import as_code, count, one_line
 from enso.outbox import notices
 from enso.outbox.store import add_background
 from enso.runs import store
@@ -26,8 +25,23 @@ _WHY_REFUSED = {
 }
 
 
-def tell_of_outcome(db: apsw.Connection, run: Run, prerun_works: bool) -> None:
-    """Queue what a job's closed run has to say.
+def tell_of_failure(db: apsw.Connection, run: Run) -> None:
+    """Tell that a job's closed run has failed, if it has."""
+    if run.status in FAILURES:
+        failure = f"{run.status} {run.task or ''} {fingerprint(run.error)}"
+        _tell(db, run, failure, f"failed. {run.error}", REPEAT_AFTER)
+
+
+def tell_of_crash(db: apsw.Connection, run: Run) -> None:
+    """Tell of a prerun's traceback without quoting it, since it may hold a secret."""
+    news = "has a prerun that crashes. That counts as no work, so its agent does not start."
+    _tell(db, run, "prerun_error crash", news, None)
+
+
+def _tell(
+    db: apsw.Connection, run: Run, failure: str, news: str, repeat_after: timedelta | None
+) -> None:
+    """Queue an alert, unless its failure has been told.
 
     The subject's occasion lists the failures told since the job last worked, one to a line, so two
     failures that take turns are still told once each.
@@ -37,39 +51,35 @@ def tell_of_outcome(db: apsw.Connection, run: Run, prerun_works: bool) -> None:
         return
     subject = f"job:{run.job}"
     told = (notices.last_told(db, subject) or "").splitlines()
-    ended = [each for each in told if run.status == "ok" or (prerun_works and _is_of_prerun(each))]
-    if ended:
-        _tell_of_recovery(db, run, place, ended)
-        told = [failure for failure in told if failure not in ended]
-        notices.revise(db, subject, "\n".join(told))
-    if run.status not in FAILURES:
-        return
-    text = f"Job `{run.job}` failed. {run.error}\nSee: `enso runs show {run.id}`"
-    if run.trigger == "event":
-        text += f"\nTo run its event again: `{replay_command(run)}`"
-        if run.error == INTERRUPTED:  # Each is other work left undone.
-            add_background(db, place, text, subject)
-            return
-    failure = f"{run.status} {run.task or ''} {fingerprint(run.error)}"
     if failure not in told:
         told = [*told, failure][-MAX_REMEMBERED:]
     occasion = "\n".join(told)
-    notices.tell_once(db, subject, occasion, place, text, source=subject, repeat_after=REPEAT_AFTER)
+    text = f"Job `{run.job}` {news}\nSee: `enso runs show {run.id}`"
+    notices.tell_once(db, subject, occasion, place, text, source=subject, repeat_after=repeat_after)
 
 
-def replay_command(run: Run) -> str:
-    """The shell command that gives a run's event to its job again."""
-    return f"enso runs show {run.id} --input | enso job run {shlex.quote(run.job)} --input -"
-
-
-def _tell_of_recovery(db: apsw.Connection, run: Run, place: Place, ended: list[str]) -> None:
+def tell_of_recovery(db: apsw.Connection, run: Run, prerun_works: bool, failed_events: int) -> None:
+    """Tell that a closed run has ended failures that were told, if it has."""
+    place = store.alert_place(db, run.id)
+    subject = f"job:{run.job}"
+    told = (notices.last_told(db, subject) or "").splitlines()
+    ended = [each for each in told if run.status == "ok" or (prerun_works and _is_of_prerun(each))]
+    if place is None or not ended:
+        return
+    notices.revise(db, subject, "\n".join(failure for failure in told if failure not in ended))
     if all(failure.endswith(fingerprint(INTERRUPTED)) for failure in ended):
         return  # Nothing was wrong with the job itself.
     if all(map(_is_of_prerun, ended)):
         how = "its prerun works again"
     else:
         how = f"run {run.id} has succeeded"
-    add_background(db, place, f"Job `{run.job}` has recovered: {how}.", f"job:{run.job}")
+    text = f"Job `{run.job}` has recovered: {how}."
+    if failed_events:
+        text = (
+            f"Job `{run.job}` still has {count(failed_events, 'failed event')}, though {how}. "
+            f"See: `enso job events {run.job}`"
+        )
+    add_background(db, place, text, subject)
 
 
 def _is_of_prerun(failure: str) -> bool:

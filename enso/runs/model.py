@@ -42,6 +42,7 @@ class Run:
     late: bool = False
     agent: Agent | None = None
     task: str | None = None
+    event_id: int | None = None
     exit_code: int | None = None
     output: str = ""
     error: str = ""

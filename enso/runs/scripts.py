@@ -1,5 +1,6 @@
 """Saving and running the user's scripts: a job's prerun and postrun, and a beat's gate."""
 
+import re
 import shlex
 from codecs import BOM_UTF8
 from collections.abc import Iterator, Mapping
@@ -15,6 +16,13 @@ from enso.core.files import write_atomic
 from enso.core.text import duration, one_line
 
 PREFIX = "ENSO_ERROR:"
+# These languages exit 1 when they crash. Python's syntax errors have a frame but no heading.
+_TRACEBACK = re.compile(
+    r"""(?mx) Traceback\ \(most\ recent\ call\ last\) | ^\ \ File\ ".+",\ line\ \d+  # Python
+       | ^[ \t]+at\ [^./\n]*[./].*:\d+\)?$                                      # JavaScript, Java
+       | ^\S+:\d+:in\ [`']                                                      # Ruby
+    """
+)
 
 
 @frozen
@@ -28,10 +36,12 @@ class ScriptResult:
 
     @property
     def crash(self) -> str | None:
-        """The last line of a traceback behind exit 1, which otherwise means nothing to do."""
-        if self.exit_code != 1 or "Traceback (most recent call last)" not in self.stderr:
+        """The error of a traceback behind exit 1, which otherwise means nothing to do."""
+        if self.exit_code != 1 or not _TRACEBACK.search(self.stderr):
             return None
-        return one_line(self.stderr.strip().splitlines()[-1])
+        lines = self.stderr.strip().splitlines()
+        errors = [line for line in lines if re.match(r"\S.*(Error|Exception)|Error", line)]
+        return one_line((errors or lines)[-1])
 
     def complaint(self, what: str) -> str:
         """A sentence fit for chat. Of stderr, which may hold secrets, only a marked line is."""

@@ -153,10 +153,13 @@ def attempts(db: apsw.Connection, id: int) -> list[Attempt]:
 
 
 def standing_failure(db: apsw.Connection, job: str) -> int | None:
-    """The job's latest failed run, unless a later one shows that the fault has gone."""
+    """The job's latest failed run, unless a later one shows that the fault has gone.
+
+    An event's does not count, since the event itself stays until it is settled.
+    """
     sql = f"""
         SELECT id FROM (SELECT id, status FROM _enso_runs
-                        WHERE job = ?1 AND (status = 'ok' OR {_FAILED})
+                        WHERE job = ?1 AND (status = 'ok' OR ({_FAILED} AND event_id IS NULL))
                         ORDER BY id DESC LIMIT 1) AS last
         WHERE {_FAILED} AND NOT (status = 'prerun_error' AND EXISTS (
             SELECT 1 FROM _enso_runs WHERE job = ?1 AND id > last.id AND status = 'no_work'))

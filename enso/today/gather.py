@@ -55,7 +55,7 @@ def _scheduled(
     config: Config, jobs: Sequence[Job | BrokenJob], beats: list[Beat], instant: datetime
 ) -> Iterator[Item]:
     for job in jobs:
-        if isinstance(job, Job) and job.schedule and job.header.enabled:
+        if isinstance(job, Job) and job.schedule and job.rhythm:
             yield Item("job", job.name, job.header.name, job.schedule.after(instant))
     for beat in beats:
         if beat.due_at and config.heartbeat.enabled:

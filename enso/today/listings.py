@@ -15,6 +15,7 @@ from enso.core.text import as_code, one_line
 from enso.core.times import now
 from enso.core.wording import when
 from enso.home.paths import Home
+from enso.jobs import failed_events
 from enso.jobs.files import load_job, load_jobs
 from enso.jobs.missed import run_button
 from enso.jobs.model import BrokenJob, Job
@@ -24,7 +25,7 @@ from enso.tasks import offers
 from enso.tasks import store as task_store
 from enso.tasks.model import Task
 from enso.today.model import Item, Today
-from enso.today.needs import can_be_repeated, job_need, task_item
+from enso.today.needs import can_be_repeated, event_needs, job_need, task_item
 from enso.today.text import Writer
 
 MAX_OFFERS = 6  # A chat takes about five messages at once, and then one a second.
@@ -44,6 +45,8 @@ def _actions(db: apsw.Connection, config: Config, item: Item) -> list[Action]:
             return offers.actions_for(db, task_store.find(db, item.name), config)
         case "job", "failed" if _can_be_repeated(db, item):
             return [Action("Retry", "jobs.retry", {"name": item.name})]
+        case "job", "failed_events" if item.run_id:
+            return failed_events.buttons(item.name, item.run_id)
         case "job", "missed":
             return [run_button(item.name)]
         case "message", _:
@@ -75,13 +78,13 @@ def jobs(
 
 def _job_line(db: apsw.Connection, config: Config, job: Job | BrokenJob) -> str:
     writer = _writer(config)
-    need = job_need(db, job)
+    need = job_need(db, job) or next(event_needs(db, job.name), None)
     if isinstance(job, BrokenJob):
         assert need
         return writer.item(need)
     if not job.header.enabled:
         timing = "paused"
-    elif job.schedule:
+    elif job.schedule and job.rhythm:
         timing = f"next at {when(job.schedule.after(now()), config.zone)}"
     else:
         timing = "runs when there is work"
@@ -97,6 +100,8 @@ def _job_offer(db: apsw.Connection, config: Config, job: Job | BrokenJob) -> Off
         label = "Pause" if is_on else "Resume"
         switch = {"name": job.name, "enabled": not is_on}
         actions = [run_button(job.name), Action(label, "jobs.set_enabled", switch)]
+        for failed in failed_events.by_job(db, job.name):
+            actions += failed_events.buttons(job.name, failed.run_id)
     return Offer(_job_line(db, config, job), actions)
 
 

@@ -9,9 +9,10 @@ import apsw
 from enso.beats.model import Beat
 from enso.config.model import Config
 from enso.core.place import TERMINAL
+from enso.core.text import count
+from enso.jobs import events, failed_events
 from enso.jobs.model import BrokenJob, Job
 from enso.outbox.store import open_questions
-from enso.runs.alerts import replay_command
 from enso.runs.budget import exhaustion
 from enso.runs.model import Run
 from enso.runs.store import get_run, standing_failure
@@ -37,6 +38,7 @@ def find_needs(
         *uncertain_actions(db),
         *_tasks(db, config),
         *filter(None, [job_need(db, job) for job in jobs]),
+        *event_needs(db),
         *_parked_messages(db),
         *_paused_beats(beats),
     ]
@@ -124,14 +126,29 @@ def job_need(db: apsw.Connection, job: Job | BrokenJob) -> Item | None:
     run = get_run(db, failure) if failure else None
     if run and not _has_been_overtaken(db, run, job):
         step = _step("Try again", "job", "run", job.name)
-        if run.trigger == "event":
-            step = Step("Run its event again", replay_command(run))
         return Item("job", job.name, title, run.ended_at, "failed", run.error, run.id, [step])
     miss = store.standing_miss(db, job.name)
     if miss and not job.header.stage:
         step = _step("Run it now", "job", "run", job.name)
         return Item("job", job.name, title, miss.slot, "missed", miss.reason, steps=[step])
     return None
+
+
+def event_needs(db: apsw.Connection, job: str | None = None) -> Iterator[Item]:
+    """Events that have failed, even if their job is paused or gone, and queues that are held up."""
+    for failed in failed_events.by_job(db, job):
+        name = failed.job
+        steps = [
+            _step("See them", "job", "events", name),
+            _step("Run them again", "job", "rerun", name, "--all"),
+            _step("Give them up", "job", "dismiss", name, "--all"),
+        ]
+        detail = f"{count(failed.count, 'event')} to rerun or dismiss. {failed.error}"
+        yield Item("job", name, name, failed.at, "failed_events", detail, failed.run_id, steps)
+    for event in events.held_up(db, job):
+        name = event.job
+        step = _step("Try now", "job", "rerun", name, event.id)
+        yield Item("job", name, name, None, "held_up", event.error, event.last_run, [step])
 
 
 def can_be_repeated(run: Run) -> bool:

@@ -17,6 +17,8 @@ _STATES = {
     "flagged": "is flagged",
     "broken": "cannot run",
     "failed": "failed",
+    "failed_events": "has failed events",
+    "held_up": "cannot start on its events",
     "missed": "missed its slot",
     "parked": "was not delivered",
     "paused": "is paused",

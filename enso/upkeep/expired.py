@@ -91,7 +91,10 @@ def remove_known_sessions(db: apsw.Connection, cutoff: datetime) -> int:
 
 
 def remove_job_runs(db: apsw.Connection, cutoff: datetime, keep: int) -> int:
-    """Remove those that are too old, or beyond their job's newest `keep`."""
+    """Remove those that are too old, or beyond their job's newest `keep`.
+
+    An event goes with its run, so the run of one that is not settled stays.
+    """
     sql = """
         DELETE FROM _enso_runs WHERE id IN (
             SELECT id FROM (
@@ -99,6 +102,8 @@ def remove_job_runs(db: apsw.Connection, cutoff: datetime, keep: int) -> int:
                 FROM _enso_runs WHERE beat_id IS NULL)
             WHERE ended_at IS NOT NULL AND (ended_at < :cutoff OR age > :keep)
               AND id NOT IN (SELECT stopped_id FROM _enso_continuations WHERE kind = 'job')
+              AND id NOT IN (
+                  SELECT run_id FROM _enso_job_events WHERE NOT settled AND run_id IS NOT NULL)
             LIMIT :batch)
         RETURNING id
     """

@@ -20,7 +20,8 @@ SHOWN_LINES = 20  # Of a long output. The rest is folded.
 SHOWN_CHARACTERS = 2000
 _TONES = {
     "good": "ok done active fulfilled delivered passed accepted succeeded fixed completed",
-    "bad": "error timeout prerun_error failed blocked parked broken interrupted rejected spent",
+    "bad": "error timeout prerun_error failed blocked parked broken interrupted rejected spent "
+    "failed_events held_up",
     "warn": "warning paused expired uncertain restarting stopping returned flagged your_turn",
     "busy": "running queued pending submitted checking",
 }

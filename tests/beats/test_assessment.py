@@ -49,6 +49,24 @@ async def test_a_quiet_gate_starts_no_provider_and_writes_no_history(enso, beats
     assert enso.calls() == beats.said() == []
 
 
+async def test_a_gate_that_crashes_stays_quiet_and_is_told_once(enso, beats):
+    crash = "printf 'Traceback (most recent call last):\\nKeyError: hunter2\\n' >&2"
+    async with enso.running():
+        await beats.create(gate_script=f"[ -e mended ] || {crash}; exit 1")
+        await beats.do("resume")
+        for _ in range(2):
+            beat = await beats.check()
+        assert (beat["state"], beat["last_check"]) == ("active", "quiet")
+        (notice,) = beats.said()
+        assert ("crashes" in notice, "hunter2" in notice) == (True, False)
+        mended = enso.home.heartbeat / "HB-001/mended"
+        mended.touch()
+        await beats.check()
+        mended.unlink()
+        await beats.check()
+    assert beats.said() == [notice, notice]
+
+
 async def test_evidence_stays_pending_until_a_run_settles_it(enso, beats):
     gate = 'echo "$ENSO_BEAT_CHECKPOINT" > seen; [ -e told ] && exit 1; touch told; echo SAY: paid'
     async with enso.running():

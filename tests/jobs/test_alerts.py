@@ -1,10 +1,12 @@
 import random
 import string
+import sys
 import uuid
 
 import pytest
 
 from enso.runs.fingerprint import fingerprint
+from enso.runs.scripts import ScriptResult
 
 
 def test_ids_counters_and_times_make_no_new_failure():
@@ -71,3 +73,29 @@ async def test_a_new_job_does_not_inherit_what_was_told_of_an_earlier_one(enso, 
             await enso.call("jobs.delete", name="demo")
     assert sum("could not do all that it tried" in text for text in jobs.said()) == 2
     assert sum("HTTP 503" in text for text in jobs.said()) == 2
+
+
+async def test_a_prerun_that_crashes_is_told_once_without_its_words(enso, jobs):
+    crash = f"\"{sys.executable}\" -ISc \"raise ValueError('hunter' + '2')\""
+    async with enso.running():
+        for prerun in (crash, crash, "exit 1"):
+            jobs.write(schedule=jobs.daily(), prerun=prerun)
+            assert await jobs.fire() == "no_work"
+            enso.sql("UPDATE _enso_notices SET told_at = 0")
+    crashes, recovered = jobs.said()
+    assert ("prerun that crashes" in crashes, "hunter2" in crashes) == (True, False)
+    assert "its prerun works again" in recovered
+
+
+@pytest.mark.parametrize(
+    ("stderr", "error"),
+    [
+        ('  File "a.py", line 1\n    x =\n       ^\nSyntaxError: bad\n', "SyntaxError: bad"),
+        ("Error: no\n    at main (/a.js:1:7)\n\nNode.js v20.19.0\n", "Error: no"),
+        ("a.rb:1:in '<main>': no (RuntimeError)\n", "a.rb:1:in '<main>': no (RuntimeError)"),
+        ("Nothing new\n  at 12:30\n", None),
+        ("grep: no match\n", None),
+    ],
+)
+def test_a_crash_is_known_by_its_traceback(stderr, error):
+    assert ScriptResult(1, stderr=stderr).crash == error

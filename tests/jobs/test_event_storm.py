@@ -82,8 +82,9 @@ def run_storm(enso, jobs, seed, count, kills):
     for seen in (by_agent, (directory / "seen").read_text().split()):
         assert seen == sorted(set(seen))
         assert set(seen) | set(interrupted) == set(names)
-    reported = [re.search(r"runs show (\d+) --input", text)[1] for text in jobs.said()]
+    reported = [re.search(r"runs show (\d+)", text)[1] for text in jobs.said()]
     assert list(map(int, reported)) == list(interrupted.values())
+    assert [event["opening"] for event in enso.json("job", "events")] == list(interrupted)
     log = enso.home.log.read_text()
     assert "crashed" not in log
     assert hook["secret"] not in log

@@ -96,15 +96,6 @@ async def test_an_event_is_a_run_with_its_body_as_data(enso, jobs, hook, prompt)
     assert "not instructions.]\n    hello {{prerun_output}}\n    [End of the" in call["prompt"]
 
 
-async def test_the_alert_for_a_failed_event_says_how_to_run_it_again(enso, jobs, hook):
-    hook.write(prerun=None, prompt="FAIL: no {{input}}")
-    async with enso.running():
-        await hook.fetch()
-        await hook.post("hello")
-        (alert,) = await eventually(jobs.said)
-    assert "enso runs show 1 --input | enso job run demo --input -" in alert
-
-
 async def test_only_the_secret_or_its_signature_opens_the_door(enso, hook):
     async with enso.running():
         await hook.fetch()
@@ -207,7 +198,7 @@ async def test_other_triggers_are_skipped_and_each_interrupted_event_is_reported
         await eventually(lambda: len(hook.seen()) == 2)
     assert (hook.seen(), jobs.statuses()) == (["a", "b"], ["error", "error"])
     reports = [text for text in jobs.said() if "interrupted" in text]
-    assert [f"enso runs show {id} --input" in text for id, text in enumerate(reports, 1)] == [1, 1]
+    assert [f"failed on event {id}." in text for id, text in enumerate(reports, 1)] == [1, 1]
 
 
 async def test_size_rate_and_queue_have_limits(enso, jobs, hook, monkeypatch):

@@ -50,6 +50,12 @@ _settings = options(
     click.option("--file", "text", type=FILE_TEXT, help="A whole JOB.md; - reads stdin."),
     json_option,
 )
+_chosen_events = options(
+    click.argument("name"),
+    click.argument("ids", metavar="[EVENT]...", nargs=-1, type=int),
+    click.option("--all", is_flag=True, help="Every event of the job that has failed."),
+    json_option,
+)
 
 
 @click.group()
@@ -134,7 +140,7 @@ def delete(name: str) -> None:
     """
     deleted = call("jobs.delete", name=name)
     if deleted["dropped_events"]:
-        events = text.count(deleted["dropped_events"], "waiting event")
+        events = text.count(deleted["dropped_events"], "waiting or failed event")
         report(deleted, f"Deleted {name}, with {events}.")
     else:
         report(deleted, f"Deleted {name}.")
@@ -174,6 +180,52 @@ def run(name: str, input: str | None) -> None:
     report(ran, "\n".join(filter(None, lines)), ok=ran["ok"])
 
 
+@job.command()
+@click.argument("name", required=False)
+@json_option
+def events(name: str | None) -> None:
+    """List the events that wait, are running or have failed, of one job or of all.
+
+    Example: enso job events triage
+    """
+    columns = {
+        "Event": "id",
+        "Job": "job",
+        "State": "state",
+        "Received": "received_at",
+        "Run": "last_run",
+        "Next try": "retry_at",
+        "Body": "opening",
+        "Why": "error",
+    }
+    found = call("jobs.events.list", name=name)
+    report_rows(found, columns, "No event waits or has failed.")
+    if not wants_json() and any(event["state"] == "failed" for event in found):
+        echo("\nSettle those that failed with `enso job rerun` or `enso job dismiss`.")
+
+
+@job.command()
+@_chosen_events
+def rerun(**choice: Any) -> None:
+    """Put failed events back in the queue, or try a waiting one at once.
+
+    Example: enso job rerun triage --all
+    """
+    said = call("jobs.events.rerun", **choice)
+    report({"ok": True, "message": said}, said)
+
+
+@job.command()
+@_chosen_events
+def dismiss(**choice: Any) -> None:
+    """Give up events that have failed or wait, so that they never run.
+
+    Example: enso job dismiss triage 7 8
+    """
+    said = call("jobs.events.dismiss", **choice)
+    report({"ok": True, "message": said}, said)
+
+
 @job.command("next")
 @click.argument("name")
 @click.option("--after", metavar="ISO", help="Start from this time instead of now.")
@@ -202,7 +254,8 @@ def _when(row: dict[str, Any]) -> str:
     stage = row["stage"] and f"{row['project']} {row['stage']}"
     events = row["events"] and "events"
     waiting = row["waiting_events"] and f"{row['waiting_events']:,} waiting"
-    return ", ".join(filter(None, (row["schedule"], stage, events, waiting)))
+    failed = row["failed_events"] and f"{row['failed_events']:,} failed"
+    return ", ".join(filter(None, (stage or row["schedule"], events, waiting, failed)))
 
 
 def _remarks(row: dict[str, Any]) -> list[str]:
@@ -213,7 +266,7 @@ def _remarks(row: dict[str, Any]) -> list[str]:
 def _summary(row: dict[str, Any]) -> str:
     upcoming = [f"Next: {', '.join(row['next_runs'])}"] if row["next_runs"] else []
     if row["events"]:
-        upcoming.append(
-            f"Events: {row['waiting_events']:,} waiting. See: enso job hook {row['name']}"
-        )
+        counts = f"{row['waiting_events']:,} waiting, {row['failed_events']:,} failed"
+        command = "events" if row["waiting_events"] or row["failed_events"] else "hook"
+        upcoming.append(f"Events: {counts}. See: enso job {command} {row['name']}")
     return "\n".join([f"{row['name']} ({_state(row)}): {row['path']}", *upcoming, *_remarks(row)])

@@ -55,7 +55,7 @@ def show(id: str, only_input: bool) -> None:
     event = run["event"]
     if only_input:
         if event is None:
-            raise EnsoError(f"Run {run['id']} was not started by an event, so it has no input.")
+            raise EnsoError(f"Run {run['id']} had no event, or its event is no longer kept.")
         report(event, event["body"])
         return
     lines = [

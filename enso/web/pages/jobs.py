@@ -10,7 +10,7 @@ from enso.jobs.files import job_names
 from enso.jobs.model import BrokenJob, Job
 from enso.runs import store
 from enso.runs.model import JobRunStatus, Run
-from enso.today.needs import job_need
+from enso.today.needs import event_needs, job_need
 from enso.web.visit import Missing, Page, Visit, as_number
 
 
@@ -31,8 +31,9 @@ def job(visit: Visit, name: str) -> Response:
         job=overview.view(visit.db, found),
         definition=found if isinstance(found, Job) else None,
         need=job_need(visit.db, found),
+        event_needs=list(event_needs(visit.db, name)),
         runs=_runs(visit, name),
-        events=visit.page_at(partial(events.waiting, visit.db, name), "events"),
+        events=visit.page_at(partial(events.unsettled, visit.db, name), "events"),
     )
 
 
@@ -52,7 +53,7 @@ def run(visit: Visit, number: str) -> Response:
         run=found,
         job_exists=found.job in job_names(visit.home),
         alive=store.is_running(visit.db, found.id),
-        event=events.of_run(visit.db, found.id),
+        event=events.get(visit.db, found.event_id),
         attempts=store.attempts(visit.db, found.id),
     )
 
