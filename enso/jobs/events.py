@@ -158,7 +158,7 @@ def jobs_with_waiting(db: apsw.Connection) -> list[str]:
     return [job for (job,) in db.execute(sql)]
 
 
-def next_in_queue(db: apsw.Connection, job: str) -> int | None:
+def _oldest(db: apsw.Connection, job: str) -> int | None:
     sql = "SELECT min(id) FROM _enso_job_events WHERE run_id IS NULL AND job = ?"
     id: int | None = scalar(db, sql, (job,))
     return id
@@ -166,7 +166,7 @@ def next_in_queue(db: apsw.Connection, job: str) -> int | None:
 
 def seconds_until_next(db: apsw.Connection, job: str) -> float | None:
     """How long the job's next event has yet to wait. None if there is none."""
-    id = next_in_queue(db, job)
+    id = _oldest(db, job)
     if id is None:
         return None
     at = scalar(db, "SELECT retry_at FROM _enso_job_events WHERE id = ?", (id,))
@@ -176,30 +176,41 @@ def seconds_until_next(db: apsw.Connection, job: str) -> float | None:
     return max(0, left.total_seconds())
 
 
-def stopped_in(db: apsw.Connection, run_id: int) -> int | None:
-    """The event that a plan to go on with this run is for, if it is for one."""
+def take_oldest(db: apsw.Connection, job: str, run_id: int) -> Event:
+    """Give the next event to a run. In the transaction that opens the run, so it never has two."""
+    id = _oldest(db, job)
+    assert id is not None
+    return _take(db, id, run_id)
+
+
+def take_over(db: apsw.Connection, stopped_id: int, run_id: int) -> Event | None:
+    """Hand a stopped run's event, if it has one, to the run that goes on with it."""
     sql = "SELECT id FROM _enso_job_events WHERE run_id = ? AND NOT settled"
-    id: int | None = scalar(db, sql, (run_id,))
-    return id
+    id = scalar(db, sql, (stopped_id,))
+    if id is None:
+        return None
+    return _take(db, id, run_id)
 
 
-def replayed_by(db: apsw.Connection, job: str, input: str) -> int | None:
-    """The unsettled event whose body this input is, as `runs show --input` prints it."""
+def take_replayed(db: apsw.Connection, job: str, input: str, run_id: int) -> Event | None:
+    """Give a run by hand the event whose body is its input, so that the event does not run twice.
+
+    Bodies are compared as `runs show --input` prints them.
+    """
     sql = """
         SELECT * FROM _enso_job_events AS event WHERE NOT settled AND job = ?
           AND EXISTS (SELECT 1 FROM _enso_runs WHERE event_id = event.id)
-        ORDER BY run_id IS NULL, id
+        ORDER BY id
     """
     wanted = printable(input).strip()
     for event in fetch(db, Event, sql, (job,)):
         if printable(event.body).strip() == wanted:
-            return event.id
+            _end_plan(db, event.id, "Cancelled, since its event was run by hand.")
+            return _take(db, event.id, run_id)
     return None
 
 
-def take(db: apsw.Connection, id: int, run_id: int) -> Event:
-    """Give an event to a run. In the transaction that opens the run, so it never has two."""
-    _end_plan(db, id, "Cancelled, since its event was run by hand.")
+def _take(db: apsw.Connection, id: int, run_id: int) -> Event:
     db.execute("UPDATE _enso_runs SET event_id = ? WHERE id = ?", (id, run_id))
     sql = "UPDATE _enso_job_events SET run_id = ?, retry_at = NULL WHERE id = ? RETURNING *"
     (event,) = fetch(db, Event, sql, (run_id, id))

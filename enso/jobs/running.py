@@ -93,28 +93,22 @@ def open_run(
         return None
     if plan and not continuations.remove(db, plan):
         return None
-    event_id = _event_for(db, job, order)
-    if order.trigger == "event" and event_id is None:
+    if order.trigger == "event" and not events.count_waiting(db, job.name):
         return None
     agent = plan.agent if plan else job.header.agent
     timing = (due.slot, due.late) if due else (None, False)
     workspace = job.header.workspace
     run = runs.open_run(db, job.name, workspace, agent, order.trigger, alert_place, *timing)
-    if event_id is None:
-        return run, order
-    event = events.take(db, event_id, run.id)
-    return run, evolve(order, event=event, input=event.body)
-
-
-def _event_for(db: apsw.Connection, job: Job, order: Order) -> int | None:
-    """The event that a run works on. One that is replayed by hand counts, or it would run twice."""
+    event = None
     if order.trigger == "event":
-        return events.next_in_queue(db, job.name)
-    if order.continuation:
-        return events.stopped_in(db, order.continuation.stopped_id)
-    if order.input:
-        return events.replayed_by(db, job.name, order.input)
-    return None
+        event = events.take_oldest(db, job.name, run.id)
+    elif plan:
+        event = events.take_over(db, plan.stopped_id, run.id)
+    elif order.input:
+        event = events.take_replayed(db, job.name, order.input, run.id)
+    if event:
+        return run, evolve(order, event=event, input=event.body)
+    return run, order
 
 
 async def _abandon(env: Env, job: Job, error: BaseException) -> None:

@@ -8,6 +8,8 @@ import pytest
 import trio
 
 from enso.core.place import Place
+from enso.jobs import events
+from enso.operations import perform
 from enso.outbox import store as outbox
 from enso.web import site
 from enso.web.templating import nearby
@@ -101,6 +103,19 @@ async def test_a_run_shows_each_attempt(enso, viewer):
         assert re.search("gate opened.*Agent turn 1.*draft.*exit 3.*too short", attempts, re.DOTALL)
         assert 'title="Run 1: error"' in (await get("/jobs")).text
         assert "/runs/1" not in (await get("/runs?status=ok")).text
+
+
+async def test_a_failed_event_is_shown_until_it_is_dismissed(enso, viewer):
+    async with enso.running() as env, viewer() as get:
+        job = {"name": "j", "prompt": "-", "events": True, "prerun_script": "exit 3"}
+        await perform("jobs.create", job, env)
+        await env.db.write(events.add, events.Delivery("j", "<milk>", "", []), Place("x", "y"))
+        await eventually(lambda: enso.sql("SELECT 1 FROM _enso_runs WHERE ended_at"))
+        assert "enso job rerun j --all" in card(await get("/"), "Needs you")
+        listed = card(await get("/jobs/j"), "Events")
+        assert re.search("&lt;milk&gt;.*status 3.*/runs/1.*failed", listed, re.DOTALL)
+        await enso.call("jobs.events.dismiss", name="j", all=True)
+        assert "None is waiting" in card(await get("/jobs/j"), "Events")
 
 
 async def test_a_task_shows_its_handoff_and_check_output(enso, viewer):
