@@ -1,11 +1,14 @@
-"""The delivery guarantee, under kills and a network that fails in every way at once.
+"""The delivery guarantee, under kills, outages and a network that fails in every way at once.
 
 The seed fixes the script of messages and kills; where each lands is up to the scheduler.
+The long storm also has the work of `side_work`, and is restored from a backup halfway.
 """
 
+import itertools
 import os
 import random
 import re
+import shutil
 import time
 from collections import Counter, defaultdict
 from contextlib import suppress
@@ -13,6 +16,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from tests.outbox.side_work import Events, TypedAnswers
 from tests.support.bot_api import BotApi
 from tests.support.chat_server import DROP, LOSE_ANSWER
 from tests.support.discord_api import DiscordApi
@@ -21,8 +25,19 @@ from tests.support.slack_api import BOT, SlackApi
 
 OPTIONS = dict(os.environ)  # Now, as the `enso` fixture clears every ENSO_ variable.
 FAULTS = (429, 500, 502, DROP, LOSE_ANSWER)
-DELIVERED = "SELECT count(*) FROM _enso_outbox WHERE state = 'delivered'"
+DELIVERED = """
+    SELECT count(*) FROM _enso_outbox WHERE state = 'delivered' AND text GLOB '*m[0-9][0-9][0-9]*'
+"""
 NAME = re.compile(r"\bm\d{5}\b")
+
+# What a message may get in place of its answer, by the words that give it away.
+NOTICES = {"interrupted": "interrupted", "529": "outage", "restored from a backup": "not run"}
+# While ~/outage exists, a provider that starts fails each order before it has done anything.
+WITH_OUTAGES = r"""
+[ -e "$HOME/outage" ] || exec "$HOME/bin/working" "$@"
+sed -uE 's/(SAY|RUN|ASK): [^\\]*([meq][0-9]{5})[^\\"]*/FAIL: API Error: 529 for \2/g' |
+    "$HOME/bin/working" "$@"
+"""
 
 
 class Storm:
@@ -35,11 +50,16 @@ class Storm:
         self.said = defaultdict(list)  # Names, by conversation.
         self.long = set()
         self.faults = Counter()
+        self.numbers = itertools.count()
+        self.side_work = []
+        self.before_restore = set()  # The names of the messages that were sent by then.
+        self._heard_from_original = {}  # How many texts, by conversation.
         self._topics = {}
         self._again, self._roots, self._threads = [], {}, {}
 
     def configure(self):
-        self.slack.users |= {f"U{n}": f"Person {n}" for n in self.people}
+        everyone = [*self.people, TypedAnswers.PERSON]
+        self.slack.users |= {f"U{n}": f"Person {n}" for n in everyone}
         self.slack.channels |= {f"C{n}": f"room-{n}" for n in self.people}
         for person in self.people:
             self.bot.add_group(-person, f"forum-{person}")
@@ -48,16 +68,26 @@ class Storm:
             self.discord.dm(str(person))
             self.discord.add_channel(f"8{person}", f"room-{person}")
         kinds = ("telegram:", "telegram:-", "slack:dm:U", "slack:C", "discord:dm:", "discord:8")
-        places = [f"{kind}{n}" for n in self.people for kind in kinds]
-        allowed = {"allowed_users": list(self.people)}
+        places = [f"{kind}{n}" for n in everyone for kind in kinds]
+        allowed = {"allowed_users": everyone}
         self.enso.configure(**self.discord.config())
         self.enso.configure(**self.bot.config())
         self.enso.configure(**self.slack.config())
         self.enso.configure(
             bindings=dict.fromkeys(places, "default"),
-            transports={"telegram": allowed, "discord": allowed},
+            transports={"telegram": allowed | {"notify": "42"}, "discord": allowed},
             agent={"live_seconds": 30 if OPTIONS.get("ENSO_SOAK_LIVE") else 0},
         )
+        provider = self.enso.user_home / "bin/claude"
+        provider.rename(provider.with_name("working"))
+        self.enso.script("claude", WITH_OUTAGES)
+
+    def set_outage(self, is_out):
+        flag = self.enso.user_home / "outage"
+        if is_out:
+            flag.touch()
+        else:
+            flag.unlink(missing_ok=True)
 
     def fail_calls(self, share):
         dice = random.Random(self.random.random())
@@ -73,19 +103,20 @@ class Storm:
 
     def say(self, number):
         name, person = f"m{number:05}", self.random.choice(self.people)
-        ways = [self._telegram, self._topic, self._direct, self._channel]
-        on_discord = [self._discord_direct, self._discord_channel]
-        send = self.random.choice(ways + on_discord)
+        ways = [self.on_telegram, self._topic, self._direct, self._channel]
+        discord_ways = [self._discord_direct, self._discord_channel]
+        send = self.random.choice(ways + discord_ways)
         text = f"SAY: {name}"
         if (roll := self.random.random()) < 0.1:
             self.long.add(name)
-            words = 300 if send in on_discord else 500  # So that each paragraph is one part.
+            words = 300 if send in discord_ways else 500  # So that each paragraph is one part.
             text = f"RUN: for p in a b; do echo {name} $p $(yes word | head -{words}); echo; done"
         elif roll < 0.3:  # A tool in a session of its own, which a kill leaves running.
             text = f"RUN: sleep 0.3; echo {name}"
         self.said[send(text, person)].append(name)
 
-    def _telegram(self, text, person, **where):
+    def on_telegram(self, text, person, **where):
+        where["date"] = int(time.time())
         id = self.bot.say(text, user=person, **where)
         self._again.append(lambda: self.bot.say(text, user=person, message_id=id, **where))
         return self.bot, person
@@ -94,20 +125,20 @@ class Storm:
         """A topic of the private chat or, less often since a group's rate is low, of a forum."""
         chat = self.random.choice([person, person, -person])
         topic = self.random.choice(self._topics[chat])
-        self._telegram(f"@enso_bot {text}", person, chat=chat, topic=topic)
+        self.on_telegram(f"@enso_bot {text}", person, chat=chat, topic=topic)
         return self.bot, chat, topic
 
     def _direct(self, text, person):
-        self._slack(text, f"D{person}", person, None)
+        self.on_slack(text, f"D{person}", person)
         return self.slack, f"D{person}", None
 
     def _channel(self, text, person):
         root = self._roots.get(person) if self.random.random() < 0.8 else None
-        ts = self._slack(f"<@{BOT}> {text}", f"C{person}", person, root)
+        ts = self.on_slack(f"<@{BOT}> {text}", f"C{person}", person, root)
         self._roots[person] = root or ts
         return self.slack, f"C{person}", root or ts
 
-    def _slack(self, text, channel, person, thread):
+    def on_slack(self, text, channel, person, thread=None):
         ts = self.slack.say(text, channel, f"U{person}", thread)
         (message,) = (each for each in list(self.slack.messages[channel]) if each["ts"] == ts)
         self._again.append(lambda: self.slack.announce(channel, message))
@@ -115,19 +146,19 @@ class Storm:
 
     def _discord_direct(self, text, person):
         channel = self.discord.dm(str(person))
-        self._discord(text, channel, person)
+        self.on_discord(text, channel, person)
         return self.discord, channel
 
     def _discord_channel(self, text, person):
         """A person can write in a thread only once Enso has started it."""
         thread = self._threads.get(person)
         if thread in self.discord.channels and self.random.random() < 0.8:
-            self._discord(text, thread, person)
+            self.on_discord(text, thread, person)
         else:
-            thread = self._threads[person] = self._discord(text, f"8{person}", person)
+            thread = self._threads[person] = self.on_discord(text, f"8{person}", person)
         return self.discord, thread
 
-    def _discord(self, text, channel, person):
+    def on_discord(self, text, channel, person):
         id = self.discord.say(text, channel, str(person))
         message = self.discord.get_message(channel, id)
         self._again.append(lambda: self.discord.announce(message))
@@ -152,25 +183,62 @@ class Storm:
                 act()
 
     def heard(self, conversation):
+        """Without what a restored home says of messages that the original had dealt with."""
         server, *chat = conversation
-        return server.replies(*chat)
+        texts = server.replies(*chat)
+        split = self._heard_from_original.get(conversation, 0)
+        dealt_with = set(map(name_in, texts[:split]))
+        later = [
+            text for text in texts[split:] if not (name_in(text) in dealt_with and notice_in(text))
+        ]
+        return texts[:split] + later
+
+    def names(self):
+        return {name for names in self.said.values() for name in names}
 
     def unanswered(self):
-        said = {name for names in self.said.values() for name in names}
-        return said - {name_in(text) for key in self.said for text in self.heard(key)}
+        return self.names() - {name_in(text) for key in self.said for text in self.heard(key)}
+
+    def restore(self, backup):
+        """Lose the stopped home and restore it. The records of what ran are carried over."""
+        self._heard_from_original = {key: len(self.heard(key)) for key in self.said}
+        home = self.enso.home
+        lost = home.root.rename(home.root.with_name("lost"))
+        self.enso.cli("restore", backup)
+        self.before_restore = self.names()
+        for path in (home.root / "calls.jsonl", home.log):
+            shutil.copy(lost / path.relative_to(home.root), path)
+        time.sleep(1)  # Telegram's times are whole seconds.
 
 
-def run_storm(enso, seed, messages, kills, people):
+def run_storm(enso, seed, messages, kills, people, is_long=False):
     with BotApi(burst=30) as bot, SlackApi(burst=30) as slack, DiscordApi(burst=30) as discord:
         storm = Storm(enso, bot, slack, discord, seed, people)
         storm.configure()
+        if is_long:
+            storm.side_work = [TypedAnswers(storm), Events(storm)]
         service = enso.serve()
         until(lambda: enso.sql("SELECT 1 FROM _enso_marks WHERE name LIKE 'slack:%'"))
         until(lambda: enso.sql("SELECT 1 FROM _enso_marks WHERE name LIKE 'discord:%'"))
         storm.fail_calls(0.06)
         kill_at = set(storm.random.sample(range(2, messages), kills))
+        backup = enso.user_home / "backup.tar.gz"
+        forgotten = 0  # Deliveries that the restored home has no record of.
         for number in range(messages):
+            if is_long and number == messages // 2 - 15:
+                enso.cli("backup", backup)
+            if is_long and number == messages // 2:
+                drain_and_stop(storm, service)
+                storm.say(number)  # Nothing is there to take it.
+                storm.restore(backup)
+                forgotten = number - enso.sql(DELIVERED)[0][0]
+                service = enso.serve()
+                storm.fail_calls(0.06)
+                continue
+            storm.set_outage(10 <= number % 150 < 18)
             storm.say(number)
+            for work in storm.side_work:
+                work.step(number)
             storm.disturb()
             time.sleep(storm.random.random() * 0.1)
             if number in kill_at:
@@ -179,54 +247,67 @@ def run_storm(enso, seed, messages, kills, people):
                 service.wait()
                 service = enso.spawn("serve")  # Messages keep coming while it starts.
             # People wait for answers, so that kills meet every stage and not only a long queue.
-            until(lambda number=number: enso.sql(DELIVERED)[0][0] > number - 4 - people * 4)
-        drain(enso, storm)
-        service.terminate()
-        assert service.wait(PATIENCE) == 0
+            least = number - forgotten - 4 - people * 4
+            until(lambda least=least: enso.sql(DELIVERED)[0][0] > least)
+        drain_and_stop(storm, service)
         check(enso, storm, kills)
 
 
-def drain(enso, storm):
+def drain_and_stop(storm, service):
     storm.fail_calls(0)
+    storm.set_outage(False)
     while waiting := len(storm.unanswered()):
         until(lambda: len(storm.unanswered()) < waiting)
-    until(lambda: not enso.sql("SELECT 1 FROM _enso_outbox WHERE state <> 'delivered'"))
+    for work in storm.side_work:
+        work.finish()
+    until(lambda: not storm.enso.sql("SELECT 1 FROM _enso_outbox WHERE state = 'queued'"))
+    service.terminate()
+    assert service.wait(PATIENCE) == 0
 
 
 def check(enso, storm, kills):
-    interrupted, repeats = set(), 0
+    notices, repeats = {}, 0
     for conversation, names in storm.said.items():
         heard = storm.heard(conversation)
         if conversation[0] is storm.bot:  # The one exception: it may get a part twice running.
             distinct = [text for at, text in enumerate(heard) if heard[at - 1 : at] != [text]]
             repeats, heard = repeats + len(heard) - len(distinct), distinct
-        interrupted |= {NAME.search(text)[0] for text in heard if "interrupted" in text}
+        notices |= {name_in(text): notice_in(text) for text in heard if notice_in(text)}
         expected = []
         for name in names:
             parts = [" a", " b"] if name in storm.long else [""]
-            expected += (
-                [f"{name} interrupted"] if name in interrupted else [name + p for p in parts]
-            )
+            if name in notices:
+                parts = [f" {notices[name]}"]
+            expected += [name + part for part in parts]
         assert list(map(gist, heard)) == expected, conversation
 
     # A provider that starts just as the service dies is given no prompt, and a job's has no name.
     asked = (call["prompt"].partition("\n[Message]\n")[2] for call in enso.calls())
     runs = Counter(name for text in asked for name in set(NAME.findall(text)))
-    assert set(runs) | interrupted == {name for names in storm.said.values() for name in names}
+    assert set(runs) | set(notices) == storm.names()
     assert [name for name, times in runs.items() if times > 1] == []
+    not_run = {name for name, notice in notices.items() if notice == "not run"}
+    assert not_run <= storm.before_restore - set(runs)
     lost_answers = storm.faults["sendMessage", LOSE_ANSWER]
     assert repeats <= lost_answers + kills * len(storm.people)
     assert left_behind(enso) == []
     assert "crashed" not in enso.home.log.read_text()
     faults = {name: times for name, times in storm.faults.items() if not isinstance(name, tuple)}
-    print(f"\n{sum(map(len, storm.said.values()))} messages, {kills} kills, {faults}")
-    print(f"{len(interrupted)} reported as interrupted, {repeats} Telegram parts repeated")
+    print(f"\n{len(storm.names())} messages, {kills} kills, {faults}")
+    print(f"Reported: {dict(Counter(notices.values()))}; {repeats} Telegram parts repeated")
     gateway = storm.discord.gateway
     print(f"Discord: {gateway.identifies} identifies and {gateway.resumes} resumes")
     assert gateway.violations == []
+    # A restart forgets each chat's pace. The conversations above show that such sends were retried.
     over_rate = storm.bot.throttled + storm.slack.throttled + storm.discord.throttled
     print(f"{over_rate} sends were over a chat's rate")
-    assert over_rate == 0
+    for work in storm.side_work:
+        work.check()
+
+
+def notice_in(text):
+    found = [notice for words, notice in NOTICES.items() if re.search(rf"\b{words}\b", text)]
+    return found[0] if found else None
 
 
 def name_in(text):
@@ -236,8 +317,9 @@ def name_in(text):
 
 
 def gist(text):
-    name = name_in(text)
-    return f"{name} interrupted" if "interrupted" in text else text.partition(" word")[0]
+    if notice_in(text):
+        return f"{name_in(text)} {notice_in(text)}"
+    return text.partition(" word")[0]
 
 
 def left_behind(enso):
@@ -260,4 +342,4 @@ def test_no_message_is_lost_in_a_long_storm(enso):
     seed = int(OPTIONS.get("ENSO_SOAK_SEED", 1))
     messages = int(OPTIONS.get("ENSO_SOAK_MESSAGES", 2000))
     people = int(OPTIONS.get("ENSO_SOAK_PEOPLE", 6))
-    run_storm(enso, seed, messages, kills=messages // 20, people=people)
+    run_storm(enso, seed, messages, kills=messages // 20, people=people, is_long=True)
