@@ -161,6 +161,9 @@ class Events:
         if number % 4 == 0:
             self.names.append(f"e{number:05}")
             self._unconfirmed.append(self.names[-1])
+            if (self.enso.user_home / "outage").exists():  # It lasts until an event has met it.
+                until(self._post)
+                until(lambda: self.enso.sql("SELECT 1 FROM _enso_job_events WHERE retry_at"))
         self._post()
 
     def _post(self):

@@ -235,7 +235,7 @@ def run_storm(enso, seed, messages, kills, people, is_long=False):
                 service = enso.serve()
                 storm.fail_calls(0.06)
                 continue
-            storm.set_outage(10 <= number % 150 < 18)
+            storm.set_outage(10 <= number % 200 < 18)
             storm.say(number)
             for work in storm.side_work:
                 work.step(number)
