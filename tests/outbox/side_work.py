@@ -61,7 +61,9 @@ class Answerer:
         if self._deliver():  # That was for an earlier question. This one gets no answer.
             return
         moods = ["yes", "yes", "no", "no, use node instead", "silent"]
-        mood = self.storm.random.choice(moods + ["late", "late"] * bool(self.hold))
+        if self.hold and question != self.requests[-1]:  # Another question is to follow.
+            moods += ["late"] * 4
+        mood = self.storm.random.choice(moods)
         self.moods[mood] += 1
         if mood == "yes":
             self._agree()
