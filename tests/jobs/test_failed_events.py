@@ -3,6 +3,7 @@
 import re
 from datetime import timedelta
 
+import apsw
 import pytest
 from attrs import evolve
 
@@ -12,6 +13,7 @@ from enso.core.times import now, to_ms
 from enso.engine.callers import CallingAgent
 from enso.jobs import events
 from enso.operations import Caller, perform
+from enso.store.schema import migrations
 from enso.upkeep import expired
 from tests.jobs.test_limits import Subscription
 from tests.support.harness import eventually
@@ -222,6 +224,34 @@ async def test_an_agent_needs_consent_to_rerun_or_dismiss(enso, queue):
                 await perform(f"jobs.events.{verb}", {"name": "demo", "ids": [1]}, as_agent)
         await enso.call("jobs.events.dismiss", name="demo", ids=[1])
         assert await queue.states() == {}
+
+
+def test_events_that_failed_in_an_earlier_release_are_kept():
+    db = apsw.Connection(":memory:")
+    scripts = {number: path.read_text() for number, path in migrations().items()}
+    for number in filter(lambda number: number < 13, scripts):
+        db.execute(scripts[number]).fetchall()
+    endings = {
+        "done": ("ok", "", ""),
+        "quiet": ("no_work", "", ""),
+        "went on": ("error", "The run goes on then, unless you run it.", ""),
+        "crashed": ("no_work", "", "The prerun exited 1 with a Python traceback: KeyError"),
+        "failed": ("error", "HTTP 529", ""),
+    }
+    for body, ending in endings.items():
+        db.execute(
+            """
+            INSERT INTO _enso_runs (job, workspace, trigger, owner, started_at, ended_at, late,
+                                    status, error, note)
+            VALUES ('demo', 'default', 'event', '', 1, 2, 0, ?, ?, ?);
+            INSERT INTO _enso_job_events (job, run_id, received_at, kind, size, body)
+            VALUES ('demo', last_insert_rowid(), 1, '', 1, ?)
+            """,
+            (*ending, body),
+        )
+    db.execute(scripts[13]).fetchall()
+    kept = [(event.opening, event.state, event.last_run) for event in events.unsettled(db, None)]
+    assert kept == [("crashed", "failed", 4), ("failed", "failed", 5)]
 
 
 @pytest.mark.slow
