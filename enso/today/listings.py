@@ -20,12 +20,11 @@ from enso.jobs.files import load_job, load_jobs
 from enso.jobs.missed import run_button
 from enso.jobs.model import BrokenJob, Job
 from enso.outbox.model import Action, Offer
-from enso.runs.store import get_run
 from enso.tasks import offers
 from enso.tasks import store as task_store
 from enso.tasks.model import Task
 from enso.today.model import Item, Today
-from enso.today.needs import can_be_repeated, event_needs, job_need, task_item
+from enso.today.needs import event_needs, job_need, task_item
 from enso.today.text import Writer
 
 MAX_OFFERS = 6  # A chat takes about five messages at once, and then one a second.
@@ -43,7 +42,7 @@ def _actions(db: apsw.Connection, config: Config, item: Item) -> list[Action]:
     match item.kind, item.state:
         case "task", _:
             return offers.actions_for(db, task_store.find(db, item.name), config)
-        case "job", "failed" if _can_be_repeated(db, item):
+        case "job", "failed":
             return [Action("Retry", "jobs.retry", {"name": item.name})]
         case "job", "failed_events" if item.run_id:
             return failed_events.buttons(item.name, item.run_id)
@@ -54,11 +53,6 @@ def _actions(db: apsw.Connection, config: Config, item: Item) -> list[Action]:
         case "beat" | "reminder", "paused":
             return [Action("Resume", "beats.resume", {"ref": item.name})]
     return []
-
-
-def _can_be_repeated(db: apsw.Connection, item: Item) -> bool:
-    run = get_run(db, item.run_id or 0)
-    return run is not None and can_be_repeated(run)
 
 
 def jobs(

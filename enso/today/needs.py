@@ -151,11 +151,6 @@ def event_needs(db: apsw.Connection, job: str | None = None) -> Iterator[Item]:
         yield Item("job", name, name, None, "held_up", event.error, event.last_run, [step])
 
 
-def can_be_repeated(run: Run) -> bool:
-    """A run that something outside started had an input, which a run by hand would lack."""
-    return run.trigger in ("schedule", "ready", "manual")
-
-
 def _has_been_overtaken(db: apsw.Connection, run: Run, job: Job) -> bool:
     """Whether the task that a run failed on has left that stage. If blocked, it is listed too."""
     return run.task is not None and store.stage_of(db, run.task) != job.header.stage

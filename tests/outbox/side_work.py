@@ -220,6 +220,4 @@ class Events:
             assert by_itself == sorted(set(by_itself))
         tries = [call["prompt"] for call in self.enso.calls() if "[Job sort" in call["prompt"]]
         refused = sum("FAIL: " in prompt for prompt in tries)
-        print(
-            f"{len(acted)} events, {refused} tries met an outage, {len(self.rerun)} rerun"
-        )
+        print(f"{len(acted)} events, {refused} tries met an outage, {len(self.rerun)} rerun")
