@@ -27,6 +27,7 @@ _converter.register_structure_hook(
     datetime, lambda at, _: from_ms(at) if isinstance(at, int) else datetime.fromisoformat(at)
 )
 _terse = cattrs.Converter(omit_if_default=True)
+_terse.register_unstructure_hook(datetime, to_ms)
 
 
 def bind(_cursor: apsw.Cursor, _index: int, value: object) -> int | str:

@@ -10,6 +10,7 @@ from attrs import Factory, define, frozen
 
 from enso.core.errors import EnsoError
 from enso.core.place import Origin, Place
+from enso.core.times import from_ms
 
 
 @frozen
@@ -35,10 +36,19 @@ class Incoming:
     context: str = ""  # Other people's words that came with it, such as a quote.
     attachments: list[Attachment] = Factory(list)
     more_ids: list[str] = Factory(list)  # The other messages that it was put together from.
+    sent_at: datetime | None = None  # By the platform's clock, which may differ from ours.
 
     @property
     def identity(self) -> str:
         return f"{self.origin.transport}:{self.bot}:{self.origin.channel}:{self.message_id}"
+
+
+def platform_time(ms: int) -> datetime | None:
+    """The instant that a platform gave in Unix milliseconds. None if no calendar has it."""
+    try:
+        return from_ms(ms)
+    except OverflowError:
+        return None
 
 
 @frozen

@@ -10,9 +10,8 @@ import threading
 
 import pytest
 
-from tests.support.harness import PATIENCE, ROOT
+from tests.support.harness import PATIENCE, ROOT, until
 from tests.support.loopback import Loopback
-from tests.support.harness import until
 
 BLOCKS = re.findall(r"(?ms)^```(\w+)\n(.*?)^```", (ROOT / "docs/extending.md").read_text())
 

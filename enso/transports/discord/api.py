@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import AsyncGenerator, Awaitable, Callable
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import trio
 from attrs import Factory, define
 
 from enso.core.redact import redact
-from enso.transports.base import BadToken, Rejected, TryLater
+from enso.transports.base import BadToken, Rejected, TryLater, platform_time
 from enso.transports.discord.settings import DiscordSettings
 from enso.transports.http import Http, Response, answer_of, retry_after
 from enso.transports.pace import Pace
@@ -50,6 +51,11 @@ class Refused(Rejected):
 def first_id_at(unix_time: float) -> int:
     """The lowest id that something made at this time can have. Ids rise with time."""
     return max(0, int(unix_time * 1000) - _EPOCH_MS) << 22
+
+
+def time_of(id: str) -> datetime | None:
+    """When the thing with this id was made."""
+    return platform_time((int(id) >> 22) + _EPOCH_MS)
 
 
 def has_id(value: object) -> bool:

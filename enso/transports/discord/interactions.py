@@ -10,7 +10,7 @@ from enso.core.errors import EnsoError
 from enso.core.place import Origin
 from enso.core.text import well_formed
 from enso.transports.base import Inbox, Incoming, Press
-from enso.transports.discord.api import Api, Json
+from enso.transports.discord.api import Api, Json, time_of
 from enso.transports.discord.directory import Directory
 from enso.transports.discord.inbound import Audience
 from enso.transports.discord.render import as_note
@@ -80,7 +80,8 @@ class Interactions:
         words = [str(option["value"]) for option in data.get("options", ())]
         text = well_formed(" ".join([f"/{data['name']}", *words]))
         self.transport.paces[origin.channel].owe()
-        await self.inbox.accept(Incoming(origin, self.bot, interaction["id"], text))
+        id = interaction["id"]
+        await self.inbox.accept(Incoming(origin, self.bot, id, text, sent_at=time_of(id)))
         if origin.binding not in self.audience.bindings():
             return f"{origin.binding} is not bound to a workspace."
         return f"You sent {text}"

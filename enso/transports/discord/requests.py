@@ -8,7 +8,7 @@ from enso.core.text import one_line
 from enso.transports.base import Inbox, Incoming, Rejected
 from enso.transports.content import COMMAND, FORWARDED_ONE
 from enso.transports.discord import inbound
-from enso.transports.discord.api import THREAD_EXISTS, Api, Json, Refused
+from enso.transports.discord.api import THREAD_EXISTS, Api, Json, Refused, time_of
 from enso.transports.discord.directory import Channel, Directory
 from enso.transports.discord.marks import Reading
 from enso.transports.discord.reader import read
@@ -77,6 +77,7 @@ class Requests:
             addressed=addressed,
             context=said.context,
             attachments=said.attachments,
+            sent_at=time_of(message["id"]),
         )
 
     async def _in_new_thread(self, request: Incoming) -> Incoming:

@@ -9,7 +9,7 @@ from attrs import Factory, define
 
 from enso.core.errors import EnsoError
 from enso.core.place import Origin
-from enso.transports.base import Inbox, Incoming, Press, Rejected, TryLater
+from enso.transports.base import Inbox, Incoming, Press, Rejected, TryLater, platform_time
 from enso.transports.catching_up import NOT_NOW, CatchUp, skipped_if_unreadable
 from enso.transports.content import NOT_TAKEN
 from enso.transports.lanes import Lanes
@@ -239,6 +239,7 @@ class Intake:
             addressed=origin.is_direct or inbound.mentions(message, bot),
             context=said.context,
             attachments=said.attachments,
+            sent_at=platform_time(int(float(message["ts"]) * 1000)),
         )
         self.transport.paces[origin.channel].owe()
         await self.inbox.accept(incoming)

@@ -4,11 +4,13 @@ An album, a paste that the app cut up, and a comment with the messages forwarded
 arrive as several messages.
 """
 
+from datetime import datetime
+
 from attrs import evolve
 
 from enso.core.text import well_formed
 from enso.markdown.splitting import utf16
-from enso.transports.base import Incoming
+from enso.transports.base import Incoming, platform_time
 from enso.transports.content import COMMAND, FORWARDED_ONE, FORWARDED_SEVERAL, Content, combined
 from enso.transports.telegram.addressing import origin_of
 from enso.transports.telegram.api import Json
@@ -60,7 +62,15 @@ def incoming(pieces: list[Json], bot: str, message_id: str) -> Incoming | None:
         context=whole.context,
         attachments=whole.attachments,
         more_ids=[id for id in ids if id != message_id],
+        sent_at=_sent_at(pieces[0]),
     )
+
+
+def _sent_at(message: Json) -> datetime | None:
+    match message:
+        case {"date": int(seconds)}:
+            return platform_time(seconds * 1000)
+    return None
 
 
 def _whole(pieces: list[Json]) -> Content:

@@ -118,4 +118,4 @@ class Requests:
         return evolve(origin, channel=await self.groups.known_as(origin.channel))
 
 
-_ENVELOPE = ("message_id", "chat", "from")
+_ENVELOPE = ("message_id", "chat", "from", "date")
