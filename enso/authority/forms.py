@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Literal
 
-from attrs import Factory, define
+from attrs import Factory, define, field
 
 from enso.core.text import one_line
 from enso.providers.model import AgentQuestion, PlanVerdict
@@ -26,6 +26,8 @@ _PERMISSION_WORDS: dict[str, Answer] = {
     **dict.fromkeys(("n", "no", "deny"), "deny"),
     "always": "always",
 }
+_REFUSAL = re.compile(r"(no|nope|deny|don['\u2019]?t|do not)(?![\w'-])")
+_ASSENT = re.compile(r"(yes|yeah|yep|ok|okay|sure|go ahead)\b")
 _GO_WORDS = ("go", "go ahead", "y", "yes", "ok", "okay")
 _CANCEL_WORDS = ("cancel", "n", "no")
 _ENSOS_LABELS = re.compile(r"allow|deny|always\b.*|stop|done|other…|skip|", re.IGNORECASE)
@@ -61,6 +63,7 @@ class Permission(Form):
     text: str
     always: str = ""  # What Always would save. Without it there is no such button.
     answer: Answer | None = None
+    reason: str = field(default="", init=False)  # The words of a denial, for the agent.
     unanswered = "Not run"
 
     def buttons(self) -> dict[str, OnPress]:
@@ -72,15 +75,24 @@ class Permission(Form):
         return buttons
 
     def may_be_answered_by(self, typed: str) -> bool:
-        return _plain(typed) in _PERMISSION_WORDS
+        words = _plain(typed)
+        return words in _PERMISSION_WORDS or bool(_REFUSAL.match(words) or _ASSENT.match(words))
 
     def objection_to(self, typed: str) -> str:
-        if _plain(typed) == "always" and not self.always:
+        words = _plain(typed)
+        if words == "always" and not self.always:
             return "This one is asked each time, so answer yes or no."
+        if words not in _PERMISSION_WORDS and _ASSENT.match(words):
+            return (
+                "I have not acted on that. Only a plain yes allows the call as it is shown. To "
+                "have something else done, say no, followed by what you want."
+            )
         return ""
 
     def take(self, typed: str) -> None:
-        self._give(_PERMISSION_WORDS[_plain(typed)])
+        self._give(_PERMISSION_WORDS.get(_plain(typed), "deny"))
+        if not is_bare(typed):
+            self.reason = typed.strip()
 
     def _give(self, answer: Answer) -> None:
         verdicts = {"allow": "Allowed.", "always": "Allowed, now and from now on."}
@@ -221,6 +233,11 @@ class PlanReview(Form):
     def _cancel(self) -> None:
         self.answer = PlanVerdict("stop")
         self.verdict = "Cancelled."
+
+
+def is_bare(typed: str) -> bool:
+    """Whether it is a mere yes or no, which does not tell what it answers."""
+    return _plain(typed) in (*_PERMISSION_WORDS, *_GO_WORDS, *_CANCEL_WORDS)
 
 
 def _plain(typed: str) -> str:

@@ -6,7 +6,7 @@ answer is in this process, so a restart withdraws it.
 
 import logging
 import unicodedata
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -14,19 +14,23 @@ from functools import partial
 import trio
 from attrs import Factory, define, frozen
 
+from enso.authority.answers import Posted, TypedAnswer, answer_in
 from enso.authority.forms import Form, OnPress
 from enso.core.errors import EnsoError
 from enso.core.place import TERMINAL, Origin, Place
+from enso.core.polling import PAUSE
 from enso.core.redact import hide_secrets
 from enso.core.text import duration, one_line
 from enso.engine import Env
 from enso.outbox import store as outbox
 from enso.outbox.buttons import Addressee
-from enso.outbox.model import ButtonsChanged
+from enso.outbox.model import ButtonsChanged, Outgoing
 from enso.outbox.parts import question_pieces
+from enso.transports.base import Incoming
 
 MAX_QUESTION = 25_000  # Characters.
 RECORDING_SECONDS = 5.0
+RECEIPT_SECONDS = 2.0
 _UNSEEN = ("Cc", "Cf", "Cs", "Zl", "Zp")
 log = logging.getLogger(__name__)
 
@@ -56,19 +60,11 @@ class OpenQuestion:
         return form.verdict or form.hint
 
 
-@frozen
-class TypedAnswer:
-    """A message that is meant for a question. With an `objection`, it does not answer it."""
-
-    opened: OpenQuestion
-    text: str
-    objection: str
-
-
 class Questions:
     def __init__(self, env: Env) -> None:
         self._env = env
         self._open: list[OpenQuestion] = []
+        self._answered: deque[int] = deque(maxlen=1000)  # The ids of their rows.
         self._attended: Counter[str] = Counter()  # Terminals with a person at them, by workspace.
         env.wakeups.on(ButtonsChanged, self._retry_hints)
 
@@ -118,6 +114,8 @@ class Questions:
                 why_unanswered = f"no answer in {duration(timeout)}"
             finally:
                 self._open.remove(opened)
+                if form.verdict and opened.row_id:
+                    self._answered.append(opened.row_id)
                 await self._record(form, buttons[0].data, why_unanswered)
 
     async def _await_answer(self, opened: OpenQuestion, row_id: int) -> None:
@@ -147,34 +145,44 @@ class Questions:
         with trio.move_on_after(RECORDING_SECONDS, shield=True), suppress(EnsoError):
             await self._env.db.write(outbox.decide_question, button, verdict, answered=is_answered)
 
-    async def typed_answer(self, origin: Origin, text: str) -> TypedAnswer | None:
-        """What these words say to an open question. None if they are an ordinary message."""
-        meant = [
-            each
-            for each in self._open
-            if self._is_asked_of(origin, each.question.to)
-            and each.question.form.may_be_answered_by(text)
-        ]
-        if meant:
-            # One that has not even been tried cannot have been read.
-            unsent = await self._env.db.read(outbox.behind_others, origin.place.chat)
-            meant = [each for each in meant if each.row_id and each.row_id not in unsent]
-        if not meant:
+    async def typed_answer(self, message: Incoming) -> TypedAnswer | None:
+        """What a message says to an open question. None if it is an ordinary message."""
+        origin = message.origin
+        posted = []
+        for opened in list(self._open):
+            to = opened.question.to
+            form = opened.question.form
+            if self._is_asked_of(origin, to) and form.may_be_answered_by(message.text):
+                row = await self._delivered(opened)
+                if row:
+                    posted.append(Posted(form, row, is_own=to.user_id is not None))
+        if not posted:
             return None
-        objection = meant[0].question.form.objection_to(text)
-        if len(meant) > 1:
-            objection = "Several questions are open here. Use the buttons of the one you mean."
-        return TypedAnswer(meant[0], text, objection)
+        transport = self._env.parts.transports.get(origin.transport)
+        return await self._env.db.read(answer_in, message, posted, transport, set(self._answered))
+
+    async def _delivered(self, opened: OpenQuestion) -> Outgoing | None:
+        """A question's row, if it has been sent. A quick answer can arrive before the receipt."""
+        with trio.move_on_after(RECEIPT_SECONDS):
+            while opened.row_id:
+                row = await self._env.db.read(outbox.progress, opened.row_id)
+                if row.state == "delivered":
+                    return row
+                if row.state != "queued" or row.error:
+                    break
+                await trio.sleep(PAUSE)
+        return None
 
     async def give(self, answer: TypedAnswer) -> None:
         """Hand over a typed answer. If its question has closed meanwhile, the person is told."""
-        opened = answer.opened
-        question = opened.question
-        if opened in self._open and not question.form.verdict:
-            await opened.press(partial(question.form.take, answer.text))
-        else:
+        form = answer.question.form
+        opened = next((each for each in self._open if each.question.form is form), None)
+        if opened and not form.verdict:
+            await opened.press(partial(form.take, "no" if answer.steers else answer.text))
+        elif not answer.steers:
             notice = "That question had just closed, so the agent did not get this answer."
-            await self._env.db.write_with_retry(outbox.add_reply, question.to.place, notice, None)
+            place = answer.question.row.place
+            await self._env.db.write_with_retry(outbox.add_reply, place, notice, None)
 
     def _is_asked_of(self, origin: Origin, to: Addressee) -> bool:
         is_guest = self._env.config.is_guest(origin)

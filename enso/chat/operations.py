@@ -34,6 +34,7 @@ class Say:
     workspace: str
     text: str
     attended: bool = False  # Whether a person is there to answer an approval.
+    question: str = ""  # The id of the note at whose prompt it was typed, which it may answer.
 
 
 @frozen
@@ -145,7 +146,8 @@ def _message(request: Say) -> Incoming:
     check_size("The message", len(request.text.encode()))
     if not request.text.strip():
         raise EnsoError("The message is empty.")
-    return Incoming(_origin(request.workspace), "", os.urandom(8).hex(), request.text)
+    id = os.urandom(8).hex()
+    return Incoming(_origin(request.workspace), "", id, request.text, reply_to=request.question)
 
 
 def _answers_one_of(db: apsw.Connection, place: Place, identities: set[str]) -> bool:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import apsw
 import trio
 from attrs import define, frozen
 
@@ -23,7 +24,7 @@ from enso.outbox import store as outbox
 from enso.providers.catalog import PROVIDERS
 from enso.providers.offline import Offline
 from enso.runs.continuations import PlanDue
-from enso.store import StorageError
+from enso.store import StorageError, after_commit
 from enso.store.marks import get_mark
 from enso.transports.base import Incoming, Press
 
@@ -77,10 +78,16 @@ class Router(Actor[Arrived]):
             await self.env.db.write(inbox.refuse, message, workspace or "", error)
 
     async def _take_as_answer(self, message: Incoming, workspace: str) -> bool:
-        answer = await self.env.parts.questions.typed_answer(message.origin, message.text)
-        if answer is None or message.attachments or self._is_command(message):
+        if message.attachments or self._is_command(message):
             return False
-        is_new = await self.env.db.write(inbox.admit_answer, message, workspace, answer.objection)
+        answer = await self.env.parts.questions.typed_answer(message)
+        if answer is None:
+            return False
+        write = self.env.db.write
+        if answer.steers and workspace:
+            is_new = await write(_admit_steer, message, workspace)
+        else:
+            is_new = await write(inbox.admit_answer, message, workspace, answer.objection)
         if is_new and not answer.objection:
             await self.env.parts.questions.give(answer)
         return True
@@ -90,6 +97,14 @@ class Router(Actor[Arrived]):
         prefixes = self.env.parts.transports.get(message.origin.transport).command_prefixes
         word = (message.text.split(maxsplit=1) or [" "])[0]
         return word[0] in prefixes and word[1:].isalpha()
+
+
+def _admit_steer(db: apsw.Connection, message: Incoming, workspace: str) -> bool:
+    """Store words for the running turn, or else for the next. False if they were stored before."""
+    turn = store.add_turn(db, message, workspace, "queued")
+    if turn:
+        after_commit(SteerQueued(turn))
+    return turn is not None
 
 
 class Chat:

@@ -1,7 +1,9 @@
 """The terminal's end of a conversation."""
 
+import re
 import signal
 import sys
+import termios
 import threading
 import time
 from collections.abc import Iterator
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 
 PROMPT = "> "
 ANSWER_PROMPT = "Your answer: "
+_DENIAL = re.compile(r"no[ ,.:;!]", re.IGNORECASE)  # With words for the agent.
 _ANSWERS = {
     "y": "Allow",
     "yes": "Allow",
@@ -76,11 +79,7 @@ def converse(workspace: str, repo: str | None = None) -> None:
         screen.ready.wait(10)
         while (text := screen.read()) is not None:
             try:
-                data = _chosen(screen.choices, text)
-                if data:
-                    _send(home, "chat.press", None, workspace=workspace, data=data)
-                elif text.strip():
-                    _send(home, "chat.say", None, workspace=workspace, text=text)
+                _answer(home, workspace, screen.question, text)
             except EnsoError as error:
                 echo(f"Not sent: {error}", err=True)
 
@@ -122,21 +121,32 @@ def _is_attended() -> bool:
 
 
 def _put_question(home: Home, workspace: str, event: dict[str, Any]) -> None:
-    choices = _choices(event)
-    if _is_from_the_agent(event):
-        echo(event["text"], err=True)
-        typed = click.prompt(ANSWER_PROMPT, prompt_suffix="", value_proc=_not_blank, err=True)
-        _send(home, "chat.say", None, workspace=workspace, text=typed)
-    if not choices:
+    if len(event.get("buttons", ())) < 2:
         return
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)  # What was typed before it does not answer it.
     echo(event["text"], err=True)
-    data = None
-    while data is None:
+    choices = _choices(event)
+    default = "n" if choices else None
+    while True:
         typed = click.prompt(
-            _question(choices), "n", show_default=False, prompt_suffix="", err=True
+            _prompt_of(event), default, show_default=False, prompt_suffix="", err=True
         )
-        data = _chosen(choices, typed)
-    echo(_send(home, "chat.press", None, workspace=workspace, data=data), err=True)
+        if _chosen(choices, typed) or _DENIAL.match(typed) or (typed.strip() and not choices):
+            break
+    verdict = _answer(home, workspace, event, typed)
+    if verdict:
+        echo(verdict, err=True)
+
+
+def _answer(home: Home, workspace: str, question: dict[str, Any], typed: str) -> str:
+    """Send a line that was typed at this question's prompt, if any. Returns a press's verdict."""
+    data = _chosen(_choices(question), typed)
+    if data:
+        return str(_send(home, "chat.press", None, workspace=workspace, data=data))
+    if typed.strip():
+        said = {"workspace": workspace, "text": typed, "question": question.get("id", "")}
+        _send(home, "chat.say", None, **said)
+    return ""
 
 
 def _choices(event: dict[str, Any]) -> dict[str, str]:
@@ -153,21 +163,13 @@ def _chosen(choices: dict[str, str], typed: str) -> str | None:
     return choices.get(label)
 
 
-def _is_from_the_agent(event: dict[str, Any]) -> bool:
-    """Whether it is the agent's own question or plan, which an ordinary message answers."""
-    return len(event.get("buttons", ())) > 1 and not _choices(event)
-
-
-def _not_blank(typed: str) -> str:
-    if not typed.strip():
-        raise click.UsageError("Type an answer.")
-    return typed
-
-
-def _question(choices: dict[str, str]) -> str:
+def _prompt_of(question: dict[str, Any]) -> str:
+    choices = _choices(question)
     if "Always" in choices:
         return "Allow? [y/n/always] "
-    return "Allow? [y/n] "
+    if choices:
+        return "Allow? [y/n] "
+    return ANSWER_PROMPT if question else PROMPT
 
 
 class Screen:
@@ -185,14 +187,14 @@ class Screen:
         self._status = ""  # The line above the prompt, while there is one.
         self._status_id = ""
         self._busy = False
-        self._questions: set[str] = set()  # The notes that have yet to get their verdict.
-        self.choices: dict[str, str] = {}  # The buttons of the open question.
-        self._asking = ""  # The note of the open question, of whichever kind.
+        self._open: dict[str, dict[str, Any]] = {}  # The questions that await a verdict, by id.
+        self.question: dict[str, Any] = {}  # The one that was asked when the line was begun.
 
     def read(self) -> str | None:
         """The next message, or None to leave. Ctrl-C stops a running turn, and otherwise leaves."""
+        self.question = self._newest_question()
         try:
-            text = input(PROMPT)
+            text = input(_prompt_of(self.question))
         except (EOFError, KeyboardInterrupt) as key:
             echo()
             if self._busy and isinstance(key, KeyboardInterrupt):
@@ -213,10 +215,7 @@ class Screen:
                 title = f"Enso · {self._workspace} · {event['agent']}"
                 self._print_dim(f"{title}\n/help lists commands; Ctrl-D leaves.")
             self.ready.set()
-            # A restart has denied them.
-            self._questions = set()
-            self.choices = {}
-            self._asking = ""
+            self._open = {}  # A restart has denied them.
             return
         is_plain_note = event["kind"] == "note" and not event["buttons"]
         if is_plain_note and not event["text"] and event["id"] != self._status_id:
@@ -229,16 +228,11 @@ class Screen:
             print_reply(self._console, text)
         elif len(event["buttons"]) > 1:
             self._status = ""
-            self.choices = _choices(event)
-            self._asking = event["id"]
-            self._questions.add(event["id"])
-            echo(text)
-        elif event["id"] in self._questions:
-            self._questions.remove(event["id"])
+            self._open.pop(event["id"], None)
+            self._open[event["id"]] = event
+        elif event["id"] in self._open:
+            del self._open[event["id"]]
             self._status = ""
-            if event["id"] == self._asking:
-                self.choices = {}
-                self._asking = ""
             self._print_dim(text.rpartition("\n")[2])
         elif is_plain_note and text:
             self._status = ""
@@ -249,16 +243,19 @@ class Screen:
             if self._status:
                 self._busy = True
                 self._print_dim(self._status)
+        newest = self._newest_question()
+        if newest and text and not self._status:  # It stays the last thing above the prompt.
+            echo(printable(newest["text"]))
         typed = self._typed()
-        sys.stdout.write(self._prompt() + ("" if typed.endswith("\n") else typed))
+        if typed.endswith("\n"):
+            typed = ""
+        if not typed:
+            self.question = newest
+        sys.stdout.write(_prompt_of(self.question) + typed)
         sys.stdout.flush()
 
-    def _prompt(self) -> str:
-        if self.choices:
-            return _question(self.choices)
-        if self._asking:
-            return ANSWER_PROMPT
-        return PROMPT
+    def _newest_question(self) -> dict[str, Any]:
+        return next(reversed(self._open.copy().values()), {})
 
     def _on_one_line(self, status: str) -> str:
         """A status that is too wide keeps its heading and its end, where the newest words are."""

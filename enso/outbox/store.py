@@ -1,5 +1,6 @@
 """The outbox's SQL. Queuing a row wakes its chat's courier once the transaction commits."""
 
+from datetime import datetime
 from pathlib import Path
 
 import apsw
@@ -8,7 +9,7 @@ from attrs import evolve
 from enso.core.errors import EnsoError
 from enso.core.place import Origin, Place
 from enso.core.redact import hide_secrets
-from enso.core.times import now
+from enso.core.times import from_ms, now
 from enso.outbox import button_store
 from enso.outbox.model import ButtonsChanged, MessageQueued, Offer, Outgoing
 from enso.store import after_commit, fetch, fetch_one, scalar
@@ -82,16 +83,6 @@ def decide_question(db: apsw.Connection, button: str, verdict: str, *, answered:
     after_commit(ButtonsChanged())
 
 
-def behind_others(db: apsw.Connection, chat: str) -> list[int]:
-    """The ids of a chat's queued messages, but for the one that is being sent."""
-    sql = """
-        SELECT id FROM _enso_outbox
-        WHERE state <> 'delivered' AND state = 'queued' AND chat = ? AND held = 0
-        ORDER BY id LIMIT -1 OFFSET 1
-    """
-    return [id for (id,) in db.execute(sql, (chat,))]
-
-
 def open_questions(db: apsw.Connection) -> list[Outgoing]:
     sql = """
         SELECT * FROM _enso_outbox
@@ -145,6 +136,39 @@ def unread(db: apsw.Connection, origin: Origin) -> list[Outgoing]:
     """The background messages that this origin's conversation has not been shown."""
     sql = f"SELECT * FROM _enso_outbox WHERE {_IN_CONVERSATION}"
     return sorted(fetch(db, Outgoing, sql, _conversation(origin)), key=lambda row: row.id)
+
+
+def said_lately(db: apsw.Connection, origin: Origin) -> list[Outgoing]:
+    """The last messages that may have reached this origin's chat, newest first.
+
+    One that is queued may be there before its receipt is here. Commands' answers are left out.
+    """
+    sql = """
+        SELECT * FROM _enso_outbox
+        WHERE chat IN (:chat, :person) AND (receipts <> '[]' OR state = 'queued' AND NOT held)
+        AND NOT EXISTS (
+            SELECT 1 FROM _enso_turns AS turn
+            WHERE turn.id = turn_id AND turn.state IN ('handled', 'steered', 'queued')
+        )
+        ORDER BY id DESC LIMIT 200
+    """
+    return fetch(db, Outgoing, sql, _conversation(origin))
+
+
+def last_request_at(db: apsw.Connection, origin: Origin) -> datetime | None:
+    """When this person last gave the agent something to answer in this conversation."""
+    sql = """
+        SELECT received_at FROM _enso_turns
+        WHERE conversation = ? AND state <> 'handled' AND message ->> '$.origin.user_id' = ?
+        ORDER BY id DESC LIMIT 1
+    """
+    at = scalar(db, sql, (origin.conversation, origin.user_id))
+    return from_ms(at) if at else None
+
+
+def receipts_of_replies(db: apsw.Connection, turn_id: int | None) -> list[str]:
+    sql = "SELECT value FROM _enso_outbox, json_each(receipts) WHERE turn_id = ? AND kind = 'reply'"
+    return [str(receipt) for (receipt,) in db.execute(sql, (turn_id,))]
 
 
 def mark_read(db: apsw.Connection, rows: list[Outgoing]) -> None:

@@ -37,6 +37,7 @@ class Incoming:
     attachments: list[Attachment] = Factory(list)
     more_ids: list[str] = Factory(list)  # The other messages that it was put together from.
     sent_at: datetime | None = None  # By the platform's clock, which may differ from ours.
+    reply_to: str = ""  # The id of the message that its writer chose to answer.
 
     @property
     def identity(self) -> str:
@@ -161,6 +162,10 @@ class Transport(ABC):
     @abstractmethod
     async def receive(self, inbox: Inbox) -> None:
         """Hand messages to the inbox until cancelled. An outage is retried, never raised."""
+
+    def precedes(self, earlier: str, later: str) -> bool:
+        """Whether the ids of two messages in one chat prove that they were sent in this order."""
+        return False
 
     async def resolve(self, place: Place) -> Place:
         """The place with an id in place of a name, where the platform has names."""

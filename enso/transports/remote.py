@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from decimal import Decimal, InvalidOperation
 from typing import Any
 
 import trio
@@ -64,6 +65,13 @@ class Remote(Transport):
     def chat_rate(self, channel: str) -> float:
         """How many messages a second the platform takes in this chat."""
         return CHAT_RATE
+
+    def precedes(self, earlier: str, later: str) -> bool:
+        """This suits a platform whose ids are numbers that rise."""
+        try:
+            return Decimal(earlier) < Decimal(later)
+        except InvalidOperation:
+            return False
 
     def link_to_chat(self, bot: Bot, code: str) -> str:
         """An address at which someone can send the bot an invitation's code, if there is one."""

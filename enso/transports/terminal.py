@@ -1,6 +1,6 @@
 """The terminal: each `enso chat` listens through the control socket."""
 
-import itertools
+import os
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -20,7 +20,6 @@ class Terminal(Transport):
     def __init__(self) -> None:
         self.health = Health(True, "through the control socket")
         self._listeners: dict[str, list[Listener]] = {}
-        self._ids = itertools.count(1)
 
     @contextmanager
     def listening(self, workspace: str, listener: Listener) -> Iterator[None]:
@@ -38,10 +37,10 @@ class Terminal(Transport):
 
     async def send(self, place: Place, part: str, key: str = "", options: Options = PLAIN) -> str:
         await self._show(place, {"kind": "message", "text": part})
-        return str(next(self._ids))
+        return _new_id()
 
     async def post_note(self, place: Place, text: str, buttons: Sequence[Button] = ()) -> str:
-        note = str(next(self._ids))
+        note = _new_id()
         await self.edit_note(place, note, text, buttons)
         return note
 
@@ -64,3 +63,8 @@ class Terminal(Transport):
                     continue
         if not shown:
             raise NobodyThere("No terminal is open on this workspace.")
+
+
+def _new_id() -> str:
+    """An id that no earlier service has used, since a terminal outlasts a restart."""
+    return os.urandom(8).hex()

@@ -34,7 +34,9 @@ class Telegram(BotApi):
 
 class Slack(slack_api.SlackApi):
     def settings(self):
-        return self.config()
+        config = self.config()
+        config["transports"]["slack"]["allowed_users"] = [slack_api.OWNER, slack_api.GUEST]
+        return config
 
     def notes(self):
         blocks = [b for m in list(self.messages[slack_api.DM]) for b in m.get("blocks", ())]

@@ -49,6 +49,14 @@ def is_from_a_person(message: Json) -> bool:
     return is_said(message) and not message["author"].get("bot") and not message.get("webhook_id")
 
 
+def reply_to(message: Json) -> str:
+    """The id of the message that this one replies to, even if that has been deleted."""
+    match message:
+        case {"message_reference": {"message_id": str(id)}} if message["type"] == REPLY:
+            return id
+    return ""
+
+
 def addresses(message: Json, bot: str, names: list[str]) -> bool:
     """Whether a message mentions the bot by one of its names, or replies to it."""
     if any(name in str(message.get("content")) for name in names):

@@ -78,6 +78,7 @@ class Requests:
             context=said.context,
             attachments=said.attachments,
             sent_at=time_of(message["id"]),
+            reply_to=inbound.reply_to(message),
         )
 
     async def _in_new_thread(self, request: Incoming) -> Incoming:

@@ -8,6 +8,7 @@ from enso.transports.remote import NOT_ALLOWED, Bot, Remote
 from enso.transports.telegram import addressing, inbound
 from enso.transports.telegram.api import Api, Json
 from enso.transports.telegram.groups import Groups, message_key
+from enso.transports.telegram.reader import answered_message
 
 
 @define
@@ -108,7 +109,10 @@ class Requests:
             return None
         origin = await self._as_known(message.origin)
         key = message_key(origin.channel, message.origin.channel, message_id)
-        return evolve(message, origin=origin, message_id=key, text=text)
+        reply_to = ""
+        if answered := answered_message(first).get("message_id"):
+            reply_to = message_key(origin.channel, message.origin.channel, answered)
+        return evolve(message, origin=origin, message_id=key, text=text, reply_to=reply_to)
 
     async def _as_known(self, origin: Origin) -> Origin:
         """The origin with the id by which Enso knows its chat, and its topic's present name."""

@@ -57,6 +57,13 @@ class Telegram(Remote):
             return GROUP_RATE
         return super().chat_rate(channel)
 
+    def precedes(self, earlier: str, later: str) -> bool:
+        earlier_chat, _, earlier_number = earlier.rpartition("/")
+        later_chat, _, later_number = later.rpartition("/")
+        if earlier_chat != later_chat:  # See `message_key`: the supergroup came after the group.
+            return not earlier_chat
+        return super().precedes(earlier_number, later_number)
+
     def link_to_chat(self, bot: Bot, code: str) -> str:
         return f"https://t.me/{bot.name}?start={code}"
 
