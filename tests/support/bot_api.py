@@ -182,8 +182,15 @@ class BotApi(ChatServer):
         return ME | {"can_read_all_group_messages": not self.has_privacy_mode}
 
     def getChatMember(self, chat_id, user_id):
-        self._check_group(int(chat_id))
+        if int(chat_id) not in self.moved:  # Of the bot itself, a group that has moved still tells.
+            self._check_group(int(chat_id))
         return {"user": ME, "status": self.standing.get(int(chat_id), "member")}
+
+    def getChatAdministrators(self, chat_id):
+        self._check_group(int(chat_id))
+        if self.standing.get(int(chat_id)) == "kicked":
+            raise Refusal(403, "Forbidden: bot was kicked from the group chat")
+        return [{"user": _person(OWNER), "status": "creator"}]
 
     def setMyCommands(self, commands):
         if not all(re.fullmatch("[a-z0-9_]{1,32}", each["command"]) for each in commands):

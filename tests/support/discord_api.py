@@ -5,6 +5,7 @@ import json
 import re
 import time
 from collections import defaultdict
+from datetime import UTC, datetime
 from urllib.parse import quote, unquote, urlsplit
 
 from tests.support.chat_server import ChatServer, Refusal, parameters
@@ -16,6 +17,7 @@ OWNER = "42"
 SERVER = "500"
 GENERAL = "501"
 BOT_ROLE = "590"
+NO_EMBEDS = 1 << 2
 SILENT = 1 << 12
 VOICE = 1 << 13
 NONCE_SECONDS = 180
@@ -31,6 +33,8 @@ ROUTES = {
     r"PATCH /channels/(\d+)/messages/(\d+)": "edit",
     r"DELETE /channels/(\d+)/messages/(\d+)": "delete",
     r"POST /channels/(\d+)/messages/(\d+)/threads": "start_thread",
+    r"GET /channels/(\d+)/threads/archived/public": "public_archive",
+    r"GET /channels/(\d+)/users/@me/threads/archived/private": "private_archive",
     r"POST /users/@me/channels": "open_dm",
     r"PUT /applications/(\d+)/commands": "set_commands",
     r"POST /interactions/(\d+)/([\w-]+)/callback": "callback",
@@ -137,16 +141,21 @@ class DiscordApi(ChatServer):
         url = f"{self.url}/attachments/{id}/{quote(name, safe='')}?ex={self.signature}"
         return {"id": id, "filename": name, "size": len(data), "url": url, "proxy_url": url}
 
-    def thread(self, channel, root=None, owner=OWNER, name="A thread"):
+    def thread(self, channel, root=None, owner=OWNER, name="A thread", type=11):
         with self._changed:
             id = root or self._new_id()
             details = {"archived": False, "auto_archive_duration": 1440}
             details["archive_timestamp"] = "2026-01-01T00:00:00+00:00"
-            thread = {"id": id, "type": 11, "name": name, "guild_id": SERVER, "parent_id": channel}
+            thread = {"id": id, "type": type, "name": name, "guild_id": SERVER}
+            thread |= {"parent_id": channel}
             thread |= {"owner_id": owner, "message_count": 0, "member_count": 1}
             self.channels[id] = thread | {"thread_metadata": details}
             self.gateway.dispatch("THREAD_CREATE", self.channels[id] | {"newly_created": True})
             return id
+
+    def archive(self, thread):
+        at = datetime.now(UTC).isoformat()
+        self.channels[thread]["thread_metadata"] |= {"archived": True, "archive_timestamp": at}
 
     def announce(self, message):
         """Deliver a message's event. Unlike history, it names the server."""
@@ -191,8 +200,8 @@ class DiscordApi(ChatServer):
             for each in self.channels.values()
             if "guild_id" in each and (each["id"], "view") not in self.denied
         ]
-        channels = [each for each in visible if each["type"] != 11]
-        threads = [each for each in visible if each["type"] == 11]
+        channels = [each for each in visible if "thread_metadata" not in each]
+        threads = [each for each in visible if "thread_metadata" in each]
         active = [each for each in threads if not each["thread_metadata"]["archived"]]
         server = {"id": SERVER, "name": "Home", "unavailable": False, "member_count": 2}
         return [server | {"roles": self.get_roles(SERVER), "channels": channels, "threads": active}]
@@ -204,9 +213,10 @@ class DiscordApi(ChatServer):
         interaction["attachment_size_limit"] = 10 * 2**20
         if "guild_id" in self.channels[channel]:
             member = {"user": person(user), "roles": [], "flags": 0}
-            interaction |= {"guild_id": SERVER, "member": member}
+            interaction |= {"guild_id": SERVER, "member": member, "context": 0}
         else:
-            interaction["user"] = person(user)
+            # The bot's own DM, or else one between people, where its commands may be offered too.
+            interaction |= {"user": person(user), "context": 1 if channel == self.dm(user) else 2}
         self._interactions[interaction["token"]] = id
         self.gateway.dispatch("INTERACTION_CREATE", interaction | fields)
         return id
@@ -283,7 +293,7 @@ class DiscordApi(ChatServer):
         return 200, result, {}
 
     def _check_caller(self, headers):
-        if not headers.get("user-agent", "").startswith("DiscordBot ("):
+        if not re.match(r"DiscordBot \(https://\S+, \S+\)", headers.get("user-agent", "")):
             raise Refusal(403, 40333, "internal network error")
         if headers.get("authorization") != f"Bot {self.token}":
             raise Refusal(401, 0, "401: Unauthorized")
@@ -331,6 +341,30 @@ class DiscordApi(ChatServer):
             page = [self.without_content(each) for each in page]
         return [self._signed(each) for each in reversed(page)]
 
+    def public_archive(self, channel, before=None, limit=50):
+        before = before and datetime.fromisoformat(before)
+        return self._archive_page(channel, 11, _archived_at, before, limit)
+
+    def private_archive(self, channel, before=None, limit=50):
+        if self.get_channel(channel)["type"] != 0:
+            raise Refusal(400, 50024, "Cannot execute action on this channel type")
+        before = before and int(before)
+        return self._archive_page(channel, 12, lambda thread: int(thread["id"]), before, limit)
+
+    def _archive_page(self, channel, type, order, before, limit):
+        if self.get_channel(channel)["type"] not in (0, 5, 15, 16):
+            raise Refusal(400, 50024, "Cannot execute action on this channel type")
+        if (channel, "history") in self.denied:
+            raise Refusal(403, 50001, "Missing Access")
+        threads = [
+            each
+            for each in self.channels.values()
+            if (each["type"], each.get("parent_id")) == (type, channel)
+            if each["thread_metadata"]["archived"] and (not before or order(each) < before)
+        ]
+        page = sorted(threads, key=order, reverse=True)[: min(int(limit), 10)]
+        return {"threads": page, "members": [], "has_more": len(page) < len(threads)}
+
     def without_content(self, message):
         """A server's message as it is given to a bot that lacks the intent."""
         if self.me in message["mentions"] or message["author"] == self.me:
@@ -357,6 +391,7 @@ class DiscordApi(ChatServer):
             raise Refusal(429, 0, "")
         fields = {"author": self.me, "content": "", "attachments": files} | self._shown(body)
         message = self._add(channel, fields)
+        self._check_embeds(message)
         self.sent.append(dict(message))
         if body.get("nonce"):
             self.nonces[body["nonce"]] = (message["id"], time.monotonic())
@@ -367,7 +402,11 @@ class DiscordApi(ChatServer):
         if message["author"] != self.me:
             raise Refusal(403, 50005, "Cannot edit a message authored by another user")
         check_message(message | body, has_file=bool(message["attachments"]))
-        message.update(self._shown(body))
+        shown = self._shown(body)
+        if "flags" in shown:  # No other flag can be changed.
+            shown["flags"] = message["flags"] & ~NO_EMBEDS | shown["flags"] & NO_EMBEDS
+        message.update(shown)
+        self._check_embeds(message)
         return message
 
     def delete(self, channel, id):
@@ -416,6 +455,7 @@ class DiscordApi(ChatServer):
         if application != self.application or id not in self.answers:
             raise Refusal(404, 10015, "Unknown Webhook")
         check_message(body)
+        self._check_embeds({"flags": 0, "embeds": []} | body)
         self.answers[id] = self._shown(body)["content"]
         return {"id": id, "content": self.answers[id]}
 
@@ -425,6 +465,14 @@ class DiscordApi(ChatServer):
             if message["id"] == id:
                 return message
         raise Refusal(404, 10008, "Unknown Message")
+
+    def _check_embeds(self, message):
+        """The flag that keeps Discord from fetching a link also hides the bot's own embeds."""
+        if message["flags"] & NO_EMBEDS:
+            if message["embeds"]:
+                self.gateway.violations.append("an embed is hidden")
+        elif re.search(r"https?\\?://", message["content"]):
+            self.gateway.violations.append(f"a link may be fetched: {message['content']}")
 
     def _signed(self, message):
         return json.loads(re.sub(r"\?ex=\d+", f"?ex={self.signature}", json.dumps(message)))
@@ -438,6 +486,10 @@ class DiscordApi(ChatServer):
             if may_ping and re.search(r"@everyone|@here|<@[!&]?\d+>", body["content"]):
                 self.pings.append(body["content"])
         return shown
+
+
+def _archived_at(thread):
+    return datetime.fromisoformat(thread["thread_metadata"]["archive_timestamp"])
 
 
 def _parameters(request, body):

@@ -306,10 +306,16 @@ class SlackApi(ChatServer):
                 return message
         raise Refusal(error)
 
-    def _window(self, always, said, oldest=0, latest="inf", include_all_metadata="", **paging):
+    def _window(
+        self, always, said, oldest=0, latest="inf", inclusive="", include_all_metadata="", **paging
+    ):
         if "history" in self.missing_scopes:
             raise Refusal("missing_scope")
-        said = always + [m for m in said if Decimal(oldest) < Decimal(m["ts"]) < Decimal(latest)]
+        ends = (Decimal(oldest), Decimal(latest))
+        said = [m for m in said if ends[0] <= Decimal(m["ts"]) <= ends[1]]
+        if inclusive not in ("1", "true"):
+            said = [m for m in said if Decimal(m["ts"]) not in ends]
+        said = always + said
         if include_all_metadata not in ("1", "true"):
             said = [{k: v for k, v in message.items() if k != "metadata"} for message in said]
         return _page("messages", said, **paging)

@@ -264,6 +264,40 @@ async def test_a_live_thread_is_read_even_when_its_root_is_long_past(enso, slack
         await eventually(lambda: len(slack.replies(GENERAL, root)) == 2)
 
 
+async def test_replies_in_any_older_thread_are_read_even_after_a_second_outage(
+    enso, slack, monkeypatch
+):
+    monkeypatch.setattr("enso.transports.slack.marks.LIVE_THREADS", 1)
+    enso.home.maintenance.parent.mkdir(exist_ok=True)
+    enso.home.maintenance.write_text("{}")
+    async with connected(enso, slack):
+        report = slack.say("A job's report", GENERAL, user=BOT, bot_id="B01")
+        notice = slack.say("Another report", GENERAL, user=BOT, bot_id="B01")
+        old = slack.say("old", GENERAL)
+        slack.say("recent", GENERAL)
+        await eventually(lambda: len(asked(enso)) == 2)
+    slack.say("in the old thread", GENERAL, thread=old)
+    slack.say("under the report", GENERAL, thread=report)
+    slack.say("under the notice", GENERAL, thread=notice)
+    for _ in range(20):
+        slack.say("news", GENERAL, user=OTHER_APP, bot_id="B09")
+    slack.say("top", GENERAL)
+
+    def fail_for_older_threads(method, params):
+        if params.get("ts") in (old, report, notice):
+            slack.fail(method, 500)
+
+    slack.before = fail_for_older_threads
+    async with connected(enso, slack):
+        await eventually(lambda: "top" in asked(enso))
+    slack.before = lambda method, params: None
+    async with connected(enso, slack):
+        slack.say("live", GENERAL, thread=notice)
+        await eventually(lambda: len(asked(enso)) == 7)
+    assert {"in the old thread", "under the report"} < set(asked(enso))
+    assert asked(enso).index("under the notice") < asked(enso).index("live")
+
+
 async def test_files_are_fetched_only_from_slack_on_every_hop(enso, slack):
     with SlackApi() as elsewhere:
         foreign = elsewhere.file("x.png", b"x")["url_private_download"]

@@ -144,6 +144,14 @@ async def test_a_move_that_was_missed_while_away_is_found_at_the_start(enso, bot
         await eventually(lambda: bot.replies(SUPERGROUP) == ["found"])
 
 
+async def test_a_message_that_waited_in_the_supergroup_finds_the_move_itself(enso, bot, group):
+    bot.upgrade(group, SUPERGROUP, notices=())
+    bot.say("@enso_bot SAY: found", chat=SUPERGROUP)
+    bot.fail("getChatAdministrators", 500, times=2)
+    async with enso.running():
+        assert await eventually(lambda: bot.replies(SUPERGROUP)) == ["found"]
+
+
 async def test_a_group_is_bound_from_inside_it_by_an_owner_alone(enso, bot, group):
     new = bot.add_group(-77, "Book club")
     async with enso.running():

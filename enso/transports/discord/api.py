@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import httpx
 import trio
 from attrs import Factory, define
 
@@ -20,6 +21,7 @@ from enso.transports.pace import Pace
 Json = dict[str, Any]
 
 PAGE = 100
+NO_PREVIEWS = 1 << 2
 SHORT_WAIT = 5.0  # A call waits this long for its rate. A longer wait is left to the caller.
 UNKNOWN_CHANNEL = 10003
 UNKNOWN_MESSAGE = 10008
@@ -29,7 +31,8 @@ BAD_TOKEN = (
     "transports.discord.bot_token."
 )
 _EPOCH_MS = 1_420_070_400_000
-_USER_AGENT = "DiscordBot (enso-assistant, 1)"  # Discord requires this form.
+# Discord requires this form, with the address and the version of the library that calls it.
+_USER_AGENT = f"DiscordBot (https://www.python-httpx.org, {httpx.__version__}) Enso"
 _EVERY_ROUTE = "*"
 _MESSAGE_ID = re.compile(r"(?<=/messages/)\d+")
 _HINTS = {
@@ -56,6 +59,15 @@ def first_id_at(unix_time: float) -> int:
 def time_of(id: str) -> datetime | None:
     """When the thing with this id was made."""
     return platform_time((int(id) >> 22) + _EPOCH_MS)
+
+
+def without_previews(body: Json) -> Json:
+    """A message's fields, with the flag that keeps Discord from fetching the links in its text.
+
+    A model can be talked into writing any link. The flag would also hide the message's own embed,
+    but the text beside an embed is always Enso's.
+    """
+    return body | {"flags": 0 if body.get("embeds") else NO_PREVIEWS}
 
 
 def has_id(value: object) -> bool:
@@ -104,6 +116,29 @@ class Api:
             if len(page) < PAGE:
                 return
             mark = int(page[-1]["id"])
+
+    async def archived_threads(self, channel: str, since: int) -> list[Json]:
+        """The public threads that were archived after the time of this id, and perhaps more."""
+        path = f"/channels/{channel}/threads/archived/public"
+        page = await self.get(path, limit=PAGE)
+        threads: list[Json] = page["threads"]
+        while page["has_more"] and page["threads"]:
+            before = threads[-1]["thread_metadata"]["archive_timestamp"]
+            if first_id_at(datetime.fromisoformat(before).timestamp()) < since:
+                break
+            page = await self.get(path, limit=PAGE, before=before)
+            threads += page["threads"]
+        return threads
+
+    async def archived_private_threads(self, channel: str) -> list[Json]:
+        """Those that the bot has been added to."""
+        path = f"/channels/{channel}/users/@me/threads/archived/private"
+        page = await self.get(path, limit=PAGE)
+        threads: list[Json] = page["threads"]
+        while page["has_more"] and page["threads"]:
+            page = await self.get(path, limit=PAGE, before=threads[-1]["id"])
+            threads += page["threads"]
+        return threads
 
     async def _call(self, method: str, path: str, send: Callable[..., Awaitable[Response]]) -> Any:
         settings = self.settings()

@@ -7,7 +7,8 @@ from enso.transports.base import Rejected
 from enso.transports.discord.api import UNKNOWN_CHANNEL, Api, Json, Refused
 
 _DIRECT = 1
-_TEXT_KINDS = (0, 5)
+_TEXT = 0
+_TEXT_KINDS = (_TEXT, 5)
 _THREAD_KINDS = (10, 11, 12)
 _FORUM_KINDS = (15, 16)
 
@@ -100,6 +101,15 @@ class Directory:
             raise Rejected(
                 f"{id} is no channel or person that the bot can reach. {error}"
             ) from None
+
+    async def archived_threads(self, channel: Channel, since: int) -> list[Channel]:
+        """At least those with a message after the id `since`, the longest quiet first."""
+        listed = []
+        if channel.can_have_threads or channel.is_forum:
+            listed += await self.api.archived_threads(channel.id, since)
+        if channel.kind == _TEXT:
+            listed += await self.api.archived_private_threads(channel.id)
+        return sorted(map(self.learn_channel, listed), key=lambda thread: thread.last_message)
 
     async def names_of_bot(self, message: Json, channel: Channel, bot: str) -> list[str]:
         """The ways of mentioning the bot. Autocomplete often picks its role, which has its name."""

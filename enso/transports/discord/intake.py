@@ -43,7 +43,7 @@ class Intake:
     config_file: Path
     warnings: dict[str, str]  # What keeps a bound chat from being read, by binding.
     lanes: Lanes
-    _history: CatchUp = Factory(CatchUp)  # Its parts are the ids of channels and threads.
+    _history: CatchUp = Factory(CatchUp)  # Its parts are channels, threads and archives.
     _from_history: deque[str] = Factory(lambda: deque(maxlen=1000))  # These may also come live.
     _has_had_session: bool = False
 
@@ -123,10 +123,16 @@ class Intake:
             await self._take(message, channel, reading)
 
     async def _catch_up_chat(self, binding: str) -> None:
-        """Read a bound chat, and its latest threads, which may have been archived meanwhile."""
+        """Read a bound chat, and those of its threads that were written in and then archived."""
         reading = self._reading(binding)
         if reading is None:
             return
+
+        async def read_archive(channel: Channel, _: object) -> None:
+            for thread in await self.directory.archived_threads(channel, reading.floor):
+                if reading.is_behind_in(thread) and self._binding_of(thread) == binding:
+                    self._queue(binding, partial(self._catch_up, thread, reading))
+
         id = binding.rpartition(":")[2]
         try:
             if binding.startswith("discord:dm:"):
@@ -134,9 +140,8 @@ class Intake:
             else:
                 channel = await self.directory.channel(id)
             await self._catch_up(channel, reading)
-            for thread in reading.recent_threads():
-                self._queue(binding, partial(self._catch_up_thread, thread, reading))
             await self._check_history(channel)
+            await self._history.read((channel.id, "archive"), partial(read_archive, channel))
         except Rejected as error:
             self.warnings[binding] = f"{binding} cannot be read. {error}"
             log.warning("%s", self.warnings[binding])
@@ -149,14 +154,6 @@ class Intake:
             return
         if not await self.api.messages(channel.id, limit=1) and channel.last_message:
             raise Rejected("Its history is empty. Let the bot's role read message history there.")
-
-    async def _catch_up_thread(self, id: str, reading: Reading) -> None:
-        try:
-            thread = await self.directory.channel(id)
-        except Rejected:
-            reading.joined = [each for each in reading.joined if each != id]  # It is gone.
-            return
-        await self._catch_up(thread, reading)
 
     async def _catch_up(self, channel: Channel, reading: Reading) -> None:
         async def take_missed(_: object) -> None:

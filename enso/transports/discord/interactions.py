@@ -10,7 +10,7 @@ from enso.core.errors import EnsoError
 from enso.core.place import Origin
 from enso.core.text import well_formed
 from enso.transports.base import Inbox, Incoming, Press
-from enso.transports.discord.api import Api, Json, time_of
+from enso.transports.discord.api import Api, Json, time_of, without_previews
 from enso.transports.discord.directory import Directory
 from enso.transports.discord.inbound import Audience
 from enso.transports.discord.render import as_note
@@ -19,6 +19,9 @@ from enso.transports.remote import NOT_ALLOWED, Remote, courtesy
 
 DEFER_SECONDS = 3.0  # Discord takes no first answer after this.
 ANSWER_SECONDS = 30.0
+NOT_HERE = "I cannot answer here. Write to me directly, or in a server that I am in."
+_IN_THE_BOTS_DM = 1
+_IN_A_PRIVATE_CHAT = 2  # Between people, one of whom has added the app to their own account.
 _COMMAND = 2
 _PRESS = 3
 _DEFER_PRIVATELY = {"type": 5, "data": {"flags": 64}}
@@ -60,14 +63,16 @@ class Interactions:
             log.exception("A command or a button press could not be handled")
             words = "That did not work. The details are in `enso logs`."
         answer = f"/webhooks/{interaction['application_id']}/{token}/messages/@original"
-        edit = partial(self.api.call, "PATCH", answer, as_note(words or "Done."))
+        edit = partial(self.api.call, "PATCH", answer, without_previews(as_note(words or "Done.")))
         await persist(edit, ANSWER_SECONDS)
 
     async def _act(self, interaction: Json) -> str:
         user = interaction.get("user") or interaction["member"]["user"]
         if not self.audience.allows(user["id"]):
             return NOT_ALLOWED
-        if not interaction.get("guild_id"):
+        if interaction.get("context") == _IN_A_PRIVATE_CHAT:
+            return NOT_HERE
+        if interaction.get("context") == _IN_THE_BOTS_DM:
             self.directory.learn_direct(interaction["channel_id"], user["id"])
         channel = await self.directory.channel(interaction["channel_id"])
         origin = self.audience.origin_of(channel, user)

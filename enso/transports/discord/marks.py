@@ -5,7 +5,6 @@ from attrs import Factory, define
 from enso.transports.discord.directory import Channel
 
 REMEMBERED_THREADS = 500
-RECENT_THREADS = 25
 
 
 @define
@@ -35,9 +34,6 @@ class Reading:
     def join(self, thread: str) -> None:
         others = [each for each in self.joined if each != thread]
         self.joined = [*others, thread][-REMEMBERED_THREADS:]
-
-    def recent_threads(self) -> list[str]:
-        return self.joined[-RECENT_THREADS:]
 
     def is_behind_in(self, thread: Channel) -> bool:
         return thread.last_message > self.mark_of(thread.id)

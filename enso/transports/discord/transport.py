@@ -27,7 +27,14 @@ from enso.transports.base import (
 )
 from enso.transports.content import lines
 from enso.transports.discord import files
-from enso.transports.discord.api import UNKNOWN_MESSAGE, Api, Json, Refused, first_id_at
+from enso.transports.discord.api import (
+    UNKNOWN_MESSAGE,
+    Api,
+    Json,
+    Refused,
+    first_id_at,
+    without_previews,
+)
 from enso.transports.discord.context import ThreadContext
 from enso.transports.discord.directory import Directory
 from enso.transports.discord.inbound import Audience
@@ -44,7 +51,6 @@ its workspace-relative path in inline code, such as `drafts/report.md`, and send
 with `enso message attach`. <@USERID> shows a person's name, but nothing you write pings anyone."""
 # To view channels and their history, send, react, embed, attach, and start and answer in threads.
 INVITE = "https://discord.com/oauth2/authorize?client_id={}&scope=bot&permissions=309237763136"
-NO_PREVIEWS = 1 << 2
 SILENT = 1 << 12
 MAX_NONCE = 25
 MAX_LABEL = 80
@@ -145,11 +151,9 @@ class Discord(Remote):
 
     async def _send(self, place: Place, part: Upload | str, key: str, options: Options) -> str:
         path = await self._messages_path(place)
-        # Discord would fetch a previewed link, and a model can be talked into writing any link.
-        flags = NO_PREVIEWS
+        body = without_previews({"components": _rows(options.buttons), **NO_PINGS, **_nonce(key)})
         if options.silent:
-            flags |= SILENT
-        body = {"flags": flags, "components": _rows(options.buttons), **NO_PINGS, **_nonce(key)}
+            body["flags"] |= SILENT
         try:
             if isinstance(part, Upload):
                 sent = await self.api.upload(path, body | {"content": part.caption}, part.path)
@@ -165,11 +169,11 @@ class Discord(Remote):
         await self._patch(place, receipt, {"content": part, "components": [], **NO_PINGS})
 
     async def _post(self, place: Place, text: str, buttons: Sequence[Button]) -> str:
-        body = as_note(text) | {"components": _rows(buttons)}
+        body = without_previews(as_note(text) | {"components": _rows(buttons)})
         if buttons:  # A button's data is unique, so a second try is known for what it is.
             body |= _nonce(buttons[0].data)
         if not is_question(buttons):
-            body["flags"] = SILENT
+            body["flags"] |= SILENT
         posted = await self.api.call("POST", await self._messages_path(place), body)
         return str(posted["id"])
 
@@ -180,7 +184,8 @@ class Discord(Remote):
         await self.api.call("DELETE", f"{await self._messages_path(place)}/{note}")
 
     async def _patch(self, place: Place, message_id: str, body: Json) -> None:
-        await self.api.call("PATCH", f"{await self._messages_path(place)}/{message_id}", body)
+        path = f"{await self._messages_path(place)}/{message_id}"
+        await self.api.call("PATCH", path, without_previews(body))
 
     async def _messages_path(self, place: Place) -> str:
         return f"/channels/{await self._channel(place)}/messages"

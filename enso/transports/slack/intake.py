@@ -17,7 +17,7 @@ from enso.transports.marks import ReadMarks
 from enso.transports.pace import Backoff, Pace, persist
 from enso.transports.remote import NOT_ALLOWED, Remote
 from enso.transports.slack import inbound
-from enso.transports.slack.api import Api, Json, is_message
+from enso.transports.slack.api import PAGE, Api, Json, is_message
 from enso.transports.slack.directory import Directory
 from enso.transports.slack.drawing import escape
 from enso.transports.slack.marks import Reading, missed
@@ -27,6 +27,8 @@ from enso.transports.slack.socket import Ack
 
 HOLD_SECONDS = 10.0  # How long a new message waits for the older ones that history may hold.
 SWEEP_EVERY = 30.0
+PAGE_SECONDS = 120.0
+OLDER_THREADS = "older threads"
 NAME_SECONDS = 1.0  # Slack wants its acknowledgement within three.
 log = logging.getLogger(__name__)
 
@@ -80,6 +82,10 @@ class Intake:
                     # If the last one failed, the others are not to wait on it.
                     last = next((key for key in behind if key != last), behind[0])
                     await self._in_lane(*last)
+                for channel, reading in list(self.marks.readings.items()):
+                    if reading.unread_from:
+                        read = partial(self._read_older_threads, channel, reading)
+                        await self._history.read((channel, OLDER_THREADS), read)
                 backoff.reset()
             except NOT_NOW as error:
                 log.info("Slack's history must wait: %s", error)
@@ -92,6 +98,29 @@ class Intake:
         keys = [(channel, "") for channel in readings]  # These first: each settles most threads.
         keys += ((channel, t) for channel, each in readings.items() for t in each.live_threads())
         return [key for key in keys if key not in self._history.current]
+
+    async def _read_older_threads(self, channel: str, reading: Reading, _: object) -> None:
+        """Go back through a channel's history for the roots that have new replies."""
+        history = partial(self.api.call, "conversations.history", channel=channel, limit=PAGE)
+        cursor = None
+        while cursor != "":
+            await self._take_turn_in_sweep(channel)
+            fetch = partial(history, oldest=reading.first, inclusive=True, cursor=cursor)
+            page = await persist(fetch, PAGE_SECONDS)
+            for root in page.get("messages", ()):
+                is_current = (channel, root["ts"]) in self._history.current
+                if not is_current and reading.is_behind_in(root):
+                    await self._take_turn_in_sweep(channel)
+                    await self._in_lane(channel, root["ts"])
+            cursor = page.get("response_metadata", {}).get("next_cursor") or ""
+        await self._take_turn_in_sweep(channel)
+        reading.unread_from = ""
+        self.marks.save_soon(self.lanes.nursery)
+
+    async def _take_turn_in_sweep(self, channel: str) -> None:
+        await trio.sleep(self._sweep_pace.reserve())
+        if (channel, "") not in self._history.current:
+            raise TryLater("There has been another gap, and the latest messages go first.")
 
     async def _follow_bindings(self) -> None:
         bound = [key for key in self.bindings() if key.startswith("slack:")]
@@ -196,7 +225,7 @@ class Intake:
             origin = inbound.origin_of(channel, message, message["user"])
             text = str(message.get("text"))
             await self.inbox.knock(Incoming(origin, self.marks.bot, message["ts"], text))
-        if reading and (channel, thread) in current and reading.mark(thread):
+        if reading and (channel, thread) in current and (not thread or thread in reading.threads):
             reading.advance(thread, message["ts"])
             self.marks.save_soon(self.lanes.nursery)
 
@@ -213,15 +242,16 @@ class Intake:
         if origin.binding not in self.bindings():
             return None
         if origin.channel not in readings:
-            readings[origin.channel] = Reading(origin.binding, ts, heard=True)
+            readings[origin.channel] = Reading(origin.binding, ts, heard=True, first=ts)
             self._history.current.add((origin.channel, ""))
         reading = readings[origin.channel]
         thread = origin.thread_ts
         if thread and thread not in reading.threads:
-            reading.advance(thread, ts)
-            if (origin.channel, "") in self._history.current:
+            unread_from = reading.unread_from if thread != ts else ""
+            reading.advance(thread, unread_from or ts)
+            if (origin.channel, "") in self._history.current and not unread_from:
                 self._history.current.add((origin.channel, thread))
-            if thread != ts:  # No reading of the channel would find this thread again.
+            if thread != ts:  # Its root does not tell that Enso has joined it.
                 await self.marks.save()
         return reading
 

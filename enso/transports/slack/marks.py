@@ -18,17 +18,21 @@ class Reading:
     ts: str
     heard: bool = False
     threads: dict[str, str] = Factory(dict)  # Those Enso answers in, by root, most recent last.
+    first: str = "0"  # No thread that Enso takes part in has an older root.
+    unread_from: str = ""  # The mark of all other threads, until the older ones have been read.
 
     @classmethod
     def from_now(cls, binding: str) -> "Reading":
-        return cls(binding, f"{time.time():.6f}")
+        ts = f"{time.time():.6f}"
+        return cls(binding, ts, first=ts)
 
-    def mark(self, thread: str) -> str | None:
+    def mark(self, thread: str) -> str:
         if thread:
-            return self.threads.get(thread)
+            return self.threads.get(thread) or self.unread_from
         return self.ts
 
     def advance(self, thread: str, ts: str) -> None:
+        self.first = min(self.first, thread or ts, key=order)
         if thread:
             self.threads[thread] = max(self.threads.pop(thread, ts), ts, key=order)
             if len(self.threads) > REMEMBERED_THREADS:
@@ -36,6 +40,13 @@ class Reading:
         else:  # Slack's clock is the one that history goes by, so it overrules ours.
             self.ts = max(self.ts, ts, key=order) if self.heard else ts
             self.heard = True
+
+    def is_behind_in(self, root: Json) -> bool:
+        """Whether a message from history has replies that may not have been dealt with."""
+        last = root.get("latest_reply")
+        if last:
+            return order(last) > order(self.mark(root["ts"]) or self.ts)
+        return bool(root.get("reply_count"))
 
     def live_threads(self) -> list[str]:
         return list(self.threads)[: -LIVE_THREADS - 1 : -1]
@@ -47,7 +58,8 @@ async def missed(
     """What was said after the marks, oldest first, and the threads that this accounts for.
 
     History leaves replies out, but each root tells when it was last answered. So reading a
-    channel's top level, thread "", also settles the threads of its latest page.
+    channel's top level, thread "", also settles the threads of its latest page. If there are
+    more pages, `unread_from` is set, since the channel's own mark is about to move on.
     """
 
     async def after(root: str) -> list[Json]:
@@ -61,12 +73,13 @@ async def missed(
     latest = page.get("messages", [])
     found = [m for m in latest if order(m["ts"]) > order(reading.ts)]
     threads = {""}
-    if len(found) == len(latest) and page.get("response_metadata", {}).get("next_cursor"):
-        latest = found = await after("")
+    if page.get("response_metadata", {}).get("next_cursor"):
+        reading.unread_from = reading.unread_from or reading.ts
+        if len(found) == len(latest):
+            latest = found = await after("")
     for root in list(latest):
-        last = root.get("latest_reply")
-        if last or root.get("reply_count"):
+        if root.get("latest_reply") or root.get("reply_count"):
             threads.add(root["ts"])
-            if not last or order(last) > order(reading.mark(root["ts"]) or reading.ts):
-                found += await after(root["ts"])
+        if reading.is_behind_in(root):
+            found += await after(root["ts"])
     return sorted(found, key=lambda message: order(message["ts"])), threads

@@ -7,7 +7,7 @@ from enso.core.errors import EnsoError
 from enso.engine import Env
 from enso.transports.base import Rejected
 from enso.transports.pace import Backoff
-from enso.transports.telegram.api import Api, GroupMoved
+from enso.transports.telegram.api import Api
 from enso.transports.telegram.groups import Groups
 
 PRIVACY_MODE = (
@@ -35,6 +35,7 @@ class Checkup:
             self._waiting = trio.CancelScope()
             bound = self.groups.bound()
             try:
+                await self.groups.find_moves(self.api)
                 problems = {chat: await self._problem_in(chat) for chat in sorted(bound)}
             except EnsoError as error:
                 await trio.sleep(backoff.after(error))
@@ -55,9 +56,6 @@ class Checkup:
         current_id = await self.groups.current_id(chat)
         try:
             member = await self.api.call("getChatMember", chat_id=int(current_id), user_id=me["id"])
-        except GroupMoved as moved:  # Its notice came while Enso was away for too long.
-            await self.groups.record_move(chat, moved.new_id)
-            raise
         except Rejected as error:
             return f"cannot be reached. {error}"
         match member:

@@ -11,6 +11,8 @@ from collections.abc import Collection
 from enso.core.text import one_line, well_formed
 from enso.engine import Env
 from enso.store.marks import get_mark, set_mark
+from enso.transports.base import Rejected
+from enso.transports.telegram.api import Api, GroupMoved
 
 _MOVES = "telegram:moves"
 log = logging.getLogger(__name__)
@@ -47,6 +49,18 @@ class Groups:
                 if new_id == chat and self.is_bound(old_id):
                     return old_id
         return chat
+
+    async def find_moves(self, api: Api) -> None:
+        """Ask whether any bound group has moved. The notice is lost if Enso is away for a day."""
+        for chat in sorted(self.bound()):
+            if chat in await self._load_moves():
+                continue
+            try:  # Unlike `getChatMember` for the bot itself, this fails in a group that has.
+                await api.call("getChatAdministrators", chat_id=int(chat))
+            except GroupMoved as moved:
+                await self.record_move(chat, moved.new_id)
+            except Rejected:
+                continue  # The checkup says what is wrong there.
 
     async def record_move(self, old_id: str, new_id: str) -> None:
         moves = await self._load_moves()

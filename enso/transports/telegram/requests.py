@@ -116,6 +116,9 @@ class Requests:
 
     async def _as_known(self, origin: Origin) -> Origin:
         """The origin with the id by which Enso knows its chat, and its topic's present name."""
+        known_as = await self.groups.known_as(origin.channel)
+        if not origin.is_direct and not self.groups.is_bound(known_as):
+            await self.groups.find_moves(self.api)
         if origin.topic:
             name = await self.groups.topic_name(origin.channel, origin.topic)
             origin = evolve(origin, topic_name=name or origin.topic_name)

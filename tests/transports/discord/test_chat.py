@@ -4,6 +4,8 @@ import pytest
 
 from enso.chat.commands import catalog
 from enso.core.errors import EnsoError
+from enso.core.place import Place
+from enso.transports.discord.interactions import NOT_HERE
 from enso.transports.remote import NOT_ALLOWED
 from tests.support.discord_api import BOT, BOT_ROLE, GENERAL, OWNER, VOICE, person
 from tests.support.harness import eventually
@@ -136,6 +138,31 @@ async def test_a_question_is_shown_whole_and_only_its_person_can_answer(
         discord.press("Allow")
         await eventually(lambda: "done" in discord.replies() and "Deny" not in discord.buttons())
     assert discord.answers[stranger] == NOT_ALLOWED
+
+
+async def test_no_note_unfurls_a_link_or_hides_its_own_text(discord, connected):
+    place = Place("discord", GENERAL)
+    link = "Fetching https://example.com/?secret"
+    async with connected() as transport:
+        note = await transport.post_note(place, link)
+        await transport.edit_note(place, note, link + "x" * 2200)
+        await transport.edit_note(place, note, link)
+        await eventually(lambda: discord.commands)
+        echoed = discord.command("usage", link)
+        await eventually(lambda: discord.answers.get(echoed))
+    assert discord.gateway.violations == []
+
+
+async def test_a_command_in_a_chat_between_people_is_not_the_bots_dm(enso, discord, connected):
+    discord.channels["88"] = {"id": "88", "type": 1}
+    discord.denied.add(("88", "view"))
+    async with connected():
+        await eventually(lambda: discord.commands)
+        elsewhere = discord.command("usage", channel="88")
+        assert await eventually(lambda: discord.answers.get(elsewhere)) == NOT_HERE
+        await enso.call("outbox.send", text="Private", to=f"discord:dm:{OWNER}")
+    assert discord.replies() == ["Private"]
+    assert enso.sql("SELECT 1 FROM _enso_turns") == []
 
 
 async def test_slash_commands_are_registered_and_carried_out(enso, discord, connected):

@@ -83,11 +83,29 @@ async def test_what_was_said_while_enso_was_down_is_read_in_order(enso, discord,
     discord.say(f"<@&{BOT_ROLE}> channel", GENERAL)
     discord.say(f"<@&{BOT_ROLE}> unknown thread", discord.thread(GENERAL))
     discord.say("archived thread", old)
-    discord.channels[old]["thread_metadata"]["archived"] = True
+    discord.archive(old)
     await receive(after)
     in_the_server = {"joined", "channel", "unknown thread", "archived thread"}
     assert in_the_server <= set(inbox.texts)
     assert [text for text in inbox.texts if text not in in_the_server] == [*missed, "new"]
+
+
+async def test_every_thread_that_was_written_in_and_archived_meanwhile_is_read(
+    discord, inbox, receive
+):
+    threads = [discord.thread(GENERAL, type=11 + number % 2) for number in range(30)]
+
+    async def before(transport):
+        await live(transport)
+        for thread in threads:
+            discord.say("first", thread)
+        await eventually(lambda: len(inbox.texts) == 30)
+
+    await receive(before)
+    for thread in [*threads, discord.thread(GENERAL)]:
+        discord.say("missed", thread)
+        discord.archive(thread)
+    await receive(lambda _: eventually(lambda: inbox.texts.count("missed") == 31))
 
 
 async def test_history_is_read_from_when_the_chat_was_bound(enso, discord, inbox, receive):
