@@ -173,7 +173,7 @@ class Chat:
         config = self._env.config
         if origin.is_direct:
             await self._redeem(message)
-        elif origin.binding in config.bindings and not config.allowed_on(origin.transport):
+        elif origin.binding in config.bindings and not config.has_owner_on(origin.transport):
             await self._env.db.write(inbox.tell_that_nobody_is_allowed, origin)
 
     async def _redeem(self, message: Incoming) -> bool:

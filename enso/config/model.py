@@ -13,7 +13,7 @@ from enso.config.agents import Agent
 from enso.config.projects import Project
 from enso.core.place import TERMINAL, Origin, Place
 
-EVERYONE = "*"  # In `allowed_users`, anyone in a bound chat.
+EVERYONE = "*"  # In Slack's `allowed_users`, anyone in a bound chat.
 
 
 @frozen(kw_only=True)
@@ -23,6 +23,11 @@ class PlatformSettings:
     notify: str = ""
     api_url: str = ""
     allowed_users: list[str] | None = None  # Left out, it is the people whose DM is bound.
+
+    @property
+    def is_open(self) -> bool:
+        """Whether everyone is let in, which no platform allows where the whole world can write."""
+        return False
 
     @property
     def tokens(self) -> dict[str, str]:
@@ -201,22 +206,27 @@ class Config:
         return [each for each in accounts if each not in self.guests]
 
     def allowed_on(self, platform: str) -> list[str]:
-        """The ids in its `allowed_users`. If that is absent or has `*`, a bound DM counts too."""
-        listed = self.transports.stated()[platform].allowed_users
-        named = [user for user in listed or () if user != EVERYONE]
-        if listed is None or EVERYONE in listed:
+        """The ids in its `allowed_users`. If that is absent or open, a bound DM counts too."""
+        settings = self.transports.stated()[platform]
+        named = [user for user in settings.allowed_users or () if user != EVERYONE]
+        if settings.allowed_users is None or settings.is_open:
             prefix = f"{platform}:dm:"
-            named += [key.removeprefix(prefix) for key in self.bindings if key.startswith(prefix)]
-        return named
+            for key, workspace in self.bindings.items():
+                if key.startswith(prefix) and not self.is_for_guests(workspace):
+                    named.append(key.removeprefix(prefix))
+        return list(dict.fromkeys(named))
+
+    def has_owner_on(self, platform: str) -> bool:
+        return any(account.startswith(f"{platform}:") for account in self.owners)
 
     def hears(self, origin: Origin) -> bool:
         """Whether this person may talk to Enso at all."""
         settings = self.transports.stated().get(origin.transport)
         if settings is None:
             return origin.transport == TERMINAL
-        if EVERYONE in (settings.allowed_users or ()) or self.is_guest(origin):
+        if settings.is_open or self.is_guest(origin):
             return True
-        return origin.user_id in map(str, self.allowed_on(origin.transport))
+        return origin.user_id in self.allowed_on(origin.transport)
 
     def is_guest(self, origin: Origin) -> bool:
         return origin.account in self.guests

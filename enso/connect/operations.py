@@ -2,11 +2,13 @@
 
 import re
 import sys
+from functools import partial
 from typing import Any
 
 import trio
 from attrs import field, frozen
 
+from enso.config.model import Config
 from enso.connect import store
 from enso.connect.model import (
     CODE_LENGTH,
@@ -114,7 +116,9 @@ async def finish(request: Finish, env: Env) -> Progress:
         raise EnsoError("No chat has been paired yet.", hint=_progress(env).next)
     env.home.workspace(request.workspace)
     await _receiver_gone(env)
-    config = await env.source.edit(lambda doc: _bind(doc, pairing, owner, request.workspace))
+    allowed = _allowed_so_far(env.config, pairing.transport)
+    bind = partial(_bind, pairing, owner, allowed, request.workspace)
+    config = await env.source.edit(bind)
     env.wakeups.send(ConfigChanged())
 
     agent = config.agent_for(request.workspace)
@@ -165,10 +169,19 @@ def _keys(platform: str, request: Start, env: Env) -> dict[str, str]:
     return keys
 
 
-def _bind(document: dict[str, Any], pairing: Pairing, owner: Origin, workspace: str) -> None:
+def _allowed_so_far(config: Config, platform: str) -> list[str]:
+    """Whom `allowed_users` must go on allowing, also if it was left out until now."""
+    settings = config.transports.stated().get(platform)
+    if settings is None:
+        return []
+    return settings.allowed_users or config.allowed_on(platform)
+
+
+def _bind(
+    pairing: Pairing, owner: Origin, allowed: list[str], workspace: str, document: dict[str, Any]
+) -> None:
     settings = document.setdefault("transports", {}).setdefault(pairing.transport, {})
     settings.update(pairing.settings)
-    allowed = [str(user) for user in settings.get("allowed_users") or ()]
     settings["allowed_users"] = list(dict.fromkeys([*allowed, owner.user_id]))
     settings["notify"] = settings.get("notify") or owner.channel
     document.setdefault("bindings", {})[owner.binding] = workspace

@@ -11,7 +11,7 @@ from enso.beats import lifecycle
 from enso.beats import store as beats
 from enso.chat import store as turns
 from enso.chat.model import TurnStopped
-from enso.config.model import Config
+from enso.config.model import EVERYONE, Config
 from enso.core.codes import INVITATION_LENGTH, new_code
 from enso.core.errors import EnsoError
 from enso.core.place import Place
@@ -137,8 +137,14 @@ async def revoke(request: Revoke, env: Env) -> Person:
         return person
     if config.owners == [person.id]:
         raise EnsoError(f"{person.id} is the only owner, so nobody would be left to use Enso.")
+    settings = config.transports.stated().get(person.transport)
+    if settings and settings.is_open and person.user_id != EVERYONE:
+        raise EnsoError(
+            f"That would not shut {person.id} out, since anyone in a bound chat is let in.",
+            hint=f"End that first: enso connect revoke '{person.transport}:{EVERYONE}'",
+        )
     binding = config.private_binding(person.id)
-    await env.source.edit(lambda document: _remove(document, person, binding))
+    await env.source.edit(lambda document: _remove(document, person, binding, config))
     env.wakeups.send(ConfigChanged())
     await env.db.write(_end_their_work, person.id, config, env.caller)
     return person
@@ -158,14 +164,14 @@ def _find(wanted: str, people: list[Person]) -> Person:
     return found[0]
 
 
-def _remove(document: dict[str, Any], person: Person, binding: str | None) -> None:
+def _remove(document: dict[str, Any], person: Person, binding: str | None, config: Config) -> None:
     for workspace in document.get("workspaces", {}).values():
         if workspace.get("guests"):
             workspace["guests"] = [each for each in workspace["guests"] if each != person.id]
     platform = document.get("transports", {}).get(person.transport) or {}
     if platform.get("allowed_users"):
-        others = [each for each in platform["allowed_users"] if str(each) != person.user_id]
-        platform["allowed_users"] = others
+        allowed = config.allowed_on(person.transport)
+        platform["allowed_users"] = [each for each in allowed if each != person.user_id]
     if binding:
         document["bindings"].pop(binding, None)
 

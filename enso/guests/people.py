@@ -6,7 +6,7 @@ from typing import Literal
 import apsw
 from attrs import frozen
 
-from enso.config.model import Config
+from enso.config.model import EVERYONE, Config
 from enso.core.place import Origin
 from enso.guests import store
 
@@ -26,7 +26,11 @@ class Person:
 
 def list_people(db: apsw.Connection, config: Config) -> list[Person]:
     known = guests_by_account(db)
-    people = []
+    people = [
+        Person(f"{name}:{EVERYONE}", "owner", name, EVERYONE, "Anyone in a bound chat", None)
+        for name, settings in config.transports.enabled().items()
+        if settings.is_open
+    ]
     for account in config.owners + config.guests:
         transport, _, user_id = account.partition(":")
         role: Literal["owner", "guest"] = "guest" if account in config.guests else "owner"

@@ -41,8 +41,12 @@ def remarks(home: Home, config: Config) -> Iterator[Finding]:
         if blank:
             problem = f"transports.{name}.{blank[0]} is empty, so {platform.title} is off"
             yield Finding("warning", "config", problem, "Fill it in, or run: enso setup")
-        else:
-            yield from platform.check(settings)
+            continue
+        if not settings.is_open and not config.has_owner_on(name):
+            key = f"transports.{name}.allowed_users"
+            problem = f"{key} names nobody, so {platform.title} answers no owner"
+            yield Finding("warning", "config", problem, "Pair your account: enso connect start")
+        yield from platform.check(settings)
 
 
 def _provider_remarks(config: Config, name: str, secrets: dict[str, str]) -> Iterator[Finding]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import trio
 from attrs import evolve
 
-from enso.config.model import EVERYONE, Config, PlatformSettings
+from enso.config.model import Config, PlatformSettings
 from enso.core.place import TERMINAL
 from enso.core.redact import keep_secret
 from enso.engine import Env
@@ -43,7 +43,7 @@ class Transports:
             raise NobodyThere(f"{name.title()} is not configured.", hint="Run: enso setup")
         prefix = f"{name}:"
         guests = [each.removeprefix(prefix) for each in config.guests if each.startswith(prefix)]
-        if EVERYONE in (settings.allowed_users or ()):
+        if settings.is_open:
             return settings
         return evolve(settings, allowed_users=[*config.allowed_on(name), *guests])
 

@@ -14,9 +14,6 @@ if TYPE_CHECKING:
 
 
 def _check(settings: DiscordSettings) -> Iterator[Finding]:
-    if not settings.allowed_users:
-        problem = "transports.discord.allowed_users is empty, so Discord answers nobody"
-        yield Finding("warning", "config", problem, "Pair your account: enso connect start")
     for user in settings.allowed_users:
         if not user.isdecimal():
             problem = f"transports.discord.allowed_users has {user!r}, which is not a user id"

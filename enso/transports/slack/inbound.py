@@ -2,7 +2,6 @@
 
 import re
 
-from enso.config.model import EVERYONE
 from enso.core.place import DIRECT, Origin
 from enso.transports.slack.api import Json
 from enso.transports.slack.directory import Directory
@@ -36,7 +35,7 @@ def mentions(message: Json, bot: str) -> bool:
 
 
 def allows(settings: SlackSettings, user: str) -> bool:
-    return not {EVERYONE, user}.isdisjoint(settings.allowed_users or ())
+    return settings.is_open or user in (settings.allowed_users or ())
 
 
 async def is_request(
@@ -63,13 +62,14 @@ async def is_request(
     return not message.get("bot_id") or await directory.is_human(user)
 
 
-def is_knock(channel: str, message: Json, settings: SlackSettings) -> bool:
-    """Whether a stranger has written to the bot in private, or anywhere if nobody is allowed."""
+def is_knock(channel: str, message: Json, bot: str, settings: SlackSettings) -> bool:
+    """Whether a stranger has said something that would otherwise have been a request."""
     user = message.get("user")
     if not isinstance(user, str) or message.get("subtype") or message.get("bot_id"):
         return False
-    is_heard = is_direct(channel, message) or not settings.allowed_users
-    return is_heard and not allows(settings, user)
+    if user in ("", bot, "USLACKBOT") or allows(settings, user):
+        return False
+    return _is_for_enso(channel, message, bot, settings, joined=False)
 
 
 def _is_for_enso(

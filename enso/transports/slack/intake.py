@@ -221,7 +221,7 @@ class Intake:
             async with skipped_if_unreadable(message["ts"], apologize):
                 await self._accept(origin, message)
             reading = await self._join(origin, message["ts"])
-        elif inbound.is_knock(channel, message, self.policy()):
+        elif inbound.is_knock(channel, message, self.marks.bot, self.policy()):
             origin = inbound.origin_of(channel, message, message["user"])
             text = str(message.get("text"))
             await self.inbox.knock(Incoming(origin, self.marks.bot, message["ts"], text))

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from enso.config.model import EVERYONE
 from enso.core.findings import Finding
 from enso.home.paths import Home
 from enso.transports.platform import Platform
@@ -15,12 +14,12 @@ if TYPE_CHECKING:
 
 
 def _check(settings: SlackSettings) -> Iterator[Finding]:
-    if EVERYONE in (settings.allowed_users or ()):
+    if settings.is_open:
         problem = (
             "transports.slack.allowed_users has *, so anyone in a bound channel can drive the "
             "agent and answer its questions"
         )
-        fix = """Run: enso config set transports.slack.allowed_users '["USER_ID"]'"""
+        fix = "To keep only those who are named or have a bound DM: enso connect revoke 'slack:*'"
         yield Finding("warning", "config", problem, fix)
 
 

@@ -2,7 +2,7 @@
 
 from attrs import field, frozen
 
-from enso.config.model import PlatformSettings
+from enso.config.model import EVERYONE, PlatformSettings
 
 
 @frozen(kw_only=True)
@@ -12,3 +12,7 @@ class SlackSettings(PlatformSettings):
     mention_required: bool = False
     thread_mention_required: bool = False
     api_url: str = "https://slack.com/api"
+
+    @property
+    def is_open(self) -> bool:
+        return EVERYONE in (self.allowed_users or ())

@@ -14,9 +14,10 @@ if TYPE_CHECKING:
 
 
 def _check(settings: TelegramSettings) -> Iterator[Finding]:
-    if not settings.allowed_users:
-        problem = "transports.telegram.allowed_users is empty, so Telegram answers nobody"
-        yield Finding("warning", "config", problem, "Pair your account: enso connect start")
+    for user in settings.allowed_users:
+        if not user.isdecimal():
+            problem = f"transports.telegram.allowed_users has {user!r}, which is not a user id"
+            yield Finding("warning", "config", problem, "Remove it, and run: enso connect start")
 
 
 def _build(settings: Callable[[], TelegramSettings], home: Home, env: "Env | None") -> "Remote":
