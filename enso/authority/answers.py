@@ -3,6 +3,7 @@
 What had been seen is told by the platform's own order of messages, and never by a clock.
 """
 
+import re
 from collections.abc import Collection
 from datetime import timedelta
 
@@ -15,6 +16,7 @@ from enso.outbox.model import Outgoing
 from enso.transports.base import Incoming, Transport
 
 STILL_ON_THE_MIND = timedelta(hours=1)
+_NO_AND_WHY = re.compile(r"no[,.:;!]", re.IGNORECASE)  # Unlike "No rush" or "Don't forget".
 UNCLEAR = (
     "That could answer more than one message here, so I have not acted on it. Use the buttons of "
     "the question that you mean."
@@ -61,7 +63,9 @@ def answer_in(
         return None  # It is about whatever it answers, quotes or forwards.
     beside = [each for each in seen if each.row.place.thread == _thread_of(message)]
     if not is_bare(message.text):  # Such words allow nothing, and one's own turn waits for them.
-        beside = [each for each in beside if each.is_own] or beside
+        own = [each for each in beside if each.is_own]
+        if own or not _NO_AND_WHY.match(message.text):
+            beside = own
     if not beside:
         return None
     question = max(beside, key=lambda each: each.row.id)

@@ -139,6 +139,19 @@ async def test_what_the_agent_said_below_a_jobs_question_gets_the_answer(enso, c
         assert removal.answer is None
 
 
+@only_on(Telegram)
+@pytest.mark.parametrize(
+    ("typed", "answer"),
+    [("yes", "allow"), ("No, keep them", "deny"), ("Don't forget the milk", None)],
+)
+async def test_a_jobs_question_that_stands_alone_takes_only_an_answer(enso, chat, typed, answer):
+    async with serving(enso, chat) as job_asks:
+        removal = await job_asks("rm photos")
+        chat.say(typed)
+        await eventually(lambda: removal.answer or enso.calls())
+        assert removal.answer == answer
+
+
 async def test_a_yes_that_was_held_up_does_not_answer_the_next_question(enso, chat):
     async with serving(enso, chat) as job_asks:
         await job_asks("ls photos", timeout=0.5)

@@ -63,7 +63,7 @@ class Person:
 
     def answer_in_words(self, text):
         question = until(lambda: self.questions.qsize() and self.questions.get())
-        self.say(text)
+        self.send("chat.say", text=text, question=question["id"])
         return question["text"]
 
     def provider(self):
