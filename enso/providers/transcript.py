@@ -20,6 +20,7 @@ from enso.providers.model import (
     FailureKind,
     FailureSignalled,
     Finished,
+    HostBlocked,
     LimitResets,
     Outcome,
     Refused,
@@ -34,7 +35,6 @@ from enso.providers.model import (
     Working,
     Writing,
 )
-from enso.providers.model import HostBlocked
 
 MAX_REPLY = 1024 * 1024  # Characters.
 MAX_NARRATION = 200
