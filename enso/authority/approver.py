@@ -44,6 +44,14 @@ class Asker:
     person: str = ""  # The name of whoever started a chat turn.
 
 
+@frozen
+class Outcome:
+    """How a question ended."""
+
+    kind: Answer | Reason
+    words: str = ""  # What the person typed with a denial.
+
+
 @define
 class GrantsThenPerson:
     """Anything but a grant, Allow or Always refuses. One question is open at a time."""
@@ -89,11 +97,11 @@ class GrantsThenPerson:
             missing = await self._missing(call)
             if missing == []:
                 return ALLOWED
-            answer: Answer | Reason = "unasked"
+            answer = Outcome("unasked")
             if self.env.config.asks_about_tools(self.workspace):
                 shown = "\n\n".join(filter(None, [call.shown, call.caveat]))
                 answer = await self._ask(_headline(call), shown, missing)
-            if answer == "always" and missing:
+            if answer.kind == "always" and missing:
                 await self.env.db.write_with_retry(store.add, self.asker.scopes[0], missing)
             return self._conclude(answer, call.tool, call.shown, self._grant_commands(missing))
 
@@ -110,7 +118,7 @@ class GrantsThenPerson:
             if not changes:
                 return ALLOWED
             shown = "\n\n".join(change.text.strip() for change in changes)
-            answer: Answer | Reason = "unasked"
+            answer = Outcome("unasked")
             if self.env.config.asks_about_tools(self.workspace) or not self.asker.title:
                 answer = await self._ask("Allow Enso to do this for the agent?", shown, None)
             allow_with = [one_line(redact(request.command), MAX_RECORDED_CALL)]
@@ -121,7 +129,8 @@ class GrantsThenPerson:
     def note_refusal(self, call: ToolCall) -> None:
         if call not in self._seen:
             missing = missing_rules(call, self.standing_rules, self.where)
-            self._conclude("unasked", call.tool, call.shown, self._grant_commands(missing))
+            allow_with = self._grant_commands(missing)
+            self._conclude(Outcome("unasked"), call.tool, call.shown, allow_with)
 
     async def _rules(self) -> list[Rule]:
         """Read anew for each call, so that a grant counts, or stops counting, at once."""
@@ -139,11 +148,11 @@ class GrantsThenPerson:
             return questions
         return None
 
-    async def _ask(self, headline: str, shown: str, always: list[Rule] | None) -> Answer | Reason:
+    async def _ask(self, headline: str, shown: str, always: list[Rule] | None) -> Outcome:
         authority = self._authority
         questions = self._questions(authority)
         if questions is None:
-            return "unasked"
+            return Outcome("unasked")
         asker = self.asker
         if self._is_for_guests:
             who = asker.title or f"The agent of {one_line(asker.person, 60)}"
@@ -154,7 +163,7 @@ class GrantsThenPerson:
             why = f"its {len(shown):,} characters are too many to show (at most {MAX_QUESTION:,})"
             notice = f"{headline} It was not run, since {why}."
             await self.env.db.write_with_retry(add_reply, asker.to.place, notice, asker.turn_id)
-            return "unasked"
+            return Outcome("unasked")
         text = f"{headline}\n\n{shown}"
         saves = ", ".join(rule.label for rule in always or ())
         if saves:
@@ -166,14 +175,13 @@ class GrantsThenPerson:
             await questions.ask(question, self.env.config.agent.approval_timeout)
         except EnsoError as error:
             log.warning("Nobody could be asked: %s", error)
-            return "unasked"
+            return Outcome("unasked")
         finally:
             self.is_asking = False
-        return permission.answer or "unanswered"
+        return Outcome(permission.answer or "unanswered", permission.reason)
 
-    def _conclude(
-        self, answer: Answer | Reason, tool: str, shown: str, allow_with: list[str]
-    ) -> Decision:
+    def _conclude(self, outcome: Outcome, tool: str, shown: str, allow_with: list[str]) -> Decision:
+        answer = outcome.kind
         if answer == "allow" or answer == "always":
             return ALLOWED
         reason: Reason = "denied" if answer == "deny" else answer
@@ -182,7 +190,8 @@ class GrantsThenPerson:
         if refusal not in self.refusals and len(self.refusals) < MAX_RECORDED:
             self.refusals.append(refusal)
         if reason == "denied":
-            return Decision(False, "The user denied this call.")
+            said = f" They said: {outcome.words}" if outcome.words else ""
+            return Decision(False, f"The user denied this call.{said}")
         if reason == "unasked":
             how = "".join(f" They can allow it with: {each}" for each in filter(None, allow_with))
             return Decision(False, f"It needs the owner's approval, and nobody can be asked.{how}")

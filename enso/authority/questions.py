@@ -97,7 +97,7 @@ class Questions:
         opened = OpenQuestion(question)
         form = question.form
         callbacks = {label: partial(opened.press, do) for label, do in form.buttons().items()}
-        why_unanswered = "the turn ended first"
+        why_unanswered = "the agent no longer waits for it"
         self._open.append(opened)
         with self._env.parts.buttons.offer(question.to, callbacks) as buttons:
             try:

@@ -34,7 +34,14 @@ def prepare(*, interactive: bool) -> bool:
     _say(
         "What it would ask about, it asks you in the conversation; with piped input, it is denied."
     )
+    mention_sandbox_trouble()
     return True
+
+
+def mention_sandbox_trouble() -> None:
+    for finding in call("providers.check_sandbox"):
+        if finding["level"] != "ok":
+            _say(f"{finding['message']}. {finding['fix']}")
 
 
 def mention_other_agents() -> None:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from enso.cli.kit import echo, report, wants_json
+from enso.cli.outside import refuse_in_sandbox
 from enso.core import client
 from enso.core.errors import EnsoError
 from enso.core.text import printable
@@ -289,6 +290,7 @@ def _send(home: Home, operation: str, on_event: client.OnEvent | None, **args: A
 @contextmanager
 def _service(home: Home, mode: "Mode") -> Iterator[None]:
     """Make sure that a service is running during the block, in this process if need be."""
+    refuse_in_sandbox()
     for sig in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(sig, lambda *_: sys.exit(1))  # Unwinds, so that ours stops in order.
     with ExitStack() as stack:

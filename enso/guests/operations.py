@@ -20,17 +20,15 @@ from enso.engine.wakeups import ConfigChanged
 from enso.guests import store
 from enso.guests.people import Person, guests_by_account, list_people
 from enso.home.paths import check_workspace_name
+from enso.jobs.files import load_jobs
+from enso.jobs.model import Job
+from enso.jobs.operations import SetEnabled, set_enabled
 from enso.operations import ROUTINE, Caller, Env, Nothing, needs_consent, operation
 from enso.runs import continuations
 from enso.store import after_commit
 from enso.transports.remote import Remote
 
 MAX_HOURS = 30 * 24
-NO_SANDBOX = (
-    "This is no sandbox. A guest cannot see your memory or steer the service through Enso, but "
-    "their agent runs on this machine as you, and reads whatever its CLI may read without asking. "
-    "Invite only people you trust."
-)
 
 
 @frozen
@@ -101,7 +99,11 @@ def _platform(name: str | None, config: Config) -> str:
 
 def _warnings(workspace: str, env: Env) -> Iterator[str]:
     config = env.config
-    yield NO_SANDBOX
+    if not config.has_sandbox(workspace):
+        yield (
+            "The sandbox is off there, so the guest's agent can read what you can. To turn it "
+            f"on, run: enso config set workspaces.{workspace}.agent.sandbox true"
+        )
     if workspace in env.home.workspace_names() and not config.is_for_guests(workspace):
         yield (
             f"The workspace {workspace} exists. The guest will share its files and memory, and "
@@ -114,8 +116,8 @@ def _warnings(workspace: str, env: Env) -> Iterator[str]:
         args = config.args_for(workspace, name)
         if args:
             yield (
-                f"{name} runs there with the flags {args}. Check that they make it ask before it "
-                f"acts, or set workspaces.{workspace}.providers.{name}.args."
+                f"{name} runs there with the flags {args}. Check that they leave its sandbox "
+                f"on, or set workspaces.{workspace}.providers.{name}.args."
             )
     if env.unattended:
         yield "The code is heard only while the service runs: enso service install"
@@ -146,7 +148,9 @@ async def revoke(request: Revoke, env: Env) -> Person:
     binding = config.private_binding(person.id)
     await env.source.edit(lambda document: _remove(document, person, binding, config))
     env.wakeups.send(ConfigChanged())
-    await env.db.write(_end_their_work, person.id, config, env.caller)
+    theirs = await env.db.read(_belongings, person.id, config)
+    await env.db.write(_end_their_work, person.id, theirs, env.caller)
+    await _pause_their_jobs(theirs, env)
     return person
 
 
@@ -182,6 +186,13 @@ class _Belongings:
 
     chats: set[str]
     workspaces: list[str]
+    owners_chats: set[str]
+
+    def include(self, workspace: str, notify: Place | None) -> bool:
+        """Whether work that runs in this workspace and reports to this place was for them."""
+        if notify is None or notify.chat in self.owners_chats:
+            return False
+        return notify.chat in self.chats or workspace in self.workspaces
 
 
 def _belongings(db: apsw.Connection, account: str, config: Config) -> _Belongings:
@@ -190,13 +201,12 @@ def _belongings(db: apsw.Connection, account: str, config: Config) -> _Belonging
     if invited:
         places.append(invited.place)
     alone = [name for name, each in config.workspaces.items() if each.guests == [account]]
-    return _Belongings({place.chat for place in places}, alone)
+    chats = {place.chat for place in places}
+    return _Belongings(chats, alone, {place.chat for place in config.notify_places()} - chats)
 
 
-def _end_their_work(db: apsw.Connection, account: str, config: Config, caller: Caller) -> None:
-    """Stop their turns and plans, and pause their beats. `config` is that from before they left."""
-    theirs = _belongings(db, account, config)
-    owners_chats = {place.chat for place in config.notify_places()}
+def _end_their_work(db: apsw.Connection, account: str, theirs: _Belongings, caller: Caller) -> None:
+    """Stop their turns and plans, and pause their beats."""
     for conversation in turns.backlog(db):
         for turn in turns.open_turns(db, conversation):
             if turn.message.origin.account == account:
@@ -205,8 +215,11 @@ def _end_their_work(db: apsw.Connection, account: str, config: Config, caller: C
                     after_commit(TurnStopped(conversation, turn.id))
     continuations.end(db, "chat", None, "Cancelled.", account=account)
     for beat in beats.list_beats(db, closed=False):
-        is_theirs = beat.notify.chat in theirs.chats or (
-            beat.workspace in theirs.workspaces and beat.notify.chat not in owners_chats
-        )
-        if is_theirs and beat.state == "active":
+        if theirs.include(beat.workspace, beat.notify) and beat.state == "active":
             lifecycle.pause(db, beat.ref, caller, f"{account} is no longer a guest.")
+
+
+async def _pause_their_jobs(theirs: _Belongings, env: Env) -> None:
+    for job in load_jobs(env.home, env.config):
+        if isinstance(job, Job) and theirs.include(job.header.workspace, job.header.notify):
+            await set_enabled(SetEnabled(job.name, enabled=False), env)

@@ -28,8 +28,8 @@ PERIOD_SECONDS = 3600
 WELCOME = (
     "Welcome. I am Enso, an assistant that runs on the computer of the person who invited you. "
     "Ask me anything, or have me remind you of something. What you tell me is remembered apart "
-    "from their conversations, but this is no sandbox: they can read it, and they are asked "
-    "before I do anything unusual on that computer. Send `!help` for the commands."
+    "from their conversations, but they can read it, and they are asked before I reach "
+    "anything on that computer beyond your own files. Send `!help` for the commands."
 )
 log = logging.getLogger(__name__)
 

@@ -11,6 +11,7 @@ from enso.core.errors import EnsoError, check_size
 from enso.core.place import TERMINAL
 from enso.core.text import one_line
 from enso.core.wording import as_text
+from enso.jobs import guests
 from enso.jobs.consent import input_changes
 from enso.jobs.execution import Order
 from enso.jobs.model import Job
@@ -44,12 +45,13 @@ class ManualRun:
 
 
 async def _run_changes(request: RunJob, env: Env) -> list[Change]:
+    guests.check_reach(request.name, env)
     job = runnable(env, request.name)
     granted = await env.db.read(grants.list_grants, [f"job:{job.name}"])
     return input_changes(job, request.input, granted, env)
 
 
-@operation("jobs.run", effect=_run_changes)
+@operation("jobs.run", effect=_run_changes, for_guests=True)
 async def run_by_hand(request: RunJob, env: Env) -> ManualRun:
     """Run a job now, even a disabled one. It moves no slot and sends no failure alert."""
     check_size("The input", len(request.input.encode()))
@@ -96,7 +98,7 @@ async def _press_changes(request: Named, env: Env) -> list[Change]:
     return await _run_changes(RunJob(request.name), env)
 
 
-@operation("jobs.run_now", effect=_press_changes)
+@operation("jobs.run_now", effect=_press_changes, for_guests=True)
 async def run_now(request: Named, env: Env) -> str:
     """The Run button. It returns the words that take its place."""
     run = await run_by_hand(RunJob(request.name), env)
@@ -111,7 +113,7 @@ async def run_now(request: Named, env: Env) -> str:
     raise EnsoError(f"{job} failed. {why}", hint=f"See: `enso runs show {run.run_id}`")
 
 
-@operation("jobs.retry", effect=_press_changes)
+@operation("jobs.retry", effect=_press_changes, for_guests=True)
 async def retry_job(request: Named, env: Env) -> str:
     if await env.db.read(standing_failure, request.name) is None:
         raise EnsoError(f"Job `{request.name}` has worked since then, so it was not run again.")

@@ -16,7 +16,7 @@ from enso.core.fields import optional, required
 from enso.core.place import Place
 from enso.core.text import count
 from enso.core.times import now, parse_instant
-from enso.jobs import consent, events, failed_events, files, rules
+from enso.jobs import consent, events, failed_events, files, guests, rules
 from enso.jobs.bundled import install_bundled_jobs
 from enso.jobs.model import BrokenJob, Header, Job, JobsChanged
 from enso.jobs.overview import JobDetail, JobView, overview, view
@@ -85,13 +85,23 @@ class Preview:
     count: int = 5
 
 
-@operation("jobs.list", effect=ROUTINE)
+async def _within_reach(request: Named | Preview, env: Env) -> list[Change]:
+    guests.check_reach(request.name, env)
+    return []
+
+
+@operation("jobs.list", effect=ROUTINE, for_guests=True)
 async def list_jobs(request: Nothing, env: Env) -> list[JobView]:
     _install(env)
-    return await env.db.read(overview, env.home, env.config)
+    views = await env.db.read(overview, env.home, env.config)
+    if env.guest_workspace is None:
+        return views
+    jobs = files.load_jobs(env.home, env.config)
+    theirs = {job.name for job in jobs if guests.is_theirs(job, env.guest_workspace)}
+    return [each for each in views if each.name in theirs]
 
 
-@operation("jobs.show", effect=ROUTINE)
+@operation("jobs.show", effect=_within_reach, for_guests=True)
 async def show(request: Named, env: Env) -> JobDetail:
     _install(env)
     return await _detail(files.load_job(env.home, env.config, request.name), env)
@@ -104,12 +114,14 @@ async def _create_changes(request: JobRequest, env: Env) -> list[Change]:
     changes = _defaults(request, env) | changes
     base = request.text or ""
     job, _ = files.draft_job(env.home, env.config, name, changes, request.prompt, scripts, base)
+    guests.check_draft(job, env)
     return consent.job_changes(None, job, scripts, [], env)
 
 
 @operation(
     "jobs.create",
     effect=_create_changes,
+    for_guests=True,
     tool=Tool(
         "job_create",
         "Arrange work that recurs without an end: a prompt that an agent runs on a cron schedule. "
@@ -128,15 +140,17 @@ async def create(request: JobRequest, env: Env) -> JobDetail:
 
 
 async def _update_changes(request: UpdateJob, env: Env) -> list[Change]:
+    guests.check_reach(request.name, env)
     before = files.load_job(env.home, env.config, request.name)
     changes, scripts = _changes(request)
     how = (changes, request.prompt, scripts, request.text)
     after, _ = files.draft_job(env.home, env.config, before.name, *how)
+    guests.check_draft(after, env)
     granted = await env.db.read(grants.list_grants, [f"job:{before.name}"])
     return consent.job_changes(before, after, scripts, granted, env)
 
 
-@operation("jobs.update", effect=_update_changes)
+@operation("jobs.update", effect=_update_changes, for_guests=True)
 async def update(request: UpdateJob, env: Env) -> JobDetail:
     name = files.existing(env.home, request.name).name
     changes, scripts = _changes(request)
@@ -147,6 +161,7 @@ async def update(request: UpdateJob, env: Env) -> JobDetail:
 
 
 async def _delete_changes(request: Named, env: Env) -> list[Change]:
+    guests.check_reach(request.name, env)
     directory = files.existing(env.home, request.name)
     others = sorted(path.name for path in directory.iterdir() if path.name != files.FILE)
     waiting = await env.db.read(events.count_waiting, request.name)
@@ -160,7 +175,7 @@ async def _delete_changes(request: Named, env: Env) -> list[Change]:
     return []
 
 
-@operation("jobs.delete", effect=_delete_changes)
+@operation("jobs.delete", effect=_delete_changes, for_guests=True)
 async def delete(request: Named, env: Env) -> dict[str, object]:
     directory = files.existing(env.home, request.name)
     with job_lock(env.home, request.name) as free:
@@ -185,7 +200,7 @@ def _forget(db: apsw.Connection, name: str) -> None:
     alerts.forget(db, f"job:{name}")
 
 
-@operation("jobs.next", effect=ROUTINE)
+@operation("jobs.next", effect=_within_reach, for_guests=True)
 async def next_slots(request: Preview, env: Env) -> list[str]:
     """Written here as text, since a job's zone need not be the one that other instants are in."""
     job = runnable(env, request.name)
@@ -283,7 +298,7 @@ async def _enabled_changes(request: SetEnabled, env: Env) -> list[Change]:
     return await _update_changes(UpdateJob(request.name, enabled=request.enabled), env)
 
 
-@operation("jobs.set_enabled", effect=_enabled_changes)
+@operation("jobs.set_enabled", effect=_enabled_changes, for_guests=True)
 async def set_enabled(request: SetEnabled, env: Env) -> str:
     job = await update(UpdateJob(request.name, enabled=request.enabled), env)
     if request.enabled:

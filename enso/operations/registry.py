@@ -135,7 +135,7 @@ async def perform(name: str, args: dict[str, Any], env: Env) -> Any:
 def closed_to_guests() -> EnsoError:
     return EnsoError(
         "That is not open to a workspace for guests.",
-        hint="This one has its own memory, notes, reminders and beats. The rest is the owner's.",
+        hint="This one has its own memory, notes, reminders, beats and jobs, and nothing else.",
     )
 
 

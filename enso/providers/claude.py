@@ -115,12 +115,26 @@ class ClaudeStream(StreamJson):
 
 
 def _owners_servers(launch: Launch) -> list[str]:
-    """The flags that keep the tool servers which the owner has added for every folder."""
+    """The flags that keep the owner's own tool servers, and a workspace's browser."""
+    flags = []
     path = Path(launch.env.get("CLAUDE_CONFIG_DIR") or launch.env.get("HOME", "/"), ".claude.json")
-    state = read_json(path)
-    if isinstance(state, dict) and state.get("mcpServers"):
-        return ["--mcp-config", str(path)]
-    return []
+    if _servers_in(path):
+        flags += ["--mcp-config", str(path)]
+    browsers = {}
+    for name, server in _servers_in(launch.workspace / ".mcp.json").items():
+        match server:
+            case {"command": "enso", "args": ["browser", "mcp", str()] as args}:
+                browsers[name] = {"command": "enso", "args": args, "alwaysLoad": True}
+    if browsers:
+        flags += ["--mcp-config", json.dumps({"mcpServers": browsers})]
+    return flags
+
+
+def _servers_in(path: Path) -> dict[str, object]:
+    match read_json(path):
+        case {"mcpServers": dict(servers)}:
+            return servers
+    return {}
 
 
 def _context_events(line: dict[str, Any]) -> Iterator[ContextUsed]:

@@ -8,7 +8,9 @@ from attrs import frozen
 
 from enso.config.agents import Agent
 from enso.config.model import Config
+from enso.core.findings import Finding
 from enso.operations import ROUTINE, Env, Nothing, operation
+from enso.providers import containment
 from enso.providers.base import Provider
 from enso.providers.catalog import BUILT_IN, OFFERED, provider_for
 
@@ -30,6 +32,11 @@ class ProviderReport:
 @operation("providers.list", effect=ROUTINE, needs_db=False)
 async def list_providers(request: Nothing, env: Env) -> list[ProviderReport]:
     return survey_providers(env.config)
+
+
+@operation("providers.check_sandbox", effect=ROUTINE, needs_db=False)
+async def check_sandbox(request: Nothing, env: Env) -> list[Finding]:
+    return await containment.audit(env.config)
 
 
 def survey_providers(config: Config, path: str | None = None) -> list[ProviderReport]:

@@ -28,6 +28,7 @@ from enso.jobs.overview import audit as audit_jobs
 from enso.operations import ROUTINE, Env, operation
 from enso.outbox import store as outbox
 from enso.providers.catalog import provider_for
+from enso.providers.containment import audit as audit_sandbox
 from enso.providers.operations import survey_providers
 from enso.settings.check import check_config
 from enso.settings.format import config_source
@@ -63,7 +64,10 @@ async def examine(env: Env, *, quick: bool = False) -> list[Finding]:
     health = env.parts.transports.health() if env.parts.tree else {}
     examination = Examination(env, health, quick)
     found = await trio.to_thread.run_sync(examination.findings)
-    if quick or examination.config is None:
+    if examination.config is None:
+        return found
+    found += await audit_sandbox(examination.config)
+    if quick:
         return found
     set_aside = await set_aside_folders(env)
     return found + await trio.to_thread.run_sync(examination.space, examination.config, set_aside)

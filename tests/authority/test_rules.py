@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from enso.authority.rules import Rule, Surroundings, missing_rules
+from enso.authority.coverage import missing_rules
+from enso.authority.rules import Rule, Surroundings
 from enso.providers.model import ToolCall
 
 RULES = [Rule.parse("shell:make test"), Rule.parse("shell:git commit")]

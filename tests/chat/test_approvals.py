@@ -95,7 +95,7 @@ async def test_only_the_sender_can_allow_deny_or_stop(enso, chat):
         await eventually(lambda: "Stopped." in chat.replies() and not chat.buttons())
     assert made(enso) == ["made-1"]
     verdicts = [note.rpartition("\n")[2] for note in chat.notes() if note.startswith("Allow Bash?")]
-    assert verdicts == ["Allowed.", "Denied.", "Not run: the turn ended first."]
+    assert verdicts == ["Allowed.", "Denied.", "Not run: the agent no longer waits for it."]
     assert not any(is_running(call["pid"]) for call in enso.calls())
 
 
@@ -116,7 +116,7 @@ async def test_a_restart_and_silence_both_deny(enso, chat):
         await eventually(lambda: "denied" in chat.replies() and not chat.buttons())
     assert made(enso) == []
     verdicts = [note.rpartition("\n")[2] for note in chat.notes() if note.startswith("Allow Bash?")]
-    assert verdicts == ["Not run: the turn ended first.", "Not run: no answer in 2s."]
+    assert verdicts == ["Not run: the agent no longer waits for it.", "Not run: no answer in 2s."]
 
 
 @on_telegram

@@ -116,7 +116,7 @@ async def test_a_stop_during_a_plan_leaves_the_next_turn_free_to_work(enso, chat
         chat.say("/plan SAY: I would do this.")
         await eventually(lambda: "Go ahead" in chat.buttons())
         chat.say("/stop")
-        await noted(chat, "Closed: the turn ended first.")
+        await noted(chat, "Closed: the agent no longer waits for it.")
         chat.say("SAY: later")
         await eventually(lambda: "later" in chat.replies())
     assert modes(enso) == ["plan", "default"]

@@ -10,6 +10,7 @@ import psutil
 from enso.core import client
 from enso.core.errors import EnsoError
 from tests.support.harness import PATIENCE, until
+import shlex
 
 
 class Person:
@@ -72,11 +73,13 @@ class Person:
 
 
 def needing_approval(real, command):
-    """An order to run a command that the CLI's safe mode does not allow by itself."""
-    if real.provider != "codex":
-        return f"RUN: {command}"
-    call = {"cmd": command, "sandbox_permissions": "require_escalated", "justification": "A test"}
-    return f"TOOL: exec_command {json.dumps(call)}"
+    """An order to run a command outside the sandbox, in the way that this CLI has for that."""
+    if real.provider == "claude":
+        return f"TOOL: Bash {json.dumps({'command': command, 'dangerouslyDisableSandbox': True})}"
+    if real.provider == "codex":
+        call = {"cmd": command, "sandbox_permissions": "require_escalated", "justification": "Test"}
+        return f"TOOL: exec_command {json.dumps(call)}"
+    return f"RUN: enso outside {shlex.quote(command)}"
 
 
 def steps(*orders):
@@ -105,3 +108,12 @@ def write_file(real, path, text="new"):
         "gemini": ("write_file", {"file_path": path, "content": text}),
     }[real.provider]
     return f"TOOL: {tool} {json.dumps(arguments)}"
+
+
+def read_file(real, path):
+    tool, key = {
+        "claude": ("Read", "file_path"),
+        "grok": ("read_file", "target_file"),
+        "opencode": ("read", "filePath"),
+    }.get(real.provider, ("", ""))
+    return f"TOOL: {tool} {json.dumps({key: str(path)})}" if tool else f"RUN: cat {path}"

@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 
-from tests.real.person import Person, enso_tool, needing_approval, steps, write_file
+from tests.real.person import Person, enso_tool, needing_approval, read_file, steps, write_file
 from tests.support.bot_api import BotApi
 from tests.support.harness import until
 from tests.support.loopback import Loopback
@@ -129,15 +129,6 @@ def test_the_dev_workflow_goes_from_plan_to_integrate(real):
     assert (shop.repo / "coffee.txt").exists()
     assert person.questions.empty()
     assert real.sql("SELECT DISTINCT refused FROM _enso_runs") == [("[]",)]
-
-
-def read_file(real, path):
-    tool, key = {
-        "claude": ("Read", "file_path"),
-        "grok": ("read_file", "target_file"),
-        "opencode": ("read", "filePath"),
-    }.get(real.provider, ("", ""))
-    return f"TOOL: {tool} {json.dumps({key: str(path)})}" if tool else f"RUN: cat {path}"
 
 
 def add_home_skill(real):

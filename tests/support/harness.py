@@ -12,6 +12,7 @@ from pathlib import Path
 
 import apsw
 import psutil
+import pytest
 import trio
 from attrs import evolve
 
@@ -23,6 +24,7 @@ from enso.home.paths import Home
 from enso.jobs.bundled import install_bundled_jobs
 from enso.operations import answer
 from enso.providers.operations import first_config
+from enso.sandbox import probe
 from enso.service.run import service
 from enso.settings.format import config_source
 from enso.wiring import open_env
@@ -30,6 +32,11 @@ from enso.wiring import open_env
 ROOT = Path(__file__).parents[2]
 FIXTURES = ROOT / "fixtures"
 PATIENCE = 60  # Only a failing test waits this long.
+
+
+# Where no sandbox works, the tests' homes turn it off.
+CAN_SANDBOX = trio.run(probe.obstacle, ["socat"]) is None
+needs_sandbox = pytest.mark.skipif(not CAN_SANDBOX, reason="No sandbox works on this machine.")
 
 
 def until(condition):
@@ -93,11 +100,14 @@ class Enso:
         self.home.config.write_text(json.dumps(first_config(Agent("claude", "opus", "high"))))
         self.configure(timezone="UTC", providers={"claude": {"path": str(provider)}})
         self.disable_bundled_jobs()
+        if not CAN_SANDBOX:
+            self.configure(agent={"sandbox": False})
 
     def run_once_per_turn(self):
         """Have the scripted provider stand in for a CLI with a flag that rules out a live run."""
         once = {"path": str(self.user_home / "bin/claude"), "args": ["--no-such-flag"]}
         self.configure(defaults={"provider": "grok"}, providers={"grok": once})
+        self.configure(agent={"sandbox": False})  # The stand-in keeps its records in the home.
 
     def disable_bundled_jobs(self):
         """Or a test that happened to run across one's slot would see a run it did not ask for."""

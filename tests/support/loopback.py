@@ -9,6 +9,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 class Loopback:
     """Subclasses implement `handle(request, body)` and answer with `request.reply`."""
 
+    address = "127.0.0.1"
+
     def __enter__(self):
         owner = self
 
@@ -43,8 +45,8 @@ class Loopback:
             request_queue_size = 256
             block_on_close = False
 
-        self._server = Server(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        self._server = Server((self.address, 0), Handler)
+        self.url = f"http://{self.address}:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
         return self
 

@@ -24,7 +24,7 @@ from enso.outbox import files
 MAX_OFFERED = 10
 MAX_INLINE = 3000  # Characters. A longer diff is sent as a file.
 MAX_PATH = 4096
-# Staging only prepares a commit, which is asked about, and looking changes nothing.
+# For a CLI that still asks about commands. Staging only prepares a commit.
 EVERYDAY_RULES = ("shell:git add", "shell:git status")
 _QUOTES = "\"'`“”‘’"
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from enso.cli.kit import call, echo, json_option, report, wants_json
+from enso.cli.outside import refuse_in_sandbox
 from enso.home.paths import Home
 
 
@@ -26,6 +27,7 @@ def logs(follow: bool, count: int, turn: str | None, job: str | None, grep: str 
     if follow and wants_json():
         raise click.UsageError("--json prints one value, so it cannot follow.")
     call("service.read_log")
+    refuse_in_sandbox()
     path = Home.locate().log
     wanted = [turn and f"[turn={turn}]", job and f"[job={job}]", grep]
     needles = [needle.lower() for needle in wanted if needle]

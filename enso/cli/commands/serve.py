@@ -4,6 +4,7 @@ import sys
 
 import click
 
+from enso.cli.outside import refuse_in_sandbox
 from enso.home.paths import Home
 
 
@@ -20,6 +21,7 @@ def serve(debug: bool, trial: bool) -> None:
     from enso.install.runtime import Runtime
     from enso.service import run
 
+    refuse_in_sandbox()
     gc.freeze()
     gc.enable()
     home = Home.locate()

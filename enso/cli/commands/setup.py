@@ -20,6 +20,8 @@ def setup(api_url: str | None) -> None:
     from enso.transports.catalog import DEFAULT_PLATFORM, PLATFORMS
 
     call("settings.init")
+    if Home.locate().config.exists():  # Otherwise choosing the agent says so.
+        first_run.mention_sandbox_trouble()
     require_agent(interactive=True)
     first_run.mention_other_agents()
     _confirm_time_zone()

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 import click
 
 from enso.cli.kit import json_option, report, require_consent
-from enso.cli.outside import call_outside
+from enso.cli.outside import call_outside, refuse_in_sandbox
 from enso.home.paths import Home
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ def start(port: int | None, foreground: bool) -> None:
     """
     from enso.web import process
 
+    refuse_in_sandbox()
     home = Home.locate()
     process.check_ready(home)
     require_consent("Start the viewer, which shows the whole home to any program on this machine")
@@ -49,6 +50,7 @@ def stop() -> None:
     """
     from enso.web import process
 
+    refuse_in_sandbox()
     home = Home.locate()
     require_consent("Stop the viewer")
     stopped = process.find(home).running
@@ -71,6 +73,7 @@ def status() -> None:
     """
     from enso.web import process
 
+    refuse_in_sandbox()
     _describe(process.find(Home.locate()))
 
 

@@ -161,9 +161,6 @@ class Protocol(ABC):
         return False
 
     def _is_contained(self, call: ToolCall) -> bool:
-        if call.kind == "shell":
-            is_sandboxed = self.launch.sandbox is not None and self.provider.has_own_sandbox
-            return is_sandboxed and not self.is_planning
         if self.launch.lacks_sandbox:
             return stays_in_own_folders(call, self.launch)
         return is_open_in_sandbox(call, self.launch)

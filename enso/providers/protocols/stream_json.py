@@ -322,6 +322,17 @@ class StreamJson(Protocol):
             self.listener.inquire(read_questions(arguments["questions"]), answer, id)
         elif tool == _PLAN_TOOL:
             self.propose(Plan(text_at(arguments, "plan")), decide_plan, id)
+        elif self._doubts_a_sandboxed_command(request):
+            allow(arguments)
         else:
             self._asked_about.update(texts_at(request, "tool_use_id"))
             self.ask(_requested_call(request), decide, id)
+
+    def _doubts_a_sandboxed_command(self, request: Message) -> bool:
+        """Whether it asks only since it cannot tell what a command does, as with a variable in it.
+
+        It then gives a reason. It gives none if one of the owner's own rules has it ask.
+        """
+        if self.launch.sandbox is None or not self.provider.has_own_sandbox or self.is_planning:
+            return False
+        return _requested_call(request).kind == "shell" and bool(request.get("decision_reason"))
