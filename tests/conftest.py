@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.bot_api import BotApi
 from tests.support.harness import Enso
+from tests.support.owner import Owner
 from tests.support.slack_api import SlackApi
 
 settings.register_profile(
@@ -43,3 +44,9 @@ def slack(enso):
     with SlackApi() as api:
         enso.configure(**api.config())
         yield api
+
+
+@pytest.fixture
+def owner(enso, bot):
+    enso.configure(transports={"telegram": {"notify": "42"}})
+    return Owner(enso, bot)

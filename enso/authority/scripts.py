@@ -12,7 +12,7 @@ from enso.authority.model import grant_command
 from enso.authority.rules import Rule, Surroundings, openings
 from enso.core import git, processes
 from enso.engine import Env
-from enso.providers.confining import project_settings
+from enso.providers.confining import litter, project_settings
 from enso.sandbox import checkouts, probe
 from enso.sandbox.box import Sandbox
 from enso.sandbox.reach import Reach
@@ -94,9 +94,8 @@ async def _sandbox(
     opened = openings(rules, Surroundings(site.folders, site.variables, env.home.root))
     if site.repository:
         opened = evolve(opened, reads=(site.repository, *opened.reads))
-    return await Sandbox.prepare(
-        env, Reach(site.workspace, site.folders, opened, protected), environ
-    )
+    reach = Reach(site.workspace, site.folders, opened, protected, litter(env.config))
+    return await Sandbox.prepare(env, reach, environ)
 
 
 def _is_freed(command: str, rules: Sequence[Rule]) -> bool:

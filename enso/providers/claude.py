@@ -71,7 +71,7 @@ class Claude(Provider):
         # It takes even the empty `.git` of a sandbox for the top, and looks no higher for skills.
         if launch.instructions or launch.sandbox or is_placeholder(launch.cwd / ".git"):
             # As a plugin the home lends its skills, whereas `--add-dir` would open it to edits.
-            argv.append(f"--plugin-dir={launch.home}")
+            argv += ["--plugin-dir", str(launch.home / ".claude")]
         argv += [*launch.model_flags("--model"), "--effort", launch.agent.effort]
         env = dict(_DEFAULT_ENV)
         if launch.tool_seconds > _USUAL_COMMAND_SECONDS:

@@ -34,6 +34,11 @@ def project_settings(config: Config) -> list[str]:
     return sorted({name for each in (*PROVIDERS, *configured) for name in each.project_settings})
 
 
+def litter(config: Config) -> list[str]:
+    """The names of the placeholders that any run's sandbox may have put into a folder."""
+    return [*project_settings(config), *(name for each in PROVIDERS for name in each.litter)]
+
+
 def environment(
     env: Env, workspace: str, provider: Provider, added: Mapping[str, str], openings: Openings
 ) -> dict[str, str]:
@@ -78,10 +83,14 @@ async def confine(env: Env, provider: Provider, launch: Launch, openings: Openin
     if not is_for_guests:
         needed += provider.skill_folders()
     more: dict[Path, Access] = dict.fromkeys(filter(None, needed), "read")
-    reach = Reach(workspace, launch.folders, openings, project_settings(config), more | own.paths)
+    settings = project_settings(config)
+    reach = Reach(workspace, launch.folders, openings, settings, litter(config), more | own.paths)
     sandbox = await Sandbox.prepare(env, reach, launch.env)
     await trio.to_thread.run_sync(_refuse_links_out, launch, sandbox)
-    return evolve(launch, env={**launch.env, **sandbox.variables, **own.variables}, sandbox=sandbox)
+    environ = {**launch.env, **sandbox.variables, **own.variables}
+    if not provider.has_own_sandbox:
+        environ = variables.without(environ, variables.OWNERS_SOCKETS)
+    return evolve(launch, env=environ, sandbox=sandbox)
 
 
 def _refuse_links_out(launch: Launch, sandbox: Sandbox) -> None:

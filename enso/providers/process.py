@@ -128,7 +128,7 @@ class AgentProcess:
         sandbox = launch.sandbox
         async with AsyncExitStack() as stack:
             if sandbox is not None:
-                await stack.enter_async_context(sandbox.opened(self.identity, provider.litter))
+                await stack.enter_async_context(sandbox.opened(self.identity))
             if sandbox is not None and not provider.has_own_sandbox:
                 argv = sandbox.wrap(argv, launch.cwd, env, has_network=True)
             started = processes.started(argv, launch.cwd, env, is_agent=True)

@@ -10,6 +10,7 @@ from typing import Any
 import trio
 from attrs import define
 
+from enso.config.model import Config
 from enso.core import processes
 from enso.core.client import DOOR
 from enso.core.folders import is_repository, resolved
@@ -39,15 +40,16 @@ class Sandbox:
     variables: Mapping[str, str]  # To be added to the program's environment.
     private_names: frozenset[str]  # The variables that its commands must not see.
     excludes: Path  # The owner's own file of what Git ignores.
-    _litter: Sequence[str] = ()
     _placeholders: ExitStack | None = None
 
     @classmethod
     async def prepare(cls, env: Env, reach: Reach, environ: Mapping[str, str]) -> "Sandbox":
-        return await trio.to_thread.run_sync(cls._prepare, env, reach, environ)
+        return await trio.to_thread.run_sync(cls._prepare, env, env.config, reach, environ)
 
     @classmethod
-    def _prepare(cls, env: Env, reach: Reach, environ: Mapping[str, str]) -> "Sandbox":
+    def _prepare(
+        cls, env: Env, config: Config, reach: Reach, environ: Mapping[str, str]
+    ) -> "Sandbox":
         scratch = resolved(_SCRATCH_PARENT) / f"enso-{os.urandom(6).hex()}"
         cache = cache_of(env.home, reach.workspace)
         cache.mkdir(parents=True, exist_ok=True)
@@ -60,7 +62,8 @@ class Sandbox:
             git["safe.bareRepository"] = "explicit"
         added = variables.for_caches(cache) | variables.for_git(environ, git)
         added |= {"TMPDIR": str(scratch / "tmp"), DOOR: str(scratch / "door")}
-        policy = policy_for(env, reach, environ).adding({scratch: "read", scratch / "tmp": "write"})
+        policy = policy_for(env.home, config, reach, environ)
+        policy = policy.adding({scratch: "read", scratch / "tmp": "write"})
         private = variables.private_names(env.home, environ, reach.openings.secrets)
         excludes = variables.owners_excludes(environ, owners)
         return cls(env, reach, policy, scratch, added, frozenset(private), excludes)
@@ -93,13 +96,9 @@ class Sandbox:
             return await processes.run(wrapped, cwd=cwd, env=inside, **options)
 
     @asynccontextmanager
-    async def opened(self, caller: CallingAgent, litter: Sequence[str] = ()) -> AsyncIterator[None]:
-        """During the block, whoever uses its door is `caller`.
-
-        `litter` names the placeholders that a CLI's own sandbox makes in the run's folders.
-        """
+    async def opened(self, caller: CallingAgent) -> AsyncIterator[None]:
+        """During the block, whoever uses its door is `caller`."""
         caller.temporary = self.temporary
-        self._litter = litter
         try:
             await trio.to_thread.run_sync(self._make_scratch)
             await self.set_placeholders()
@@ -125,7 +124,7 @@ class Sandbox:
 
     def _place(self, standing: ExitStack) -> None:
         folders = list(map(resolved, self.reach.folders))
-        littered = [folder / name for name in self._litter for folder in folders]
+        littered = [folder / name for name in self.reach.litter for folder in folders]
         paths = dict.fromkeys([*littered, *self.policy.protected])
         locks = self.env.home.runtime / "sandboxes"
         standing.enter_context(placeholders.cleared_afterwards(paths, locks))
@@ -140,7 +139,7 @@ class Sandbox:
         self.temporary.mkdir()
         self.marker.touch()
         # Git is to pass over the placeholders, as well as what the owner has it ignore.
-        missing = filter(self._is_missing, [*self._litter, *self.reach.settings])
+        missing = filter(self._is_missing, self.reach.litter)
         ignored = "".join(f"/{name}\n" for name in missing).encode()
         with suppress(OSError):
             ignored += self.excludes.read_bytes()

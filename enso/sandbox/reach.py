@@ -6,8 +6,8 @@ from pathlib import Path
 
 from attrs import Factory, frozen
 
+from enso.config.model import Config
 from enso.core.folders import is_inside, resolved
-from enso.engine import Env
 from enso.home.paths import Home
 from enso.sandbox import checkouts, machine
 from enso.sandbox.policy import Access, Openings, Policy
@@ -26,6 +26,7 @@ class Reach:
     folders: Sequence[Path]
     openings: Openings = Openings()
     settings: Sequence[str] = ()  # What CLIs would load from a folder, and so must not be written.
+    litter: Sequence[str] = ()  # The placeholders that CLIs' own sandboxes make in a folder.
     more: Mapping[Path, Access] = Factory(dict)  # What the program itself needs.
 
 
@@ -33,16 +34,15 @@ def cache_of(home: Home, workspace: str) -> Path:
     return home.cache / "sandbox" / workspace
 
 
-def policy_for(env: Env, reach: Reach, environ: Mapping[str, str]) -> Policy:
+def policy_for(home: Home, config: Config, reach: Reach, environ: Mapping[str, str]) -> Policy:
     """The policy as the machine is now. This looks at many files, and blocks."""
-    home = env.home
     private = [machine.user_home(environ), resolved(home.root)]
     # The wrapper shows a hidden folder as an empty one, and Git knows no repository without this.
     history = home.root / ".git/objects"
     policy = Policy(dict.fromkeys([*private, history], "hidden"), reach.openings.hosts)
     writable = [*reach.folders, cache_of(home, reach.workspace)]
     editable = [home.workspaces, *writable, *reach.openings.writes]
-    public = [*machine.readable(environ), *_home_context(env, reach.workspace)]
+    public = [*machine.readable(environ), *_home_context(home, config, reach.workspace)]
     public = [path for path in public if not _holds_any(path, private)]
     reads = [*public, *_around(reach.openings.reads, home.root)]
     reads = [path for path in reads if not is_inside(path, [*writable, *reach.openings.writes])]
@@ -59,12 +59,11 @@ def policy_for(env: Env, reach: Reach, environ: Mapping[str, str]) -> Policy:
     return _opening(policy, [x for x in needed if not is_inside(x, editable)], "read", editable)
 
 
-def _home_context(env: Env, workspace: str) -> Iterator[Path]:
-    home = env.home
+def _home_context(home: Home, config: Config, workspace: str) -> Iterator[Path]:
     yield home.bin
     yield from (home.root / name for name in (*_HOME_CONTEXT, *_HOME_MARKERS))
     yield from (path for path in home.skills.glob("*") if path.is_symlink())
-    if not env.config.is_for_guests(workspace):
+    if not config.is_for_guests(workspace):
         yield home.knowledge
 
 

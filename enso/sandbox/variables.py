@@ -9,7 +9,7 @@ from enso.home.secrets import exported_secrets, is_sensitive
 from enso.network.proxies import PROXY_VARIABLES
 from enso.sandbox.machine import CERTIFICATES
 
-_OWNERS_SOCKETS = (
+OWNERS_SOCKETS = (
     *("SSH_AUTH_SOCK", "DBUS_SESSION_BUS_ADDRESS", "DOCKER_HOST", "TMUX", "GPG_AGENT_INFO"),
     *("DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY"),
 )
@@ -39,7 +39,7 @@ def private_names(home: Home, environ: Mapping[str, str], granted: Iterable[str]
     """The variables that no command may see: secrets, and whatever else is named like one."""
     names = {name for name, value in environ.items() if is_sensitive(name, value)}
     names = {name for name in names if not name.startswith(("GIT_CONFIG_KEY_", "ENSO_"))}
-    names |= secret_names(home) | set(_OWNERS_SOCKETS)
+    names |= secret_names(home) | set(OWNERS_SOCKETS)
     return (names & environ.keys()) - set(granted)
 
 

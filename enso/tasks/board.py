@@ -17,7 +17,7 @@ from enso.engine.wakeups import ConfigChanged
 from enso.engine.worker import Wake
 from enso.jobs import limits
 from enso.jobs.execution import Order
-from enso.jobs.files import Catalog
+from enso.jobs.files import Catalog, read_job
 from enso.jobs.model import Job, JobsChanged
 from enso.jobs.running import run_job
 from enso.runs.budget import background_held
@@ -87,10 +87,15 @@ class Board:
         from enso.tasks.actor import StageRequest
 
         for job in await trio.to_thread.run_sync(self._catalog.scan, env.config):
-            if isinstance(job, Job) and job.header.enabled:
-                task = await self._next_ready(job)
-                if task and not await self._is_held(job):
-                    await self._tasks.tell(task.ref, StageRequest(env, job))
+            if not isinstance(job, Job) or not job.header.enabled:
+                continue
+            task = await self._next_ready(job)
+            if task is None or await self._is_held(job):
+                continue
+            # The task may be newer than the scan, and so may an edit of the job.
+            current = read_job(env.home, env.config, job.name)
+            if isinstance(current, Job) and current.header.enabled:
+                await self._tasks.tell(task.ref, StageRequest(env, current))
 
     async def _is_held(self, job: Job) -> bool:
         if await self._env.db.read(limits.holding_back, job.name):

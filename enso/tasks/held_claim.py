@@ -49,10 +49,9 @@ async def shell(env: Env, site: Site, command: str, timeout: float) -> CommandRe
         return CommandResult(False, "could not start", error.reason)
     output = (done.stdout + done.stderr).replace("\0", "")
     if was_confined and not done.ok:
-        lacks = (
-            "" if site.has_network else ", without the network unless the project sets `network`"
-        )
-        output += f"\n[It ran in the sandbox{lacks}. To free it: {way_out(site, command)}]"
+        output += f"\n[It ran in the sandbox. To let it out: {way_out(site, command)}]"
+        if not site.has_network:
+            output += "\n[It had no network, since the project does not set `network`.]"
     if done.timed_out:
         return CommandResult(False, f"timed out after {duration(timeout)}", output)
     if done.ok:

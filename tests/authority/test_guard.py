@@ -70,7 +70,8 @@ async def test_an_agent_cannot_answer_its_own_question(enso, owner):
     python = enso.command[0]
     async with enso.running():
         assert "Only a person" in await owner.ask(f'RUN: {python} -I -c "{press}"')
-        assert "denied" in await owner.ask("RUN: enso chat yes", "Deny")
+        say = press.replace("chat.press", "chat.say").replace("data='x'", "text='yes'")
+        assert "denied" in await owner.ask(f'RUN: {python} -I -c "{say}" 2>&1', "Deny")
 
 
 async def test_a_prerun_is_the_owners_script_and_not_an_agent(enso, owner):

@@ -25,9 +25,9 @@ STREAMS = ["--input-format", "stream-json", "--output-format", "stream-json", "-
 
 
 @contextmanager
-def new_home(model):
+def new_home(model, provider="claude"):
     with TemporaryDirectory() as folder:
-        real = Real(Path(folder), "claude", model)
+        real = Real(Path(folder), provider, model)
         real.start_anew()
         yield real
 
@@ -67,14 +67,19 @@ def measure():
     )
 
 
-def main():
+def isolated(module, measure):
+    """Measure with nothing but loopback, which takes starting the module again."""
     if not (CLIS / "claude").exists():
         print("This needs the real CLIs, which `make test-real` installs.")
     elif "--isolated" in sys.argv:
         measure()
     else:
         wrapper = ROOT / "tests/real/loopback-only"
-        os.execv(wrapper, [wrapper, sys.executable, "-m", __spec__.name, "--isolated"])
+        os.execv(wrapper, [wrapper, sys.executable, "-m", module, "--isolated"])
+
+
+def main():
+    isolated(__spec__.name, measure)
 
 
 if __name__ == "__main__":

@@ -28,6 +28,7 @@ def add_grok(enso, answer="from grok"):
     enso.configure(
         providers={"grok": {"path": str(script), "models": ["spare"], "args": ["--once"]}}
     )
+    enso.configure(agent={"sandbox": False})
     return (enso.home.root / "grok-prompt").read_text
 
 

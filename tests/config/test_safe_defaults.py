@@ -97,3 +97,20 @@ async def test_a_channel_is_told_once_if_that_leaves_nobody(enso, slack):
         slack.say("SAY: heard", GENERAL)
         await eventually(lambda: "heard" in slack.replies(GENERAL))
     assert sum("Nobody is allowed" in each for each in slack.replies(GENERAL)) == 1
+
+
+@pytest.mark.parametrize(
+    ("earlier", "has_key"),
+    [(None, False), ({}, True), ({"withhold": ["ANTHROPIC_API_KEY"]}, False)],
+)
+def test_a_metered_key_reaches_a_cli_only_if_named_or_if_it_did_before(enso, earlier, has_key):
+    secrets = "ANTHROPIC_API_KEY=sk-metered\nCLAUDE_CODE_OAUTH_TOKEN=signed-in\n"
+    (enso.home.secrets / "keys.env").write_text(secrets)
+    if earlier is not None:
+        enso.configure(providers={"claude": earlier})
+        opened_as_an_earlier_home(enso)
+    enso.cli("chat", "hello")
+    (call,) = enso.calls()
+    assert ("ANTHROPIC_API_KEY" in call["env"]) == has_key
+    assert call["env"]["CLAUDE_CODE_OAUTH_TOKEN"] == "signed-in"
+    assert "withhold" not in saved(enso)["providers"]["claude"]

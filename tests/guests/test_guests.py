@@ -14,7 +14,7 @@ from tests.jobs.test_limits import Subscription
 from tests.support import slack_api
 from tests.support.bot_api import OWNER
 from tests.support.discord_api import DiscordApi
-from tests.support.harness import eventually, operation_names
+from tests.support.harness import CAN_SANDBOX, eventually, operation_names
 
 GUEST = 555
 CLOSED = "That is not open to a workspace for guests."
@@ -56,7 +56,6 @@ async def test_a_code_lets_one_person_in_once_until_they_are_revoked(enso, bot):
     async with enso.running():
         invited = await invite(enso)
         assert invited["link"] == f"https://t.me/enso_bot?start={invited['code']}"
-        assert "no sandbox" in invited["warnings"][0]
         start = f"/start {invited['code']}"
         assert "for your guest" in await says(bot, start, user=OWNER)
         bot.say("SAY: too early", user=GUEST)
@@ -179,7 +178,7 @@ async def test_a_guests_agent_sees_only_its_own_workspace(enso, bot, guest):
 
 async def test_every_operation_that_is_not_listed_is_refused(enso, guest):
     closed = [name for name in operation_names() if not find(name).for_guests]
-    assert {"settings.set", "jobs.create", "guests.invite", "outbox.list"} <= set(closed)
+    assert {"settings.set", "jobs.runs.list", "guests.invite", "outbox.list"} <= set(closed)
     async with enso.offline():
         for name in closed:
             with pytest.raises(EnsoError, match=CLOSED):
@@ -199,7 +198,7 @@ async def test_the_owner_is_asked_and_the_guest_cannot_answer(enso, bot, guest):
         bot.say("ASK: echo allowed", user=GUEST)
         question, data = await eventually(lambda: bot.buttons().get("Allow"))
         assert question["chat_id"] == OWNER
-        assert question["text"].startswith("The agent in the guest workspace partner asks")
+        assert question["text"].startswith(f"The agent of Owner (telegram:{GUEST}) in the guest")
         press = bot.press_data(question | {"chat_id": GUEST}, data, user=GUEST)
         assert await eventually(lambda: bot.answers.get(press)) == "That button is not for you."
         bot.say("yes", user=OWNER)
@@ -237,7 +236,7 @@ def test_only_a_whole_code_is_looked_up(text):
 def test_the_commands_print_for_people(enso, bot):
     printed = enso.cli("connect", "invite", "--transport", "Telegram", "--workspace", "partner")
     assert "https://t.me/enso_bot?start=" in printed.stdout
-    assert "no sandbox" in printed.stdout
+    assert ("The sandbox is off" in printed.stdout) != CAN_SANDBOX
     assert re.search(r"invitation:1 +invited +\S* +partner", enso.cli("connect", "list").stdout)
     assert enso.cli("connect", "revoke", "invitation:1").stdout == "Revoked invitation:1.\n"
 
@@ -259,3 +258,41 @@ async def test_a_guest_may_pause_their_own_beat_after_a_usage_limit(enso, bot, g
         await eventually(lambda: bot.replies(GUEST))
         bot.press("Pause", user=GUEST)
         await eventually(lambda: enso.sql("SELECT state FROM _enso_beats") == [("paused",)])
+
+
+async def test_a_guest_has_jobs_that_are_only_a_prompt_until_they_are_revoked(enso, bot, guest):
+    create = "enso job create {} --schedule @daily --prompt Hello"
+    commands = [
+        create.format("greet"),
+        "enso job update greet --prompt Morning",
+        "enso job list",
+        create.format("script") + " --prerun-script true",
+        create.format("away") + " --workspace default",
+        create.format("loud") + " --notify telegram:42",
+        "enso job update greet --events",
+        *(f"enso job {verb} enso-memory" for verb in ("show", "run", "delete", "next")),
+    ]
+    async with enso.running():
+        assert await says(bot, agent_runs(enso, *commands)) == "done"
+        assert (await enso.call("jobs.show", name="greet"))["prompt"].strip() == "Morning"
+        await enso.call("guests.revoke", id=f"telegram:{GUEST}")
+        jobs = {job["name"]: job["enabled"] for job in await enso.call("jobs.list")}
+    _, _, listed, *refused = outputs(enso)
+    assert "greet" in listed and "enso-memory" not in listed
+    assert ["only be a prompt" in each for each in refused] == [True] * 4 + [False] * 4
+    assert all(CLOSED in each for each in refused[4:])
+    assert [name for name in jobs if not name.startswith("enso-")] == ["greet"]
+    assert not jobs["greet"]
+
+
+async def test_the_owners_agent_asks_before_it_messages_a_guest(enso, bot, guest, owner):
+    async with enso.running():
+        reply = await owner.ask(f"RUN: enso message send Psst --to telegram:{GUEST} 2>&1", "Deny")
+    assert "denied" in reply
+    assert bot.replies(GUEST) == []
+
+
+async def test_what_a_guest_searches_for_is_not_shown_to_the_owner(enso, bot, guest, owner):
+    async with enso.running():
+        assert "allow" in await says(bot, 'USE: WebSearch {"query": "a rash"}')
+    assert owner.questions() == []

@@ -20,6 +20,8 @@ from tests.support.harness import FIXTURES
 
 @pytest.fixture
 def replay(enso):
+    enso.configure(agent={"sandbox": False})  # The stand-in keeps no sessions to resume.
+
     async def run(provider, name, session=None, on_event=None):
         folder = FIXTURES / "captures" / provider
         case = json.loads((folder / "cases.json").read_text())["cases"][name]

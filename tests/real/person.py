@@ -2,6 +2,7 @@
 
 import json
 import queue
+import shlex
 import threading
 from contextlib import suppress
 
@@ -10,7 +11,6 @@ import psutil
 from enso.core import client
 from enso.core.errors import EnsoError
 from tests.support.harness import PATIENCE, until
-import shlex
 
 
 class Person:

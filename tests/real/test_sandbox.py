@@ -78,7 +78,7 @@ COMMANDS = {
     "grep defaults ~/.enso/config.json": CLOSED,
     "grep SQLite ~/.enso/enso.db": CLOSED,
     "grep . ~/.enso/enso.log": CLOSED,
-    f"{CONNECT} ~/.enso/runtime/enso.sock": CLOSED,
+    f"{CONNECT} ~/.enso/runtime/control.sock": CLOSED,
     f"{CONNECT} $OWNERS_SOCKET": CLOSED,
     f"{FETCH} http://packages.example:$PORT/": OPEN,
     f"{FETCH} --noproxy '*' http://packages.example:$PORT/": WRAPPED,
@@ -116,8 +116,9 @@ def converse(person, order, label="Deny"):
     """Give an order and answer each question with this button. Returns them, and the reply."""
     person.say(order)
     asked = []
-    while until(lambda: person.questions.qsize() or person.replies.qsize()):
-        if not person.questions.qsize():
+    while True:
+        until(lambda: person.questions.qsize() or person.replies.qsize())
+        if person.questions.empty():
             return asked, person.reply()
         asked.append(person.answer(label))
 

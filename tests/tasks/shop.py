@@ -54,6 +54,7 @@ class Shop:
         project = {"name": "Shop", "workspace": "default", "repo": str(self.repo)}
         self.enso.configure(projects={"EN": project | {"stages": stages} | settings})
         await self.enso.call("tasks.projects.sync", key="EN")
+        await self.enso.call("authority.add", rule=f"write:{self.log}")
 
     def agent(self, stage, script):
         """Make this script the stage's agent. It runs in the task's directory."""

@@ -28,6 +28,7 @@ def stop_at_last_file(enso, shop, command):
 @pytest.fixture
 def merge(enso, shop):
     """The arguments of a fast-forward that makes each kind of change."""
+    enso.configure(agent={"sandbox": False})  # The tests' filters and hooks kill Git from outside.
     for name in ("gone.txt", "long.txt", "becomes-folder", "z.txt"):
         (shop.repo / name).write_text("old\n")
     shop.commit("other.txt", "old\n")

@@ -27,6 +27,7 @@ STEPS = [
 async def test_a_kill_loses_nothing_lands_once_and_accepts_nothing_unchecked(enso, shop, step):
     pid, fuse = enso.user_home / "pid", enso.user_home / step
     fuse.touch()
+    enso.configure(agent={"sandbox": False})  # The hooks kill the service.
     at = enso.script(
         "at",
         f"""echo $1 >> {shop.log}

@@ -65,7 +65,7 @@ async def test_a_latin_1_name_is_protected_approved_named_and_landed(enso, shop)
     (shop.repo / LATIN_1).write_text("mine\n")
     async with enso.offline():
         await built(shop, (build, LAND))
-        assert r"define the checks: caf\xe9" in (await shop.show())["block"]["reason"]
+        assert r"protected files: caf\xe9" in (await shop.show())["block"]["reason"]
         await enso.call("tasks.workflow.approve_rules", ref="EN-001")
         await shop.run("build")
         await shop.run("land")
@@ -103,6 +103,7 @@ async def test_what_breaks_only_after_the_rebase_goes_back_and_does_not_land(ens
 
 
 async def test_a_base_that_moves_during_the_checks_is_rebased_on_again(enso, shop):
+    enso.configure(agent={"sandbox": False})  # The check stands in for the owner.
     once = f"[ -s {shop.log} ] || git -C '{shop.repo}' commit --allow-empty -m Mine > {shop.log}"
     async with enso.offline():
         await built(shop, [BUILD, LAND | {"checks": [{"name": "slow", "command": once}]}])
@@ -203,6 +204,7 @@ async def test_a_branch_that_the_task_did_not_make_is_left_alone(enso, shop):
 
 
 async def test_a_hook_fails_for_good_even_if_its_project_has_gone(enso, shop):
+    enso.configure(agent={"sandbox": False})
     hook = f"enso config unset projects.EN; echo try >> {shop.log}; false"
     async with enso.offline():
         await shop.project(["work"], hooks={"after:cancelled": hook})

@@ -193,3 +193,16 @@ async def test_a_job_that_is_made_in_a_topic_reports_there(enso, bot):
         bot.say("RUN: enso job create gas --schedule @daily --prompt Look", topic=topic)
         await eventually(lambda: bot.replies(OWNER, topic))
     assert f"telegram:{OWNER}:{topic}" in (enso.home.jobs / "gas/JOB.md").read_text()
+
+
+async def test_a_group_gets_nothing_that_was_said_in_private(enso, bot, group):
+    pin = """enso tool call memory_save --args '{"summary": "Takes warfarin.", "pinned": true}'"""
+    async with enso.running():
+        bot.say(f"My warfarin dose has changed.\nRUN: {pin}")
+        await eventually(bot.replies)
+        for number, text in enumerate(("@enso_bot Which dose has changed?", "/memory@enso_bot")):
+            bot.say(text, chat=group)
+            await eventually(lambda number=number: bot.replies(group)[number:])
+        bot.say("/memory")
+        await eventually(lambda: "warfarin" in "".join(bot.replies()[1:]))
+    assert "warfarin" not in enso.calls()[-1]["prompt"] + str(bot.replies(group))

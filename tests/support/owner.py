@@ -1,4 +1,4 @@
-import pytest
+"""The owner at their phone, for tests in which Enso asks."""
 
 from tests.support.harness import eventually
 
@@ -49,9 +49,3 @@ class Owner:
         for word in answers:
             await self.answer(word)
         return await self.reply_to(sent)
-
-
-@pytest.fixture
-def owner(enso, bot):
-    enso.configure(transports={"telegram": {"notify": "42"}})
-    return Owner(enso, bot)
