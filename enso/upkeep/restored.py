@@ -127,7 +127,7 @@ def _fail_events(db: apsw.Connection, found: list[Job | BrokenJob]) -> Iterator[
             )
             events.take_oldest(db, name, run.id)
             runs.close_run(db, run.id, Result("error", error=WHY), "")
-        yield f"Running job `{name}` for {count(waiting, 'event')}. See `enso runs list`."
+        yield f"Running job `{name}` for {count(waiting, 'event')}. See `enso job events {name}`."
 
 
 def _end_plans(db: apsw.Connection, restored_at: datetime) -> Iterator[str]:

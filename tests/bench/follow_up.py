@@ -26,7 +26,7 @@ STREAMS = ["--input-format", "stream-json", "--output-format", "stream-json", "-
 
 @contextmanager
 def new_home(model, provider="claude"):
-    with TemporaryDirectory() as folder:
+    with TemporaryDirectory(dir="/var/tmp") as folder:
         real = Real(Path(folder), provider, model)
         real.start_anew()
         yield real

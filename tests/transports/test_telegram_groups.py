@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.memory.test_profile import saving
 from tests.support.bot_api import ME, OWNER
 from tests.support.harness import eventually
 
@@ -196,9 +197,8 @@ async def test_a_job_that_is_made_in_a_topic_reports_there(enso, bot):
 
 
 async def test_a_group_gets_nothing_that_was_said_in_private(enso, bot, group):
-    pin = """enso tool call memory_save --args '{"summary": "Takes warfarin.", "pinned": true}'"""
     async with enso.running():
-        bot.say(f"My warfarin dose has changed.\nRUN: {pin}")
+        bot.say(f"My warfarin dose has changed.\n{saving('Takes warfarin.')}")
         await eventually(bot.replies)
         for number, text in enumerate(("@enso_bot Which dose has changed?", "/memory@enso_bot")):
             bot.say(text, chat=group)
