@@ -62,6 +62,7 @@ class GrantsThenPerson:
     standing_rules: list[Rule]
     workspace: str
     refusals: list[Refusal] = Factory(list)
+    let_out: list[str] = Factory(list)  # The programs that it has let out of the sandbox.
     is_asking: bool = False
     _seen: set[ToolCall] = Factory(set)
     _one_at_a_time: trio.Lock = Factory(trio.Lock)
@@ -80,7 +81,7 @@ class GrantsThenPerson:
         return self.env.config.is_for_guests(self.workspace)
 
     @property
-    def _authority(self) -> Addressee:
+    def authority(self) -> Addressee:
         """Who may allow a call. No guest decides what happens on the owner's machine."""
         if self._is_for_guests:
             return Addressee(owners_place(self.env))
@@ -90,6 +91,12 @@ class GrantsThenPerson:
         return openings(await self._rules(), self.where)
 
     async def decide(self, call: ToolCall) -> Decision:
+        decision = await self._decide(call)
+        if decision.allowed and call.kind == "outside":
+            self.let_out.append(one_line(hide_secrets(" ".join(call.command.split()[:2])), 40))
+        return decision
+
+    async def _decide(self, call: ToolCall) -> Decision:
         self._seen.add(call)
         if self._is_for_guests and call.kind == "web" and not call.host:
             return ALLOWED  # What a guest searches for is their own affair.
@@ -149,7 +156,7 @@ class GrantsThenPerson:
         return None
 
     async def _ask(self, headline: str, shown: str, always: list[Rule] | None) -> Outcome:
-        authority = self._authority
+        authority = self.authority
         questions = self._questions(authority)
         if questions is None:
             return Outcome("unasked")

@@ -58,7 +58,8 @@ async def list_grants(request: Nothing, env: Env) -> list[Grant]:
 async def _add_changes(request: AddGrant, env: Env) -> list[Change]:
     rule = Rule.parse(request.rule, exact=request.exact)
     scope = await _scope(request, env)
-    return [Change(f"From now on, let {scope.replace(':', ' ', 1)} {rule.meaning} ({rule.label})")]
+    text = f"From now on, let {scope.replace(':', ' ', 1)} {rule.meaning} ({rule.label})"
+    return [Change(text, lasting=f"the grant {rule.label}")]
 
 
 @operation("authority.add", effect=_add_changes)

@@ -20,7 +20,7 @@ from enso.core.errors import EnsoError
 from enso.core.place import TERMINAL, Origin, Place
 from enso.core.polling import PAUSE
 from enso.core.redact import hide_secrets
-from enso.core.text import duration, one_line
+from enso.core.text import duration
 from enso.engine import Env
 from enso.outbox import store as outbox
 from enso.outbox.buttons import Addressee
@@ -140,8 +140,8 @@ class Questions:
     async def _record(self, form: Form, button: str, why_unanswered: str) -> None:
         is_answered = bool(form.verdict)
         verdict = hide_secrets(form.verdict) or f"{form.unanswered}: {why_unanswered}."
-        # An answer in a person's own words belongs in the conversation, and not in the log.
-        log.info("%s %s", one_line(form.text, 100), verdict.partition(":")[0])
+        # The log holds nobody's words, since forgetting does not reach it.
+        log.info("A question ended: %s", verdict.partition(":")[0])
         with trio.move_on_after(RECORDING_SECONDS, shield=True), suppress(EnsoError):
             await self._env.db.write(outbox.decide_question, button, verdict, answered=is_answered)
 

@@ -12,6 +12,7 @@ from enso.authority import store as grants
 from enso.beats import consent, lifecycle, reminders, store
 from enso.beats.assessment import answer_of, run_gate
 from enso.beats.definition import REMINDER_TITLE, Definition, drafted, moment, patched
+from enso.beats.keeper import BeatKeeper, label_of
 from enso.beats.model import GATE, Action, Beat, BeatRun, Check, Event, has_come
 from enso.beats.prompt import LATE
 from enso.config.agents import OFFLINE
@@ -21,6 +22,7 @@ from enso.core.fields import optional, required
 from enso.core.text import one_line
 from enso.core.times import now
 from enso.core.wording import when
+from enso.history.keeping import doer_of
 from enso.home.paths import Home
 from enso.operations import ROUTINE, Change, Env, Tool, operation
 from enso.operations.registry import closed_to_guests
@@ -138,7 +140,7 @@ async def create(request: Definition, env: Env) -> BeatDetail:
         _write_gate(env, beat, request.gate_script)
         return beat
 
-    return await _change(env, store_with_gate)
+    return await _change(env, None, store_with_gate)
 
 
 async def _remind_changes(request: Remind, env: Env) -> list[Change]:
@@ -158,7 +160,8 @@ async def _remind_changes(request: Remind, env: Env) -> list[Change]:
 )
 async def remind(request: Remind, env: Env) -> BeatDetail:
     """Create a beat that sends a text at its time, with no agent."""
-    return await _change(env, lifecycle.create, await _draft_reminder(request, env), env.caller)
+    draft = await _draft_reminder(request, env)
+    return await _change(env, None, lifecycle.create, draft, env.caller)
 
 
 async def _draft_reminder(request: Remind, env: Env) -> Beat:
@@ -218,7 +221,7 @@ async def update(request: UpdateBeat, env: Env) -> BeatDetail:
         _write_gate(env, beat, given.gate_script)
         return beat
 
-    return await _change(env, store_with_gate)
+    return await _change(env, request.ref, store_with_gate)
 
 
 def _redraft(before: Beat, given: Definition, home: Home, config: Config) -> Beat:
@@ -266,24 +269,30 @@ async def check(request: Named, env: Env) -> GateTrial:
 
 @operation("beats.pause", effect=_within_reach, for_guests=True)
 async def pause(request: Named, env: Env) -> BeatDetail:
-    return await _change(env, lifecycle.pause, request.ref, env.caller, request.message)
+    return await _change(
+        env, request.ref, lifecycle.pause, request.ref, env.caller, request.message
+    )
 
 
 @operation("beats.resume", effect=_within_reach, for_guests=True)
 async def resume(request: Named, env: Env) -> BeatDetail:
     ref = request.ref
     root = env.home.heartbeat
-    return await _change(env, lifecycle.resume, ref, env.caller, request.message, root)
+    return await _change(env, request.ref, lifecycle.resume, ref, env.caller, request.message, root)
 
 
 @operation("beats.cancel", effect=_within_reach, for_guests=True)
 async def cancel(request: Named, env: Env) -> BeatDetail:
-    return await _change(env, lifecycle.close, request.ref, env.caller, "cancelled", _why(request))
+    return await _change(
+        env, request.ref, lifecycle.close, request.ref, env.caller, "cancelled", _why(request)
+    )
 
 
 @operation("beats.complete", effect=_within_reach, for_guests=True)
 async def complete(request: Named, env: Env) -> BeatDetail:
-    return await _change(env, lifecycle.close, request.ref, env.caller, "fulfilled", _why(request))
+    return await _change(
+        env, request.ref, lifecycle.close, request.ref, env.caller, "fulfilled", _why(request)
+    )
 
 
 @operation("beats.wait", effect=_within_reach, for_guests=True)
@@ -295,7 +304,14 @@ async def wait(request: Wait, env: Env) -> BeatDetail:
     if has_come(followup, now() - LATE):
         raise EnsoError(f"The follow-up time {request.followup_at} has passed.")
     return await _change(
-        env, lifecycle.wait, beat.ref, env.caller, _why(request), followup, request.checkpoint
+        env,
+        beat.ref,
+        lifecycle.wait,
+        beat.ref,
+        env.caller,
+        _why(request),
+        followup,
+        request.checkpoint,
     )
 
 
@@ -333,12 +349,20 @@ def _write_gate(env: Env, beat: Beat, script: str | None) -> None:
 
 
 async def _change(
-    env: Env, change: StoreFunction[P, Beat], *args: P.args, **kwargs: P.kwargs
+    env: Env, ref: str | None, change: StoreFunction[P, Beat], *args: P.args, **kwargs: P.kwargs
 ) -> BeatDetail:
-    """The beat is read in the same transaction, since once woken it may move on at once."""
+    """Change a beat or, without `ref`, make one.
+
+    It is read in the same transaction, since once woken it may move on at once.
+    """
+    keeper = BeatKeeper(env.home)
+    doer = await doer_of(env)
 
     def change_and_read(db: apsw.Connection) -> BeatDetail:
-        return _detail(db, change(db, *args, **kwargs).ref, env.home.heartbeat)
+        before = keeper.state(db, ref) if ref else None
+        beat = change(db, *args, **kwargs)
+        keeper.note(db, doer, beat.ref, label_of(beat), before)
+        return _detail(db, beat.ref, env.home.heartbeat)
 
     detail = await env.db.write(change_and_read)
     return evolve(detail, warnings=[] if detail.closed_at else list(_warnings(detail, env)))

@@ -72,3 +72,15 @@ def held_by(db: apsw.Connection, session_id: str, conversation: str) -> Held:
     """
     said = json.loads(scalar(db, sql, (conversation, 3 * HELD_TURNS, turn_ids)))
     return Held(set(said), shown)
+
+
+def conversations_given(db: apsw.Connection, refs: list[str]) -> list[str]:
+    """Those whose present session was shown one of these items."""
+    sql = """
+        SELECT DISTINCT conversation FROM _enso_sessions JOIN _enso_briefings ON session = id
+        WHERE EXISTS (
+            SELECT 1 FROM json_each(?) AS ref
+            WHERE instr(profile || recalled, '"' || ref.value || '"')
+               OR instr(profile || recalled, '"' || ref.value || '.'))
+    """
+    return [conversation for (conversation,) in db.execute(sql, (refs,))]

@@ -1,13 +1,47 @@
-"""Blanking the inbox's and the outbox's copies of a message that memory is forgetting."""
+"""Forgetting a message or a note, with chat's copies of it and the sessions that have seen it."""
 
 from typing import Any
 
 import apsw
 
+from enso.chat import briefing_store
+from enso.memory.model import Message, Summary
+from enso.memory.store import erasing, messages
 from enso.outbox import store as outbox
+from enso.runs import continuations
 from enso.store import scalar
 
 FORGOTTEN = "(forgotten)"
+
+
+def forget(db: apsw.Connection, item: Message | Summary) -> list[Summary]:
+    """Erase an item for good. Returns the episodes and notes that went with it."""
+    along = []
+    if isinstance(item, Message):
+        said = [item]
+        along = erasing.remove_message(db, item, erase_copies)
+        refs = [str(item.id), *(each.ref for each in along)]
+    else:
+        said = messages.get(db, item.source_messages)  # Their session may have written it.
+        erasing.remove_summary(db, item, erase_copies)
+        refs = [item.ref]
+    briefed = briefing_store.conversations_given(db, refs)
+    for conversation in {*briefed, *(each.conversation for each in said)}:
+        end_sessions(db, conversation)
+    return along
+
+
+def end_sessions(db: apsw.Connection, conversation: str) -> None:
+    """Have the next turn start anew, since a CLI's session would send the text to its model."""
+    db.execute("DELETE FROM _enso_sessions WHERE conversation = ?", (conversation,))
+    sql = "UPDATE _enso_turns SET keep_session = 0 WHERE conversation = ? AND keep_session"
+    db.execute(f"{sql} AND state IN ('running', 'done')", (conversation,))
+    continuations.end(db, "chat", conversation, "Cancelled.")
+
+
+def forget_questions(db: apsw.Connection, *turn_ids: int) -> None:
+    """A question shows a call, which may hold any of the words of its turn."""
+    outbox.blank_questions(db, list(turn_ids), FORGOTTEN)
 
 
 def erase_copies(db: apsw.Connection, turn_id: int, role: str, text: str) -> None:
@@ -20,6 +54,7 @@ def erase_copies(db: apsw.Connection, turn_id: int, role: str, text: str) -> Non
     if role != "assistant":
         involved, replied = _blank_request(db, conversation, turn_id)
     outbox.blank_replies(db, replied, FORGOTTEN)
+    forget_questions(db, *involved)
 
     sql = "SELECT id FROM _enso_turns WHERE conversation = ?"
     senders = [id for (id,) in db.execute(sql, (conversation,))]
@@ -28,14 +63,34 @@ def erase_copies(db: apsw.Connection, turn_id: int, role: str, text: str) -> Non
         WHERE id IN (SELECT value FROM json_each(?))
     """
     outbox.blank_quotes(db, text, FORGOTTEN, senders, list(db.execute(sql, (involved,))))
+    _blank_contexts(db, conversation, turn_id, _platform_ids(db, involved, role))
 
-    # Someone may have answered by quoting it.
+
+def _platform_ids(db: apsw.Connection, turn_ids: list[int], role: str) -> list[str]:
+    """The ids of all that these turns put into the chat, with their request if that is meant."""
+    sql = """
+        SELECT receipt.value FROM _enso_outbox, json_each(receipts) AS receipt
+        WHERE turn_id IN (SELECT value FROM json_each(?1))
+        UNION SELECT id.value FROM _enso_turns AS turn, json_each(json_insert(
+            coalesce(message -> 'more_ids', '[]'), '$[#]', message ->> 'message_id')) AS id
+        WHERE ?2 <> 'assistant' AND turn.id IN (SELECT value FROM json_each(?1))
+    """
+    return [str(id) for (id,) in db.execute(sql, (turn_ids, role))]
+
+
+def _blank_contexts(db: apsw.Connection, conversation: str, turn_id: int, ids: list[str]) -> None:
+    """Drop each later quote in the chat, unless it is on record as coming from another message."""
+    chat = ":".join(conversation.split(":")[:2])
     db.execute(
         """
         UPDATE _enso_turns SET message = json_set(message, '$.context', '')
-        WHERE conversation = ? AND id > ? AND instr(message ->> 'context', ?)
+        WHERE conversation BETWEEN :chat AND :chat || ';' AND id > :turn
+          AND (conversation = :chat OR substr(conversation, length(:chat) + 1, 1) = ':')
+          AND message ->> 'context' <> ''
+          AND (:ids = '[]' OR coalesce(message ->> 'reply_to', '') = ''
+               OR message ->> 'reply_to' IN (SELECT value FROM json_each(:ids)))
         """,
-        (conversation, turn_id, text.strip().partition("\n")[0][:40]),
+        {"chat": chat, "turn": turn_id, "ids": ids},
     )
 
 

@@ -10,7 +10,7 @@ from attrs import Factory, define, evolve, field
 
 from enso.authority.approver import Asker, GrantsThenPerson, approver_for
 from enso.chat import briefing, instructions, limits, pictures, store, voice
-from enso.chat.changes import ChangeWatch
+from enso.chat.changed import last_lines
 from enso.chat.commands import planning, repository, sessions
 from enso.chat.model import ChatTurn, ClaimedTurn, agent_for, scopes_of
 from enso.chat.prompt import assemble, defused
@@ -23,12 +23,14 @@ from enso.core.folders import resolved
 from enso.core.place import Origin
 from enso.core.times import now
 from enso.engine import Env
+from enso.history.watch import Watch
 from enso.home.paths import uploads_of
 from enso.outbox.buttons import Addressee
 from enso.providers.catalog import effective
 from enso.providers.model import Continuity, Outcome, Session, Turn
-from enso.providers.runner import TURN_ID, TurnControl, run_turn
+from enso.providers.runner import TURN_ID, TurnControl
 from enso.runs import continuations, fallback
+from enso.runs.deeds import run_watched
 from enso.transports.base import Incoming, Prepared, Transport
 
 STOP_PATIENCE = 5.0  # Seconds that a stopped turn waits for its `stop` to be stored.
@@ -52,7 +54,7 @@ class RunningTurn:
     _steered_by: list[ChatTurn] = Factory(list)
     _briefing: briefing.Briefing = Factory(briefing.Briefing)
     _remarks: list[str] = Factory(list)  # These open the reply.
-    _changes: ChangeWatch = Factory(ChangeWatch)
+    _watch: Watch | None = None  # What the latest agent changed.
     _tried: list[Outcome] = Factory(list)  # The outcomes after which it went to a fallback.
     _continuation: continuations.Continuation | None = None
 
@@ -111,8 +113,6 @@ class RunningTurn:
         except Exception as error:
             log.exception("The turn hit a bug")
             await db.write_with_retry(store.fail, self._turn, store.bug_notice(error))
-        finally:
-            self._changes.close()
 
     async def _finish(self, outcome: Outcome) -> None:
         db = self.env.db
@@ -123,9 +123,11 @@ class RunningTurn:
             await db.write_with_retry(store.close_turn, self.id, "stopped")
         refusals = self._approver.refusals if self._approver else []
         reply = "\n\n".join([*self._remarks, reply_for(outcome, refusals)])
-        if outcome.status != "stopped":
-            reply = await self._changes.added_to(reply)
         home = self.env.home
+        if outcome.status != "stopped" and self._watch is not None:
+            reply = "\n\n".join(
+                [reply, *await last_lines(home, self._watch, self._turn.repository)]
+            )
         limit = self.env.parts.transports.get(self._turn.message.origin.transport).max_upload
         whole = await pictures.illustrated(reply, outcome.folders, limit, home)
         if not await db.write_with_retry(self._store_result, outcome, whole):
@@ -173,7 +175,7 @@ class RunningTurn:
         turn = self._turn
         text = turn.message.text
         if turn.repository:
-            await self._changes.begin(repository.folder_of(env.home, turn))
+            repository.folder_of(env.home, turn)  # It raises if the repository has gone.
         uploads = uploads_of(env.home.workspace(turn.workspace), turn.id)
         if resolved(uploads) != uploads_of(resolved(env.home.workspace(turn.workspace)), turn.id):
             raise EnsoError(
@@ -255,7 +257,9 @@ class RunningTurn:
         self._approver = approver_for(env, asker, request)
         self._request = request
         with briefing.citable(env, turn, self._steered_by):
-            return await run_turn(env, request, status.on_event, self._approver, self._control)
+            how = (status.on_event, self._approver, self._control)
+            outcome, self._watch = await run_watched(env, request, *how)
+        return outcome
 
     def _saved_session(self, agent: Agent) -> Session | None:
         """The conversation's session, unless this goes on with work that began in another."""

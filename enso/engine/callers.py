@@ -23,12 +23,14 @@ class Change:
 
     A `read:` rule covers one that only `reads` a path, and a `web` rule one that only `browses`.
     If it `runs_in` a folder, its text is a command, which an `outside:` rule covers.
+    If undo cannot take it back, `lasting` is what history calls it.
     """
 
     text: str
     reads: str = ""
     browses: bool = False
     runs_in: str | None = None
+    lasting: str = ""
 
 
 @frozen
@@ -148,6 +150,7 @@ class Caller:
     variables: dict[str, str] = Factory(dict)
     agent: CallingAgent | None = None
     command: str = ""  # The command line that made the call.
+    has_consent: bool = False  # Whether this call needed the owner's consent, and got it.
 
     def get(self, name: str) -> str | None:
         """The variable ENSO_<name>, unless it is unset or empty."""

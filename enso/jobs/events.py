@@ -265,8 +265,12 @@ def issue_secret(db: apsw.Connection, job: str, *, rotate: bool) -> str:
     secret = secrets(db).get(job)
     if secret is None or rotate:
         secret = os.urandom(32).hex()
-        db.execute("INSERT OR REPLACE INTO _enso_job_hooks VALUES (?, ?)", (job, secret))
+        set_secret(db, job, secret)
     return secret
+
+
+def set_secret(db: apsw.Connection, job: str, secret: str) -> None:
+    db.execute("INSERT OR REPLACE INTO _enso_job_hooks VALUES (?, ?)", (job, secret))
 
 
 def revoke_secret(db: apsw.Connection, job: str) -> None:

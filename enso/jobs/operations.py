@@ -2,6 +2,8 @@
 
 import re
 import shutil
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from datetime import datetime
 from functools import partial
 
@@ -16,8 +18,15 @@ from enso.core.fields import optional, required
 from enso.core.place import Place
 from enso.core.text import count
 from enso.core.times import now, parse_instant
+from enso.history.keeping import doer_of
+from enso.history.model import Doer
+from enso.history.snapshots import Area
+from enso.history.store import record_lasting
+from enso.history.watch import watching
+from enso.home.paths import Home
 from enso.jobs import consent, events, failed_events, files, guests, rules
 from enso.jobs.bundled import install_bundled_jobs
+from enso.jobs.keeper import JobKeeper
 from enso.jobs.model import BrokenJob, Header, Job, JobsChanged
 from enso.jobs.overview import JobDetail, JobView, overview, view
 from enso.jobs.running import job_lock
@@ -134,7 +143,8 @@ async def create(request: JobRequest, env: Env) -> JobDetail:
     changes, scripts = _changes(request)
     changes = _defaults(request, env) | changes
     save = partial(files.save_job, env.home, env.config, name, changes, request.prompt, scripts)
-    job = await trio.to_thread.run_sync(partial(save, base=request.text or "", replace=False))
+    async with _keeping(name, env):
+        job = await trio.to_thread.run_sync(partial(save, base=request.text or "", replace=False))
     await env.db.write(_forget, name)  # An earlier one may have been deleted by hand.
     return await _saved(job, env)
 
@@ -157,7 +167,9 @@ async def update(request: UpdateJob, env: Env) -> JobDetail:
     if not changes and request.prompt is None and request.text is None:
         raise EnsoError("Nothing to change was given.", hint="See: enso job update --help")
     save = partial(files.save_job, env.home, env.config, name, changes, request.prompt, scripts)
-    return await _saved(await trio.to_thread.run_sync(partial(save, base=request.text)), env)
+    async with _keeping(name, env):
+        job = await trio.to_thread.run_sync(partial(save, base=request.text))
+    return await _saved(job, env)
 
 
 async def _delete_changes(request: Named, env: Env) -> list[Change]:
@@ -181,15 +193,36 @@ async def delete(request: Named, env: Env) -> dict[str, object]:
     with job_lock(env.home, request.name) as free:
         if not free:
             raise EnsoError(f"The job {request.name} is running.", hint="Try again when it ends.")
-        if directory.is_symlink():
-            directory.unlink()
-        else:
-            await trio.to_thread.run_sync(shutil.rmtree, directory)
-    await env.db.write(_forget, request.name)
-    dropped = await env.db.write(events.drop_unsettled, request.name)
-    await env.db.write(failed_events.forget, request.name)
+        async with _keeping(request.name, env):
+            if directory.is_symlink():
+                directory.unlink()
+            else:
+                await trio.to_thread.run_sync(shutil.rmtree, directory)
+    dropped = await env.db.write(_drop_rows, request.name, env.home, await doer_of(env))
     env.wakeups.send(JobsChanged())
     return {"ok": True, "name": request.name, "dropped_events": dropped}
+
+
+@asynccontextmanager
+async def _keeping(name: str, env: Env) -> AsyncIterator[None]:
+    """Keep what a turn or run does to the job's files during the block."""
+    doer = await doer_of(env)
+    if doer is None:
+        yield
+        return
+    async with watching(env, doer, [Area.at(env.home, env.home.jobs, name)]):
+        yield
+
+
+def _drop_rows(db: apsw.Connection, name: str, home: Home, doer: Doer | None) -> int:
+    """Remove a deleted job's rows. Returns how many events it had."""
+    with JobKeeper(home).changing(db, doer, name, f"the rights of job {name}"):
+        _forget(db, name)
+    dropped = events.drop_unsettled(db, name)
+    failed_events.forget(db, name)
+    if dropped:
+        record_lasting(db, doer, f"dropping {count(dropped, 'event')} of job {name}")
+    return dropped
 
 
 def _forget(db: apsw.Connection, name: str) -> None:

@@ -59,6 +59,14 @@ def update(note: File, text: str, expected_hash: str | None, *, append: bool) ->
     _rewrite(note, (BOM_UTF8 if saved.startswith(BOM_UTF8) else b"") + whole.encode())
 
 
+def restore(note: File, content: bytes) -> None:
+    """Give a note, which may have been deleted, an earlier content."""
+    if note.root.locate(note.path).is_file():
+        _rewrite(note, content)
+    else:
+        write_atomic(free_path(note.root, note.path), content, follow_link=False)
+
+
 def _rewrite(note: File, content: bytes) -> None:
     check_size(note.ref, len(content), MAX_NOTE)
     place = note.root.locate(note.path)

@@ -3,9 +3,10 @@
 Each call looks at the files afresh, so the service keeps no note in memory.
 """
 
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,7 +16,8 @@ from attrs import frozen
 from enso.core.errors import EnsoError, check_size
 from enso.core.files import sha256
 from enso.core.findings import Report
-from enso.core.locks import locked
+from enso.core.locks import waiting_for
+from enso.history.vault import Vault
 from enso.knowledge import edit
 from enso.knowledge.audit import audit, audit_note, audit_symlinks
 from enso.knowledge.importing import Imported, import_files
@@ -24,6 +26,7 @@ from enso.knowledge.model import File, decode_note, shown_path
 from enso.knowledge.move import Moved, move_file, move_folder
 from enso.knowledge.roots import SHARED, clean_path, root_name
 from enso.knowledge.search import search
+from enso.knowledge.versions import Earlier, earlier_versions, first_new_part, keeping, too_large
 from enso.operations import ROUTINE, Change, Env, operation, path_changes
 
 T = TypeVar("T")
@@ -52,6 +55,11 @@ class Search(Scoped):
 @frozen
 class Show(Scoped):
     ref: str
+
+
+@frozen
+class Restore(Show):
+    version: int
 
 
 @frozen
@@ -163,54 +171,108 @@ async def show(request: Show, env: Env) -> Note:
     return await _with_library(env, work)
 
 
-@operation("knowledge.create", effect=ROUTINE, needs_db=False, for_guests=True)
+@operation("knowledge.create", effect=ROUTINE, for_guests=True)
 async def create(request: Create, env: Env) -> Saved:
-    def work(library: Library) -> Saved:
+    check_size("The note", len(request.text.encode()))
+    async with _writing(env) as library:
         named, path = library.split(request.path)
         root = library.root(named or _root_to_write(request, env))
-        return _saved(env, edit.create(library, root, path, request.text))
+        async with keeping(env, [(root, first_new_part(root, edit.note_path(path)))]):
+            note = await trio.to_thread.run_sync(edit.create, library, root, path, request.text)
+        return await trio.to_thread.run_sync(_saved, env, note)
 
-    check_size("The note", len(request.text.encode()))
-    return await _with_library(env, work, writes=True)
 
-
-@operation("knowledge.update", effect=ROUTINE, needs_db=False, for_guests=True)
+@operation("knowledge.update", effect=ROUTINE, for_guests=True)
 async def update(request: UpdateNote, env: Env) -> Saved:
-    def work(library: Library) -> Saved:
-        note = library.find(request.ref, _roots_in_reach(request, library, env))
-        edit.update(note, request.text, request.expected_hash, append=request.append)
-        return _saved(env, note)
-
     check_size("The text", len(request.text.encode()))
-    return await _with_library(env, work, writes=True)
+    async with _writing(env) as library:
+        note = library.find(request.ref, _roots_in_reach(request, library, env))
+        change = partial(edit.update, note, request.text, request.expected_hash)
+        async with keeping(env, [(note.root, note.path)]):
+            await trio.to_thread.run_sync(partial(change, append=request.append))
+        return await trio.to_thread.run_sync(_saved, env, note)
 
 
-@operation("knowledge.move", effect=ROUTINE, needs_db=False, for_guests=True)
+@operation("knowledge.history", effect=ROUTINE, for_guests=True)
+async def history(request: Show, env: Env) -> list[Earlier]:
+    _, versions = await _versions_of(request, await _with_library(env, lambda it: it), env)
+    return versions
+
+
+@operation("knowledge.restore", effect=ROUTINE, for_guests=True)
+async def restore(request: Restore, env: Env) -> Saved:
+    """Make an earlier version the present one, which in turn becomes an earlier version."""
+    async with _writing(env) as library:
+        note, versions = await _versions_of(request, library, env)
+        wanted = next((each for each in versions if each.version == request.version), None)
+        content = Vault(env.home).read(wanted.hash) if wanted else None
+        if content is None:
+            raise EnsoError(
+                f"No version {request.version} of {note.ref} is kept.",
+                hint=f"See those that are: enso knowledge history '{note.ref}'",
+            )
+        async with keeping(env, [(note.root, first_new_part(note.root, note.path))]):
+            await trio.to_thread.run_sync(edit.restore, note, content)
+        return await trio.to_thread.run_sync(_saved, env, note)
+
+
+async def _versions_of(request: Show, library: Library, env: Env) -> tuple[File, list[Earlier]]:
+    """A note that has been deleted is found by its whole path."""
+    roots = _roots_in_reach(request, library, env)
+    try:
+        note = library.find(request.ref, roots)
+    except EnsoError:
+        named, path = library.split(request.ref)
+        for name in [named] if named else roots:
+            note = File(library.root(name), edit.note_path(path))
+            versions = await env.db.read(earlier_versions, env.home, note.root, note.path)
+            if versions:
+                return note, versions
+        raise
+    return note, await env.db.read(earlier_versions, env.home, note.root, note.path)
+
+
+def _source_of(request: Move, library: Library, env: Env) -> tuple[File, bool]:
+    """What is to be moved, and whether that is a folder."""
+    named, path = library.split(request.source)
+    roots = [named] if named else _roots_in_reach(request, library, env)
+    folder = _folder(library, roots, path)
+    return folder or library.find(path, roots), folder is not None
+
+
+async def _move_changes(request: Move, env: Env) -> list[Change]:
+    def work(library: Library) -> list[Change]:
+        source, _ = _source_of(request, library, env)
+        return too_large("Move", source.root.locate(source.path))
+
+    return await _with_library(env, work)
+
+
+@operation("knowledge.move", effect=_move_changes, for_guests=True)
 async def move(request: Move, env: Env) -> Moved:
-    def work(library: Library) -> Moved:
-        named, path = library.split(request.source)
-        roots = [named] if named else _roots_in_reach(request, library, env)
+    async with _writing(env) as library:
+        source, is_folder = _source_of(request, library, env)
         to_root, to_path = library.split(request.destination)
-        folder = _folder(library, roots, path)
-        source = folder or library.find(path, roots)
-        mover = move_folder if folder else move_file
-        return mover(library, source, library.root(to_root or source.root.name), to_path)
-
-    return await _with_library(env, work, writes=True)
+        mover = move_folder if is_folder else move_file
+        how = (library, source, library.root(to_root or source.root.name), to_path)
+        # Links are repaired in any root.
+        async with keeping(env, [(root, "") for root in library.roots.values()], is_large=True):
+            return await trio.to_thread.run_sync(mover, *how)
 
 
 async def _import_changes(request: Import, env: Env) -> list[Change]:
-    return path_changes(request.source, "read", env)
+    large = await trio.to_thread.run_sync(too_large, "Import", Path(request.source))
+    return path_changes(request.source, "read", env) + large
 
 
-@operation("knowledge.import", effect=_import_changes, needs_db=False)
+@operation("knowledge.import", effect=_import_changes)
 async def import_folder(request: Import, env: Env) -> Imported:
-    def work(library: Library) -> Imported:
+    async with _writing(env) as library:
         named, into = library.split(request.into)
         root = library.root(named or _root_to_write(request, env))
-        return import_files(Path(request.source), root, into)
-
-    return await _with_library(env, work, writes=True)
+        top = first_new_part(root, clean_path(into)) if into else ""
+        async with keeping(env, [(root, top)], is_large=True):
+            return await trio.to_thread.run_sync(import_files, Path(request.source), root, into)
 
 
 @operation("knowledge.audit", effect=ROUTINE, needs_db=False)
@@ -222,15 +284,17 @@ async def audit_notes(request: Scoped, env: Env) -> Report:
     return await _with_library(env, work)
 
 
-async def _with_library(env: Env, work: Callable[[Library], T], *, writes: bool = False) -> T:
+async def _with_library(env: Env, work: Callable[[Library], T]) -> T:
+    env.home.require()
+    return await trio.to_thread.run_sync(lambda: work(_scan(env)))
+
+
+@asynccontextmanager
+async def _writing(env: Env) -> AsyncIterator[Library]:
     """A lock file orders writers, as they may be in the service or in several commands."""
     env.home.require()
-
-    def run() -> T:
-        with locked(env.home.runtime / "knowledge.lock", wait=True) if writes else nullcontext():
-            return work(_scan(env))
-
-    return await trio.to_thread.run_sync(run)
+    async with waiting_for(env.home.runtime / "knowledge.lock"):
+        yield await trio.to_thread.run_sync(_scan, env)
 
 
 def _scan(env: Env) -> Library:

@@ -7,11 +7,14 @@ from enso.core.errors import EnsoError
 from enso.core.fields import optional
 from enso.core.times import now
 from enso.engine.parts import Parts
+from enso.history.keeping import doer_of
+from enso.history.model import Doer
 from enso.memory import answering, fields
 from enso.memory.access import as_principal
 from enso.memory.answering import StoreRequests
 from enso.memory.entries import MAX_TEXT
 from enso.memory.forgetting import sweep
+from enso.memory.keeper import SummaryKeeper, changing
 from enso.memory.model import Reader, Summary
 from enso.memory.profile import MAX_PROFILE, Profile
 from enso.memory.recall import for_tool
@@ -59,9 +62,8 @@ class Forget:
 )
 async def save(request: Save, env: Env) -> dict[str, object]:
     reader = await as_principal(env)
-    return await env.db.write(
-        _save, request, reader, env.caller.workspace, answering.of_caller(env)
-    )
+    how = (env.caller.workspace, answering.of_caller(env), await doer_of(env))
+    return await env.db.write(_save, request, reader, *how)
 
 
 @operation(
@@ -85,13 +87,16 @@ async def read(request: Read, env: Env) -> dict[str, object]:
     for_guests=True,
     tool=Tool(
         "memory_forget",
-        "Delete one of your notes. The messages it cites stay.",
+        "Delete one of your notes. The messages it cites stay, and it can be undone. To erase "
+        "something for good, run: enso memory forget --matching WORDS --yes",
     ),
 )
 async def forget(request: Forget, env: Env) -> dict[str, object]:
     await as_principal(env)
-    await env.db.write(_forget, request, env.caller.workspace, env.parts)
-    await sweep(env, index.SUMMARIES)
+    doer = await doer_of(env)
+    await env.db.write(_forget, request, env.caller.workspace, env.parts, doer)
+    if doer is None:
+        await sweep(env, index.SUMMARIES)
     return {"ok": True, "id": request.id}
 
 
@@ -101,6 +106,7 @@ def _save(
     reader: Reader,
     workspace: str,
     store_requests: StoreRequests | None,
+    doer: Doer | None,
 ) -> dict[str, object]:
     old = summaries.find_note(db, workspace, request.id)
     sources = request.source_messages or _default_sources(db, old, reader, store_requests)
@@ -113,6 +119,7 @@ def _save(
         )
     _check_revision(request.id, old, request.expected_revision)
     content = (request.topic, request.summary, sources)
+    before = SummaryKeeper().state(db, str(old.id)) if old else None
     if old is None:
         id = summaries.add(db, workspace, request.id, now(), *content)
     else:
@@ -120,6 +127,7 @@ def _save(
         summaries.revise(db, old, *content)
     if request.pinned is not None:
         summaries.set_pinned(db, id, request.pinned)
+    SummaryKeeper().note(db, doer, str(id), f"memory note N{id}", before)
     saved: dict[str, object] = {"id": request.id, "revision": request.expected_revision + 1}
     warnings = _profile_warnings(db, id, reader)
     if warnings:
@@ -168,12 +176,19 @@ def _read(db: apsw.Connection, name: str, reader: Reader, workspace: str) -> dic
     return for_tool(note) | {"messages": [for_tool(message) for message in sources]}
 
 
-def _forget(db: apsw.Connection, request: Forget, workspace: str, parts: Parts) -> None:
+def _forget(
+    db: apsw.Connection, request: Forget, workspace: str, parts: Parts, doer: Doer | None
+) -> None:
+    """What a turn or run deletes can be put back. Otherwise it is erased for good."""
     note = summaries.find_note(db, workspace, request.id)
     if note is None:
         raise _no_note(request.id)
     _check_revision(request.id, note, request.expected_revision)
-    erasing.remove_summary(db, note, parts.erase_copies)
+    if doer is None:
+        erasing.remove_summary(db, note, parts.erase_copies)
+    else:
+        with changing(db, doer, note):
+            summaries.remove(db, note)
 
 
 def _check_revision(name: str, note: Summary | None, expected: int) -> None:

@@ -1,19 +1,18 @@
-"""`enso memory`: looking, correcting and forgetting. Inside a turn or run, as its workspace."""
-
-import re
+"""`enso memory`: looking and correcting. Inside a turn or run, as its workspace."""
 
 import apsw
 from attrs import field, frozen
 
 from enso.core.errors import EnsoError
 from enso.core.times import parse_since, to_ms
-from enso.engine.parts import Parts
+from enso.history.keeping import doer_of
+from enso.history.model import Doer
 from enso.memory import fields, refs
 from enso.memory.access import as_caller
-from enso.memory.forgetting import sweep
+from enso.memory.keeper import changing
 from enso.memory.model import Kind, Message, Page, Reader, Scope
 from enso.memory.recall import describe, look
-from enso.memory.store import erasing, index, matching, messages, summaries
+from enso.memory.store import matching, messages, summaries
 from enso.operations import ROUTINE, Env, operation
 
 MAX_PAGE = 500
@@ -61,13 +60,6 @@ class Correct(Ref):
     topic: str | None = fields.text("The right topic.", fields.MAX_TOPIC, None)
 
 
-@frozen
-class Forgotten:
-    ok: bool
-    id: int | str
-    summaries: list[str]  # The episodes and notes that went with it.
-
-
 @operation("memory.search", effect=ROUTINE, watches=True, for_guests=True)
 async def search(request: Search, env: Env) -> Page[dict[str, object]]:
     scope = await request.scope(env)
@@ -84,19 +76,7 @@ async def show(request: Ref, env: Env) -> dict[str, object]:
 async def correct(request: Correct, env: Env) -> dict[str, object]:
     if request.summary is None and request.topic is None:
         raise EnsoError("There is nothing to correct.", hint="Give a new summary, or --topic.")
-    return await env.db.write(_correct, request, await as_caller(env))
-
-
-@operation("memory.forget", effect=ROUTINE, for_guests=True)
-async def forget(request: Ref, env: Env) -> Forgotten:
-    """Returns once the text is gone from the file. If cut short, asking again finishes it."""
-    forgotten = await env.db.write(_remove, request.id, await as_caller(env), env.parts)
-    if isinstance(forgotten.id, int):
-        await sweep(env, index.MESSAGES, index.SUMMARIES)
-        await env.db.write(erasing.mark_swept, forgotten.id)
-    else:
-        await sweep(env, index.SUMMARIES)
-    return forgotten
+    return await env.db.write(_correct, request, await as_caller(env), await doer_of(env))
 
 
 def _show(db: apsw.Connection, ref: str, reader: Reader) -> dict[str, object]:
@@ -110,7 +90,9 @@ def _show(db: apsw.Connection, ref: str, reader: Reader) -> dict[str, object]:
     return describe(item) | {"messages": list(map(describe, messages.get(db, related, reader)))}
 
 
-def _correct(db: apsw.Connection, request: Correct, reader: Reader) -> dict[str, object]:
+def _correct(
+    db: apsw.Connection, request: Correct, reader: Reader, doer: Doer | None
+) -> dict[str, object]:
     old = refs.find_own(db, request.id, reader)
     if isinstance(old, Message):
         raise EnsoError(
@@ -119,16 +101,6 @@ def _correct(db: apsw.Connection, request: Correct, reader: Reader) -> dict[str,
         )
     topic = request.topic or old.topic
     summary = request.summary or old.summary
-    summaries.revise(db, old, topic, summary, old.source_messages)
+    with changing(db, doer, old):
+        summaries.revise(db, old, topic, summary, old.source_messages)
     return describe(refs.find(db, request.id, reader))
-
-
-def _remove(db: apsw.Connection, ref: str, reader: Reader, parts: Parts) -> Forgotten:
-    if re.fullmatch(r"[0-9]{1,18}", ref) and erasing.is_unswept(db, int(ref)):
-        return Forgotten(True, int(ref), [])
-    item = refs.find_own(db, ref, reader)
-    if isinstance(item, Message):
-        cited_by = erasing.remove_message(db, item, parts.erase_copies)
-        return Forgotten(True, item.id, [s.ref for s in cited_by if reader.owns(s.workspace)])
-    erasing.remove_summary(db, item, parts.erase_copies)
-    return Forgotten(True, item.ref, [])

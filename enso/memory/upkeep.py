@@ -72,7 +72,6 @@ def _chores(db: apsw.Connection) -> _Chores | None:
 
 
 def _finish_sweep(db: apsw.Connection, request: str, message_ids: list[int]) -> None:
-    for id in message_ids:
-        erasing.mark_swept(db, id)
+    erasing.mark_swept(db, message_ids)
     if get_mark(db, _SWEEP) == request:  # A later request needs a sweep of its own.
         remove_mark(db, _SWEEP)

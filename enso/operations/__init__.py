@@ -3,7 +3,7 @@
 from enso.engine.callers import Caller, Change
 from enso.engine.env import Env
 from enso.operations.effects import ROUTINE, needs_consent, path_changes
-from enso.operations.registry import Nothing, Tool, answer, find, operation, perform
+from enso.operations.registry import Nothing, Tool, answer, find, operation, perform, with_consent
 
 __all__ = [
     "ROUTINE",
@@ -18,4 +18,5 @@ __all__ = [
     "operation",
     "path_changes",
     "perform",
+    "with_consent",
 ]

@@ -24,7 +24,7 @@ def needs_consent(action: str) -> Effect:
     async def effect(request: Any, env: Env) -> list[Change]:
         given = asdict(request, recurse=False, filter=lambda field, value: bool(field.repr))
         lines = [f"{name}: {value}" for name, value in given.items() if value not in (None, [])]
-        return [Change("\n".join([action, *lines]))]
+        return [Change("\n".join([action, *lines]), lasting=action)]
 
     return effect
 

@@ -10,7 +10,7 @@ import logging
 import re
 from collections.abc import Awaitable, Callable, Iterator
 from datetime import UTC
-from functools import cache
+from functools import cache, partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TypeVar, get_type_hints
@@ -25,9 +25,12 @@ from enso.core.errors import EnsoError
 from enso.core.redact import redact
 from enso.engine.callers import Caller, CallingAgent, Change, ConsentRequest
 from enso.engine.env import Env
+from enso.history.keeping import doer_of
+from enso.history.store import record_lasting
 from enso.operations.effects import Effect
 
 Handler = Callable[[Any, Env], Awaitable[object]]
+R = TypeVar("R")
 H = TypeVar("H", bound=Handler)
 _SOURCE = Path(__file__).parents[1]
 log = logging.getLogger(__name__)
@@ -127,9 +130,21 @@ async def perform(name: str, args: dict[str, Any], env: Env) -> Any:
     if env.guest_workspace and not found.for_guests:
         raise closed_to_guests()
     request: object = structure(args, found.request, "The request")
-    if env.caller.agent is not None:
-        await _get_consent(env.caller.agent, await found.effect(request, env), env.caller.command)
-    return await found.handler(request, env)
+    changes = await found.effect(request, env) if env.caller.agent else []
+    return await with_consent(changes, partial(found.handler, request), env)
+
+
+async def with_consent(changes: list[Change], act: Callable[[Env], Awaitable[R]], env: Env) -> R:
+    """Act, once the owner has consented to these changes if the caller is an agent."""
+    agent = env.caller.agent
+    if agent is not None and changes:
+        await _get_consent(agent, changes, env.caller.command)
+        env = evolve(env, caller=evolve(env.caller, has_consent=True))
+    result = await act(env)
+    lasting = [change.lasting for change in changes if change.lasting]
+    if lasting and env.parts.tree is not None:
+        await env.db.write(record_lasting, await doer_of(env), *lasting)
+    return result
 
 
 def closed_to_guests() -> EnsoError:
@@ -140,14 +155,10 @@ def closed_to_guests() -> EnsoError:
 
 
 async def _get_consent(agent: CallingAgent, changes: list[Change], command: str) -> None:
-    if changes:
-        refusal = await agent.ask_consent(ConsentRequest(changes, command))
-        if refusal is not None:
-            if command:
-                hint = f"The owner can run it themselves: {command}"
-            else:
-                hint = ""
-            raise EnsoError(f"Enso did not do that. {refusal}", hint=hint)
+    refusal = await agent.ask_consent(ConsentRequest(changes, command))
+    if refusal is not None:
+        hint = f"The owner can run it themselves: {command}" if command else ""
+        raise EnsoError(f"Enso did not do that. {refusal}", hint=hint)
 
 
 async def _identify(request: dict[str, Any], env: Env, peer: CallingAgent | int | None) -> Caller:

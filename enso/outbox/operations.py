@@ -10,6 +10,8 @@ from attrs import evolve, frozen
 
 from enso.core.errors import EnsoError, check_size
 from enso.core.place import Place
+from enso.history.keeping import doer_of
+from enso.history.store import record_lasting
 from enso.operations import ROUTINE, Change, Env, Tool, operation, path_changes
 from enso.outbox import files, store
 from enso.outbox.delivery import Delivery, UnconfirmedSends, sole_sender
@@ -135,11 +137,13 @@ async def drop(request: One, env: Env) -> Outgoing:
 
 async def _queue(place: Place, text: str, file: Path | None, key: str | None, env: Env) -> Sent:
     caller = env.caller
+    doer = await doer_of(env)
 
     def add(db: apsw.Connection) -> tuple[int, bool]:
         # A beat keeps its own record of keys, by which one that failed may be tried again.
         is_recorded_elsewhere = key and env.parts.claim_action(db, caller, key)
         our_key = None if is_recorded_elsewhere else key or None
+        record_lasting(db, doer, f"the message to {place}")
         return store.add_sent(db, place, text, caller.name, caller.turn_id, file, our_key)
 
     try:

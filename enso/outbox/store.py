@@ -33,6 +33,12 @@ def add_reminder(db: apsw.Connection, place: Place, text: str | Offer, source: s
     return _add(db, place, "reminder", text, source, None)
 
 
+def add_aside(db: apsw.Connection, place: Place, text: str) -> None:
+    """Have the next turn there shown something that the person knows, and so is not sent."""
+    id = add_background(db, place, text, "enso")
+    db.execute("UPDATE _enso_outbox SET state = 'delivered' WHERE id = ?", (id,))
+
+
 def add_sent(
     db: apsw.Connection,
     place: Place,
@@ -198,6 +204,15 @@ def last_reply(db: apsw.Connection, turn_id: int) -> str:
 
 def blank_replies(db: apsw.Connection, turn_ids: list[int], blank: str) -> None:
     sql = "UPDATE _enso_outbox SET text = ? WHERE kind = 'reply' AND turn_id = ?"
+    db.executemany(sql, [(blank, id) for id in turn_ids])
+
+
+def blank_questions(db: apsw.Connection, turn_ids: list[int], blank: str) -> None:
+    """A verdict may quote a typed answer, after a colon."""
+    sql = """
+        UPDATE _enso_outbox SET text = ?1, verdict = iif(instr(verdict, ':'), ?1, verdict)
+        WHERE kind = 'question' AND turn_id = ?2
+    """
     db.executemany(sql, [(blank, id) for id in turn_ids])
 
 

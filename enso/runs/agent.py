@@ -12,9 +12,10 @@ from enso.core.place import Place
 from enso.engine import Env
 from enso.outbox.buttons import Addressee
 from enso.providers.model import Outcome, Turn
-from enso.providers.runner import TurnControl, run_turn
+from enso.providers.runner import TurnControl
 from enso.runs import alerts, store
 from enso.runs.continuations import soonest_to_reset
+from enso.runs.deeds import run_watched
 from enso.runs.fallback import ask_in_turn
 from enso.runs.lifecycle import closed_if_cut_short
 from enso.usage.store import record_usage
@@ -73,7 +74,7 @@ async def _ask_one(env: Env, turn: Turn, work: BackgroundWork) -> Outcome:
     async with closed_if_cut_short(record), AsyncExitStack() as stack:
         if env.caller.is_operator and not work.has_slot:
             await stack.enter_async_context(env.slots.hold(chat=False))
-        outcome = await run_turn(env, turn, None, approver, control)
+        outcome, _ = await run_watched(env, turn, None, approver, control)
     await record()
     return outcome
 

@@ -15,6 +15,7 @@ from enso.runs import continuations
 from enso.service.clock import run_clock
 from enso.service.control import Control
 from enso.transports.catalog import PLATFORMS
+from enso.undo import recovery
 from enso.upkeep import news, restored, retention
 
 
@@ -27,6 +28,7 @@ def build(env: Env) -> Supervisor:
         Child(Ref("control"), partial(Control, env)),
         outbox.branch(env),
         storage_notices.node(env),
+        recovery.node(env),
         parts.chat.branch(),
     ]
     if env.mode != "reply":  # It would end too soon for any other work to finish.

@@ -120,11 +120,13 @@ async def _apply_changes(request: Apply, env: Env) -> list[Change]:
     for path, value in new.items():
         if value != HIDDEN and (path not in old or old[path] != value):
             lines.append(_describe_setting(path, value))
-    return [Change("\n".join(["Replace config.json:", *(lines or ["No value changes."])]))]
+    text = "\n".join(["Replace config.json:", *(lines or ["No value changes."])])
+    return [Change(text, lasting="the new config.json")]
 
 
 async def _set_changes(request: Set, env: Env) -> list[Change]:
-    return [Change(f"Change config.json:\n{_describe_setting(request.path, _typed(request))}")]
+    text = f"Change config.json:\n{_describe_setting(request.path, _typed(request))}"
+    return [Change(text, lasting=f"the setting {request.path}")]
 
 
 def _describe_setting(path: str, value: object) -> str:

@@ -95,7 +95,7 @@ class Database:
 
     async def write_alone(self, fn: StoreFunction[P, R], *args: P.args, **kwargs: P.kwargs) -> R:
         """Like `write`, for SQL that is not Enso's: an `OR ROLLBACK` would undo its neighbours."""
-        return await self.maintain(lambda db: _transact(db, lambda db: fn(db, *args, **kwargs)))
+        return await self.maintain(lambda db: transact(db, lambda db: fn(db, *args, **kwargs)))
 
     async def write_with_retry(
         self, fn: StoreFunction[P, R], *args: P.args, **kwargs: P.kwargs
@@ -121,7 +121,7 @@ class Database:
             except IndexError:
                 db = open_reader(self.path)
             try:
-                return _transact(db, lambda db: fn(db, *args, **kwargs), "DEFERRED")
+                return transact(db, lambda db: fn(db, *args, **kwargs), "DEFERRED")
             finally:
                 self._idle_readers.append(db)
 
@@ -145,7 +145,7 @@ class Database:
         try:
             with suppress(apsw.BusyError, *FAILURES), self.clock.in_use():
                 db.set_busy_timeout(0)
-                return _transact(db, lambda db: fn(db, *args, **kwargs), "DEFERRED")
+                return transact(db, lambda db: fn(db, *args, **kwargs), "DEFERRED")
         finally:
             db.set_busy_timeout(READER_BUSY_MS)
             self._idle_readers.append(db)
@@ -158,7 +158,7 @@ class Database:
             return await trio.to_thread.run_sync(work)
 
 
-def _transact(db: apsw.Connection, work: Work[R], kind: str = "IMMEDIATE") -> R:
+def transact(db: apsw.Connection, work: Work[R], kind: str = "IMMEDIATE") -> R:
     db.execute(f"BEGIN {kind}")
     try:
         result = work(db)
@@ -177,8 +177,8 @@ def _collect(db: apsw.Connection, work: Work[Any]) -> _Done:
 def _commit_together(db: apsw.Connection, works: list[Work[Any]]) -> list[_Done]:
     """Do the works in one transaction. One that raises is undone alone, unless the disk is why."""
     if len(works) == 1:
-        return [_transact(db, partial(_collect, work=works[0]))]
-    return _transact(db, lambda db: [_in_savepoint(db, work) for work in works])
+        return [transact(db, partial(_collect, work=works[0]))]
+    return transact(db, lambda db: [_in_savepoint(db, work) for work in works])
 
 
 def _in_savepoint(db: apsw.Connection, work: Work[Any]) -> _Done:

@@ -8,7 +8,7 @@ import json
 from datetime import datetime
 from functools import cache
 from pathlib import PurePath
-from typing import Any, TypeVar, get_args, get_origin
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 import apsw
 import attrs
@@ -82,3 +82,10 @@ def _json_fields(cls: Any) -> frozenset[str]:
         return (attrs.has(kind) and kind is not Place) or any(map(nested, get_args(kind)))
 
     return frozenset(field.name for field in attrs.fields(cls) if nested(field.type))
+
+
+def with_fields(value: T, given: dict[str, Any]) -> T:
+    """A copy of an attrs value in which some fields have been replaced by these, from JSON."""
+    types = get_type_hints(type(value))
+    changes = {name: _converter.structure(each, types[name]) for name, each in given.items()}
+    return attrs.evolve(value, **changes)  # type: ignore[misc]

@@ -1,19 +1,21 @@
 """Finding, reading and changing the owner's tables."""
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from typing import Any, TypeVar
 
 import apsw
 import trio
 from attrs import frozen
 
 from enso.core.errors import EnsoError, check_size
-from enso.operations import ROUTINE, Env, operation
+from enso.history.keeping import doer_of
+from enso.operations import ROUTINE, Change, Env, operation, with_consent
 from enso.store.schema import open_reader
-from enso.tables import store
+from enso.tables import keeper, store
 from enso.tables.model import Executed, Rows, Schema, Table
 
+R = TypeVar("R")
 MAX_DESCRIPTION = 4000
 MAX_ROWS = 100_000
 LONGEST_QUERY = 60
@@ -69,15 +71,13 @@ async def register(request: Register, env: Env) -> Table:
         raise EnsoError("A table needs a description: it is how an agent knows what it holds.")
     check_size("The title and description", len(f"{title}{description}".encode()), MAX_DESCRIPTION)
     _check(Exec(request.sql), LONGEST_EXEC)
-    with _deferred_constraints():
-        return await env.db.write_alone(
-            store.register, request.name, title, description, request.sql
-        )
+    how = (request.name, title, description, request.sql)
+    return await _write(env, request.sql, lambda db: store.register(db, *how))
 
 
 @operation("tables.unregister", effect=ROUTINE)
 async def unregister(request: Named, env: Env) -> Named:
-    if not await env.db.write(store.unregister, request.name):
+    if not await _write(env, "", lambda db: store.unregister(db, request.name)):
         raise EnsoError(f"{request.name} is not registered.", hint="See: enso table list")
     return request
 
@@ -99,8 +99,24 @@ async def query(request: Query, env: Env) -> Rows:
 @operation("tables.exec", effect=ROUTINE)
 async def execute(request: Exec, env: Env) -> Executed:
     _check(request, LONGEST_EXEC)
+    how = (request.sql, request.params, request.timeout)
+    return await _write(env, request.sql, lambda db: store.execute(db, *how))
+
+
+async def _write(env: Env, sql: str, work: Callable[[apsw.Connection], R]) -> R:
+    """Do the work so that it can be undone or, if that would take too much, with consent."""
+    doer = await doer_of(env)
+
+    def kept(db: apsw.Connection) -> R:
+        with keeper.changing(db, doer, sql):
+            return work(db)
+
     with _deferred_constraints():
-        return await env.db.write_alone(store.execute, request.sql, request.params, request.timeout)
+        with suppress(keeper.CannotKeep):
+            return await env.db.write_alone(kept)
+        text = f"Run this SQL. It changes too much to keep, so it cannot be undone:\n{sql}"
+        change = Change(text, lasting="SQL that changed too much to keep")
+        return await with_consent([change], lambda _: env.db.write_alone(work), env)
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 from attrs import frozen
 
-from enso.operations import ROUTINE, Env, operation
+from enso.operations import ROUTINE, Change, Env, operation
 from enso.tasks import moves, offers
 from enso.tasks import operations as tasks
 from enso.tasks.ledger import Ledger, transact
@@ -19,7 +19,11 @@ class SeenTask:
     seen: int
 
 
-@operation("tasks.approve", effect=ROUTINE)
+async def _approve_changes(request: SeenTask, env: Env) -> list[Change]:
+    return await tasks.move_changes(Move(request.ref, "advance"), env)
+
+
+@operation("tasks.approve", effect=_approve_changes)
 async def approve_task(request: SeenTask, env: Env) -> str:
     task = await _move(request, Move(request.ref, "advance", "Approved with a button."), env)
     return f"Approved. {task.ref} is now in {task.stage}."

@@ -12,12 +12,16 @@ from enso.core.place import Place
 from enso.core.text import one_line, opening
 from enso.core.times import now
 from enso.engine import Env
+from enso.history.keeping import doer_of
+from enso.history.model import Doer
+from enso.history.store import record_lasting
 from enso.outbox import store as outbox
 from enso.outbox.model import Offer
 from enso.outbox.places import owners_place
 from enso.runs import store as runs
 from enso.store import after_commit
 from enso.tasks import offers, store
+from enso.tasks.keeper import TaskKeeper
 from enso.tasks.model import Block, Spent, StageMayHaveWork, Task, TaskMoved
 from enso.tasks.rules import ENSO, Who, project_of, resume_target
 
@@ -32,6 +36,7 @@ class Ledger:
     config: Config
     who: Who
     fallback: Place
+    doer: Doer | None = None  # The turn or run whose changes are kept, to be undone.
 
     def task(self, ref: str) -> Task:
         return store.find(self.db, ref)
@@ -41,8 +46,13 @@ class Ledger:
 
     def save(self, task: Task, **changes: Any) -> Task:
         task = evolve(task, updated_at=now(), **changes)
-        store.update(self.db, task)
+        with TaskKeeper().changing(self.db, self.doer, task.ref, f"task {task.ref}"):
+            store.update(self.db, task)
         return task
+
+    def add(self, task: Task) -> None:
+        store.insert(self.db, task)
+        TaskKeeper().note(self.db, self.doer, task.ref, f"task {task.ref}", None)
 
     def record(
         self,
@@ -126,6 +136,7 @@ class Ledger:
             command = project.hooks.get(name, "").strip()
             if command:
                 store.add_hook(self.db, task.ref, event, name, command)
+                record_lasting(self.db, self.doer, f"the hook {name} of {task.ref}")
         stage = project.stage(to)
         checkpoint = stage is not None and stage.human
         attention = checkpoint or (block is not None and block.until != "tasks")
@@ -161,9 +172,10 @@ async def transact(
     """
     config = env.config
     fallback = owners_place(env)
+    doer = None if who.kind == "enso" else await doer_of(env)
 
     def work(db: apsw.Connection) -> R:
-        return fn(Ledger(db, config, who, fallback), *args, **kwargs)
+        return fn(Ledger(db, config, who, fallback, doer), *args, **kwargs)
 
     if who.kind == "enso":
         return await env.db.write_with_retry(work)

@@ -7,6 +7,7 @@ from enso.core.errors import EnsoError, check_size
 from enso.core.place import Place
 from enso.core.text import one_line
 from enso.core.times import now
+from enso.history.store import record_lasting
 from enso.tasks import rules, store
 from enso.tasks.ledger import Ledger
 from enso.tasks.model import Block, Spent, Submission, Task, TaskLink, Verb, changed_path, parse_key
@@ -60,7 +61,7 @@ def add(ledger: Ledger, new: Add, origin: Place | None) -> Task:
     task = Task(ref, key, _title(new.title), new.body, stage, new.priority, origin, at, at)
     first = ledger.project(task).stage(stage)
     task = evolve(task, after=_dependencies(ledger, task, new.after))
-    store.insert(ledger.db, task)
+    ledger.add(task)
     ledger.record(task, "created", task.title)
     ledger.announce_move(task)
     if not new.backlog and ledger.unfinished(task.after):
@@ -102,6 +103,7 @@ def note(ledger: Ledger, ref: str, text: str, attention: bool) -> Task:
     task = ledger.task(ref)
     rules.check_annotation(task, ledger.who)
     ledger.record(task, "note", _message(text, "A note needs some text."))
+    record_lasting(ledger.db, ledger.doer, f"the note on the timeline of {task.ref}")
     if attention and not ledger.who.is_person:
         ledger.tell(task, "needs your attention.", text)
     return ledger.save(task, attention=task.attention or attention)

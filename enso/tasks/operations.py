@@ -9,7 +9,7 @@ from attrs import asdict, frozen
 from enso.config.model import Config
 from enso.config.projects import BACKLOG, BLOCKED, BUILT_IN, CANCELLED, DONE
 from enso.core.errors import EnsoError
-from enso.operations import ROUTINE, Env, operation
+from enso.operations import ROUTINE, Change, Env, operation
 from enso.tasks import claims, hooks, moves, rules, store, worktrees
 from enso.tasks.board import recover
 from enso.tasks.checks import Verdict, judge
@@ -89,7 +89,23 @@ async def link(request: AddLink, env: Env) -> View:
     return await act(env, moves.link, request.ref, request.kind, request.value)
 
 
-@operation("tasks.move", effect=ROUTINE)
+async def move_changes(request: Move, env: Env) -> list[Change]:
+    """A human stage is there for a person to pass, and what follows it may publish."""
+    task = await env.db.read(store.find, request.ref)
+    project = rules.project_of(env.config, task.project)
+    rules.check_move(task, project, Who.of(env.caller), request.verb, request.force)
+    stage = project.stage(task.stage)
+    if request.verb != "advance" or stage is None or not stage.human:
+        return []
+    lines = [
+        f"Pass {task.ref} ({task.title}) through its human stage {stage.name}, "
+        f"into {project.after(stage)}.",
+        request.message,
+    ]
+    return [Change("\n".join(lines))]
+
+
+@operation("tasks.move", effect=move_changes)
 async def move(request: Move, env: Env) -> View:
     def look(ledger: Ledger) -> tuple[Task, bool]:
         task = moves.permitted(ledger, request)

@@ -22,6 +22,7 @@ from enso.core.times import days_before, from_ms, now, to_ms
 from enso.engine import Env
 from enso.engine.wakeups import Tick
 from enso.engine.worker import Message, Wake, Worker
+from enso.history import trimming
 from enso.home.paths import uploads_of
 from enso.jobs.events import KEY_DAYS
 from enso.store.marks import get_mark, set_mark
@@ -105,6 +106,7 @@ class Sweeper(Worker[Sweep, Never]):
         try:
             with env.admission.working("retention"):
                 rows = await _expire_background_work(env, work) + await _expire_chat(env, work)
+                await trimming.trim(env, work.cutoff(trimming.DAYS))
                 await env.db.write(_record, work)
         except EnsoError as error:
             self._swept_with = None

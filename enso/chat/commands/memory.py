@@ -3,7 +3,7 @@
 import apsw
 
 from enso.chat.commands.base import Command, prefix_of, words_of
-from enso.chat.erasing import erase_copies
+from enso.chat.erasing import forget
 from enso.chat.model import ChatTurn
 from enso.config.model import Config
 from enso.core.text import as_code, one_line
@@ -81,13 +81,12 @@ def _forget(db: apsw.Connection, turn: ChatTurn, item: Message | Summary, name: 
     if not index.is_current(db):
         return "Not changed: the search index is being rebuilt. Try again in a minute."
     upkeep.request_sweep(db, turn.id)
+    forget(db, item)
     if isinstance(item, Message):
-        erasing.remove_message(db, item, erase_copies)
         said = f"Forgot message {item.id}, and the notes and episodes that cite it."
     else:
-        erasing.remove_summary(db, item, erase_copies)
         commands = ", ".join(f"`{name} forget {id}`" for id in item.source_messages)
         said = (
             f"Forgot {item.ref}. What it came from can still be recalled; {commands} erases that."
         )
-    return f"{said} A session that has seen it keeps it until `{prefix_of(turn)}new`."
+    return f"{said} Each chat whose agent had seen it starts a new session."

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import trio
 
-from enso.chat import changes, session_store
-from enso.chat.changes import Checkout
+from enso.chat import session_store, uncommitted
 from enso.chat.commands.base import Command, Result, prefix_of, words_of
 from enso.chat.model import ChatTurn
+from enso.chat.uncommitted import Checkout
 from enso.config.model import Config
 from enso.core.errors import EnsoError
 from enso.core.files import write_atomic
@@ -144,10 +144,10 @@ async def diff(env: Env, turn: ChatTurn) -> Result:
     if not turn.repository:
         return Result(f"No repository is chosen here. Send `{prefix_of(turn)}repo PATH` first.")
     root = folder_of(env.home, turn)
-    found = await changes.uncommitted(root)
+    found = await uncommitted.uncommitted(root)
     if not found.files:
         return Result(f"Nothing is uncommitted in {as_code(root.name)}.")
-    heading = f"Uncommitted in {as_code(root.name)}, {changes.summary(found.files)}"
+    heading = f"Uncommitted in {as_code(root.name)}, {uncommitted.summary(found.files)}"
     if found.unread:
         heading += f"\n\nThe diff leaves out {count(len(found.unread), 'file')}, for size."
     if not found.patch:

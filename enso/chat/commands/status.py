@@ -3,11 +3,11 @@
 import apsw
 
 from enso.chat import session_store, store
-from enso.chat.changes import Checkout
 from enso.chat.commands import agents
 from enso.chat.commands.base import Command, Result, prefix_of
 from enso.chat.commands.repository import folder_of
 from enso.chat.model import ChatTurn
+from enso.chat.uncommitted import Checkout
 from enso.config.model import Config
 from enso.core.errors import EnsoError
 from enso.core.text import as_code

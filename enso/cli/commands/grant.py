@@ -33,9 +33,12 @@ def list_grants() -> None:
 @click.option("--exact", is_flag=True, help="Cover this very command, and no longer one.")
 @json_option
 def add(**request: Any) -> None:
-    """Add a RULE: shell:PREFIX, read:PATH, write:PATH, web or tool:NAME.
+    """Add a RULE, which opens something beyond the agent's sandbox.
 
-    Example: enso grant add "shell:make test"
+    It is read:PATH, write:PATH, host:NAME, web, secret:NAME, shell:PREFIX, outside:PREFIX or
+    tool:NAME.
+
+    Example: enso grant add host:example.org
     """
     added = call("authority.add", **request)
     report(added, f"Grant {added['id']}: {_label(added)} for {added['scope']}.")

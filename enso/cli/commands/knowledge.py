@@ -149,6 +149,22 @@ def update(text: str | None, file: str | None, **args: Any) -> None:
 
 
 @knowledge.command()
+@click.argument("ref", metavar="NAME")
+@click.option("--restore", "version", type=int, metavar="VERSION", help="Bring this one back.")
+@scoped
+def history(version: int | None, **args: Any) -> None:
+    """List a note's earlier versions, or restore one. Name a deleted note by its whole path.
+
+    Example: enso knowledge history People/Ada
+    """
+    if version is not None:
+        _report_saved("Restored", call("knowledge.restore", version=version, **args))
+        return
+    columns = {"Version": "version", "Until": "at", "Replaced by": "by", "Bytes": "size"}
+    report_rows(call("knowledge.history", **args), columns, "No earlier version is kept.")
+
+
+@knowledge.command()
 @click.argument("source")
 @click.argument("destination")
 @scoped

@@ -98,21 +98,49 @@ def correct(id: str, summary: str | None, topic: str | None) -> None:
 
 
 @memory.command()
-@click.argument("id")
+@click.argument("ids", nargs=-1, metavar="[ID]...")
+@click.option("--matching", is_flag=True, help="Take the arguments as words, and erase by those.")
+@click.option("--yes", is_flag=True, help="With --matching, do not ask first.")
 @json_option
-def forget(id: str) -> None:
-    """Erase a message from the database file, with every episode and note that cites it.
+def forget(ids: tuple[str, ...], matching: bool, yes: bool) -> None:
+    """Erase messages from the database file, with every episode and note that cites them.
 
-    An episode (E12) or a note (N7) can also be forgotten alone. This cannot be undone.
+    An episode (E12) or a note (N7) can also be forgotten alone. With --matching WORDS, it erases
+    the messages, episodes, notes, beats and jobs that hold all the words, and names the knowledge
+    notes, tasks and tables that do. This cannot be undone.
 
     Example: enso memory forget 42
     """
-    done = call("memory.forget", id=id)
-    if done["summaries"]:
-        also = f", with {', '.join(done['summaries'])}"
-    else:
-        also = ""
-    report(done, f"Erased {done['id']}{also}.")
+    if not ids:
+        raise click.UsageError("Give an ID, or --matching WORDS.")
+    if matching:
+        _forget_matching(" ".join(ids), is_confirmed=yes)
+        return
+    done = call("memory.forget", id=ids[0], more=ids[1:])
+    also = f", with {', '.join(done['summaries'])}" if done["summaries"] else ""
+    report(done, f"Erased {', '.join(map(str, done['ids']))}{also}.")
+
+
+def _forget_matching(words: str, *, is_confirmed: bool) -> None:
+    if not is_confirmed:
+        found = call("memory.find_matching", words=words)
+        lines = [f"{each['kind']} {each['id']}: {each['excerpt']}" for each in found["to_erase"]]
+        listing = "\n".join(
+            [*(lines or ["No message, note, beat or job holds that."]), *_yours(found)]
+        )
+        report(found | {"erased": False}, listing)
+        if wants_json():
+            return
+        click.confirm(
+            "Erase that for good, from history and old replies too?", abort=True, err=True
+        )
+    done = call("memory.forget_matching", words=words)
+    lines = [f"Erased {count(len(done['to_erase']), 'item')}.", *_yours(done)]
+    report(done | {"erased": True}, "\n".join(lines))
+
+
+def _yours(found: dict[str, Any]) -> list[str]:
+    return [f"It is also in {x['kind']} {x['id']}, which is yours to edit." for x in found["yours"]]
 
 
 @memory.command("import")

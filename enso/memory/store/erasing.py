@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import apsw
 
+from enso.history import store as history
 from enso.memory import words
 from enso.memory.model import Message, Summary
 from enso.memory.store import index, summaries
@@ -36,6 +37,8 @@ def remove_message(
     cited_by = summaries.citing(db, message.id)
     for summary in cited_by:  # They may well quote it.
         remove_summary(db, summary, erase_copies)
+    for id in history.summaries_that_cited(db, message.id):
+        history.forget(db, "summary", id)
     set_mark(db, f"{_UNSWEPT}:{message.id}", "")
     return cited_by
 
@@ -43,6 +46,7 @@ def remove_message(
 def remove_summary(db: apsw.Connection, summary: Summary, erase_copies: EraseCopies) -> None:
     """Empty an episode or a note, and the chat replies that listed it."""
     summaries.remove(db, summary)
+    history.forget(db, "summary", str(summary.id))
     sql = "DELETE FROM _enso_listings WHERE summary = ? RETURNING turn_id"
     for (turn_id,) in list(db.execute(sql, (summary.id,))):
         erase_copies(db, turn_id, "assistant", summary.summary)
@@ -65,8 +69,9 @@ def is_unswept(db: apsw.Connection, id: int) -> bool:
     return get_mark(db, f"{_UNSWEPT}:{id}") is not None
 
 
-def mark_swept(db: apsw.Connection, id: int) -> None:
-    remove_mark(db, f"{_UNSWEPT}:{id}")
+def mark_swept(db: apsw.Connection, ids: list[int]) -> None:
+    for id in ids:
+        remove_mark(db, f"{_UNSWEPT}:{id}")
 
 
 def empty_log(db: apsw.Connection) -> bool:

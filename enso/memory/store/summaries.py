@@ -37,6 +37,11 @@ def find_note(db: apsw.Connection, workspace: str, name: str) -> Summary | None:
     return fetch_one(db, Summary, sql, (workspace, name))
 
 
+def by_id(db: apsw.Connection, id: int) -> Summary | None:
+    sql = f"SELECT {_COLUMNS} FROM _enso_summaries s WHERE id = ? AND workspace IS NOT NULL"
+    return fetch_one(db, Summary, sql, (id,))
+
+
 def pinned(db: apsw.Connection, reader: Reader) -> list[Summary]:
     """The pinned notes that a workspace sees, oldest first."""
     sql = "SELECT id FROM _enso_summaries WHERE pinned AND workspace = ? ORDER BY id"
@@ -96,6 +101,24 @@ def remove(db: apsw.Connection, old: Summary) -> None:
         """,
         (old.id,),
     )
+
+
+def revive(
+    db: apsw.Connection,
+    id: int,
+    workspace: str,
+    name: str | None,
+    topic: str,
+    summary: str,
+    sources: list[int],
+) -> None:
+    """Fill the row of one that was removed."""
+    sql = """
+        UPDATE _enso_summaries
+        SET revision = revision + 1, workspace = ?, name = ?, topic = ?, summary = ? WHERE id = ?
+    """
+    db.execute(sql, (workspace, name, topic, summary, id))
+    _attach(db, id, topic, summary, sources)
 
 
 def _attach(db: apsw.Connection, id: int, topic: str, summary: str, sources: list[int]) -> None:

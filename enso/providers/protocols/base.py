@@ -99,7 +99,7 @@ class Protocol(ABC):
                 if line.lstrip().startswith(b"{"):
                     self.hear(json.loads(line))
             except MISSHAPEN:
-                log.debug("Unreadable line from %s: %r", self.provider.name, line[:200])
+                log.debug("%s wrote an unreadable line of %d bytes", self.provider.name, len(line))
 
     @abstractmethod
     def hear(self, message: Message) -> None:

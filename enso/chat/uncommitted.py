@@ -1,15 +1,13 @@
-"""What has changed in a repository's files, found without writing anything into it.
+"""What is not committed in a repository, found without writing anything into it.
 
 Git records the files as a tree, in an index and an object store that Enso keeps elsewhere.
 """
 
 import json
-import logging
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import trio
@@ -18,6 +16,8 @@ from attrs import Factory, frozen
 from enso.core.errors import EnsoError
 from enso.core.git import git_environment, run_git, shown
 from enso.core.text import as_code, count, one_line
+from enso.sandbox.checkouts import remove_redirection
+from enso.sandbox.placeholders import is_placeholder
 
 PATIENCE = 15  # Seconds for each Git command.
 MAX_FILE = 2 * 1024 * 1024  # Bytes. A larger file is named, but not read.
@@ -26,7 +26,6 @@ MAX_NAMED = 5
 # Git would otherwise run the repository's own programs, or leave a shared index in it.
 _SETTINGS = ("core.fsmonitor=false", "core.hooksPath=/dev/null", "core.splitIndex=false")
 _DIFF = ("diff", "--no-ext-diff", "--no-textconv", "--no-color", "--submodule=short")
-log = logging.getLogger(__name__)
 
 
 @frozen
@@ -150,6 +149,8 @@ class Snapshots:
         for path in dict.fromkeys(paths):
             if path.endswith("/"):  # Another repository lies there.
                 continue
+            if is_placeholder(self._checkout.root / path):
+                continue
             try:
                 found = os.lstat(self._checkout.root / path)
             except OSError:  # It has been deleted.
@@ -162,54 +163,15 @@ class Snapshots:
         return read, unread
 
 
-def _scratch_folder() -> tempfile.TemporaryDirectory[str]:
-    return tempfile.TemporaryDirectory(prefix="enso-changes-", ignore_cleanup_errors=True)
-
-
 async def uncommitted(root: Path) -> Uncommitted:
     """All that differs from the last commit, whether staged, unstaged or untracked."""
-    with _scratch_folder() as scratch:
+    await trio.to_thread.run_sync(remove_redirection, root)
+    with tempfile.TemporaryDirectory(prefix="enso-diff-", ignore_cleanup_errors=True) as scratch:
         snapshots = await Snapshots.of(root, Path(scratch))
         before = await snapshots.last_commit()
         after = await snapshots.take()
         files = await snapshots.changes(before, after)
         return Uncommitted(files, await snapshots.patch(before, after), sorted(after.unread))
-
-
-class ChangeWatch:
-    """Finds what one turn changed. It is a courtesy, so its failures never reach the turn."""
-
-    def __init__(self) -> None:
-        self._cleanup = ExitStack()
-        self._start: tuple[Snapshots, Snapshot] | None = None
-
-    async def begin(self, root: Path) -> None:
-        with _logged():
-            scratch = self._cleanup.enter_context(_scratch_folder())
-            snapshots = await Snapshots.of(root, Path(scratch))
-            self._start = (snapshots, await snapshots.take())
-
-    async def added_to(self, reply: str) -> str:
-        """The reply with a last line that says what has changed since `begin`, if anything has."""
-        if self._start is None:
-            return reply
-        snapshots, before = self._start
-        with _logged():
-            files = await snapshots.changes(before, await snapshots.take())
-            if files:
-                return f"{reply}\n\nChanged {summary(files)}"
-        return reply
-
-    def close(self) -> None:
-        self._cleanup.close()
-
-
-@contextmanager
-def _logged() -> Iterator[None]:
-    try:
-        yield
-    except (EnsoError, OSError) as error:
-        log.warning("The turn's changes are not reported: %s", error)
 
 
 def summary(files: list[FileChange]) -> str:

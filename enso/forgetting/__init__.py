@@ -1,0 +1,1 @@
+"""Erasing something for good, wherever Enso holds it."""

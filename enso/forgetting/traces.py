@@ -1,0 +1,77 @@
+"""The traces of some words in Enso's own records: what it said, what ran, and history."""
+
+import apsw
+
+from enso.chat.erasing import FORGOTTEN, end_sessions
+from enso.forgetting.places import Words
+from enso.history import trimming
+from enso.history.vault import Vault
+from enso.home.paths import Home
+
+Traces = dict[str, list[int]]  # The ids of rows, by the statement that clears them.
+
+_BLANK = f"'{FORGOTTEN}'"
+_TURNS = f"""
+    UPDATE _enso_turns SET message = json_set(message, '$.context', '', '$.text',
+        iif(state = 'queued' OR NOT holds(message ->> 'text'), message ->> 'text', {_BLANK}))
+"""
+# Each table, what is searched in it, and how a row is cleared.
+_RECORDS = (
+    ("_enso_turns", "message ->> 'text', message ->> 'context'", _TURNS),
+    (
+        "_enso_outbox",
+        "text, verdict",
+        f"""UPDATE _enso_outbox SET text = {_BLANK}, unread = 0,
+            verdict = iif(holds(verdict), {_BLANK}, verdict),
+            state = iif(state = 'delivered', state, 'dropped')""",
+    ),
+    (
+        "_enso_runs",
+        "output, error, note, refused",
+        f"UPDATE _enso_runs SET output = {_BLANK}, error = '', note = '', refused = '[]'",
+    ),
+    ("_enso_attempts", "output, error", f"UPDATE _enso_attempts SET output = {_BLANK}, error = ''"),
+    ("_enso_beat_events", "message", f"UPDATE _enso_beat_events SET message = {_BLANK}"),
+    ("_enso_beats", "checkpoint, problem", "UPDATE _enso_beats SET checkpoint = '', problem = ''"),
+    ("_enso_continuations", "request", f"UPDATE _enso_continuations SET request = {_BLANK}"),
+    ("_enso_edits", "label, before, after", "DELETE FROM _enso_edits"),
+)
+
+
+def find(db: apsw.Connection, words: Words) -> Traces:
+    """This reads whole tables, which is why it is apart from the writing."""
+    words.register(db)
+    traces = {}
+    for table, searched, statement in _RECORDS:
+        sql = f"SELECT rowid FROM {table} WHERE holds({searched})"
+        traces[statement] = [id for (id,) in db.execute(sql)]
+    return traces
+
+
+def clear(db: apsw.Connection, words: Words, traces: Traces, digests: list[str]) -> None:
+    """`digests` are those of the contents that `drop_contents` has removed."""
+    words.register(db)
+    chosen = "WHERE rowid IN (SELECT value FROM json_each(?))"
+    sql = f"SELECT DISTINCT conversation FROM _enso_turns {chosen}"
+    for (conversation,) in list(db.execute(sql, (traces[_TURNS],))):
+        end_sessions(db, conversation)
+    for statement, ids in traces.items():
+        db.execute(f"{statement} {chosen}", (ids,))
+    sql = """
+        DELETE FROM _enso_edits
+        WHERE kind = 'file' AND substr(before, -64) IN (SELECT value FROM json_each(?))
+    """
+    db.execute(sql, (digests,))
+
+
+def drop_contents(home: Home, words: Words) -> list[str]:
+    """Remove history's copies of the files that hold the words. This blocks."""
+    vault = Vault(home)
+    digests = [each for each in vault.digests() if words.are_in(vault.read(each))]
+    for baseline in trimming.baselines(vault):
+        # Or the next snapshot would take the file for kept.
+        if baseline.path is not None and not baseline.contents.keys().isdisjoint(digests):
+            baseline.path.unlink(missing_ok=True)
+    for digest in digests:
+        vault.remove(digest)
+    return digests

@@ -1,0 +1,1 @@
+"""Putting back what a turn or run has changed."""
