@@ -20,7 +20,7 @@ TOKEN = "1234567:" + "t" * 35
 CHATS = range(1, 101)
 PROVIDER = """
 while [ $# -gt 0 ]; do case $1 in --session-id|--resume) id=$2;; esac; shift; done
-cat >/dev/null
+read -r prompt
 printf '{"type":"result","result":"ok","session_id":"%s"}\\n' "$id"
 """
 
@@ -89,6 +89,7 @@ def scratch():
         enso = Enso(Path(folder))
         enso.prepare()
         enso.script("claude", PROVIDER)
+        enso.configure(agent={"live_seconds": 0, "sandbox": False})  # As for the floor.
         yield enso
 
 
