@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import trio
 from attrs import Factory, define, frozen
 
-from enso.authority import store
+from enso.authority import exposure, store
 from enso.authority.coverage import missing_rules
 from enso.authority.forms import Answer, Permission
 from enso.authority.model import Reason, Refusal, grant_command
@@ -16,8 +16,9 @@ from enso.authority.rules import Rule, Surroundings, openings
 from enso.core.errors import EnsoError
 from enso.core.redact import hide_secrets, redact
 from enso.core.text import duration, one_line
-from enso.engine import Env
+from enso.engine import Caller, Env
 from enso.engine.callers import Change, ConsentRequest, own_folders
+from enso.history.keeping import doer_for
 from enso.outbox.buttons import Addressee
 from enso.outbox.places import owners_place
 from enso.outbox.store import add_reply
@@ -61,6 +62,7 @@ class GrantsThenPerson:
     where: Surroundings
     standing_rules: list[Rule]
     workspace: str
+    work: str  # The turn or run, as history names it.
     refusals: list[Refusal] = Factory(list)
     let_out: list[str] = Factory(list)  # The programs that it has let out of the sandbox.
     is_asking: bool = False
@@ -90,6 +92,9 @@ class GrantsThenPerson:
     async def openings(self) -> Openings:
         return openings(await self._rules(), self.where)
 
+    async def is_exposed(self) -> bool:
+        return await self.env.db.glance(exposure.has_any, [self.work])
+
     async def decide(self, call: ToolCall) -> Decision:
         decision = await self._decide(call)
         if decision.allowed and call.kind == "outside":
@@ -113,7 +118,9 @@ class GrantsThenPerson:
             return self._conclude(answer, call.tool, call.shown, self._grant_commands(missing))
 
     async def _missing(self, call: ToolCall) -> list[Rule] | None:
-        return await trio.to_thread.run_sync(missing_rules, call, await self._rules(), self.where)
+        is_search = call.kind == "web" and not call.host
+        rules = await (self._granted() if is_search else self._rules())
+        return await trio.to_thread.run_sync(missing_rules, call, rules, self.where)
 
     async def consent(self, request: ConsentRequest) -> Decision:
         match request.changes:
@@ -140,6 +147,10 @@ class GrantsThenPerson:
             self._conclude(Outcome("unasked"), call.tool, call.shown, allow_with)
 
     async def _rules(self) -> list[Rule]:
+        rules = await self._granted()
+        return exposure.narrowed(rules) if await self.is_exposed() else rules
+
+    async def _granted(self) -> list[Rule]:
         """Read anew for each call, so that a grant counts, or stops counting, at once."""
         return self.standing_rules + await self.env.db.read(store.rules_for, self.asker.scopes)
 
@@ -236,4 +247,5 @@ def approver_for(env: Env, asker: Asker, turn: Turn) -> GrantsThenPerson:
     standing = [*asker.allow, *provider_for(config, turn.agent.provider).everyday_rules]
     standing.append("shell:enso")  # The guard asks about whatever in it needs asking.
     rules = list(map(Rule.parse, standing))
-    return GrantsThenPerson(env, asker, where, rules, turn.workspace)
+    doer = doer_for(Caller(variables))
+    return GrantsThenPerson(env, asker, where, rules, turn.workspace, doer.key if doer else "")

@@ -8,6 +8,7 @@ from typing import Any, Literal, ParamSpec
 import apsw
 from attrs import Factory, asdict, evolve, frozen
 
+from enso.authority import exposure
 from enso.authority import store as grants
 from enso.beats import consent, lifecycle, reminders, store
 from enso.beats.assessment import answer_of, run_gate
@@ -362,6 +363,8 @@ async def _change(
         before = keeper.state(db, ref) if ref else None
         beat = change(db, *args, **kwargs)
         keeper.note(db, doer, beat.ref, label_of(beat), before)
+        if ref is None or before != keeper.state(db, ref):
+            exposure.hand_on(db, doer, f"beat:{beat.ref}")
         return _detail(db, beat.ref, env.home.heartbeat)
 
     detail = await env.db.write(change_and_read)

@@ -49,6 +49,7 @@ class CallingAgent:
     variables: dict[str, str]
     provider: str = ""
     has_acted: bool = True  # False until its model has called a tool.
+    has_any_host: bool = False  # Whether its sandbox was started with `host:*`.
     temporary: Path | None = None  # Its sandbox's temporary folder, which is its own too.
     _ask: AskConsent | None = None
     _waits: set[trio.CancelScope] = Factory(set)

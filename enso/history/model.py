@@ -8,7 +8,7 @@ from typing import Literal
 from attrs import evolve, frozen
 
 # A `lasting` edit is only a label, for something that cannot be taken back.
-Kind = Literal["file", "table", "beat", "task", "summary", "job", "lasting"]
+Kind = Literal["file", "table", "beat", "task", "summary", "job", "mail", "event", "lasting"]
 MAX_KEPT = 16 * 1024 * 1024  # Bytes of one file, or of the rows that one statement changes.
 
 

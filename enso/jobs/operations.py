@@ -11,6 +11,7 @@ import apsw
 import trio
 from attrs import Factory, asdict, evolve, fields_dict, frozen
 
+from enso.authority import exposure
 from enso.authority import store as grants
 from enso.authority.rules import ALLOW_DESCRIPTION
 from enso.core.errors import EnsoError, Invalid
@@ -143,9 +144,11 @@ async def create(request: JobRequest, env: Env) -> JobDetail:
     changes, scripts = _changes(request)
     changes = _defaults(request, env) | changes
     save = partial(files.save_job, env.home, env.config, name, changes, request.prompt, scripts)
+    files.check_new(name, env.home.jobs / name / files.FILE)
+    await env.db.write(_forget, name)  # An earlier one may have been deleted by hand.
+    await env.db.write(exposure.clear, f"job:{name}")
     async with _keeping(name, env):
         job = await trio.to_thread.run_sync(partial(save, base=request.text or "", replace=False))
-    await env.db.write(_forget, name)  # An earlier one may have been deleted by hand.
     return await _saved(job, env)
 
 
@@ -210,6 +213,7 @@ async def _keeping(name: str, env: Env) -> AsyncIterator[None]:
     if doer is None:
         yield
         return
+    await env.db.write(exposure.hand_on, doer, f"job:{name}")
     async with watching(env, doer, [Area.at(env.home, env.home.jobs, name)]):
         yield
 

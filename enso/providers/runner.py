@@ -38,14 +38,14 @@ from enso.providers.protocols.base import NO_PLAN_MODE, Protocol, UnsupportedFla
 from enso.providers.protocols.one_shot import OneShot
 from enso.providers.relay import Relay
 from enso.providers.transcript import Transcript
-from enso.sandbox.policy import Openings
+from enso.sandbox.policy import ANY_HOST, Openings
 from enso.store.marks import get_mark, remove_mark, set_mark
 
 OnEvent = Callable[[Event], None]
 TURN_ID = "ENSO_TURN_ID"
 CONSENT_MARGIN = 60  # Seconds that a tool is given beyond the wait for an answer.
 MAX_WIDENINGS = 5  # In one turn.
-_WIDENED = "The owner has widened your sandbox. If something was waiting for that, finish it now."
+_WIDENED = "Your sandbox has been changed. If something was waiting for that, finish it now."
 _SESSION_FAILURES = ("unknown_session", "unusable_session")
 log = logging.getLogger(__name__)
 
@@ -183,9 +183,10 @@ class _TurnRun:
         """Take up what the agent was granted, or ask for the host that it could not reach."""
         has_asked, blocked = self._has_asked, self._blocked
         self._has_asked, self._blocked = False, None
-        if self.approver is None or not self._is_confined or not (has_asked or blocked):
-            return False
         before = self._openings
+        may_differ = has_asked or blocked or ANY_HOST in before.hosts
+        if self.approver is None or not self._is_confined or not may_differ:
+            return False
         wanted = []
         if blocked and not has_asked:
             call = ToolCall("shell", blocked.command, "host", host=blocked.host)
@@ -193,7 +194,8 @@ class _TurnRun:
                 if (await self.approver.decide(call)).allowed:
                     wanted.append(blocked.host)
         granted = await self.approver.openings()
-        hosts = dict.fromkeys([*before.hosts, *granted.hosts, *wanted])
+        named = (host for host in before.hosts if host != ANY_HOST)  # Reading mail ends that one.
+        hosts = dict.fromkeys([*granted.hosts, *named, *wanted])
         self._openings = evolve(granted, hosts=tuple(hosts))
         return self._openings != before
 

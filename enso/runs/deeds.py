@@ -8,6 +8,7 @@ from pathlib import Path
 
 import apsw
 
+from enso.authority import exposure
 from enso.authority.approver import GrantsThenPerson
 from enso.core.folders import resolved
 from enso.core.place import Place
@@ -15,8 +16,8 @@ from enso.core.text import as_code, one_line
 from enso.engine import Caller, Env
 from enso.engine.callers import own_folders
 from enso.history import reports, store
-from enso.history.keeping import doer_for
-from enso.history.model import Edit
+from enso.history.keeping import doer_for, doer_of
+from enso.history.model import Doer, Edit
 from enso.history.snapshots import Area
 from enso.history.versions import unescaped
 from enso.history.watch import Watch, watching
@@ -45,6 +46,7 @@ async def run_watched(
     doer = doer_for(Caller(variables))
     assert doer is not None
     folders = own_folders(env.home, variables)
+    await _inherit_exposure(env, turn, doer)
     owner = approver.authority.place
     async with watching(
         env, doer, _areas(env, turn, folders), partial(tell_of_orders, owner)
@@ -57,7 +59,21 @@ async def run_watched(
             let_out = (f"what {each} did outside the sandbox" for each in approver.let_out)
             labels = [*_git_events(folders, logs), *let_out] if it.may_have_acted else []
             it.edits += (Edit("lasting", label) for label in labels)
+    if outcome.session and await approver.is_exposed():
+        await env.db.write_with_retry(exposure.mark, f"session:{outcome.session.id}")
     return outcome, it
+
+
+async def _inherit_exposure(env: Env, turn: Turn, doer: Doer) -> None:
+    caller = Caller(turn.variables)
+    sources = [f"{kind.lower()}:{caller.get(kind)}" for kind in ("JOB", "BEAT", "TASK")]
+    if turn.session:
+        sources.append(f"session:{turn.session.id}")
+    starter = await doer_of(env)  # That of `enso job run`.
+    if starter is not None and not starter.is_guarded:
+        sources.append(starter.key)
+    if await env.db.glance(exposure.has_any, sources):
+        await env.db.write_with_retry(exposure.mark, doer.key)
 
 
 def _areas(env: Env, turn: Turn, folders: list[Path]) -> list[Area]:

@@ -20,7 +20,7 @@ from enso.engine.callers import CallingAgent
 from enso.operations import door
 from enso.sandbox import checkouts, placeholders, variables
 from enso.sandbox.machine import IS_MAC
-from enso.sandbox.policy import Policy
+from enso.sandbox.policy import ANY_HOST, Policy
 from enso.sandbox.reach import Reach, cache_of, policy_for
 from enso.sandbox.wrapper import wrap
 
@@ -99,6 +99,7 @@ class Sandbox:
     async def opened(self, caller: CallingAgent) -> AsyncIterator[None]:
         """During the block, whoever uses its door is `caller`."""
         caller.temporary = self.temporary
+        caller.has_any_host = ANY_HOST in self.policy.hosts
         try:
             await trio.to_thread.run_sync(self._make_scratch)
             await self.set_placeholders()

@@ -6,6 +6,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import apsw
 from attrs import define, evolve
 
+from enso.authority import exposure
 from enso.config.model import Config
 from enso.config.projects import BLOCKED, CANCELLED, DONE, Project
 from enso.core.place import Place
@@ -65,6 +66,7 @@ class Ledger:
     ) -> int:
         who = self.who
         stages = (task.stage, to)
+        exposure.hand_on(self.db, self.doer, f"task:{task.ref}")  # Its agents read its timeline.
         return store.add_event(
             self.db, task.ref, kind, who.name, who.run_id, message, stages, candidate
         )

@@ -3,6 +3,7 @@
 The undo is on record before it begins, so one that is cut short is found and finished.
 """
 
+import importlib
 from collections.abc import Mapping
 from functools import partial
 
@@ -12,6 +13,7 @@ from attrs import Factory, frozen
 
 from enso.beats.keeper import BeatKeeper
 from enso.core import lineage
+from enso.core.errors import EnsoError
 from enso.core.locks import waiting_for
 from enso.core.place import Place
 from enso.engine import Env
@@ -27,6 +29,10 @@ from enso.outbox import store as outbox
 from enso.store.database import transact
 from enso.tables import keeper as tables
 from enso.tasks.keeper import TaskKeeper
+
+# What is on another server is put back by one of these, which are imported only if needed. Each
+# has `async def put_back(env, edit)`, which does as a `Keeper`'s does and may be called twice.
+_ELSEWHERE = {"mail": "enso.mail.keeper", "event": "enso.agenda.keeper"}
 
 
 @frozen
@@ -87,6 +93,8 @@ async def _carry_out(env: Env, begun: Deed, *, is_resumed: bool) -> Undone:
     files = [edit for edit in edits if edit.kind == "file"]
     put_back = partial(restoring.put_back, env.home, files, is_resumed=is_resumed)
     restored = await trio.to_thread.run_sync(put_back)
+    for edit in reversed([each for each in edits if each.kind in _ELSEWHERE]):
+        await _put_back_elsewhere(env, edit, restored)
     keepers = (BeatKeeper(env.home), JobKeeper(env.home), SummaryKeeper(), TaskKeeper())
     by_kind: dict[str, Keeper] = {keeper.kind: keeper for keeper in keepers}
 
@@ -97,6 +105,17 @@ async def _carry_out(env: Env, begun: Deed, *, is_resumed: bool) -> Undone:
     undone = await env.db.maintain(finish)
     env.wakeups.send(JobsChanged())
     return undone
+
+
+async def _put_back_elsewhere(env: Env, edit: Edit, restored: Restored) -> None:
+    try:
+        made = await importlib.import_module(_ELSEWHERE[edit.kind]).put_back(env, edit)
+    except ChangedSince:
+        restored.left[edit.label] = CHANGED_SINCE
+    except EnsoError as error:
+        restored.left[edit.label] = f"its server failed ({error.message.rstrip('.')})"
+    else:
+        restored.done += filter(None, [made])
 
 
 def _finish(
@@ -110,7 +129,7 @@ def _finish(
     # Copies, since a busy database has this run again.
     done = list(files.done)
     left = dict(files.left)
-    for edit in reversed([each for each in edits if each.kind not in ("file", "lasting")]):
+    for edit in reversed([each for each in edits if each.kind in ("table", *keepers)]):
         made = None
         try:
             with db:
