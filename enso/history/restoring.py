@@ -30,12 +30,15 @@ class Restored:
     left: dict[str, str] = Factory(dict)  # The reasons, by label.
 
 
-def put_back(home: Home, edits: Sequence[Edit], *, is_resumed: bool = False) -> Restored:
+def put_back(
+    home: Home, edits: Sequence[Edit], *, is_resumed: bool = False, spares_unkept: bool = True
+) -> Restored:
     """Undo edits of files, which are in the order in which they were made. This blocks.
 
-    If it `is_resumed`, what is back already counts as its own doing.
+    If it `is_resumed`, what is back already counts as its own doing. A present file of which
+    there is no copy is left if it `spares_unkept`, since that could not be undone in turn.
     """
-    restoring = _Restoring(home, is_resumed)
+    restoring = _Restoring(home, is_resumed, spares_unkept)
     newest_first = edits[::-1]
     with locked(Vault(home).lock, wait=True, shared=True):
         # A folder can go only once it is empty, and must be there before what belongs in it.
@@ -53,11 +56,12 @@ def _depth(edit: Edit) -> int:
 
 
 class _Restoring:
-    def __init__(self, home: Home, is_resumed: bool) -> None:
+    def __init__(self, home: Home, is_resumed: bool, spares_unkept: bool) -> None:
         self.result = Restored()
         self._home = home
         self._vault = Vault(home)
         self._is_resumed = is_resumed
+        self._spares_unkept = spares_unkept
 
     def attempt(self, edit: Edit) -> None:
         try:
@@ -94,8 +98,8 @@ class _Restoring:
         was_cleared = self._is_resumed and current is None and _changes_type(edit)
         if current != edit.after and not was_cleared:
             raise _Obstacle(CHANGED_SINCE)
-        # Without a copy, removing the present file could not be undone in turn.
-        if "unkept" in (type_of(edit.before), type_of(edit.after)):
+        is_spared = self._spares_unkept and type_of(edit.after) == "unkept"
+        if is_spared or type_of(edit.before) == "unkept":
             raise _Obstacle(TOO_LARGE)
         wanted = Version.parse(edit.before) if edit.before else None
         if wanted and wanted.type != "folder":

@@ -5,6 +5,7 @@ A file is read again only if its status has changed, so a snapshot costs little 
 
 import json
 import os
+import re
 import stat
 import time
 from collections.abc import Iterator
@@ -30,6 +31,7 @@ MAX_DEPTH = 64
 _SETTLED_NS = 20_000_000
 _IGNORED = frozenset((".git", "__pycache__", ".DS_Store", "node_modules"))
 _MARKS_OF_A_CACHE = frozenset(("CACHEDIR.TAG", "pyvenv.cfg"))
+_SKILL = re.compile(r"skills(/[^/]*)?")  # Never passed over, or a skill could be planted unseen.
 _SKIPPED = str(Version("skipped"))
 
 
@@ -92,7 +94,7 @@ class _Scan:
                     self._add_all(folder, os.listdir(folder), "")
 
     def _add_all(self, folder: int, names: list[str], prefix: str) -> None:
-        for name in sorted(set(names) - _IGNORED):
+        for name in sorted(names if _SKILL.fullmatch(prefix) else set(names) - _IGNORED):
             with suppress(OSError):  # It has just gone.
                 self._add(folder, name, prefix + name)
 
@@ -121,7 +123,8 @@ class _Scan:
         folder = os.open(name, FOLDER, dir_fd=parent)
         try:
             names = os.listdir(folder)
-            if path.count("/") >= MAX_DEPTH or _is_kept_elsewhere(folder, names):
+            is_passed_over = not _SKILL.fullmatch(path) and _is_kept_elsewhere(folder, names)
+            if is_passed_over or path.count("/") >= MAX_DEPTH:
                 return
             self.found[path] = [str(Version("folder", status.st_mode & 0o777)), ""]
             count = len(self.found)

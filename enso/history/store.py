@@ -91,6 +91,14 @@ def edits_of(db: apsw.Connection, deed: int) -> list[Edit]:
     return fetch(db, Edit, "SELECT * FROM _enso_edits WHERE deed = ? ORDER BY id", (deed,))
 
 
+def file_edits_by(db: apsw.Connection, doer: Doer, after: int) -> list[Edit]:
+    sql = """
+        SELECT * FROM _enso_edits
+        WHERE deed = (SELECT id FROM _enso_deeds WHERE doer = ?) AND id > ? AND +kind = 'file'
+    """
+    return fetch(db, Edit, sql, (doer.key, after))
+
+
 def newest_edit(db: apsw.Connection) -> int:
     return int(scalar(db, "SELECT max(id) FROM _enso_edits") or 0)
 

@@ -3,7 +3,7 @@
 import json
 import logging
 import os
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -20,8 +20,8 @@ from enso.history.snapshots import Area, Snapshot, TooManyFiles
 from enso.history.trimming import note_growth
 from enso.history.vault import Vault, read_json, write
 
-# What else to store with the edits, given the id of their deed.
-OnRecorded = Callable[[apsw.Connection, int, list[Edit]], None]
+# What to do once the edits are stored. After a crash it may be done again.
+Afterwards = Callable[["Watch"], Awaitable[None]]
 
 PATIENCE = 8.0  # Seconds for recording work that is being stopped. Later it is recovered.
 log = logging.getLogger(__name__)
@@ -53,12 +53,14 @@ class Watch:
         except OSError as error:
             log.warning("This work could not be undone after a crash: %s", error.strerror)
 
-    async def end(self, env: Env, on_recorded: OnRecorded | None) -> None:
+    async def end(self, env: Env, afterwards: Afterwards | None) -> None:
         if self.may_have_acted:
             found = await trio.to_thread.run_sync(self._compare, env)
             if found or self.edits:
-                self.edits = await env.db.write(self._record, found, on_recorded)
+                self.edits = await env.db.write(self._record, found)
                 note_growth(env, self.edits)
+            if afterwards is not None:
+                await afterwards(self)
         self.path.unlink(missing_ok=True)
 
     def _take(self, env: Env, area: Area) -> Snapshot | None:
@@ -79,22 +81,18 @@ class Watch:
                 found += snapshots.differences(area, before, after)
         return found
 
-    def _record(
-        self, db: apsw.Connection, found: list[Edit], on_recorded: OnRecorded | None
-    ) -> list[Edit]:
+    def _record(self, db: apsw.Connection, found: list[Edit]) -> list[Edit]:
         """Store the edits, less what other work in the same folders has accounted for."""
         others = {(x.root, x.subject): x.after for x in store.file_edits_after(db, self.since)}
         own = [evolve(x, before=others.get((x.root, x.subject), x.before)) for x in found]
         edits = [*(edit for edit in own if edit.before != edit.after), *self.edits]
         store.record(db, self.doer, edits)
-        if edits and on_recorded is not None:
-            on_recorded(db, store.deed_of(db, self.doer), edits)
         return edits
 
 
 @asynccontextmanager
 async def watching(
-    env: Env, doer: Doer, areas: Sequence[Area], on_recorded: OnRecorded | None = None
+    env: Env, doer: Doer, areas: Sequence[Area], afterwards: Afterwards | None = None
 ) -> AsyncIterator[Watch]:
     """Keep what changes in these areas during the block, however the block ends."""
     since = await env.db.glance(store.newest_edit)
@@ -106,7 +104,7 @@ async def watching(
         is_stopping = trio.current_effective_deadline() < trio.current_time()
         with trio.move_on_after(PATIENCE if is_stopping else float("inf"), shield=True):
             try:
-                await watch.end(env, on_recorded)
+                await watch.end(env, afterwards)
             except (EnsoError, OSError) as error:
                 log.warning("What has changed is recorded at the next start: %s", error)
 

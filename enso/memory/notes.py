@@ -3,6 +3,7 @@
 import apsw
 from attrs import frozen
 
+from enso.authority import exposure
 from enso.core.errors import EnsoError
 from enso.core.fields import optional
 from enso.core.times import now
@@ -19,7 +20,7 @@ from enso.memory.model import Reader, Summary
 from enso.memory.profile import MAX_PROFILE, Profile
 from enso.memory.recall import for_tool
 from enso.memory.store import erasing, index, messages, summaries
-from enso.operations import ROUTINE, Env, Tool, operation
+from enso.operations import ROUTINE, Change, Env, Tool, operation
 
 MAX_SOURCES = 32
 
@@ -49,9 +50,22 @@ class Forget:
     expected_revision: int = fields.number("Its current revision.", 0)
 
 
+async def pinned_changes(is_pinned: bool, text: str, env: Env) -> list[Change]:
+    """The profile opens every session, so it is no place for what a mail has asked for."""
+    if is_pinned and await exposure.is_exposed(env):
+        return [Change(f"After reading mail, put this into the profile:\n{text}")]
+    return []
+
+
+async def _save_changes(request: Save, env: Env) -> list[Change]:
+    old = await env.db.read(summaries.find_note, env.caller.workspace, request.id)
+    is_pinned = bool(old and old.pinned) if request.pinned is None else request.pinned
+    return await pinned_changes(is_pinned, f"{request.topic}: {request.summary}", env)
+
+
 @operation(
     "memory.notes.save",
-    effect=ROUTINE,
+    effect=_save_changes,
     for_guests=True,
     tool=Tool(
         "memory_save",

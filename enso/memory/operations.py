@@ -11,9 +11,10 @@ from enso.memory import fields, refs
 from enso.memory.access import as_caller
 from enso.memory.keeper import changing
 from enso.memory.model import Kind, Message, Page, Reader, Scope
+from enso.memory.notes import pinned_changes
 from enso.memory.recall import describe, look
 from enso.memory.store import matching, messages, summaries
-from enso.operations import ROUTINE, Env, operation
+from enso.operations import ROUTINE, Change, Env, operation
 
 MAX_PAGE = 500
 
@@ -72,7 +73,13 @@ async def show(request: Ref, env: Env) -> dict[str, object]:
     return await env.db.read(_show, request.id, await as_caller(env))
 
 
-@operation("memory.correct", effect=ROUTINE, for_guests=True)
+async def _correct_changes(request: Correct, env: Env) -> list[Change]:
+    old = await env.db.read(refs.find_own, request.id, await as_caller(env))
+    text = ": ".join(filter(None, [request.topic, request.summary]))
+    return await pinned_changes(not isinstance(old, Message) and old.pinned, text, env)
+
+
+@operation("memory.correct", effect=_correct_changes, for_guests=True)
 async def correct(request: Correct, env: Env) -> dict[str, object]:
     if request.summary is None and request.topic is None:
         raise EnsoError("There is nothing to correct.", hint="Give a new summary, or --topic.")

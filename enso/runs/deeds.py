@@ -1,4 +1,4 @@
-"""Running an agent so that what it does to files can be undone, and new orders are never unseen."""
+"""Running an agent so that what it does to files can be undone."""
 
 import re
 from collections.abc import Iterator
@@ -6,32 +6,22 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-import apsw
-
 from enso.authority import exposure
 from enso.authority.approver import GrantsThenPerson
 from enso.core.folders import resolved
-from enso.core.place import Place
-from enso.core.text import as_code, one_line
+from enso.core.text import one_line
 from enso.engine import Caller, Env
 from enso.engine.callers import own_folders
-from enso.history import reports, store
 from enso.history.keeping import doer_for, doer_of
 from enso.history.model import Doer, Edit
 from enso.history.snapshots import Area
-from enso.history.versions import unescaped
 from enso.history.watch import Watch, watching
-from enso.outbox.model import Action, Offer
-from enso.outbox.store import add_background
 from enso.providers.catalog import provider_for
 from enso.providers.confining import is_confined
 from enso.providers.model import Outcome, Turn
 from enso.providers.runner import OnEvent, TurnControl, run_turn
+from enso.runs import orders
 from enso.sandbox.checkouts import git_folders
-
-_ORDERS = re.compile(
-    r"(.*/)?(AGENTS|CLAUDE|GEMINI)(\.\w+)?\.md|(\.\w+/)?skills(/.*)?", re.IGNORECASE | re.DOTALL
-)
 
 
 async def run_watched(
@@ -49,7 +39,7 @@ async def run_watched(
     await _inherit_exposure(env, turn, doer)
     owner = approver.authority.place
     async with watching(
-        env, doer, _areas(env, turn, folders), partial(tell_of_orders, owner)
+        env, doer, _areas(env, turn, folders), partial(orders.review, env, owner)
     ) as it:
         logs = _reflog_sizes(folders)
         try:
@@ -84,24 +74,6 @@ def _areas(env: Env, turn: Turn, folders: list[Path]) -> list[Area]:
     if not is_confined(config, turn.workspace, provider_for(config, turn.agent.provider)):
         areas.append(Area.at(home, home.root, "AGENTS.md", "skills"))
     return areas
-
-
-def tell_of_orders(place: Place, db: apsw.Connection, deed: int, edits: list[Edit]) -> None:
-    """Tell the owner if instructions or skills have changed, since every later turn obeys them."""
-    files = (edit for edit in edits if edit.kind == "file")
-    orders = [edit for edit in files if _ORDERS.fullmatch(unescaped(edit.subject))]
-    if orders:
-        found = store.find(db, deed)
-        names = reports.listed([change.what for change in reports.changes_in(orders)])
-        text = (
-            f"The agent's standing orders in {found.workspace} were changed by "
-            f"{as_code(reports.doer_in_words(db, found))}: {names}. Undo puts back all that it did."
-        )
-        add_background(db, place, Offer(text, [undo_button(deed)]), "enso")
-
-
-def undo_button(deed: int) -> Action:
-    return Action("Undo", "undo.press", {"id": deed})
 
 
 def _reflog_sizes(folders: list[Path]) -> dict[Path, int]:

@@ -11,7 +11,7 @@ from enso.engine.rounds import rounds
 from enso.history import store, trimming, watch
 from enso.history.trimming import HistoryGrew
 from enso.outbox.places import owners_place
-from enso.runs.deeds import tell_of_orders
+from enso.runs import orders
 
 TRIM_AFTER = 64 * 1024 * 1024  # Bytes of new contents.
 
@@ -20,7 +20,7 @@ async def recover(env: Env) -> None:
     if await trio.to_thread.run_sync(watch.abandoned, env):
         async with waiting_for(env.home.runtime / "undo.lock"):
             for each in await trio.to_thread.run_sync(watch.abandoned, env):
-                await each.end(env, partial(tell_of_orders, owners_place(env)))
+                await each.end(env, partial(orders.review, env, owners_place(env)))
     if await env.db.read(store.unfinished_undos):
         from enso.undo import undoing  # It brings every feature that can be undone.
 

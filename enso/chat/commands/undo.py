@@ -9,7 +9,7 @@ from enso.chat.model import ChatTurn
 from enso.config.model import Config
 from enso.history import reports, store
 from enso.outbox.model import Offer
-from enso.runs.deeds import undo_button
+from enso.runs.orders import undo_button
 
 
 @Command(
