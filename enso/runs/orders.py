@@ -11,8 +11,9 @@ import apsw
 import trio
 
 from enso.authority import exposure
+from enso.authority.questions import visible
 from enso.core.place import Place
-from enso.core.text import as_code, backticks_for, printable
+from enso.core.text import as_code, backticks_for
 from enso.engine import Env
 from enso.history import reports, restoring, store
 from enso.history.model import Doer, Edit
@@ -97,4 +98,4 @@ def _in_full(vault: Vault, edits: list[Edit]) -> str:
             texts.append(None if data is None else data.decode(errors="replace"))
         if texts != [None, None]:
             diffs.append(show_diff(edit.label, *texts))
-    return printable("\n".join(diffs))
+    return visible("\n".join(diffs))
