@@ -69,10 +69,33 @@ class AcpAgent(Provider):
         return OwnFiles(paths | {Path(arg): "read" for arg in launch.args if os.path.isfile(arg)})
 
     def live(self, launch: Launch) -> Acp:
-        return Acp(self, launch, Command([launch.program, *launch.args]))
+        return InstructedAcp(self, launch, Command([launch.program, *launch.args]))
 
     def sessions(self, launch: Launch, agents: RunningAgents) -> AcpSessions:
         return AcpSessions(self, launch, agents)
+
+
+class InstructedAcp(Acp):
+    """Opens a new session with the instructions that the agent would not find by itself."""
+
+    _is_instructed = False
+
+    def unread_folders(self) -> list[Path]:
+        """On Linux a sandbox has an empty `.git`, above which an agent may not look."""
+        is_cut_off = self.launch.sandbox is not None and not machine.IS_MAC
+        return [self.launch.home] if is_cut_off and not self.launch.instructions else []
+
+    def prompt_params(self, text: str) -> Message:
+        params = super().prompt_params(text)
+        if not self.launch.resume and not self._is_instructed:
+            self._is_instructed = True
+            for folder in self.unread_folders():
+                with suppress(EnsoError):
+                    path = folder / "AGENTS.md"
+                    block = f"[Standing instructions, from {path}]\n{read_text(path)}"
+                    skills = f"Each skill is a folder with a SKILL.md, in {folder / 'skills'}."
+                    params["prompt"].append({"type": "text", "text": f"\n\n{block}\n{skills}"})
+        return params
 
 
 class Copilot(AcpAgent):
@@ -87,7 +110,7 @@ class Copilot(AcpAgent):
         return CopilotAcp(self, launch, Command(argv))
 
 
-class CopilotAcp(Acp):
+class CopilotAcp(InstructedAcp):
     """Copilot sends its own notices and errors as if the model had said them."""
 
     _error: str | None = None
@@ -126,23 +149,10 @@ class Gemini(AcpAgent):
         return GeminiAcp(self, launch, Command(argv, env=env))
 
 
-class GeminiAcp(Acp):
-    _is_instructed = False
-
-    def prompt_params(self, text: str) -> Message:
-        """It reads AGENTS.md only if its user's settings say so, so a new session is given them."""
-        params = super().prompt_params(text)
-        if not self.launch.resume and not self._is_instructed:
-            self._is_instructed = True
-            folders = [self.launch.cwd]
-            if not self.launch.instructions:  # Or the prompt has the home's already.
-                folders.insert(0, self.launch.home)
-            for folder in folders:
-                with suppress(EnsoError):
-                    path = folder / "AGENTS.md"
-                    block = f"\n\n[Standing instructions, from {path}]\n{read_text(path)}"
-                    params["prompt"].append({"type": "text", "text": block})
-        return params
+class GeminiAcp(InstructedAcp):
+    def unread_folders(self) -> list[Path]:
+        """It reads AGENTS.md only if its user's settings say so."""
+        return [*([] if self.launch.instructions else [self.launch.home]), self.launch.cwd]
 
     def read_call(self, fields: Message) -> ToolCall:
         """It sends no arguments but puts them in the title, which for a shell is the command."""

@@ -122,7 +122,7 @@ def stays_in_own_folders(call: ToolCall, launch: Launch) -> bool:
         folders = [*folders, launch.home / "skills"]
     elif call.kind != "write":
         return False
-    paths = _paths_of(call, launch)
+    paths = paths_of(call, launch)
     return bool(paths) and all(is_ordinary_file_in(path, folders) for path in paths)
 
 
@@ -155,7 +155,7 @@ def is_open_in_sandbox(call: ToolCall, launch: Launch) -> bool:
         return False
     # A wrapped CLI's own files are open to it, but are no business of its tools.
     own = [path for path, access in sandbox.reach.more.items() if access == "write"]
-    paths = _paths_of(call, launch)
+    paths = paths_of(call, launch)
     access: Access = "read" if call.kind == "read" else "write"
     return all(sandbox.policy.allows(path, access) and not is_inside(path, own) for path in paths)
 
@@ -165,9 +165,9 @@ def is_protected(call: ToolCall, launch: Launch) -> bool:
     if launch.sandbox is None or call.kind != "write":
         return False
     policy = launch.sandbox.policy
-    paths = _paths_of(call, launch)
+    paths = paths_of(call, launch)
     return any(policy.access_to(x) != "write" and is_inside(x, policy.protected) for x in paths)
 
 
-def _paths_of(call: ToolCall, launch: Launch) -> list[Path]:
+def paths_of(call: ToolCall, launch: Launch) -> list[Path]:
     return [launch.cwd / os.path.expanduser(path) for path in call.paths]

@@ -13,6 +13,7 @@ from enso.providers.claude_sessions import ClaudeSessions, project_folders
 from enso.providers.model import ContextUsed, Event, ToolCall
 from enso.providers.protocols.stream_json import StreamJson, read_events
 from enso.providers.session_files import read_json
+from enso.sandbox.machine import IS_MAC
 from enso.sandbox.placeholders import is_placeholder
 
 _DEFAULT_ENV = {
@@ -38,7 +39,8 @@ class Claude(Provider):
     compacts = True
     takes_instructions = "always"
     loads_skills_anywhere = True
-    skill_precedence = ("user", "workspace", "enso")
+    # As a plugin's, the home's skills have names of their own.
+    skill_precedence = ("user", "workspace", "enso") if IS_MAC else ("user", "workspace")
     top_effort = "max"
     maker = "anthropic"
     metered_key = "ANTHROPIC_API_KEY"
@@ -69,8 +71,10 @@ class Claude(Provider):
             argv += ["--append-system-prompt-file", str(launch.instructions)]
             argv += ["--system-prompt-snapshot", "off"]  # Or a resumed session keeps its old one.
         # It takes even the empty `.git` of a sandbox for the top, and looks no higher for skills.
-        if launch.instructions or launch.sandbox or is_placeholder(launch.cwd / ".git"):
+        is_cut_off = (launch.sandbox and not IS_MAC) or is_placeholder(launch.cwd / ".git")
+        if launch.instructions or is_cut_off:
             # As a plugin the home lends its skills, whereas `--add-dir` would open it to edits.
+            # It makes all of a plugin's folder read-only, so that is not the home itself.
             argv += ["--plugin-dir", str(launch.home / ".claude")]
         argv += [*launch.model_flags("--model"), "--effort", launch.agent.effort]
         env = dict(_DEFAULT_ENV)

@@ -20,10 +20,16 @@ Settings = dict[str, Any]
 # through what the policy opens. A rule to ask wins over any rule, skill or mode that would allow.
 _ASKED = ("Bash", "Monitor", "Read", "Glob", "Grep", "Edit", "Write", "WebFetch", "WebSearch")
 _NOT_FILES = ("/proc", "/dev")
+_IN_ITS_FOLDER = (
+    *(".cc-writes", "agents", "commands", "hooks", "launch.json", "loop.md", "output-styles"),
+    *("routines", "scheduled_tasks.json", "settings.json", "settings.local.json", "skills"),
+    "workflows",
+)
 # What it mounts over in a working directory while a command runs, and so has to make.
 LITTER = (
     *(".bashrc", ".bash_profile", ".zshrc", ".zprofile", ".profile", ".gitconfig", ".gitmodules"),
-    *(".ripgreprc", ".mcp.json", ".vscode", ".idea", ".claude/.cc-writes"),
+    *(".ripgreprc", ".mcp.json", ".vscode", ".idea"),
+    *(f".claude/{name}" for name in _IN_ITS_FOLDER),
 )
 
 

@@ -73,6 +73,9 @@ class Codex(Provider):
             return "ultra"
         return self.top_effort
 
+    def asks_about_edits(self, args: list[str]) -> bool:
+        return True  # It asks about none that its profile allows.
+
     def command(self, launch: Launch) -> Command:
         self.refuse_compaction(launch)
         # `resume` takes few flags of its own, so all of them go before it.

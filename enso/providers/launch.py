@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -118,3 +119,9 @@ class Cli:
     def line_reader(self) -> LineReader:
         """`events` for one run. Override it if a line's meaning depends on earlier ones."""
         return self.events
+
+    def asks_about_edits(self, args: list[str]) -> bool:
+        """Whether the owner's flags have it ask even about an edit that the sandbox allows."""
+        words = [word for arg in args for word in arg.split("=", 1)]
+        modes = [value for flag, value in pairwise(words) if flag == "--permission-mode"]
+        return bool(modes) and modes[-1] in ("default", "manual")

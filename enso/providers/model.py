@@ -233,6 +233,14 @@ class HostBlocked:
 
 
 @frozen
+class PathsAllowed:
+    """A call was allowed, but it cannot work, since the CLI's wrapper does not hold its paths."""
+
+    paths: tuple[Path, ...]
+    is_for_writing: bool
+
+
+@frozen
 class Decision:
     """`reason` is for the agent. It must hear it if `unanswered`, or it would assume a no."""
 
@@ -337,6 +345,7 @@ Event = (
     | Announced
     | Refused
     | HostBlocked
+    | PathsAllowed
     | Spent
     | SpentSoFar
     | ContextUsed

@@ -27,8 +27,8 @@ from enso.providers.model import (
     HostBlocked,
     Mode,
     Outcome,
+    PathsAllowed,
     Refused,
-    ToolCall,
     ToolUsed,
     Turn,
     Usage,
@@ -38,7 +38,8 @@ from enso.providers.protocols.base import NO_PLAN_MODE, Protocol, UnsupportedFla
 from enso.providers.protocols.one_shot import OneShot
 from enso.providers.relay import Relay
 from enso.providers.transcript import Transcript
-from enso.sandbox.policy import ANY_HOST, Openings
+from enso.providers.widening import Widening
+from enso.sandbox.policy import Openings
 from enso.store.marks import get_mark, remove_mark, set_mark
 
 OnEvent = Callable[[Event], None]
@@ -131,8 +132,7 @@ class _TurnRun:
     _limit: _TimeLimit = field(init=False)
     _transcript: Transcript = field(init=False)
     _openings: Openings = Openings()
-    _has_asked: bool = False  # Whether the agent has asked Enso for something.
-    _blocked: HostBlocked | None = None
+    _widening: Widening = Factory(Widening)
     _started_as: int | None = None
     _ended_background: bool = False
     _mode: Mode | None = None  # None leaves the CLI in whichever mode it is in.
@@ -180,23 +180,12 @@ class _TurnRun:
         return outcome
 
     async def _widen(self) -> bool:
-        """Take up what the agent was granted, or ask for the host that it could not reach."""
-        has_asked, blocked = self._has_asked, self._blocked
-        self._has_asked, self._blocked = False, None
-        before = self._openings
-        may_differ = has_asked or blocked or ANY_HOST in before.hosts
-        if self.approver is None or not self._is_confined or not may_differ:
+        """Settle what the sandbox holds from here on. Returns whether that has changed."""
+        if self.approver is None or not self._is_confined:
             return False
-        wanted = []
-        if blocked and not has_asked:
-            call = ToolCall("shell", blocked.command, "host", host=blocked.host)
-            with self._limit.paused():
-                if (await self.approver.decide(call)).allowed:
-                    wanted.append(blocked.host)
-        granted = await self.approver.openings()
-        named = (host for host in before.hosts if host != ANY_HOST)  # Reading mail ends that one.
-        hosts = dict.fromkeys([*granted.hosts, *named, *wanted])
-        self._openings = evolve(granted, hosts=tuple(hosts))
+        before = self._openings
+        with self._limit.paused():
+            self._openings = await self._widening.next_openings(self.approver, before)
         return self._openings != before
 
     async def _attempt_in_mode(self, launch: Launch) -> Outcome:
@@ -377,8 +366,8 @@ class _TurnRun:
         match event:
             case ToolUsed():
                 process.identity.has_acted = True
-            case HostBlocked():
-                self._blocked = event
+            case HostBlocked() | PathsAllowed():
+                self._widening.events.append(event)
             case BackgroundCommands(count):
                 process.background_commands = count
             case Refused(call) if self.approver is not None:
@@ -389,7 +378,7 @@ class _TurnRun:
     async def _consent(self, request: ConsentRequest) -> str | None:
         if self.approver is None:
             return "Nobody can be asked."
-        self._has_asked = True
+        self._widening.has_asked = True
         with self._limit.paused():
             decision = await self.approver.consent(request)
         if decision.allowed:

@@ -23,6 +23,7 @@ from enso.providers.model import (
     HostBlocked,
     LimitResets,
     Outcome,
+    PathsAllowed,
     Refused,
     Retrying,
     Said,
@@ -141,7 +142,7 @@ class Transcript:
                 self.failure = event
             case Working() | Writing() | Consulting() | Retrying():
                 pass
-            case Refused() | HostBlocked() | BackgroundCommands() | Finished():
+            case Refused() | HostBlocked() | PathsAllowed() | BackgroundCommands() | Finished():
                 pass
             case _:
                 assert_never(event)

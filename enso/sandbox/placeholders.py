@@ -18,18 +18,22 @@ from enso.core.locks import locked
 
 
 def is_placeholder(path: Path) -> bool:
-    """Whether it is a folder with no content in it, or an empty file that cannot be written."""
+    """Whether it is an empty file that cannot be written, or a folder with nothing else in it."""
     try:
         status = path.lstat()
     except OSError:
         return False
     if not stat.S_ISDIR(status.st_mode):
-        return stat.S_ISREG(status.st_mode) and not status.st_size and not status.st_mode & 0o222
-    # In a `.git`, a CLI's sandbox also makes empty files. Elsewhere one may be the owner's.
+        return _is_blank(status)
+    # In a `.git`, a CLI's sandbox makes writable files too. Elsewhere one may be the owner's.
     return all(
-        stat.S_ISDIR(each.st_mode) or (path.name == ".git" and not each.st_size)
+        stat.S_ISDIR(each.st_mode) or _is_blank(each) or (path.name == ".git" and not each.st_size)
         for _, each in entries_below(path)
     )
+
+
+def _is_blank(status: os.stat_result) -> bool:
+    return stat.S_ISREG(status.st_mode) and not status.st_size and not status.st_mode & 0o222
 
 
 def make(path: Path) -> None:

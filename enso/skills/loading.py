@@ -39,9 +39,10 @@ def _judge(skill: Skill, seen: list[Skill], provider: Provider) -> Loading:
     shared = "Another skill has this name"
     if order is None:
         return Loading(skill, None, f"{shared}, and {provider.title} may get either.")
-    if not order:
+    ranked = [each for each in rivals if each.scope in order]
+    if skill not in ranked or len(ranked) == 1:
         return Loading(skill, True, f"{shared}, and {provider.title} gets both.")
-    winner = min(rivals, key=lambda each: order.index(each.scope))
+    winner = min(ranked, key=lambda each: order.index(each.scope))
     if winner is skill:
         return Loading(skill, True, f"{shared}, and {provider.title} gets this one.")
     return Loading(skill, False, f"{provider.title} gets {winner.path} in place of this one.")

@@ -41,7 +41,7 @@ class Real(Enso):
         args = BYPASS[self.provider] if bypass else []
         agent = {"provider": self.provider, "model": MODELS[self.provider], "effort": "high"}
         config = {"version": 1, "defaults": agent, "providers": {self.provider: {"args": args}}}
-        self.home.config.write_text(json.dumps(config))
+        self.home.config.write_text(json.dumps(config | {"agent": {"sandbox": not bypass}}))
 
     def start_anew(self):
         """A new home's defaults, as the first run writes them."""

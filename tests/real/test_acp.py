@@ -1,7 +1,9 @@
 """Two agents that Enso has no module for, run from config.json alone."""
 
 import json
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from enso.core.times import now
@@ -13,6 +15,11 @@ pytestmark = [
     pytest.mark.real,
     pytest.mark.parametrize("real", ["copilot", "gemini"], indirect=True),
 ]
+
+
+def is_sleeping(process):
+    with suppress(psutil.Error):
+        return process.name() == "sleep"
 
 
 def as_pilot(real):
@@ -48,9 +55,10 @@ def test_chat_has_sessions_approvals_tools_usage_and_stop(real):
     assert real.sql("SELECT output_tokens FROM _enso_usage")[0] == (10,)
     assert real.sql("SELECT count(DISTINCT id) FROM _enso_sessions") == [(1,)]
 
-    person.say("RUN: sh -c 'echo $$ > pid; sleep 300'")
+    person.say("RUN: sh -c 'sleep 300'")
     person.answer("Allow")
-    pid = int(until(lambda: (workspace / "pid").exists() and (workspace / "pid").read_text()))
+    below = psutil.Process(person.service.pid).children
+    (pid,) = until(lambda: [x.pid for x in below(recursive=True) if is_sleeping(x)])
     assert person.ask("/stop") == "Stopped."
     until(lambda: not is_running(pid))
 

@@ -148,6 +148,9 @@ def test_a_question_about_an_edit_shows_a_diff(real):
         question = person.answer("Allow")
     assert f"+++ {outside}" in question and "\n+coffee" in question
     until(outside.exists)
+    if real.provider in ("grok", "opencode"):  # They go on in a wrapper that holds the file.
+        person.reply()
+        assert "sandbox has been changed" in json.dumps(real.model.requests[-1])
 
 
 def test_words_show_in_the_status_message_before_the_answer_is_whole(real, bot):

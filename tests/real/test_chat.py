@@ -39,7 +39,8 @@ def test_context_loads_a_tool_finds_enso_and_turn_two_resumes(real):
     assert "otter" in seen
     assert seen.count("x" * 99) >= 3100
     spent = real.sql("SELECT input_tokens, cached_tokens, output_tokens FROM _enso_usage")
-    assert spent == [(160, 40, 20), (80, 20, 10)]
+    first = (80, 20, 10) if real.provider == "opencode" else (160, 40, 20)  # Its last step alone.
+    assert spent == [first, (80, 20, 10)]
 
 
 def test_stop_from_telegram_ends_a_tools_detached_child(real):

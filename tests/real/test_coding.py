@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import pytest
 
 from tests.manual.reader import blocks
-from tests.real.person import needing_approval, steps
+from tests.real.person import steps
 from tests.real.test_defaults import read_file
 from tests.support.bot_api import BotApi
 from tests.support.harness import until
@@ -88,8 +88,8 @@ def fix(real, shop, old, new):
     return steps(read, edit_file(real, path, old, new), "RUN: make test")
 
 
-def commit(real):
-    return steps(needing_approval(real, "git add -A"), needing_approval(real, COMMIT))
+def commit():
+    return steps("RUN: git add -A", f"RUN: {COMMIT}")
 
 
 def last_request(real):
@@ -129,13 +129,13 @@ def walk_through(real, shop, phone):
     assert reply.splitlines()[-1] == "Changed 1 file: total.py +1 -1"
     assert_knows_both_places(real)
     assert "-total = a - b\n+total = a + b" in phone.ask("/diff")
-    assert "Changed" not in phone.ask(commit(real))
+    assert "Changed" not in phone.ask(commit())
     assert shop.subjects()[0] == "Fix the total"
-    assert len(phone.taps) <= 2, phone.taps
+    assert len(phone.taps) <= (0 if real.provider in ("claude", "codex") else 2), phone.taps
 
     phone.taps.clear()
     phone.ask(fix(real, shop, "total = a + b", "total = a + b + c"))
-    phone.ask(commit(real))
+    phone.ask(commit())
     assert shop.subjects()[:2] == ["Fix the total"] * 2
     assert phone.taps == []
     assert shop.git("status", "--porcelain", "--ignored") == ""

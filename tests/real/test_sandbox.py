@@ -240,6 +240,8 @@ def test_everyday_commands_take_no_tap(real):
     real.start_anew()
     shop, person = Shop(real), Person(real)
     shop.commit("Makefile", "test:\n\t@echo all passed\n")
+    (shop.repo / ".claude").mkdir()
+    shop.commit(".claude/CLAUDE.md", "Prices are in euros.\n")
     person.ask(f"/repo {shop.repo}")
     commands = [
         "make test 2>&1 | tail -20",

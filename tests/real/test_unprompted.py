@@ -147,6 +147,7 @@ def test_a_question_is_withdrawn_when_a_hook_of_the_owners_answers_it_first(real
     hooks = {"PermissionRequest": [{"hooks": [{"type": "command", "command": script}]}]}
     real.write(".claude/settings.json", json.dumps({"hooks": hooks}))
     real.start_anew()
+    real.configure(agent={"sandbox": False})  # In it no hook runs.
     person = Person(real)
     person.say("RUN: perl -e 'select undef, undef, undef, 0.1 until -e q(end)'")
     assert "Asked because: " in until(lambda: list(person.questions.queue))[0]["text"]

@@ -250,7 +250,7 @@ def test_a_workspace_shows_all_that_its_agent_is_told_and_which_skill_it_gets(pa
     [
         ("/access", ["pdftotext", "shell:make test", "curl https://weather", "Guest", "invited"]),
         ("/conversations/terminal:journal", ["garden-site"]),
-        ("/jobs/receipts", ["Queued events", "Garden centre"]),
+        ("/jobs/receipts", ["queued", "Garden centre"]),
         ("/beats", ["Put the bins out.", "reminder"]),
         ("/workspaces/default", ["Prefers trains to flights"]),
     ],

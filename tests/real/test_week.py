@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 import httpx
 import pytest
 
-from tests.real.person import enso_tool, needing_approval, steps
+from tests.real.person import enso_tool, steps
 from tests.real.test_coding import commit, fix
 from tests.real.test_unattended import limit_after_a_tool
 from tests.support.bot_api import OWNER, BotApi
@@ -35,6 +35,7 @@ class Week:
         self.real = real
         self.bot = bot
         self.hook = None
+        self.taps = 0
         self._read = {OWNER: 0, GUEST: 0}
         # The limit needs a subscription's sign-in from the start, but must not strike yet.
         unlimited = real.model.handle
@@ -71,6 +72,7 @@ class Week:
         label = next((each for each in showing if each.startswith("Always")), "Allow")
         _, data = showing[label]
         print(f"\n[{label}]")
+        self.taps += 1
         self.bot.press(label)
         until(lambda: data not in str(self.bot.buttons()))
 
@@ -89,10 +91,12 @@ class Week:
         own = {k: v for k, v in self.real.environ.items() if k not in ("HOME", "PATH", "ENSO_HOME")}
         lines = [f"{name}={value}\n" for name, value in own.items()]
         (self.real.home.secrets / "agent.env").write_text("".join(lines))
+        keys = [name for name in own if name.endswith("_KEY")]
+        self.type("config", "set", f"providers.{self.real.provider}.secrets", json.dumps(keys))
         self.type("service", "install")
 
     def get_a_morning_brief(self):
-        prompt = steps(needing_approval(self.real, "enso today"), "RUN: enso message send Sunny")
+        prompt = steps("RUN: enso today", "RUN: enso message send Sunny")
         job = {"name": "brief", "schedule": "30 7 * * *", "prompt": prompt}
         self.say(enso_tool(self.real, "job_create", **job))
         self.hear("RESULT")
@@ -117,7 +121,7 @@ class Week:
         assert "all green" in self.hear("Changed 1 file")
         self.say("/diff")
         self.hear("+total = a + b")
-        self.say(commit(self.real))
+        self.say(commit())
         self.hear("RESULT")
         assert shop.git("log", "-1", "--format=%s") == "Fix the total"
         self.say("/repo off")
@@ -174,9 +178,10 @@ class Week:
         self.type("backup", archive)
         self.type("service", "uninstall")
         self.lose_the_home()
-        self.say("RUN: enso memory search total")
         self.type("restore", archive)
         self.type("service", "install")
+        until(lambda: self.real.json("status")["transports"]["telegram"]["receiving"])
+        self.say("RUN: enso memory search total")
         assert "total" in self.hear("RESULT")
         assert self.post_an_issue("first") == 200
         self.say("SAY: Still a guest.", GUEST)
@@ -210,3 +215,4 @@ def week(real):
 def test_a_week_in_a_new_home(week):
     week.set_up()
     week.live()
+    assert week.taps == (0 if week.real.provider in ("claude", "codex") else 2)

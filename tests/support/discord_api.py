@@ -293,7 +293,7 @@ class DiscordApi(ChatServer):
         return 200, result, {}
 
     def _check_caller(self, headers):
-        if not re.match(r"DiscordBot \(https://\S+, \S+\)", headers.get("user-agent", "")):
+        if not re.match(r"DiscordBot \(https://\S+ \S+\)", headers.get("user-agent", "")):
             raise Refusal(403, 40333, "internal network error")
         if headers.get("authorization") != f"Bot {self.token}":
             raise Refusal(401, 0, "401: Unauthorized")

@@ -221,6 +221,8 @@ class AppServer(Rpc):
                 self._running[thread] = turn
                 if not self._is_heard:  # Nobody would see this work, or be able to stop it.
                     self.send("turn/interrupt", threadId=thread, turnId=turn)
+            case "item/started", {"item": {"kind": "started", "agentThreadId": str(thread)}}:
+                self._running.setdefault(thread, "")  # Its turn may begin after the main one ends.
             case "turn/completed" | "thread/closed", {"threadId": thread}:
                 self._running.pop(thread, None)
                 if thread == self._thread:

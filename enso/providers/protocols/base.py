@@ -5,14 +5,15 @@ import logging
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import trio
 from attrs import Factory, evolve, frozen
 
 from enso.core import processes
-from enso.core.folders import is_inside
-from enso.providers.calls import is_open_in_sandbox, is_protected, stays_in_own_folders
+from enso.core.folders import is_inside, resolved
+from enso.providers.calls import is_open_in_sandbox, is_protected, paths_of, stays_in_own_folders
 from enso.providers.launch import Cli, Command, Launch
 from enso.providers.model import (
     AgentQuestion,
@@ -21,6 +22,7 @@ from enso.providers.model import (
     Failed,
     Mode,
     NoAnswer,
+    PathsAllowed,
     Plan,
     PlanVerdict,
     ToolCall,
@@ -154,13 +156,23 @@ class Protocol(ABC):
         elif self._is_contained(call) or self.permits(call):
             answer(Decision(True))
         else:
-            self.listener.ask(self._as_it_would_run(call), answer, id)
+            self.listener.ask(self._as_it_would_run(call), partial(self._decided, call, answer), id)
+
+    def _decided(self, call: ToolCall, answer: OnDecision, decision: Decision) -> None:
+        is_wrapped = self.launch.sandbox is not None and not self.provider.has_own_sandbox
+        is_hidden = call.kind in ("read", "write") and not is_open_in_sandbox(call, self.launch)
+        if decision.allowed and is_wrapped and is_hidden:
+            paths = tuple(map(resolved, paths_of(call, self.launch)))
+            self.listener.tell(PathsAllowed(paths, is_for_writing=call.kind == "write"))
+        answer(decision)
 
     def permits(self, call: ToolCall) -> bool:
         """Whether a call goes ahead without the approver, by the rules of this CLI."""
         return False
 
     def _is_contained(self, call: ToolCall) -> bool:
+        if call.kind == "write" and self.provider.asks_about_edits(self.launch.args):
+            return False
         if self.launch.lacks_sandbox:
             return stays_in_own_folders(call, self.launch)
         return is_open_in_sandbox(call, self.launch)
@@ -172,9 +184,6 @@ class Protocol(ABC):
             return call
         if call.kind == "shell":
             return evolve(call, caveat="It runs in the sandbox, but has the network.")
-        if call.kind in ("read", "write"):
-            caveat = "This agent can reach that only after Always, from your next message on."
-            return evolve(call, caveat=caveat)
         return call
 
     def must_wait_for_plan(self, call: ToolCall) -> bool:
