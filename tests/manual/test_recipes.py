@@ -74,8 +74,11 @@ async def test_a_bug_is_fixed_and_committed_as_the_transcript_shows(enso, bot):
     shop.commit("total.py", "total = a - b\n")
     (enso.user_home / "src").mkdir()
     shop.repo = shop.repo.rename(enso.user_home / "src/shop")
-    fix = ["RUN: echo 'total = a + b' > total.py", "ASK: make test"]
-    play_the_model(enso, {"Fix it and run": fix, "Commit that": ["ASK: git commit -am Fix"]})
+    shop.git("init", "--quiet", "--bare", enso.user_home / "origin")
+    shop.git("remote", "add", "origin", enso.user_home / "origin")
+    fix = ["RUN: echo 'total = a + b' > total.py", "RUN: make test"]
+    push = ["RUN: git commit -am Fix; enso outside 'git push origin main'"]
+    play_the_model(enso, {"Fix it and run": fix, "Commit that": push})
 
     def replies():
         sql = "SELECT text FROM _enso_outbox WHERE kind = 'reply' AND state = 'delivered'"
@@ -91,7 +94,7 @@ async def test_a_bug_is_fixed_and_committed_as_the_transcript_shows(enso, bot):
             (reply,) = await eventually(lambda count=count: replies()[count:])
             for line in shown:
                 assert line.replace("/home/me", str(enso.user_home)).rstrip("…") in reply
-    assert shop.subjects()[0] == "Fix"
+    assert shop.git("log", "-1", "--format=%s", "origin/main") == "Fix"
 
 
 async def test_the_github_hook_reports_a_new_issue_and_nothing_else(enso, bot):

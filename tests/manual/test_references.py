@@ -49,6 +49,8 @@ def shown_commands(text):
 def parse(args):
     """Run the real parser over the arguments, without reading files or running anything."""
     command = root
+    if args[:1] == ["undo"] and args[1].isdecimal():
+        args = ["undo", "put-back", *args[1:]]
     while isinstance(command, click.Group) and args and not args[0].startswith("-"):
         command, args = command.get_command(click.Context(command), args[0]), args[1:]
         assert command is not None, "no such command"
@@ -124,7 +126,7 @@ def test_every_command_that_a_sentence_mentions_exists_with_its_flags():
 
 def test_every_flag_that_a_sentence_mentions_alone_exists():
     flags = {flag for _, command in commands() for flag in flags_of(command)}
-    of_other_programs = {"--allowedTools", "--local"}
+    of_other_programs = {"--allowedTools", "--local", "--sandbox"}
     mentioned = {
         re.split("[ =]", span)[0]
         for page in MANUAL
