@@ -40,7 +40,7 @@ class Policy:
 
     def access_to(self, path: Path) -> Access:
         """What holds for the file that this path leads to."""
-        return self._first_rule_on(_upwards(resolved(path)))
+        return self._first_rule_on(upwards(resolved(path)))
 
     def access_around(self, path: Path) -> Access:
         """What would hold for one of the policy's own paths, if it were not listed."""
@@ -62,6 +62,6 @@ class Policy:
         return next((self.paths[path] for path in paths if path in self.paths), "hidden")
 
 
-def _upwards(path: Path) -> Iterator[Path]:
+def upwards(path: Path) -> Iterator[Path]:
     yield path
     yield from path.parents

@@ -10,7 +10,7 @@ from enso.config.model import Config
 from enso.core.folders import is_inside, resolved
 from enso.home.paths import Home
 from enso.sandbox import checkouts, machine
-from enso.sandbox.policy import Access, Openings, Policy
+from enso.sandbox.policy import Access, Openings, Policy, upwards
 
 _NOT_FILES = (Path("/proc"), Path("/dev"), Path("/run"), Path("/tmp"))
 _HOME_CONTEXT = ("AGENTS.md", "CLAUDE.md", "skills", ".claude", ".agents")
@@ -43,9 +43,10 @@ def policy_for(home: Home, config: Config, reach: Reach, environ: Mapping[str, s
     writable = [*reach.folders, cache_of(home, reach.workspace)]
     editable = [home.workspaces, *writable, *reach.openings.writes]
     public = [*machine.readable(environ), *_home_context(home, config, reach.workspace)]
-    public = [path for path in public if not _holds_any(path, private)]
+    public = [x for x in dict.fromkeys(public) if os.path.exists(x) and not _holds_any(x, private)]
     reads = [*public, *_around(reach.openings.reads, home.root)]
-    reads = [path for path in reads if not is_inside(path, [*writable, *reach.openings.writes])]
+    written = set(map(resolved, [*writable, *reach.openings.writes]))
+    reads = [path for path in reads if written.isdisjoint(upwards(resolved(path)))]
     policy = _opening(policy, reads, "read", editable)
     policy = _opening(policy, _around(reach.openings.writes, home.root), "write", editable)
     policy = policy.adding(dict.fromkeys(map(resolved, writable), "write"))
@@ -69,7 +70,8 @@ def _home_context(home: Home, config: Config, workspace: str) -> Iterator[Path]:
 
 def _holds_any(path: Path, private: list[Path]) -> bool:
     """Whether opening this would open a whole home, as `~` on the PATH would."""
-    return any(is_inside(folder, [path]) for folder in private)
+    target = resolved(path)
+    return any(folder.is_relative_to(target) for folder in private)
 
 
 def _around(paths: Iterable[Path], home: Path) -> Iterator[Path]:
