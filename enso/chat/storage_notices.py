@@ -9,6 +9,7 @@ import math
 from contextlib import suppress
 from typing import assert_never
 
+import apsw
 import trio
 from attrs import Factory, define, frozen
 
@@ -36,9 +37,17 @@ class MessageNotStored:
 
 
 def not_stored(message: Incoming, error: StorageError) -> MessageNotStored:
-    return MessageNotStored(
-        Place.parse(message.origin.conversation), message.identity, error.message
-    )
+    return MessageNotStored(_place_of(message), message.identity, error.message)
+
+
+def _place_of(message: Incoming) -> Place:
+    """A direct chat goes by its person, as the owner's place may, so that it is told only once."""
+    return message.origin.person or Place.parse(message.origin.conversation)
+
+
+def _waiting_places(db: apsw.Connection) -> list[Place]:
+    turns = (turn for each in store.backlog(db) for turn in store.open_turns(db, each, 1))
+    return [_place_of(turn.message) for turn in turns]
 
 
 Message = MessageNotStored | WriteFailed
@@ -69,7 +78,7 @@ class StorageNotices(Actor[Message]):
         places: list[Place] = []
         owner = owners_place(self.env)
         with suppress(StorageError):  # Reading may fail too.
-            places += map(Place.parse, await self.env.db.read(store.backlog))
+            places += await self.env.db.read(_waiting_places)
         if owner.transport != TERMINAL:
             places.append(owner)
         return places

@@ -46,7 +46,8 @@ class Codex(Provider):
     skill_precedence = ()
     title = "Codex"
     sign_in = "run `codex login`"
-    resume_words = ("resume",)
+    # A session names the permission profile that Enso gave it, which Codex alone does not have.
+    resume_words = ("resume", "-c", "default_permissions=:workspace")
     compacts = True
     takes_instructions = "at_start"
     top_effort = "xhigh"

@@ -91,7 +91,7 @@ class Week:
         own = {k: v for k, v in self.real.environ.items() if k not in ("HOME", "PATH", "ENSO_HOME")}
         lines = [f"{name}={value}\n" for name, value in own.items()]
         (self.real.home.secrets / "agent.env").write_text("".join(lines))
-        keys = [name for name in own if name.endswith("_KEY")]
+        keys = [name for name in own if name.endswith(("_KEY", "_TOKEN"))]
         self.type("config", "set", f"providers.{self.real.provider}.secrets", json.dumps(keys))
         self.type("service", "install")
 
