@@ -19,6 +19,7 @@ Answer = Literal["allow", "always", "deny"]
 OnPress = Callable[[], None]
 
 MAX_LABEL = 40
+MAX_ALWAYS_LABEL = 50
 MAX_OPTION_BUTTONS = 10  # Further options are chosen by typing their number.
 MAX_QUOTED = 150  # Characters of an answer that a verdict repeats. It must fit a pop-up.
 _PERMISSION_WORDS: dict[str, Answer] = {
@@ -69,7 +70,7 @@ class Permission(Form):
     def buttons(self) -> dict[str, OnPress]:
         buttons: dict[str, OnPress] = {"Allow": partial(self._give, "allow")}
         if self.always:
-            label = one_line(f"Always: {self.always}", MAX_LABEL)
+            label = one_line(f"Always: {self.always}", MAX_ALWAYS_LABEL)
             buttons[label] = partial(self._give, "always")
         buttons["Deny"] = partial(self._give, "deny")
         return buttons

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from enso.chat import changes
+from enso.chat import uncommitted
 from enso.core.redact import keep_secret
 from tests.chat.test_control import WAIT
 from tests.chat.test_turns import replies, say
@@ -120,8 +120,8 @@ async def test_odd_files_in_a_repository_without_commits_are_all_named(enso, sho
     shop.git("update-ref", "-d", "HEAD")
     (shop.repo / "tab\tand é.txt").write_bytes(b"caf\xe9\r\n")
     (shop.repo / "picture").write_bytes(b"\0\1")
-    (shop.repo / "huge").write_bytes(b"x" * (changes.MAX_FILE + 1))
-    found = await changes.uncommitted(shop.repo)
+    (shop.repo / "huge").write_bytes(b"x" * (uncommitted.MAX_FILE + 1))
+    found = await uncommitted.uncommitted(shop.repo)
     added = {file.path: file.added for file in found.files}
     assert added == {
         "check.sh": 1,

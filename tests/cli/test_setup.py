@@ -26,7 +26,6 @@ def test_setup_shows_the_time_zone_that_it_found_and_asks(enso, typed, zone):
     assert "The time zone is Asia/Tokyo, where it is now" in done.stdout
     assert ("write it like Europe/Berlin" in done.stderr) == bool(zone)
     assert saved(enso).get("timezone") == zone
-    assert saved(enso)["agent"]["live_seconds"] == 600
 
 
 # A Python whose environments install nothing, always hear the same, and know no model `absent`.

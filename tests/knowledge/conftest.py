@@ -15,3 +15,10 @@ def notes(enso):
         return root
 
     return write
+
+
+@pytest.fixture
+async def database(enso, notes):
+    """For a test that changes notes, whose earlier versions are kept."""
+    async with enso.offline():
+        yield

@@ -13,14 +13,16 @@ def snapshot(root):
 
 
 def test_a_move_without_room_for_every_repair_changes_nothing(enso, notes):
-    root = notes({"Old.md": "[a](A.md)", "A.md": "[[Old]]", "Long.md": "[[Old]]" + " word" * 4000})
+    root = notes(
+        {"Old.md": "[a](A.md)", "A.md": "[[Old]]", "Long.md": "[[Old]]" + " word" * 400_000}
+    )
     before = snapshot(root)
     python, *options = enso.command
     done = subprocess.run(
         # Without -B, Python may cache bytecode that the limit cuts short, which breaks imports.
         [python, "-B", *options, "knowledge", "move", "Old", "Dir/New"],
         env=enso.environ,
-        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000)),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, 1_000_000)),
         capture_output=True,
         text=True,
     )

@@ -9,7 +9,7 @@ async def found(enso, query, **args):
     return [hit["ref"] for hit in await enso.call("knowledge.search", query=query, **args)]
 
 
-async def test_links_and_backlinks_cross_from_a_workspace_to_the_shared_root(enso, notes):
+async def test_links_and_backlinks_cross_from_a_workspace_to_the_shared_root(enso, notes, database):
     notes({"People/Ada.md": "---\ntags: [math]\n---\n# Ada L.\n![[face.PNG]]", "img/face.png": "."})
     await enso.call("knowledge.create", path="Plan", text="Ask [[ada]].", workspace="default")
     ada = await enso.call("knowledge.show", ref="ada")
@@ -46,7 +46,7 @@ async def test_search_takes_any_query_as_plain_text(enso, notes):
     assert hit["excerpt"].startswith("Lunch at Café")
 
 
-async def test_an_update_keeps_frontmatter_and_line_ends_and_needs_the_hash(enso, notes):
+async def test_an_update_keeps_frontmatter_and_line_ends_and_needs_the_hash(enso, notes, database):
     header = b"\xef\xbb\xbf---\r\nat: 12:30   # lunch\r\n---\r\n"
     file = notes({"A.md": header + b"old"}) / "A.md"
     first = (await enso.call("knowledge.show", ref="A"))["hash"]
@@ -61,7 +61,7 @@ async def test_an_update_keeps_frontmatter_and_line_ends_and_needs_the_hash(enso
     assert file.read_bytes() == header + b"new [[Gone]]\r\nmore\r\n"
 
 
-async def test_of_writers_with_one_hash_exactly_one_wins(enso, notes):
+async def test_of_writers_with_one_hash_exactly_one_wins(enso, notes, database):
     hash = (await enso.call("knowledge.create", path="A", text="start"))["hash"]
     winners = []
 
@@ -109,7 +109,7 @@ async def test_a_move_that_would_lose_something_is_refused(enso, notes, destinat
     assert {p.name: p.read_text() for p in root.iterdir()} == {"A.md": "a", "B.md": "[[A]]"}
 
 
-async def test_nothing_leads_out_of_a_root(enso, notes):
+async def test_nothing_leads_out_of_a_root(enso, notes, database):
     outside = notes({"Secret.md": "secret"}, enso.user_home / "outside")
     root = notes({"A.md": "[[Secret]] [x](../../outside/Secret.md) [[door/Secret]]"})
     (root / "door").symlink_to(outside)

@@ -180,7 +180,9 @@ async def test_a_canvas_is_audited_and_repaired(enso, notes):
     assert (await enso.call("knowledge.show", ref="New"))["backlinks"] == ["shared:Map.canvas"]
 
 
-async def test_a_note_with_bare_cr_line_ends_reads_like_any_other_and_keeps_them(enso, notes):
+async def test_a_note_with_bare_cr_line_ends_reads_like_any_other_and_keeps_them(
+    enso, notes, database
+):
     text = "---\naliases: [Other]\n---\n# Title\nSome words.\n[[Gone]]\n"
     root = notes({"A.md": text.replace("\n", "\r")})
     shown = await enso.call("knowledge.show", ref="Other")

@@ -46,9 +46,9 @@ async def test_the_budget_holds_background_work_with_one_notice_and_chat_goes_on
         spend(enso, now() - timedelta(hours=25), 5)
         await enso.ask("hello")
         assert await background_held(env) is None
-        batch = Turn(env.config.defaults, "default", "hello", 60)
+        turn = Turn(env.config.defaults, "default", "hello", 60, {"ENSO_RUN_ID": "1"})
         await ask_agent(
-            env, batch, BackgroundWork("job", "digest", 0, "Job", Place("terminal", "default"))
+            env, turn, BackgroundWork("job", "digest", 0, "Job", Place("terminal", "default"))
         )
         for _ in range(3):
             assert "daily budget of $0.02" in await background_held(env)
