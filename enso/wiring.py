@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from enso.memory.answering import OpenTurns
     from enso.outbox.buttons import Buttons
     from enso.providers.pool import ProcessPool
+    from enso.servers.links import Links
     from enso.tasks.board import Board
     from enso.transports.hub import Transports
 
@@ -94,10 +95,21 @@ class _Parts:
         return Chat(self.env)
 
     @cached_property
+    def servers(self) -> "Links":
+        from enso.servers.links import Links
+
+        return Links()
+
+    @cached_property
     def _guesses(self) -> "Guesses":
         from enso.guests.redeeming import Guesses
 
         return Guesses()
+
+    def check_tool_rule(self, value: str) -> None:
+        from enso.servers.rules import check_tool_rule
+
+        check_tool_rule(self.env.home, value)
 
     def erase_copies(self, db: apsw.Connection, turn_id: int, role: str, text: str) -> None:
         from enso.chat.erasing import erase_copies

@@ -95,13 +95,13 @@ class GrantsThenPerson:
     async def is_exposed(self) -> bool:
         return await self.env.db.glance(exposure.has_any, [self.work])
 
-    async def decide(self, call: ToolCall) -> Decision:
-        decision = await self._decide(call)
+    async def decide(self, call: ToolCall, headline: str = "") -> Decision:
+        decision = await self._decide(call, headline or _headline(call))
         if decision.allowed and call.kind == "outside":
             self.let_out.append(one_line(hide_secrets(" ".join(call.command.split()[:2])), 40))
         return decision
 
-    async def _decide(self, call: ToolCall) -> Decision:
+    async def _decide(self, call: ToolCall, headline: str) -> Decision:
         self._seen.add(call)
         if self._is_for_guests and call.kind == "web" and not call.host:
             return ALLOWED  # What a guest searches for is their own affair.
@@ -112,7 +112,7 @@ class GrantsThenPerson:
             answer = Outcome("unasked")
             if self.env.config.asks_about_tools(self.workspace):
                 shown = "\n\n".join(filter(None, [call.shown, call.caveat]))
-                answer = await self._ask(_headline(call), shown, missing)
+                answer = await self._ask(headline, shown, missing)
             if answer.kind == "always" and missing:
                 await self.env.db.write_with_retry(store.add, self.asker.scopes[0], missing)
             return self._conclude(answer, call.tool, call.shown, self._grant_commands(missing))
@@ -123,9 +123,12 @@ class GrantsThenPerson:
         return await trio.to_thread.run_sync(missing_rules, call, rules, self.where)
 
     async def consent(self, request: ConsentRequest) -> Decision:
-        match request.changes:
+        match request.changes:  # One that a rule can cover is decided like a call of the CLI's.
             case [Change(text, runs_in=str(cwd))]:
                 return await self.decide(ToolCall("enso outside", text, "outside", text, cwd))
+            case [Change(text, tool=tool)] if tool:
+                headline, _, shown = text.partition("\n")
+                return await self.decide(ToolCall(tool, shown), headline)
         async with self._one_at_a_time:
             rules = await self._rules()
             changes = [each for each in request.changes if not self._is_covered(each, rules)]

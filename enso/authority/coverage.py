@@ -32,6 +32,9 @@ def missing_rules(call: ToolCall, rules: Sequence[Rule], where: Surroundings) ->
         case "web":
             return _unless_held(Rule("web"), rules)
         case "other":
+            server, dot, _ = call.tool.partition(".")
+            if dot and Rule("tool", f"{server}.*") in rules:
+                return []
             return _unless_held(Rule("tool", call.tool), rules)
     return None
 

@@ -56,7 +56,7 @@ async def list_grants(request: Nothing, env: Env) -> list[Grant]:
 
 
 async def _add_changes(request: AddGrant, env: Env) -> list[Change]:
-    rule = Rule.parse(request.rule, exact=request.exact)
+    rule = _rule(request, env)
     scope = await _scope(request, env)
     text = f"From now on, let {scope.replace(':', ' ', 1)} {rule.meaning} ({rule.label})"
     return [Change(text, lasting=f"the grant {rule.label}")]
@@ -64,7 +64,7 @@ async def _add_changes(request: AddGrant, env: Env) -> list[Change]:
 
 @operation("authority.add", effect=_add_changes)
 async def add(request: AddGrant, env: Env) -> Grant:
-    rule = Rule.parse(request.rule, exact=request.exact)
+    rule = _rule(request, env)
     scope = await _scope(request, env)
     (grant,) = await env.db.write(store.add, scope, [rule])
     return grant
@@ -113,6 +113,13 @@ async def run_outside(request: RunOutside, env: Env) -> processes.Finished:
     argv = ["bash", "-c", request.command]
     cwd = resolved(request.cwd)
     return await processes.run(argv, cwd=cwd, env=environ, timeout=OUTSIDE_TIMEOUT, is_agent=True)
+
+
+def _rule(request: AddGrant, env: Env) -> Rule:
+    rule = Rule.parse(request.rule, exact=request.exact)
+    if rule.kind == "tool":
+        env.parts.check_tool_rule(rule.value)
+    return rule
 
 
 async def _scope(request: AddGrant, env: Env) -> str:

@@ -18,7 +18,7 @@ HOST = re.compile(r"\*|(\*\.)?[a-z0-9_-]+(\.[a-z0-9_-]+)*|[0-9a-f]*:[0-9a-f]*:[0
 ALLOW_DESCRIPTION = (
     "The rights that it needs beyond its sandbox, so that it need not stop to ask: 'web' to search "
     "and fetch, 'host:NAME' for its commands, 'read:PATH', 'secret:VARIABLE', 'outside:PREFIX', "
-    "'tool:NAME'. The user is asked about them now, in this conversation."
+    "'tool:SERVER.TOOL'. The user is asked about them now, in this conversation."
 )
 Kind = Literal["read", "write", "host", "web", "secret", "shell", "outside", "tool"]
 
@@ -68,6 +68,9 @@ class Rule:
         """What it opens, in the owner's words."""
         command = self.value if self.exact else f"any command that begins {self.value}"
         hosts = "every public host" if self.value == ANY_HOST else self.value
+        tools = f"the tool {self.value}"
+        if self.value.endswith(".*"):
+            tools = f"every tool of {self.value.removesuffix('.*')}"
         return {
             "read": f"read {self.value}",
             "write": f"read and change {self.value}",
@@ -76,7 +79,7 @@ class Rule:
             "secret": f"see the secret {self.value}",
             "shell": f"run {command}",
             "outside": f"run {command} outside the sandbox, with all that you can reach",
-            "tool": f"use the tool {self.value}",
+            "tool": f"use {tools}",
         }[self.kind]
 
 

@@ -44,6 +44,10 @@ def revoke_scope(db: apsw.Connection, scope: str) -> None:
     db.execute("DELETE FROM _enso_grants WHERE scope = ?", (scope,))
 
 
+def revoke_tools_of(db: apsw.Connection, server: str) -> None:
+    db.execute("DELETE FROM _enso_grants WHERE instr(rule, ?) = 1", (f"tool:{server}.",))
+
+
 def beat_number(text: str) -> int | None:
     """The number in a beat's reference as people type it: HB-001, hb1 or 1."""
     found = re.fullmatch(r"(?i)(?:hb-?)?([0-9]{1,15})", text.strip())

@@ -6,12 +6,11 @@ import signal
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
-from urllib.parse import quote
 
 import psutil
 
 from enso.browser import DESKTOP_VARIABLES
-from enso.browser.profile import Profile
+from enso.browser.profile import Profile, command_line
 from enso.core import processes
 from enso.core.errors import EnsoError
 from enso.core.polling import poll_until
@@ -30,7 +29,6 @@ _PROGRAMS = (
     "/Applications/Chromium.app/Contents/MacOS/Chromium",
 )
 _FLAGS = (
-    "--remote-debugging-port=0",
     "--no-first-run",
     "--no-default-browser-check",
     "--disable-background-networking",
@@ -68,36 +66,52 @@ def has_screen(desktop: Mapping[str, str]) -> bool:
 async def start(
     profile: Profile, program: str, url: str, desktop: Mapping[str, str], *, headless: bool
 ) -> None:
-    """Start Chrome, and return once Playwright could join it. It outlives this process."""
-    screen = {name: value for name, value in desktop.items() if name in DESKTOP_VARIABLES}
+    """Start Chrome, and return once it has the profile. It outlives this process.
+
+    It has no debugging port, through which any local program could control it.
+    """
     profile.clear_leftovers()
     profile.log.write_bytes(b"")
-    argv = [program, profile.flag, *_FLAGS]
-    if headless:
-        argv.append("--headless")
-    if not can_sandbox():
-        argv.append("--no-sandbox")
-    env = {k: v for k, v in os.environ.items() if k in _INHERITED or k.lower() in PROXY_VARIABLES}
+    argv = _argv(profile, program, url, headless=headless)
     with suppress(psutil.NoSuchProcess):
-        started = psutil.Process(processes.detach([*argv, url], env | screen, profile.log))
-        await poll_until(lambda: profile.endpoint() or processes.has_ended(started), START_SECONDS)
-        if profile.endpoint():
+        started = psutil.Process(processes.detach(argv, _environ(desktop), profile.log))
+        await poll_until(lambda: _is_up(profile) or processes.has_ended(started), START_SECONDS)
+        if _is_up(profile):
             return
         await stop(started)
     said = profile.log.read_text(errors="replace").strip()[-300:]
     raise EnsoError(f"Chrome did not start. {one_line(said, 300)}", hint=f"See {profile.log}")
 
 
-async def new_tab(endpoint: str, url: str) -> None:
-    from enso.network.routes import httpx, new_client
+def _is_up(profile: Profile) -> bool:
+    """Whether it has come as far as drawing a page."""
+    chrome = profile.chrome()
+    family = chrome.children(recursive=True) if chrome else []
+    return any("--type=renderer" in command_line(process) for process in family)
 
-    address = httpx.URL(endpoint).copy_with(scheme="http", path="/json/new")
-    try:
-        async with new_client() as client:
-            response = await client.put(f"{address}?{quote(url, safe='')}")
-            response.raise_for_status()
-    except httpx.HTTPError:
-        raise EnsoError("Chrome would not open a tab.", hint="Close it and try again.") from None
+
+async def new_tab(
+    profile: Profile, program: str, url: str, desktop: Mapping[str, str], *, headless: bool
+) -> None:
+    """A second Chrome hands the address to the one that has the profile, and exits."""
+    argv = _argv(profile, program, url, headless=headless)
+    done = await processes.run(argv, cwd=profile.path, env=_environ(desktop), timeout=START_SECONDS)
+    if not done.ok:
+        raise EnsoError("Chrome would not open a tab.", hint="Close it and try again.")
+
+
+def _argv(profile: Profile, program: str, url: str, *, headless: bool) -> list[str]:
+    argv = [program, profile.flag, *_FLAGS]
+    if headless:
+        argv.append("--headless")
+    if not can_sandbox():
+        argv.append("--no-sandbox")
+    return [*argv, url]
+
+
+def _environ(desktop: Mapping[str, str]) -> dict[str, str]:
+    env = {k: v for k, v in os.environ.items() if k in _INHERITED or k.lower() in PROXY_VARIABLES}
+    return env | {name: value for name, value in desktop.items() if name in DESKTOP_VARIABLES}
 
 
 async def stop(chrome: psutil.Process) -> None:

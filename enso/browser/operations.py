@@ -30,7 +30,7 @@ class Open:
 
 @frozen
 class ProfileState:
-    """A profile's state. `agent` is a Chrome that Playwright started, which nobody can join."""
+    """A profile's state. `agent` is a Chrome that Playwright started, for an agent."""
 
     name: str
     state: Literal["closed", "open", "agent"]
@@ -79,13 +79,13 @@ async def open_profile(request: Open, env: Env) -> ProfileState:
         if now.state == "closed":
             page = url or "about:blank"
             await chrome.start(profile, program, page, request.desktop, headless=headless)
-        elif not (endpoint := profile.endpoint()) or (now.headless and not headless):
+        elif now.state == "agent" or (now.headless and not headless):
             raise EnsoError(
                 f"{profile.name} is in use by a Chrome without a window.",
                 hint=f"Wait for the agent to finish, or: enso browser close {profile.name}",
             )
         elif url:
-            await chrome.new_tab(endpoint, url)
+            await chrome.new_tab(profile, program, url, request.desktop, headless=now.headless)
     return _status(profile)
 
 
@@ -104,13 +104,7 @@ async def close(request: Named, env: Env) -> ProfileState:
 async def mcp(request: Named, env: Env) -> Server:
     """Return the server's command. The caller runs it, since it needs the caller's stdio."""
     profile = Profile(env.home, request.profile)
-    program = chrome.find_chrome(env.variable("ENSO_CHROME"))
-    profile.prepare()
-    command = await playwright.server(env, env.variable("ENSO_PLAYWRIGHT_MCP"))
-    with locked(profile.lock) as ours:
-        if ours and not profile.chrome():
-            profile.clear_leftovers()
-    return Server([*command, *playwright.arguments(profile, program)])
+    return Server(await playwright.command(env, profile, env.variable))
 
 
 def _status(profile: Profile) -> ProfileState:
@@ -118,7 +112,7 @@ def _status(profile: Profile) -> ProfileState:
     if not process:
         return ProfileState(profile.name, "closed", profile.path)
     headless = " --headless" in command_line(process)
-    state: Literal["open", "agent"] = "open" if profile.endpoint() else "agent"
+    state: Literal["open", "agent"] = "open" if profile.is_open() else "agent"
     return ProfileState(profile.name, state, profile.path, headless, process.pid)
 
 

@@ -2,13 +2,15 @@
 
 import os
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from enso.browser.chrome import can_sandbox
+from enso.browser.chrome import can_sandbox, find_chrome
 from enso.browser.profile import Profile, browser_root
 from enso.core import processes
 from enso.core.errors import EnsoError
+from enso.core.locks import locked
 from enso.core.text import one_line
 from enso.engine import Env
 
@@ -17,8 +19,22 @@ INSTALL_SECONDS = 300
 _SCRIPT = "node_modules/@playwright/mcp/cli.js"
 
 
-async def server(env: Env, setting: str | None) -> list[str]:
-    """Return the server's command. `setting` names a copy to use instead of Enso's own."""
+async def command(env: Env, profile: Profile, variable: Callable[[str], str | None]) -> list[str]:
+    """Return the server's command. It starts a Chrome without a window when it needs one."""
+    chrome = find_chrome(variable("ENSO_CHROME"))
+    profile.prepare()
+    program = await _program(env, variable("ENSO_PLAYWRIGHT_MCP"))
+    with locked(profile.lock) as ours:
+        if ours and not profile.chrome():
+            profile.clear_leftovers()
+    output = ["--output-dir", str(profile.output), "--file-paths", "absolute"]
+    own = ["--user-data-dir", str(profile.path), "--executable-path", chrome]
+    sandbox = "--sandbox" if can_sandbox() else "--no-sandbox"
+    return [*program, *output, *own, "--headless", sandbox]
+
+
+async def _program(env: Env, setting: str | None) -> list[str]:
+    """`setting` names a copy to use instead of Enso's own."""
     node = shutil.which("node")
     if not node:
         raise EnsoError("Playwright needs Node.js, which is not on PATH.", hint="Install Node.js.")
@@ -32,17 +48,6 @@ async def server(env: Env, setting: str | None) -> list[str]:
     if not script.is_file():
         raise EnsoError(f"Playwright's MCP server is not at {script}.")
     return [node, str(script)]
-
-
-def arguments(profile: Profile, chrome: str) -> list[str]:
-    """Return the flags that join the open Chrome, or else start a headless one when needed."""
-    output = ["--output-dir", str(profile.output), "--file-paths", "absolute"]
-    endpoint = profile.endpoint()
-    if endpoint:
-        return [*output, "--cdp-endpoint", endpoint]
-    sandbox = "--sandbox" if can_sandbox() else "--no-sandbox"
-    own = ["--user-data-dir", str(profile.path), "--executable-path", chrome]
-    return [*output, *own, "--headless", sandbox]
 
 
 async def _install(env: Env, folder: Path) -> None:

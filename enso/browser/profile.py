@@ -62,18 +62,21 @@ class Profile:
                 return process
         return None
 
-    def endpoint(self) -> str | None:
-        """Where Playwright can join the Chrome that `enso browser open` started."""
+    def is_open(self) -> bool:
+        """Whether a person's Chrome has it. Playwright drives its own through a pipe."""
         chrome = self.chrome()
-        with suppress(OSError, ValueError):
-            if chrome and "--remote-debugging-port=" in command_line(chrome):
-                port, path = (self.path / "DevToolsActivePort").read_text().split()
-                return f"ws://127.0.0.1:{int(port)}{path}"
-        return None
+        return chrome is not None and "--remote-debugging-pipe" not in command_line(chrome)
+
+    def require_no_window(self) -> None:
+        if self.is_open():
+            raise EnsoError(
+                f"{self.name} is open for a person, and no agent can use it meanwhile.",
+                hint=f"Once they have finished: enso browser close {self.name}",
+            )
 
     def clear_leftovers(self) -> None:
         """Remove stale locks, with which Chrome would take the profile to be open elsewhere."""
-        for name in ("SingletonLock", "SingletonSocket", "SingletonCookie", "DevToolsActivePort"):
+        for name in ("SingletonLock", "SingletonSocket", "SingletonCookie"):
             (self.path / name).unlink(missing_ok=True)
 
 

@@ -8,14 +8,16 @@ from attrs import evolve
 from enso.chat import store
 from enso.chat.commands import catalog, planning
 from enso.chat.commands.base import Command
-from enso.chat.model import ChatTurn, SteerQueued
+from enso.chat.model import ChatTurn, SteerQueued, workspace_of
 from enso.config.model import Config
 from enso.core.errors import EnsoError, check_size
 from enso.core.place import Origin
 from enso.core.text import one_line
 from enso.core.times import now
 from enso.core.wording import as_text
+from enso.engine import Env
 from enso.outbox import store as outbox
+from enso.servers.addresses import returned_address
 from enso.store import after_commit
 from enso.store.marks import get_mark, set_mark
 from enso.transports.base import Incoming
@@ -143,6 +145,22 @@ def admit_answer(db: apsw.Connection, message: Incoming, workspace: str, reply: 
     if turn and reply:
         outbox.add_reply(db, message.origin.place, reply, turn.id)
     return turn is not None
+
+
+async def take_sign_in(env: Env, message: Incoming) -> bool:
+    """Whether the message had the address that ends a sign-in. Its text is then stored nowhere."""
+    workspace = workspace_of(message.origin, env.config)
+    if workspace is None or returned_address(message.text) is None:
+        return False
+    from enso.servers.sign_in import answer_paste
+
+    if env.config.is_guest(message.origin):
+        reply = "Only this Enso's owner can sign in to a server."
+    else:
+        reply = await answer_paste(message.text, env)
+    bare = Incoming(message.origin, message.bot, message.message_id, "")
+    await env.db.write(admit_answer, bare, workspace, reply)
+    return True
 
 
 def admit_unbound(db: apsw.Connection, message: Incoming, config: Config, prefixes: str) -> None:

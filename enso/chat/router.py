@@ -159,7 +159,7 @@ class Chat:
             self._env.wakeups.send(CommandPending(command.conversation))
 
     async def accept(self, message: Incoming) -> None:
-        if await self._redeem(message):
+        if await self._redeem(message) or await inbox.take_sign_in(self._env, message):
             return
         await self.preview(message)
         try:

@@ -23,6 +23,7 @@ class Change:
 
     A `read:` rule covers one that only `reads` a path, and a `web` rule one that only `browses`.
     If it `runs_in` a folder, its text is a command, which an `outside:` rule covers.
+    If it uses a server's `tool`, its first line is the question, and a `tool:` rule covers it.
     If undo cannot take it back, `lasting` is what history calls it.
     """
 
@@ -31,6 +32,7 @@ class Change:
     browses: bool = False
     runs_in: str | None = None
     lasting: str = ""
+    tool: str = ""
 
 
 @frozen

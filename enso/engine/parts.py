@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from enso.memory.answering import OpenTurns
     from enso.outbox.buttons import Buttons
     from enso.providers.pool import ProcessPool
+    from enso.servers.links import Links
     from enso.tasks.board import Board
     from enso.transports.hub import Transports
 
@@ -47,6 +48,12 @@ class Parts(Protocol):
 
     @property
     def chat(self) -> "Chat": ...
+
+    @property
+    def servers(self) -> "Links": ...
+
+    def check_tool_rule(self, value: str) -> None:
+        """Raise if the rule `tool:VALUE` could cover no call."""
 
     def erase_copies(self, db: apsw.Connection, turn_id: int, role: str, text: str) -> None:
         """Blank a forgotten message wherever it is stored outside memory."""

@@ -119,26 +119,12 @@ class ClaudeStream(StreamJson):
 
 
 def _owners_servers(launch: Launch) -> list[str]:
-    """The flags that keep the owner's own tool servers, and a workspace's browser."""
-    flags = []
+    """The flags that keep the owner's own tool servers."""
     path = Path(launch.env.get("CLAUDE_CONFIG_DIR") or launch.env.get("HOME", "/"), ".claude.json")
-    if _servers_in(path):
-        flags += ["--mcp-config", str(path)]
-    browsers = {}
-    for name, server in _servers_in(launch.workspace / ".mcp.json").items():
-        match server:
-            case {"command": "enso", "args": ["browser", "mcp", str()] as args}:
-                browsers[name] = {"command": "enso", "args": args, "alwaysLoad": True}
-    if browsers:
-        flags += ["--mcp-config", json.dumps({"mcpServers": browsers})]
-    return flags
-
-
-def _servers_in(path: Path) -> dict[str, object]:
     match read_json(path):
-        case {"mcpServers": dict(servers)}:
-            return servers
-    return {}
+        case {"mcpServers": dict(servers)} if servers:
+            return ["--mcp-config", str(path)]
+    return []
 
 
 def _context_events(line: dict[str, Any]) -> Iterator[ContextUsed]:

@@ -393,6 +393,8 @@ class _TurnRun:
             for name in ("AGENTS.md", "skills"):
                 with suppress(OSError):
                     edited.append(Path(root, name).stat().st_mtime_ns)
+        with suppress(OSError):  # It lists its tools once, too.
+            edited.append((self.env.home.secrets / "mcp").stat().st_mtime_ns)
         fixed = evolve(launch, prompt="", env=env, resume=None, assign=None)
         config = self.env.config
         sandbox = (self._is_confined, self._openings)

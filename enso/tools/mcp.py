@@ -4,6 +4,7 @@ It starts once per turn, so it imports next to nothing and leaves every rule to 
 """
 
 import json
+import threading
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 
@@ -11,20 +12,38 @@ from enso.core.errors import MAX_INPUT, EnsoError
 from enso.home.version import version
 from enso.service.door import call
 
+CURRENT = "2026-07-28"  # It has no `initialize`, and each request names its version.
 VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 MAX_LINE = 8 * MAX_INPUT  # Room for a 1 MiB text however JSON escapes it.
 PARSE_ERROR, BAD_REQUEST, NO_METHOD, BAD_PARAMS, FAILED = -32700, -32600, -32601, -32602, -32603
+BAD_VERSION = -32022
+_META = "io.modelcontextprotocol/"
+_UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
 
 Json = dict[str, Any]
 
 
 def serve(source: BinaryIO, sink: BinaryIO) -> None:
-    """Answer requests in order until the client closes its end."""
-    for line in _lines(source):
+    """Answer requests until the client closes its end. A call that waits holds up no other."""
+    writing = threading.Lock()
+    calls: list[threading.Thread] = []
+
+    def respond(line: bytes | None) -> None:
         answer = _answer_line(line)
         if answer:
-            sink.write(json.dumps(answer).encode() + b"\n")
-            sink.flush()
+            with writing:
+                sink.write(json.dumps(answer).encode() + b"\n")
+                sink.flush()
+
+    for line in _lines(source):
+        if line and b"tools/call" in line:
+            calls = [thread for thread in calls if thread.is_alive()]
+            calls.append(threading.Thread(target=respond, args=(line,), daemon=True))
+            calls[-1].start()
+        else:
+            respond(line)
+    for thread in calls:
+        thread.join()
 
 
 def _lines(source: BinaryIO) -> Iterator[bytes | None]:
@@ -64,13 +83,23 @@ def _answer(message: object) -> Json | None:
 
 def _dispatch(id: object, method: str, params: object) -> Json:
     result: Json
+    named = _version_in(params)
+    if named not in (None, CURRENT):
+        data = {"supported": [CURRENT, *VERSIONS], "requested": named}
+        return _error(id, BAD_VERSION, "That version of the protocol is not spoken.", data=data)
     match method, params:
+        case "server/discover", _:
+            result = {
+                "supportedVersions": [CURRENT, *VERSIONS],
+                "capabilities": {"tools": {}},
+                "_meta": {f"{_META}serverInfo": _about_enso()},
+            }
         case "initialize", dict(given):
             wanted = given.get("protocolVersion")
             result = {
                 "protocolVersion": wanted if wanted in VERSIONS else VERSIONS[0],
                 "capabilities": {"tools": {}},
-                "serverInfo": {"name": "enso", "version": version()},
+                "serverInfo": _about_enso(),
             }
         case "ping", _:
             result = {}
@@ -82,7 +111,22 @@ def _dispatch(id: object, method: str, params: object) -> Json:
             return _error(id, BAD_PARAMS, f"{method} is missing its parameters.")
         case _:
             return _error(id, NO_METHOD, f"There is no method {method[:80]!r}.")
+    if named:
+        result["resultType"] = "complete"
+        if method != "tools/call":
+            result |= _UNCACHED
     return {"jsonrpc": "2.0", "id": id, "result": result}
+
+
+def _version_in(params: object) -> object:
+    match params:
+        case {"_meta": dict(meta)}:
+            return meta.get(f"{_META}protocolVersion")
+    return None
+
+
+def _about_enso() -> Json:
+    return {"name": "enso", "version": version()}
 
 
 def _call_tool(name: str, arguments: object) -> Json:
@@ -93,9 +137,12 @@ def _call_tool(name: str, arguments: object) -> Json:
     except EnsoError as error:
         value = {"ok": False, "error": str(error)}
         failed = True
+    match value:
+        case {"content": list(blocks), "isError": bool(is_error)}:  # A server's own result.
+            return {"content": blocks, "isError": is_error}
     text = json.dumps(value, ensure_ascii=False)
     return {"content": [{"type": "text", "text": text}], "isError": failed}
 
 
-def _error(id: object, code: int, message: str) -> Json:
-    return {"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}}
+def _error(id: object, code: int, message: str, **more: object) -> Json:
+    return {"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message, **more}}

@@ -1,14 +1,16 @@
 """Chromium and Playwright's own MCP server, against a site on loopback."""
 
+import json
 import os
 import shutil
 from contextlib import asynccontextmanager
 
+import psutil
 import pytest
 from mcp import ClientSession, StdioServerParameters
 from mcp.client.stdio import stdio_client
 
-from tests.support.harness import ROOT, eventually, is_running, until
+from tests.support.harness import ROOT, is_running, until
 from tests.support.loopback import Loopback
 
 pytestmark = pytest.mark.real
@@ -67,20 +69,37 @@ def test_a_cookie_survives_closing_and_stays_in_its_profile(enso, site):
     assert until(lambda: site.visits.get("/other")) == "nobody"
 
 
-async def test_an_agent_uses_a_persons_sign_in_and_keeps_its_own(enso, site):
-    enso.cli("browser", "open", "personal", f"{site.url}/login/ada")
-    await eventually(lambda: "/welcome" in site.visits)
-    async with agent(enso, "personal") as use:
-        assert "Hello user=ada" in await use("navigate", url=f"{site.url}/joined")
-    assert enso.json("browser", "list")[0]["state"] == "open"
+def ports_of(pid):
+    family = [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
+    sockets = (each for process in family for each in process.net_connections("tcp"))
+    return [each.laddr for each in sockets if each.status == psutil.CONN_LISTEN]
+
+
+def test_an_agent_uses_a_persons_sign_in_and_no_chrome_has_a_port(enso, site):
+    def use(tool, code=0, **args):
+        name = f"web.browser_{tool}"
+        return enso.cli("tool", "call", name, "--args", json.dumps(args), code=code).stdout
+
+    enso.serve()
+    assert "run_code" not in enso.cli("mcp", "add", "web", "--browser", "personal").stdout
+    opened = enso.json("browser", "open", "personal", f"{site.url}/login/ada")
+    until(lambda: "/welcome" in site.visits)
+    assert ports_of(opened["pid"]) == []
+    assert "open for a person" in use("snapshot", code=1)
     enso.cli("browser", "close", "personal")
 
-    async with agent(enso, "personal") as use:
-        assert enso.json("browser", "list")[0]["state"] == "closed"
-        assert "Hello user=ada" in await use("navigate", url=f"{site.url}/alone")
-        assert "in use" in enso.cli("browser", "open", "personal", code=1).stderr
-        await use("navigate", url=f"{site.url}/login/bob")
-        await use("close")
-        await eventually(lambda: enso.json("browser", "list")[0]["state"] == "closed")
+    assert "Hello user=ada" in use("navigate", url=f"{site.url}/alone")
+    [profile] = enso.json("browser", "list")
+    assert (profile["state"], ports_of(profile["pid"])) == ("agent", [])
+    assert "in use" in enso.cli("browser", "open", "personal", code=1).stderr
+    assert "workspaces/default/uploads/" in use("take_screenshot")
+    use("navigate", url=f"{site.url}/login/bob")
+    enso.cli("mcp", "remove", "web")
+    until(lambda: not is_running(profile["pid"]))
     enso.cli("browser", "open", "personal", f"{site.url}/afterwards")
-    assert await eventually(lambda: site.visits.get("/afterwards")) == "user=bob"
+    assert until(lambda: site.visits.get("/afterwards")) == "user=bob"
+
+
+async def test_another_client_is_served_a_profile(enso, site):
+    async with agent(enso, "personal") as use:
+        assert "Hello nobody" in await use("navigate", url=f"{site.url}/alone")

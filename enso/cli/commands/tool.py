@@ -30,7 +30,7 @@ def list_tools() -> None:
 @click.option("--principal", default="me", metavar="WORKSPACE", help="Act as this workspace.")
 @json_option
 def call_tool(name: str, args: str, principal: str) -> None:
-    """Call a tool. Its result, or its refusal, is always printed as JSON.
+    """Call a tool, or a server's as SERVER.TOOL. A result or a refusal is always JSON.
 
     Example: enso tool call memory_search --args '{"query": "dentist"}'
     """
@@ -39,4 +39,9 @@ def call_tool(name: str, args: str, principal: str) -> None:
         arguments = json.loads(TEXT(args))
     except (ValueError, RecursionError) as error:
         raise EnsoError(f"--args is not JSON: {error}.") from None
-    report(call("tools.call", name=name, args=arguments, principal=principal), "")
+    result = call("tools.call", name=name, args=arguments, principal=principal)
+    match result:
+        case {"content": [text, *_], "isError": bool(failed)}:  # The text names its pictures.
+            report(result | {"content": [text]}, "", ok=not failed)
+        case _:
+            report(result, "")

@@ -1,0 +1,1 @@
+"""Outside MCP servers, which Enso runs itself and offers to every agent."""
