@@ -90,11 +90,9 @@ def _is_up(profile: Profile) -> bool:
     return any("--type=renderer" in command_line(process) for process in family)
 
 
-async def new_tab(
-    profile: Profile, program: str, url: str, desktop: Mapping[str, str], *, headless: bool
-) -> None:
+async def new_tab(profile: Profile, program: str, url: str, desktop: Mapping[str, str]) -> None:
     """A second Chrome hands the address to the one that has the profile, and exits."""
-    argv = _argv(profile, program, url, headless=headless)
+    argv = _argv(profile, program, url, headless=False)
     done = await processes.run(argv, cwd=profile.path, env=_environ(desktop), timeout=START_SECONDS)
     if not done.ok:
         raise EnsoError("Chrome would not open a tab.", hint="Close it and try again.")

@@ -84,8 +84,11 @@ async def open_profile(request: Open, env: Env) -> ProfileState:
                 f"{profile.name} is in use by a Chrome without a window.",
                 hint=f"Wait for the agent to finish, or: enso browser close {profile.name}",
             )
+        elif url and now.headless and (running := profile.chrome()):
+            await chrome.stop(running)  # Without a window it takes no address from outside.
+            await chrome.start(profile, program, url, request.desktop, headless=True)
         elif url:
-            await chrome.new_tab(profile, program, url, request.desktop, headless=now.headless)
+            await chrome.new_tab(profile, program, url, request.desktop)
     return _status(profile)
 
 

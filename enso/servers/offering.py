@@ -37,7 +37,7 @@ def aliases(servers: Sequence[Server], taken: Container[str]) -> dict[str, str]:
     """The tools' SERVER.TOOL names, by names that every model accepts."""
     found: dict[str, str] = {}
     for name in (f"{server.name}.{tool.name}" for server in servers for tool in server.offered):
-        alias = re.sub(r"[^A-Za-z0-9-]+", "_", name)
+        alias = re.sub(r"[^A-Za-z0-9]+", "_", name)
         if len(alias) > MAX_NAME or alias in taken or alias in (*found, DETAILS, CALL):
             alias = f"{alias[: MAX_NAME - 7]}_{sha256(name)[:6]}"
         found[alias] = name

@@ -126,7 +126,7 @@ def test_every_command_that_a_sentence_mentions_exists_with_its_flags():
 
 def test_every_flag_that_a_sentence_mentions_alone_exists():
     flags = {flag for _, command in commands() for flag in flags_of(command)}
-    of_other_programs = {"--allowedTools", "--local", "--sandbox"}
+    of_other_programs = {"--local", "--sandbox"}
     mentioned = {
         re.split("[ =]", span)[0]
         for page in MANUAL

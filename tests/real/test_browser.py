@@ -62,9 +62,13 @@ def test_a_cookie_survives_closing_and_stays_in_its_profile(enso, site):
     assert enso.json("browser", "close", "personal")["state"] == "closed"
     assert not is_running(opened["pid"])
 
-    again = enso.json("browser", "open", "personal")
-    assert enso.json("browser", "open", "personal", f"{site.url}/tab?a=1&b=%20") == again
+    windowed = enso.script("chrome", 'exec chromium --ozone-platform=headless "$@"')
+    screen = {"DISPLAY": "none", "ENSO_CHROME": str(windowed)}
+    again = enso.json("browser", "open", "personal", env=screen)
+    tab = f"{site.url}/tab?a=1&b=%20"
+    assert enso.json("browser", "open", "personal", tab, env=screen) == again
     assert until(lambda: site.visits.get("/tab?a=1&b=%20")) == "user=ada"
+    enso.cli("browser", "open", "work")
     enso.cli("browser", "open", "work", f"{site.url}/other")
     assert until(lambda: site.visits.get("/other")) == "nobody"
 

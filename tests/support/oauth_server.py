@@ -59,6 +59,7 @@ class Issuer:
 settings = AuthSettings(
     issuer_url=BASE,
     resource_server_url=f"{BASE}/mcp",
+    validate_token_resource=True,
     client_registration_options=ClientRegistrationOptions(enabled=True),
 )
 server = MCPServer("diary", auth_server_provider=Issuer(), auth=settings, log_level="ERROR")
