@@ -29,6 +29,7 @@ def build(env: Env) -> Supervisor:
         outbox.branch(env),
         storage_notices.node(env),
         recovery.node(env),
+        parts.servers.node(),
         parts.chat.branch(),
     ]
     if env.mode != "reply":  # It would end too soon for any other work to finish.
