@@ -5,6 +5,7 @@ from typing import Literal
 
 from attrs import Factory, frozen
 
+from enso.agenda.model import Agenda
 from enso.usage.model import UsageTotal
 
 Kind = Literal["task", "job", "beat", "reminder", "message", "question", "chat", "budget"]
@@ -58,3 +59,4 @@ class Today:
     spent: UsageTotal
     budget_usd: float | None
     warnings: list[str] = Factory(list)
+    calendar: Agenda | None = None  # None for a home without one.

@@ -3,6 +3,7 @@
 import apsw
 from attrs import evolve, frozen
 
+from enso.agenda.fetching import read_day
 from enso.config.model import Config
 from enso.home.paths import Home
 from enso.jobs.files import load_jobs
@@ -23,11 +24,13 @@ class Shown:
 @operation("today.show", effect=ROUTINE, watches=True)
 async def show(request: Nothing, env: Env) -> Shown:
     today = await read_today(env)
-    return Shown(today, Writer(env.config.zone, is_markdown=False).day(today))
+    writer = Writer(env.config.zone, is_markdown=False, is_for_agent=not env.caller.is_operator)
+    return Shown(today, writer.day(today))
 
 
 async def read_today(env: Env) -> Today:
-    today = await env.db.read(_gather, env.home, env.config)
+    calendar = await read_day(env.home, env.config.zone)
+    today = evolve(await env.db.read(_gather, env.home, env.config), calendar=calendar)
     if env.unattended:
         return evolve(today, warnings=[NO_SERVICE])
     return today

@@ -1,10 +1,12 @@
 """The overview in words: Markdown for a chat, and plain text for a terminal."""
 
 from collections.abc import Iterator
-from datetime import tzinfo
+from datetime import date, tzinfo
 
 from attrs import frozen
 
+from enso.agenda.model import Agenda, Event
+from enso.agenda.text import DATA_NOTICE, time_of
 from enso.core.text import as_code, count, one_line
 from enso.core.wording import as_text, when
 from enso.today.model import Item, Tally, Today
@@ -34,6 +36,7 @@ class Writer:
 
     zone: tzinfo
     is_markdown: bool
+    is_for_agent: bool = False
 
     def day(self, today: Today) -> str:
         local = today.now.astimezone(self.zone)
@@ -44,6 +47,7 @@ class Writer:
         blocks = [
             f"{local:%A} {local.day} {local:%B, %H:%M} ({self.zone})",
             *today.warnings,
+            *(self._calendar(today.calendar, local.date()) if today.calendar else ()),
             self.section("Needs you", needs, "Nothing needs you."),
             self.section("Running", running, ""),
             self.section("Ran today", ran, "Nothing has run today."),
@@ -81,6 +85,19 @@ class Writer:
         if item.title == item.name:
             return f"{item.kind.title()} {name}"
         return f"{item.kind.title()} {name} “{title}”"
+
+    def _calendar(self, agenda: Agenda, today: date) -> Iterator[str]:
+        lines = [self._event(event, today) for event in agenda.events if not event.declined]
+        yield from (self._quote(warning, 400) for warning in agenda.warnings)
+        if lines and self.is_for_agent:
+            yield DATA_NOTICE
+        yield self.section("Calendar", lines, "" if agenda.warnings else "No events today.")
+
+    def _event(self, event: Event, today: date) -> str:
+        line = f"{time_of(event, self.zone, today)} “{self._quote(event.title, 80)}”"
+        if event.location:
+            line += f" at “{self._quote(event.location, 80)}”"
+        return line
 
     def _need(self, item: Item) -> str:
         """A terminal is given the commands. In a chat, buttons take their place."""

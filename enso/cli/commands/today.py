@@ -6,7 +6,7 @@ from enso.cli.kit import call, json_option, report
 @click.command()
 @json_option
 def today() -> None:
-    """Show what needs you, what ran and failed, what comes next and what was spent.
+    """Show your events, what needs you, what ran, what comes next and what was spent.
 
     Example: enso today
     """

@@ -8,6 +8,8 @@ from urllib.parse import quote
 from attrs import frozen
 from starlette.responses import Response
 
+from enso.agenda.cache import kept_day
+from enso.agenda.text import time_of
 from enso.jobs.model import Job
 from enso.today import store
 from enso.today.gather import gather
@@ -52,8 +54,16 @@ def today(visit: Visit) -> Response:
     day = gather(visit.db, visit.config, jobs, chats=service["running"])
     # A question ends with the service that asked it, though its row stays until the next start.
     needs = [item for item in day.needs if service["running"] or item.kind != "question"]
+    calendar = kept_day(visit.home, visit.zone)
+    events = [
+        (event, time_of(event, visit.zone, visit.now.astimezone(visit.zone).date()))
+        for event in (calendar.events if calendar else ())
+        if not event.declined
+    ]
     return visit.render(
         "today.html",
+        calendar=calendar,
+        events=visit.page_of(events, "events"),
         service=service,
         needs=visit.page_of([_line(item) for item in needs]),
         needed=len(needs),
