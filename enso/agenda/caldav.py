@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 import trio
 from attrs import frozen
 
-from enso.agenda.connection import Connection, Refused
+from enso.agenda.connection import Connection, NoAnswer, Refused
 from enso.agenda.model import DAY, Document, Span, key_of
 from enso.agenda.text import visible
 from enso.core.errors import EnsoError
@@ -132,6 +132,8 @@ async def replace(server: Connection, old: Resource, text: str | None) -> Resour
         answer = await server.send("PUT", old.url, text, headers)
     if answer.status == 412:
         raise Conflict
+    if answer.status in (500, 502, 504):
+        raise NoAnswer(f"{server.host} failed with HTTP {answer.status}.")
     server.expect(answer, 200, 201, 204)
     written = Resource(old.url, text, answer.headers.get("etag", ""))
     return written if text is None else await _as_stored(server, written)

@@ -13,10 +13,12 @@ from enso.agenda.model import DAY, Span, instant_of
 from enso.agenda.occurrences import (
     Component,
     address_of,
+    bounds,
     expand,
     is_series,
     occurrence_key,
     parse,
+    start_of,
     values,
 )
 from enso.core.errors import EnsoError
@@ -85,6 +87,7 @@ class Editor:
                 self._set_times(event, wanted)
                 self._set_details(event, wanted)
             elif whole or not key:
+                old = copy.deepcopy(_master(events))
                 self._change_series(events, event, wanted)
                 event = _master(events)
             else:
@@ -138,9 +141,9 @@ class Editor:
         master = _master(events)
         planned = named.get("RECURRENCE-ID", named["DTSTART"]).dt
         start, end = self._times(named, wanted)
-        is_timed = all(isinstance(each, datetime) for each in (master.start, planned, start))
+        is_timed = all(isinstance(each, datetime) for each in (start_of(master), planned, start))
         has_hours = any("BYHOUR" in x or "BYMINUTE" in x for x in values(master, "RRULE"))
-        zone = master.start.tzinfo or self.zone if is_timed else self.zone
+        zone = start_of(master).tzinfo or self.zone if is_timed else self.zone
         before = instant_of(planned, zone).astimezone(zone).replace(tzinfo=None)
         after = instant_of(start, zone).astimezone(zone).replace(tzinfo=None)
         if not is_timed or has_hours or wanted.zone or before.date() != after.date():
@@ -149,7 +152,7 @@ class Editor:
                 hint="End it with --series --repeat and an UNTIL, and create a new one.",
             )
         shift = after - before if wanted.start else timedelta()
-        first = master.start + shift
+        first = start_of(master) + shift
         _put_time(master, "DTSTART", first, master)
         _put_time(master, "DTEND", first + (end - start), master)
         master.pop("DURATION", None)
@@ -162,7 +165,7 @@ class Editor:
                 rule["UNTIL"] = [_shifted(rule["UNTIL"][0], shift)]
         for event in filter(occurrence_key, events):
             planned = event["RECURRENCE-ID"].dt
-            if event.start == planned or event is named:
+            if start_of(event) == planned or (event is named and wanted.start):
                 _put_time(event, "DTSTART", planned + shift, master)
                 _put_time(event, "DTEND", planned + shift + (end - start), master)
                 event.pop("DURATION", None)
@@ -170,11 +173,12 @@ class Editor:
 
     def _times(self, event: Component, wanted: Wanted) -> tuple[date, date]:
         """The new start and end, as dates or in UTC. With only a start, the length stays."""
-        start = wanted.start or self._settled(event.start)
+        start = wanted.start or self._settled(start_of(event))
         is_timed = isinstance(start, datetime)
         length = HOUR if is_timed else DAY
-        if "DTSTART" in event and isinstance(event.start, datetime) == is_timed:
-            length = self._settled(event.end) - self._settled(event.start)
+        if "DTSTART" in event and isinstance(start_of(event), datetime) == is_timed:
+            first, last = map(self._settled, bounds(event))
+            length = last - first
         end = wanted.end or start + length
         if isinstance(end, datetime) != is_timed:
             raise EnsoError("Give the start and the end both as dates, or both as times.")
@@ -188,8 +192,8 @@ class Editor:
     def _set_times(self, event: Component, wanted: Wanted) -> None:
         if not (wanted.start or wanted.end or wanted.zone):
             return
-        own = getattr(event.start, "tzinfo", None) if "DTSTART" in event else None
-        zone = wanted.zone or own or self.zone
+        own = getattr(start_of(event), "tzinfo", None) if "DTSTART" in event else None
+        zone = wanted.zone or own or _by_name(self.zone)
         for name, moment in zip(("DTSTART", "DTEND"), self._times(event, wanted), strict=True):
             # iCalendar cannot name the second of two equal hours, when summer time ends.
             if isinstance(moment, datetime) and not moment.astimezone(zone).fold:
@@ -218,7 +222,7 @@ class Editor:
 
     def _set_rule(self, event: Component, text: str) -> None:
         rule = text.strip().upper().removeprefix("RRULE:")
-        start = instant_of(event.start, self.zone)
+        start = instant_of(start_of(event), self.zone)
         try:
             parts = icalendar.vRecur.from_ical(rule if "=" in rule else f"FREQ={rule}")
             for until in parts.get("UNTIL", []):
@@ -233,9 +237,9 @@ class Editor:
 
     def _last_moment(self, until: date, event: Component) -> date:
         """UNTIL must be a date for an all-day series, and otherwise a time in UTC."""
-        if not isinstance(event.start, datetime):
+        if not isinstance(start_of(event), datetime):
             return date(until.year, until.month, until.day)
-        zone = event.start.tzinfo or self.zone
+        zone = start_of(event).tzinfo or self.zone
         if isinstance(until, datetime):
             return instant_of(until, zone)
         return instant_of(until + DAY, zone) - timedelta(seconds=1)
@@ -321,10 +325,15 @@ def _exclude(master: Component, planned: date) -> None:
 
 
 def _in_zone_of(master: Component, moment: date) -> date:
-    zone = getattr(master["DTSTART"].dt, "tzinfo", None)
+    zone = getattr(start_of(master), "tzinfo", None)
     if zone and isinstance(moment, datetime) and moment.tzinfo:
         return moment.astimezone(zone)
     return moment
+
+
+def _by_name(zone: tzinfo) -> tzinfo:
+    """The zone, or UTC if it is a machine's own and has no name that others would know."""
+    return zone if icalendar.timezone.tzp.timezone(str(zone)) else UTC
 
 
 def _shifted(moment: date, shift: timedelta) -> date:
@@ -345,7 +354,7 @@ def _attendees(calendar: Component) -> list[str]:
 
 
 def _text_of(calendar: Component, changed: Component) -> str:
-    years = [event.start.year for event in (changed, *calendar.walk("VEVENT"))]
+    years = [start_of(event).year for event in (changed, *calendar.walk("VEVENT"))]
     first = date(min(years) - 1, 1, 1)
     calendar.add_missing_timezones(first, date(max(years) + ZONE_YEARS, 1, 1))
     return str(calendar.to_ical().decode())

@@ -69,8 +69,7 @@ class Reader:
 
     def event(self, document: Document, component: Component, *, recurring: bool) -> Event:
         """One component, as it stands."""
-        start = component.start
-        end = component.end
+        start, end = bounds(component)
         all_day = not isinstance(start, datetime)
         if all_day:
             end = max(date(end.year, end.month, end.day), start + DAY)
@@ -146,9 +145,20 @@ def check_rules(component: Component, until: datetime) -> None:
         if interval < 1 or (steps > 1 and "BYSETPOS" in rule):
             raise ValueError("The rule may never give a time.")
         a_day = steps * times / interval
-        days = (until - instant_of(component.start, UTC)).days
+        days = (until - instant_of(start_of(component), UTC)).days
         if a_day > MAX_A_DAY or min([a_day * days, *rule.get("COUNT", [])]) > MAX_STEPS:
             raise ValueError("The rule repeats too often.")
+
+
+def start_of(component: Component) -> Any:
+    """A date, or a time with or without a zone."""
+    return component["DTSTART"].dt
+
+
+def bounds(component: Component) -> tuple[date, date]:
+    """The start and the end. icalendar's own refuse events that calendar programs do write."""
+    start, end = recurring_ical_events.EventAdapter(component).span
+    return start, end
 
 
 def is_series(components: list[Component]) -> bool:

@@ -37,6 +37,7 @@ from enso.operations import ROUTINE, Change, Env, operation
 from enso.operations.registry import with_consent
 
 MAX_ATTEMPTS = 3
+RECORD_SECONDS = 2  # For noting a write whose turn is stopped under it.
 MAX_LINE = 300  # Characters of a title or a location.
 GONE = "Your calendar has no such event now."
 
@@ -259,11 +260,15 @@ async def _save(
     """Write, and keep the way back unless the write is one of the lasting `changes`."""
     doer = await doer_of(env)
     edit = partial(Edit, "event", label, f"{target.name} {target.url}", old.text)
+    in_doubt = [Edit("lasting", change.lasting) for change in changes] or [edit(text)]
     try:
         stored = await caldav.replace(server, old, text)
+    except trio.Cancelled:
+        with trio.CancelScope(shield=True, relative_deadline=RECORD_SECONDS):
+            await env.db.write(history.record, doer, in_doubt)
+        raise
     except NoAnswer as error:
-        lasting = [Edit("lasting", change.lasting) for change in changes]
-        await env.db.write(history.record, doer, lasting or [edit(text)])
+        await env.db.write(history.record, doer, in_doubt)
         raise EnsoError(
             f"{error.message} It may have made the change all the same.",
             hint="Look before you try again: enso calendar events",
