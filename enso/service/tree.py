@@ -3,6 +3,7 @@
 from functools import partial
 
 from actors import Child, Node, Ref, Supervisor, Task
+from enso.agenda import refresher as calendars
 from enso.beats import actor as beats
 from enso.chat import storage_notices
 from enso.engine import Env
@@ -39,6 +40,7 @@ def build(env: Env) -> Supervisor:
             webhooks.node(env),
             continuations.watcher(env),
             beats.branch(env),
+            calendars.node(env),
             news.node(env),
             retention.node(env),
             presses.branch(env),

@@ -13,6 +13,7 @@ import apsw
 import trio
 from attrs import frozen
 
+from enso.agenda.audit import audit as audit_calendars
 from enso.beats.audit import audit as audit_beats
 from enso.config.agents import OFFLINE
 from enso.config.model import Config
@@ -69,6 +70,7 @@ async def examine(env: Env, *, quick: bool = False) -> list[Finding]:
     found += await audit_sandbox(examination.config)
     if quick:
         return found
+    found += await audit_calendars(env.home, examination.config.zone)
     set_aside = await set_aside_folders(env)
     return found + await trio.to_thread.run_sync(examination.space, examination.config, set_aside)
 

@@ -1,8 +1,10 @@
+import sys
 import time
 
 import click
 
 from enso.cli import first_run
+from enso.cli.commands import calendar
 from enso.cli.commands.connect import require_agent, show
 from enso.cli.kit import call, echo
 from enso.cli.outside import call_outside
@@ -35,6 +37,10 @@ def setup(api_url: str | None) -> None:
         _pair(where, api_url)
         echo("Paired. Asking the agent to say hello there ...")
         show(call("connect.finish") | {"next": "Its answer is in your chat."})
+    if sys.stdin.isatty():  # A script's answers must keep their order.
+        calendar.offer()
+    else:
+        echo("To connect a calendar: enso calendar add NAME --url URL")
     if click.confirm("Install Enso as a service, so that it is always running?", default=True):
         for note in call_outside("upkeep.units.install")["notes"]:
             echo(note)
