@@ -16,6 +16,7 @@ _WHAT_IT_DOES = (
     "notify",
     "allow",
     "gate",
+    "on_mail",
 )
 
 
@@ -37,6 +38,8 @@ def beat_changes(
         reasons.append("Its gate is switched on." if after.gate else "Its gate is taken away.")
     if not reasons:
         return []
+    if after.on_mail:
+        reasons.append(f"It wakes for new mail that matches: {after.on_mail}")
     if before:
         head = f"Change {before.ref}: {after.title}"
     else:

@@ -19,13 +19,13 @@ from enso.core.text import one_line
 from enso.core.times import parse_instant, spoken
 from enso.home.paths import Home
 from enso.providers.catalog import agent_problems
-from enso.runs.rules import MAX_SECONDS, setting_problems
+from enso.runs.rules import MAX_SECONDS, mail_problems, setting_problems
 from enso.schedules.cron import Schedule
 
 WHAT = "The beat"
 _TEXTS = ("title", "instructions", "completion")
 REMINDER_TITLE = 80  # Characters.
-_FOR_AN_AGENT = ("gate", "gate_script", "llm_checks", "allow")
+_FOR_AN_AGENT = ("gate", "gate_script", "llm_checks", "allow", "on_mail")
 _INSTANTS = ("at", "expires_at", "followup_at")
 
 
@@ -42,6 +42,9 @@ class Definition:
     workspace: str | None = optional("By default the current one.")
     at: str | None = optional("For one moment: an ISO 8601 time. Give this or schedule.")
     schedule: str | None = optional("For repeated checks: five cron fields.")
+    on_mail: str | None = optional(
+        "Wake for each new mail that matches this search, like from:shop. It needs no schedule.",
+    )
     timezone: str | None = optional("An IANA zone; by default the user's.")
     gate: str | None = optional("gate.sh, if that file will be written by hand.")
     gate_script: str | None = optional(
@@ -112,6 +115,7 @@ def drafted(
         gate_timeout=given.gate_timeout,
         allow=given.allow or [],
         reminder=reminder,
+        on_mail=given.on_mail or None,
         **instants,
     )
     return evolve(beat, next_at=beat.at or beat.slot_after(now))
@@ -126,7 +130,7 @@ def patched(beat: Beat, changes: dict[str, Any]) -> Definition:
     changes = {key: value for key, value in changes.items() if key not in ours}
     if beat.reminder and isinstance(changes.get("instructions"), str):
         changes = {"title": one_line(changes["instructions"], REMINDER_TITLE)} | changes
-    for key, rival in (("at", "schedule"), ("schedule", "at")):
+    for key, rival in (("at", "schedule"), ("schedule", "at"), ("on_mail", "at")):
         if changes.get(key):
             present[rival] = None
     merged = {key: value for key, value in (present | changes).items() if value is not None}
@@ -151,7 +155,13 @@ def saved_agent_problems(agent: Agent, config: Config) -> Iterator[str]:
 def _problems(given: Definition, home: Home, config: Config) -> Iterator[str]:
     yield from (f"{key}: must not be empty" for key in _TEXTS if not getattr(given, key).strip())
     yield from setting_problems(home, given.workspace or "", given.notify, given.allow or ())
-    if bool(given.at) == bool(given.schedule):
+    yield from mail_problems(given.on_mail, given.workspace or "", config)
+    if given.on_mail:
+        if given.at:
+            yield "at: a beat that waits for mail takes followup_at for a set time"
+        if (given.gate or given.gate_script) and not given.schedule:
+            yield "gate: it needs a schedule, and waiting for mail needs no gate"
+    elif bool(given.at) == bool(given.schedule):
         yield "at: give either at, for one moment, or schedule, for repeated checks"
     if given.timezone and (problem := zone_problem(given.timezone)):
         yield f"timezone: {problem}"

@@ -20,7 +20,7 @@ _TIMING = ("state", "at", "schedule", "timezone")
 _KEPT = (
     *_TIMING,
     *("title", "instructions", "completion", "allowed_actions", "workspace", "agent", "notify"),
-    *("gate", "llm_checks", "expires_at", "timeout", "gate_timeout", "allow"),
+    *("gate", "llm_checks", "expires_at", "timeout", "gate_timeout", "allow", "on_mail"),
 )
 
 

@@ -26,6 +26,7 @@ _THE_USERS = (
     "notify",
     "expires_at",
     "allow",
+    "on_mail",
 )
 
 
@@ -78,7 +79,8 @@ def resume(db: apsw.Connection, ref: str, caller: Caller, message: str, root: Pa
         return beat
     store.add_event(db, beat.id, "resumed", caller.name, message)
     notices.settle(db, f"beat:{beat.ref}")
-    next_at = beat.slot_after(now()) or beat.next_at or (None if beat.followup_at else now())
+    will_wake = beat.followup_at or (beat.on_mail and not store.pending(db, beat.id))
+    next_at = beat.slot_after(now()) or beat.next_at or (None if will_wake else now())
     beat = evolve(beat, state="active", next_at=next_at, problem="")
     return store.save(db, evolve(beat, gate_failures=0, run_failures=0, waits=0))
 
@@ -120,7 +122,7 @@ def wait(
     )
     if beat.next_at is None and beat.gate:
         beat = evolve(beat, next_at=now() + RETRY)
-    elif beat.next_at is None and beat.followup_at is None:
+    elif beat.next_at is None and beat.followup_at is None and not beat.on_mail:
         beat = evolve(beat, followup_at=now() + DEFAULT_WAIT)
     return store.save(db, beat)
 

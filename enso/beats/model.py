@@ -23,6 +23,7 @@ DEFAULT_WAIT = timedelta(hours=1)
 MAX_GATE_FAILURES = 5
 MAX_RUN_FAILURES = 3
 MAX_WAITS = 50
+MAX_EVIDENCE = 10  # Pieces that one run is shown.
 
 
 @frozen
@@ -65,6 +66,7 @@ class Beat:
     closed_at: datetime | None = None
     allow: list[str] = Factory(list)
     reminder: bool = False
+    on_mail: str | None = None
 
     @property
     def due_at(self) -> datetime | None:

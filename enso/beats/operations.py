@@ -28,6 +28,7 @@ from enso.home.paths import Home
 from enso.operations import ROUTINE, Change, Env, Tool, operation
 from enso.operations.registry import closed_to_guests
 from enso.outbox.places import callers_place, destination
+from enso.runs.mail import listen_for_mail
 from enso.runs.scripts import save_script
 from enso.store.database import StoreFunction
 
@@ -244,13 +245,21 @@ async def list_beats(request: ListBeats, env: Env) -> list[Beat]:
 
 @operation("beats.show", effect=_within_reach, for_guests=True)
 async def show(request: Named, env: Env) -> BeatDetail:
-    return await env.db.read(_detail, request.ref, env.home.heartbeat)
+    detail = await env.db.read(_detail, request.ref, env.home.heartbeat)
+    await _expose_to_its_mail(detail, env)
+    return detail
+
+
+async def _expose_to_its_mail(beat: Beat, env: Env) -> None:
+    if await env.db.read(store.has_had_mail, beat.id):
+        await exposure.expose(env)
 
 
 @operation("beats.history", effect=_within_reach, for_guests=True)
 async def history(request: History, env: Env) -> list[Event]:
     """The newest events, oldest first."""
     beat = await env.db.read(store.find, request.ref)
+    await _expose_to_its_mail(beat, env)
     return (await env.db.read(store.history, beat.id, request.before, request.limit))[::-1]
 
 
@@ -368,7 +377,14 @@ async def _change(
         return _detail(db, beat.ref, env.home.heartbeat)
 
     detail = await env.db.write(change_and_read)
-    return evolve(detail, warnings=[] if detail.closed_at else list(_warnings(detail, env)))
+    if await env.db.read(store.has_had_mail, detail.id):  # `show` gives these, and exposes.
+        detail = evolve(detail, pending=[], runs=[])
+    if detail.closed_at:
+        return detail
+    warnings = list(_warnings(detail, env))
+    if detail.on_mail:
+        warnings += await listen_for_mail(env)
+    return evolve(detail, warnings=warnings)
 
 
 def _warnings(beat: Beat, env: Env) -> Iterator[str]:

@@ -121,6 +121,11 @@ def pending(db: apsw.Connection, id: int) -> list[Event]:
     return fetch(db, Event, sql, (id,))
 
 
+def has_had_mail(db: apsw.Connection, id: int) -> bool:
+    sql = "SELECT 1 FROM _enso_beat_events WHERE beat_id = ? AND actor = 'mail' LIMIT 1"
+    return bool(scalar(db, sql, (id,)))
+
+
 def settle(db: apsw.Connection, id: int) -> None:
     """Mark the evidence as handled, and the open run as having done so."""
     db.execute("UPDATE _enso_beat_events SET pending = 0 WHERE beat_id = ? AND pending", (id,))

@@ -5,8 +5,10 @@ from datetime import datetime
 import apsw
 from attrs import evolve, frozen
 
+from enso.authority import exposure
 from enso.beats import lifecycle, store
 from enso.beats.model import (
+    MAX_EVIDENCE,
     MAX_GATE_FAILURES,
     MAX_RUN_FAILURES,
     MAX_WAITS,
@@ -82,6 +84,22 @@ def assess(
     actions = store.actions(db, beat.id)
     run = store.add_run(db, beat)
     return Briefing(beat, run, due_at, followup, evidence, history[::-1], actions, previous)
+
+
+def take_mail(db: apsw.Connection, ref: str, text: str) -> bool:
+    """Make a new mail evidence, and the beat due. False if the mail has to wait.
+
+    It waits for the end of a run, which would settle it without having seen it.
+    """
+    beat = store.get(db, ref)
+    if beat is None or beat.state != "active" or store.current_run(db, beat.id):
+        return False
+    if len(store.pending(db, beat.id)) >= MAX_EVIDENCE:
+        return False
+    exposure.mark(db, f"beat:{beat.ref}")  # For good, since its history and checkpoint keep mail.
+    store.add_event(db, beat.id, "evidence", "mail", text)
+    store.save(db, evolve(beat, next_at=earliest(beat.next_at, times.now())))
+    return True
 
 
 def _gate_failed(db: apsw.Connection, beat: Beat, problem: str, now: datetime) -> None:

@@ -39,6 +39,10 @@ class ConsentRequest:
     command: str  # What the owner could run instead.
 
 
+class Silence(str):
+    """The reason for a refusal that nobody gave, since the question went unanswered."""
+
+
 AskConsent = Callable[[ConsentRequest], Awaitable[str | None]]  # Gives the reason if refused.
 
 
@@ -76,7 +80,7 @@ class CallingAgent:
                 return await self._ask(request)
             finally:
                 self._waits.remove(wait)
-        return "The turn ended before the owner answered."
+        return Silence("The turn ended before the owner answered.")
 
 
 class RunningAgents:

@@ -10,6 +10,7 @@ from enso.core.documents import parse_json, structure, to_json
 from enso.core.errors import EnsoError
 from enso.core.files import read_text, write_atomic
 from enso.core.redact import keep_secret
+from enso.home.bundles import install_bundled_files
 from enso.home.paths import Home
 
 T = TypeVar("T", bound=attrs.AttrsInstance)
@@ -20,6 +21,7 @@ class Accounts(Generic[T]):
     """The accounts of one kind, by name. A text field with `repr=False` is a secret."""
 
     def __init__(self, home: Home, kind: str, cls: type[T]) -> None:
+        self._home = home
         self._secrets = home.secrets
         self._kind = kind
         self._cls = cls
@@ -43,9 +45,11 @@ class Accounts(Generic[T]):
         path = self._path(name)
         self._secrets.mkdir(mode=0o700, exist_ok=True)
         write_atomic(path, to_json(account), 0o600)
+        install_bundled_files(self._home, refresh=False)  # A kind may have a skill.
 
     def remove(self, name: str) -> None:
         self._path(name).unlink(missing_ok=True)
+        install_bundled_files(self._home, refresh=False)
 
     def _path(self, name: str) -> Path:
         if not _NAME.fullmatch(name.lower()):

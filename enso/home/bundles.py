@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from enso.core.files import sha256, write_atomic
@@ -12,12 +13,36 @@ BUNDLED = Path(__file__).parent / "bundled"
 # The record of the bundles also says which format the home has. An update's snapshot keeps it.
 FORMAT_KEY = "format"
 FORMAT = "3"
+# The skill `enso-KIND` is in a home only while secrets/KIND/ holds an account.
+ACCOUNT_KINDS = ("calendar", "mail")
 
 
-def bundled_files() -> dict[str, bytes]:
-    """Everything under `bundled/`, by its path in a home."""
+def install_bundled_files(home: Home, *, refresh: bool) -> list[str]:
+    """Install what `bundled/` has for this home, and take back the skills it has no use for."""
+    unused = tuple(
+        f"skills/enso-{kind}/"
+        for kind in ACCOUNT_KINDS
+        if not any((home.secrets / kind).glob("*.json"))
+    )
+    _withdraw(home, unused)
     found = (path for path in sorted(BUNDLED.rglob("*")) if path.is_file())
-    return {str(path.relative_to(BUNDLED)): path.read_bytes() for path in found}
+    files = {str(path.relative_to(BUNDLED)): path.read_bytes() for path in found}
+    wanted = {name: content for name, content in files.items() if not name.startswith(unused)}
+    return install_bundle(home, wanted, refresh=refresh)
+
+
+def _withdraw(home: Home, folders: tuple[str, ...]) -> None:
+    """Remove the unedited files in these folders, as if they had never been installed."""
+    with locked(home.runtime / "bundles.lock", wait=True):
+        hashes = recorded_hashes(home)
+        for name in [name for name in hashes if name.startswith(folders)]:
+            path = home.root / name
+            if path.is_file() and sha256(path.read_bytes()) == hashes[name]:
+                path.unlink()
+                del hashes[name]
+                _record(home, hashes)
+                with suppress(OSError):
+                    path.parent.rmdir()
 
 
 def install_bundle(home: Home, files: Mapping[str, bytes], *, refresh: bool = True) -> list[str]:

@@ -13,7 +13,7 @@ from attrs import frozen
 from enso.core.errors import EnsoError
 from enso.core.files import write_atomic
 from enso.core.folders import is_repository
-from enso.home.bundles import BUNDLED, bundled_files, install_bundle
+from enso.home.bundles import BUNDLED, install_bundled_files
 from enso.home.paths import Home, check_workspace_name
 
 _LINKS = {"CLAUDE.md": "AGENTS.md", ".claude/skills": "../skills", ".agents/skills": "../skills"}
@@ -36,7 +36,7 @@ def prepare_home(home: Home, *, refresh: bool = False) -> list[str]:
     """Create whatever a home lacks and return the paths. Only `refresh` replaces anything."""
     home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
     home.runtime.mkdir(mode=0o700, exist_ok=True)
-    made = install_bundle(home, bundled_files(), refresh=refresh)
+    made = install_bundled_files(home, refresh=refresh)
     faults = list(home_faults(home))
     if not home.workspace_names() or not home.config.exists():
         faults += workspace_faults(home.workspaces / "default")

@@ -48,6 +48,10 @@ def _when(header: Header) -> str:
         triggers.append(f"stage {header.stage} of {header.project}")
     if header.events:
         triggers.append("on events from outside")
+    if header.on_mail == "*":
+        triggers.append("on all new mail")
+    elif header.on_mail:
+        triggers.append(f"on new mail that matches {header.on_mail}")
     return ", ".join(triggers)
 
 

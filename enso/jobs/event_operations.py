@@ -3,6 +3,7 @@
 import apsw
 from attrs import Factory, frozen
 
+from enso.authority.exposure import expose
 from enso.core.errors import EnsoError
 from enso.core.text import count
 from enso.jobs import events, failed_events
@@ -30,7 +31,10 @@ class Choice:
 @operation("jobs.events.list", effect=ROUTINE)
 async def list_events(request: ListEvents, env: Env) -> list[OpenEvent]:
     await recover(env)
-    return await env.db.read(events.unsettled, request.name)
+    found = await env.db.read(events.unsettled, request.name)
+    if any(event.kind == events.MAIL for event in found):
+        await expose(env)
+    return found
 
 
 async def _rerun_changes(request: Choice, env: Env) -> list[Change]:

@@ -11,6 +11,7 @@ from typing import Literal
 import apsw
 from attrs import frozen
 
+from enso.authority import exposure
 from enso.core.files import sha256
 from enso.core.place import Place
 from enso.core.text import as_data, printable
@@ -19,6 +20,7 @@ from enso.outbox import notices
 from enso.runs import continuations
 from enso.store import after_commit, fetch, fetch_one, scalar
 
+MAIL = "mail"  # The kind of an event that is a new message.
 MAX_WAITING = 1000
 MAX_KEPT_BYTES = 64 * 1024 * 1024  # Of those that wait and those that have failed.
 KEY_DAYS = 30  # For how long a repeated delivery is known.
@@ -214,6 +216,8 @@ def _take(db: apsw.Connection, id: int, run_id: int) -> Event:
     db.execute("UPDATE _enso_runs SET event_id = ? WHERE id = ?", (id, run_id))
     sql = "UPDATE _enso_job_events SET run_id = ?, retry_at = NULL WHERE id = ? RETURNING *"
     (event,) = fetch(db, Event, sql, (run_id, id))
+    if event.kind == MAIL:
+        exposure.mark(db, f"run:{run_id}")
     notices.settle(db, f"stuck:{event.job}")
     if not count_waiting(db, event.job):
         notices.settle(db, f"queue:{event.job}")

@@ -183,7 +183,7 @@ class Execution:
         """Input that is given by hand to a job with events is marked too, so that it is a trial."""
         job = self.job
         input = self._order.input
-        if not (self._order.event or (job.header.events and input)):
+        if not (self._order.event or ((job.header.events or job.header.on_mail) and input)):
             return filled(job.prompt, prerun_output, input)
         prompt = job.prompt
         if not has_input(prompt) and not job.header.prerun:  # Or nothing would see the event.

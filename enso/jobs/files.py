@@ -75,6 +75,10 @@ def parse_job(home: Home, config: Config, name: str, text: str, coming: Iterable
     }
     if isinstance(document.fields.get("allow"), str):  # One rule needs no brackets.
         typed["allow"] = [document.fields["allow"]]
+    if "on_mail" in document.fields and "on_mail" not in document.quoted:
+        is_on = frontmatter.flag(document.fields["on_mail"])
+        if isinstance(is_on, bool):
+            typed["on_mail"] = "*" if is_on else None
     prompt = document.body.strip()
     try:
         header = structure(document.fields | typed, Header, what)

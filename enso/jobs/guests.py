@@ -8,7 +8,7 @@ from enso.operations.registry import closed_to_guests
 from enso.runs.rights import wider_rights
 
 # The keys by which a job runs a script, takes input from outside or holds up another job.
-_OWNERS_KEYS = ("prerun", "postrun", "events", "project", "stage", "concurrency_group")
+_OWNERS_KEYS = ("prerun", "postrun", "events", "on_mail", "project", "stage", "concurrency_group")
 
 
 def is_theirs(job: Job | BrokenJob, workspace: str) -> bool:

@@ -21,6 +21,7 @@ class Header:
     schedule: str | None = None
     timezone: str | None = None
     events: bool = field(default=False, kw_only=True)
+    on_mail: str | None = field(default=None, kw_only=True)  # A search, or * for all mail.
     project: str | None = None
     stage: str | None = None
     provider: str | None = None

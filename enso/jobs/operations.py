@@ -33,6 +33,7 @@ from enso.jobs.overview import JobDetail, JobView, overview, view
 from enso.jobs.running import job_lock
 from enso.operations import ROUTINE, Change, Env, Nothing, Tool, operation
 from enso.runs import alerts, continuations
+from enso.runs.mail import listen_for_mail
 
 MAX_PREVIEW = 1000
 
@@ -48,6 +49,9 @@ class JobRequest:
     events: bool | None = optional(
         "Run once for each event posted to its webhook, with the body in place of {{input}} in the "
         "prompt. It then needs no schedule. The owner gets the address from `enso job hook NAME`."
+    )
+    on_mail: str | None = optional(
+        "Run once for each new mail that matches this search, or * for all. It needs no schedule."
     )
     title: str | None = optional("A name for people; by default the short one.")
     timezone: str | None = optional("An IANA zone; by default the user's.")
@@ -149,7 +153,7 @@ async def create(request: JobRequest, env: Env) -> JobDetail:
     await env.db.write(exposure.clear, f"job:{name}")
     async with _keeping(name, env):
         job = await trio.to_thread.run_sync(partial(save, base=request.text or "", replace=False))
-    return await _saved(job, env)
+    return await _saved(job, env, is_new=True)
 
 
 async def _update_changes(request: UpdateJob, env: Env) -> list[Change]:
@@ -299,6 +303,8 @@ def _changes(request: JobRequest) -> tuple[dict[str, object], dict[str, str]]:
     """The header's keys to set, or to remove where None, and the scripts to write."""
     given = asdict(request) | {"name": request.title}
     changes = {key: given[key] for key in fields_dict(Header) if given.get(key) is not None}
+    if request.on_mail == "":
+        changes["on_mail"] = "*"
     if isinstance(request, UpdateJob):
         changes = dict.fromkeys(key.replace("-", "_") for key in request.unset) | changes
     scripts = {}
@@ -310,9 +316,13 @@ def _changes(request: JobRequest) -> tuple[dict[str, object], dict[str, str]]:
     return changes, scripts
 
 
-async def _saved(job: Job, env: Env) -> JobDetail:
+async def _saved(job: Job, env: Env, *, is_new: bool = False) -> JobDetail:
+    warnings = []
+    if job.header.on_mail:
+        warnings = await listen_for_mail(env, job.name if is_new else None)
     env.wakeups.send(JobsChanged())
     detail = await _detail(job, env)
+    detail = evolve(detail, warnings=[*detail.warnings, *warnings])
     if job.header.enabled:
         return evolve(detail, warnings=[*detail.warnings, *env.unattended])
     return detail

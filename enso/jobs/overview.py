@@ -45,6 +45,7 @@ class JobView:
     missed_slot: datetime | None = None
     running: bool = False
     events: bool = False
+    on_mail: str | None = None
     waiting_events: int = 0
     failed_events: int = 0
 
@@ -94,6 +95,7 @@ def view(db: apsw.Connection, job: Job | BrokenJob) -> JobView:
         project=header.project,
         stage=header.stage,
         events=header.events,
+        on_mail=header.on_mail,
         warnings=warnings,
         next_runs=job.schedule.upcoming(now(), NEXT_RUNS) if job.schedule and job.rhythm else [],
         missed_slot=state.missed_slot if state else None,

@@ -11,7 +11,7 @@ from enso.core.errors import EnsoError
 from enso.home.paths import Home
 from enso.jobs.model import Header
 from enso.providers.catalog import agent_problems
-from enso.runs.rules import MAX_SECONDS, setting_problems
+from enso.runs.rules import MAX_SECONDS, mail_problems, setting_problems
 from enso.schedules.cron import Schedule
 
 _RANGES = {
@@ -60,10 +60,13 @@ def needs_agent(header: Header, config: Config) -> bool:
 def _timing(header: Header, config: Config) -> Iterator[str]:
     if header.timezone and (problem := zone_problem(header.timezone)):
         yield f"timezone: {problem}"
-    if not (header.schedule or header.project or header.stage or header.events):
+    if not (header.schedule or header.project or header.stage or header.events or header.on_mail):
         yield 'schedule: is required; add a line like schedule: "0 9 * * 1-5", or events: true'
     if header.events and header.stage:
         yield "events: a stage job takes its work from the board, so remove the line"
+    if header.on_mail and header.stage:
+        yield "on_mail: a stage job takes its work from the board, so remove the line"
+    yield from mail_problems(header.on_mail, header.workspace, config)
     try:
         schedule_of(attrs.evolve(header, timezone=None), config)
     except EnsoError as error:

@@ -23,7 +23,7 @@ from enso.core.disk import explain
 from enso.core.documents import structure, to_json
 from enso.core.errors import EnsoError
 from enso.core.redact import redact
-from enso.engine.callers import Caller, CallingAgent, Change, ConsentRequest
+from enso.engine.callers import Caller, CallingAgent, Change, ConsentRequest, Silence
 from enso.engine.env import Env
 from enso.history.keeping import doer_of
 from enso.history.store import record_lasting
@@ -34,6 +34,10 @@ R = TypeVar("R")
 H = TypeVar("H", bound=Handler)
 _SOURCE = Path(__file__).parents[1]
 log = logging.getLogger(__name__)
+
+
+class Unanswered(EnsoError):
+    """The owner was asked for consent, and said neither yes nor no."""
 
 
 @frozen
@@ -158,7 +162,8 @@ async def _get_consent(agent: CallingAgent, changes: list[Change], command: str)
     refusal = await agent.ask_consent(ConsentRequest(changes, command))
     if refusal is not None:
         hint = f"The owner can run it themselves: {command}" if command else ""
-        raise EnsoError(f"Enso did not do that. {refusal}", hint=hint)
+        kind = Unanswered if isinstance(refusal, Silence) else EnsoError
+        raise kind(f"Enso did not do that. {refusal}", hint=hint)
 
 
 async def _identify(request: dict[str, Any], env: Env, peer: CallingAgent | int | None) -> Caller:

@@ -13,7 +13,7 @@ from attrs import Factory, define, evolve, field
 from enso.core.errors import EnsoError
 from enso.core.text import duration
 from enso.engine import Env
-from enso.engine.callers import REPOSITORY, CallingAgent, ConsentRequest, own_folders
+from enso.engine.callers import REPOSITORY, CallingAgent, ConsentRequest, Silence, own_folders
 from enso.providers.base import Launch, Provider
 from enso.providers.catalog import effective, provider_for
 from enso.providers.confining import confine, environment, is_confined
@@ -383,7 +383,7 @@ class _TurnRun:
             decision = await self.approver.consent(request)
         if decision.allowed:
             return None
-        return decision.reason
+        return Silence(decision.reason) if decision.unanswered else decision.reason
 
     def _fixed_at_start(self, launch: Launch) -> object:
         """A process cannot change its flags or environment, and reads its instructions once."""

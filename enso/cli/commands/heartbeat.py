@@ -12,7 +12,7 @@ file_option = click.option(
 )
 message_option = click.option("-m", "--message", type=TEXT, required=True, help="For its history.")
 remark_option = click.option("-m", "--message", type=TEXT, help="For its history.")
-_SHOWN = ("workspace", "notify", "at", "schedule", "timezone", "expires_at", "revision")
+_SHOWN = ("workspace", "notify", "at", "schedule", "on_mail", "timezone", "expires_at", "revision")
 
 
 @click.group()
@@ -45,7 +45,7 @@ def create(text: str) -> None:
     """Create a beat. One with a gate starts paused.
 
     The object needs title, instructions, completion and allowed_actions, with either at (an ISO
-    time) or schedule (cron). A schedule needs gate_script, gate or llm_checks.
+    time), schedule (cron) or on_mail (a search). A schedule needs gate_script, gate or llm_checks.
 
     Example: enso heartbeat create --file refund.json
     """
@@ -278,6 +278,8 @@ def _summary(beat: dict[str, Any]) -> str:
         lines.append(f"Next: {upcoming}")
         if beat["reminder"]:
             lines.append(f"It goes to {beat['notify']}.")
+    if beat["on_mail"] and beat["state"] == "active":
+        lines.append(f"It waits for mail that matches: {beat['on_mail']}")
     if beat["state"] == "paused":
         if beat["gate"]:
             trial = f"enso heartbeat check {beat['ref']}, then "

@@ -20,6 +20,13 @@ _settings = options(
     click.option("--prompt", type=TEXT, help="What the agent does; - reads stdin."),
     click.option("--schedule", help='Five cron fields, like "0 9 * * 1-5", or @daily.'),
     click.option("--events/--no-events", default=None, help="Run for each event; see job hook."),
+    click.option(
+        "--on-mail",
+        is_flag=False,
+        flag_value="*",
+        metavar="[QUERY]",
+        help="Run for each new mail, or each that matches; see mail search.",
+    ),
     click.option("--title", "--name", "title", help="A name for people."),
     click.option("--timezone", help="By default the one in config.json."),
     click.option("--workspace", help="By default the current one."),
@@ -253,9 +260,10 @@ def _state(row: dict[str, Any]) -> str:
 def _when(row: dict[str, Any]) -> str:
     stage = row["stage"] and f"{row['project']} {row['stage']}"
     events = row["events"] and "events"
+    mail = row["on_mail"] and ("mail" if row["on_mail"] == "*" else f"mail ({row['on_mail']})")
     waiting = row["waiting_events"] and f"{row['waiting_events']:,} waiting"
     failed = row["failed_events"] and f"{row['failed_events']:,} failed"
-    return ", ".join(filter(None, (stage or row["schedule"], events, waiting, failed)))
+    return ", ".join(filter(None, (stage or row["schedule"], events, mail, waiting, failed)))
 
 
 def _remarks(row: dict[str, Any]) -> list[str]:

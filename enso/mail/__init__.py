@@ -1,0 +1,1 @@
+"""The owner's mail, over IMAP and SMTP."""
