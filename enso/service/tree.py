@@ -9,6 +9,7 @@ from enso.engine import Env
 from enso.engine.rounds import rounds
 from enso.jobs import scheduler
 from enso.jobs.webhooks import listener as webhooks
+from enso.mail import branch as mail
 from enso.outbox import actor as outbox
 from enso.outbox import presses
 from enso.runs import continuations
@@ -39,6 +40,7 @@ def build(env: Env) -> Supervisor:
             webhooks.node(env),
             continuations.watcher(env),
             beats.branch(env),
+            mail.branch(env),
             news.node(env),
             retention.node(env),
             presses.branch(env),

@@ -25,6 +25,7 @@ from enso.install.managers import manager_for
 from enso.install.runtime import Runtime
 from enso.install.units import SERVICE, own_unit
 from enso.jobs.overview import audit as audit_jobs
+from enso.mail.audit import audit as audit_mail
 from enso.operations import ROUTINE, Env, operation
 from enso.outbox import store as outbox
 from enso.providers.catalog import provider_for
@@ -69,6 +70,7 @@ async def examine(env: Env, *, quick: bool = False) -> list[Finding]:
     found += await audit_sandbox(examination.config)
     if quick:
         return found
+    found += await audit_mail(env.home)
     set_aside = await set_aside_folders(env)
     return found + await trio.to_thread.run_sync(examination.space, examination.config, set_aside)
 

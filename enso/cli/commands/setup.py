@@ -3,6 +3,7 @@ import time
 import click
 
 from enso.cli import first_run
+from enso.cli.commands import mail
 from enso.cli.commands.connect import require_agent, show
 from enso.cli.kit import call, echo
 from enso.cli.outside import call_outside
@@ -35,6 +36,7 @@ def setup(api_url: str | None) -> None:
         _pair(where, api_url)
         echo("Paired. Asking the agent to say hello there ...")
         show(call("connect.finish") | {"next": "Its answer is in your chat."})
+    mail.offer()
     if click.confirm("Install Enso as a service, so that it is always running?", default=True):
         for note in call_outside("upkeep.units.install")["notes"]:
             echo(note)
