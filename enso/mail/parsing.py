@@ -28,7 +28,7 @@ _UNSEEN = re.compile(
 class _Lenient(Compat32):
     def header_fetch_parse(self, name: str, value: str) -> str:
         text = decode(value[:MAX_HEADER].encode("utf-8", "surrogateescape"))
-        return re.sub(r"[\r\n]", "", text)
+        return re.sub(r"[\r\n]", "", text).strip()
 
 
 def parse(raw: bytes) -> Message:

@@ -118,6 +118,12 @@ def drop_listener(db: apsw.Connection, listener: str) -> None:
     db.execute("DELETE FROM _enso_mail_cursors WHERE listener = ?", (listener,))
 
 
+def drop_cursors(db: apsw.Connection) -> bool:
+    """Have every listener start again from now. Returns whether there were any."""
+    db.execute("DELETE FROM _enso_mail_cursors")
+    return db.changes() > 0
+
+
 def drop_account(db: apsw.Connection, account: str) -> None:
     for table in ("_enso_mail_ids", "_enso_mail_letters", "_enso_mail_cursors"):
         db.execute(f"DELETE FROM {table} WHERE account = ?", (account,))

@@ -27,6 +27,7 @@ from enso.jobs import events
 from enso.jobs import store as jobs
 from enso.jobs.files import Catalog
 from enso.jobs.model import BrokenJob, Job
+from enso.mail import store as mail
 from enso.outbox import store as outbox
 from enso.outbox.places import owners_place
 from enso.runs import continuations
@@ -87,6 +88,8 @@ def _hold_back(
         lines.append(
             "Letting in invited guests. Their codes have ended: see `enso connect invite`."
         )
+    if mail.drop_cursors(db):
+        lines.append("Starting jobs and beats for the mail that came since. It is in the inbox.")
     store.interrupt_presses(db)
     inbox.pass_over_waiting(db)
     _hold_beats(db, restored_at)

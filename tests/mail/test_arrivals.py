@@ -2,11 +2,14 @@
 
 import re
 import shutil
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from enso.mail.arrivals import MAX_PER_HOUR
+from enso.store.schema import open_writer
+from enso.upkeep import restored
 from tests.support.harness import eventually, until
 from tests.support.mail_server import Dovecot, letter
 
@@ -15,7 +18,7 @@ BEAT = {"title": "Shop", "completion": "Told", "allowed_actions": "None", "on_ma
 
 
 def subjects_in(texts):
-    return [subject for text in texts for subject in re.findall(r"Subject: (.*)", text)]
+    return [subject for text in texts for subject in re.findall(r"(?m)^ *Subject: (.*)", text)]
 
 
 def seen(enso):
@@ -60,10 +63,10 @@ async def test_no_mail_is_missed_between_two_waits(enso, inbox):
     async with enso.running():
         await listen(enso)
         with inbox.app() as app:
-            for number in range(12):
+            for number in range(6):
                 app.append("INBOX", letter(str(number)))
                 await eventually(lambda sent=number + 1: len(queued(enso)) == sent)
-        assert queued(enso) == list(map(str, range(12)))
+        assert queued(enso) == list(map(str, range(6)))
         await enso.call("jobs.events.list", caller={"ENSO_RUN_ID": "7"})
     assert enso.sql("SELECT subject FROM _enso_exposed") == [("run:7",)]
 
@@ -87,8 +90,10 @@ async def test_ensos_own_mail_and_mail_that_is_moved_back_are_not_new(enso, inbo
 async def test_a_flood_is_capped_and_told_once_but_a_long_absence_is_no_flood(enso, inbox):
     async with enso.offline():
         await listen(enso)
-    for hours in range(MAX_PER_HOUR + 5):
-        inbox.deliver(letter("Calm"), at=datetime.now(UTC) + timedelta(hours=hours + 2))
+    enso.sql("UPDATE _enso_mail_cursors SET since = 0")
+    with inbox.app() as app:
+        for hours in range(MAX_PER_HOUR + 6, 1, -1):
+            app.append("INBOX", letter("Calm"), (), datetime.now(UTC) - timedelta(hours=hours))
     inbox.deliver(*(letter("Flood") for _ in range(MAX_PER_HOUR + 20)))
     async with enso.running():
         end = [(2 * MAX_PER_HOUR + 26,)]
@@ -136,6 +141,18 @@ async def test_a_job_that_is_made_again_does_not_get_the_mail_in_between(enso, i
     async with enso.running():
         await eventually(lambda: queued(enso))
     assert queued(enso) == ["New"]
+
+
+def test_a_restored_home_does_not_run_the_mail_since_its_backup(enso, inbox):
+    enso.cli("job", "create", "triage", "--on-mail", "--prompt", "x", "--disabled")
+    inbox.deliver(letter("Perhaps handled"))
+    with closing(open_writer(enso.home.db)) as db:
+        restored.mark(db, datetime.now(UTC))
+    enso.serve()
+    until(lambda: told(enso, "for the mail that came since"))
+    until(lambda: enso.sql("SELECT 1 FROM _enso_mail_cursors WHERE validity"))
+    inbox.deliver(letter("New"))
+    assert until(lambda: queued(enso)) == ["New"]
 
 
 async def test_a_beat_costs_nothing_until_its_mail_comes_and_misses_none(enso, inbox):

@@ -51,5 +51,4 @@ def test_triage_drafts_replies_and_sends_one_after_a_tap(real):
     assert len(real.sql("SELECT 1 FROM _enso_outbox WHERE kind = 'question'")) == 1
     asked = json.dumps(real.model.requests)
     assert "enso-mail" in asked
-    assert "sesame" in PASSWORD
-    assert "sesame" not in asked
+    assert max(re.findall(r"\w+", PASSWORD), key=len) not in asked

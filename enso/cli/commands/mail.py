@@ -1,3 +1,4 @@
+from contextlib import suppress
 from typing import Any
 
 import click
@@ -81,12 +82,15 @@ def _connect(
 
 def offer() -> None:
     """Setup's question about mail."""
-    while address := click.prompt("A mail address to connect (Enter skips)", default="").strip():
-        try:
-            return echo(f"{_connect(address)['address']} is connected.")
-        except EnsoError as error:
-            echo(str(error), err=True)
-    return None
+    with suppress(click.Abort):  # All that setup needs is done by now.
+        while click.confirm("Connect a mail account? You can later, with `enso mail add`."):
+            try:
+                added = _connect(click.prompt("Its address"))
+            except EnsoError as error:
+                echo(str(error), err=True)
+            else:
+                echo(f"{added['address']} is connected.")
+                return
 
 
 @mail.command("list")
