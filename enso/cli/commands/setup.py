@@ -36,13 +36,13 @@ def setup(api_url: str | None) -> None:
         _pair(where, api_url)
         echo("Paired. Asking the agent to say hello there ...")
         show(call("connect.finish") | {"next": "Its answer is in your chat."})
-    mail.offer()
     if click.confirm("Install Enso as a service, so that it is always running?", default=True):
         for note in call_outside("upkeep.units.install")["notes"]:
             echo(note)
         echo("Enso is running. See how it is: enso status")
     else:
         echo("Start it when you want it: enso serve")
+    mail.offer()
 
 
 def _confirm_time_zone() -> None:
