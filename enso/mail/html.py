@@ -5,7 +5,6 @@ This knows the usual ways of hiding text and is no browser, so it is a courtesy 
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from html import escape
 from html.parser import HTMLParser
 
@@ -64,9 +63,9 @@ def visible_text(html: str, *, links: bool = False) -> tuple[str, bool]:
     from inscriptis.model.config import ParserConfig  # type: ignore[import-untyped]
 
     pruner = _Pruner(html[:MAX_HTML])
-    # It raises at a malformed `<![`. The last tag flushes the text, which `close` is slow to do.
-    with suppress(AssertionError):
-        pruner.feed(html[:MAX_HTML].replace("<![", "<!-[") + "<br>")
+    # The parser raises at a malformed `<![`, and at a character's number of thousands of digits.
+    safe = re.sub(r"&#\d{20,};?", "\ufffd", html[:MAX_HTML]).replace("<![", "<!-[")
+    pruner.feed(f"{safe}<br>")  # The tag flushes the last text, which `close` is slow to do.
     if len(html) > MAX_HTML:
         pruner.kept.append("<br>[The rest is too long to read.]")
     pruned = f"<html><body>{''.join(pruner.kept)}</body></html>"

@@ -62,6 +62,10 @@ def test_what_a_reader_sees_is_kept(html):
     assert text_of(html) == "Shown"
 
 
+def test_a_characters_number_of_any_length_is_read():
+    assert text_of(f"&#{'1' * 5000}; Shown").endswith("Shown")
+
+
 def test_the_form_that_a_mail_app_shows_is_the_one_that_is_read():
     message = EmailMessage()
     message.set_content("Only for a program")
