@@ -178,11 +178,11 @@ async def test_a_spent_budget_holds_a_beat_until_there_is_more(enso, beats):
 
 
 async def test_closed_beats_are_pruned_and_their_refs_never_return(enso, beats):
-    async with enso.running() as env:
+    async with enso.offline():  # The day's one sweep comes as the service starts.
         await beats.create(gate_script="exit 1")
         await beats.do("cancel", message="Old")
-        enso.sql("UPDATE _enso_beats SET closed_at = closed_at - 31 * 86400000")
-        env.wakeups.send(Tick())
+    enso.sql("UPDATE _enso_beats SET closed_at = closed_at - 31 * 86400000")
+    async with enso.running():
         await eventually(lambda: not enso.sql("SELECT 1 FROM _enso_beats"))
         assert enso.sql("SELECT 1 FROM _enso_beat_events") == []
         assert (await beats.create())["ref"] == "HB-002"

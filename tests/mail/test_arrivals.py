@@ -117,8 +117,10 @@ async def test_an_inbox_that_is_numbered_anew_replays_nothing(enso, inbox):
     assert queued(enso) == ["New"]
 
 
-async def test_the_watcher_comes_back_after_its_server(enso, connect):
-    with Dovecot() as server:
+@pytest.mark.parametrize("extra", ["", "imap_capability = IMAP4rev1"], ids=["idle", "polling"])
+async def test_the_watcher_comes_back_after_its_server(enso, connect, monkeypatch, extra):
+    monkeypatch.setattr("enso.mail.watcher.POLL_SECONDS", 0.1)
+    with Dovecot(extra=extra) as server:
         inbox = connect(server)
         async with enso.running():
             await listen(enso)
@@ -164,6 +166,7 @@ async def test_a_beat_costs_nothing_until_its_mail_comes_and_misses_none(enso, i
         await enso.call("beats.create", **BEAT, instructions=work, followup_at="2040-01-01T09:00")
         await enso.call("beats.pause", ref="HB-001")
         await enso.call("beats.resume", ref="HB-001")
+        await enso.call("today.show")
         inbox.deliver(letter("Other"), letter("First", **shop))
         await eventually(enso.calls)
         inbox.deliver(letter("During the run", **shop))

@@ -43,6 +43,13 @@ def test_an_account_is_saved_only_if_its_certificate_and_password_are_good(enso,
     assert inbox.sent == []
 
 
+def test_setup_offers_mail_last_and_says_where_oauth_is_needed(enso):
+    answers = ["", "terminal", "n", "y", "ada@outlook.com", "n"]
+    done = enso.cli("setup", input="\n".join(answers))
+    assert done.stdout.count("Connect a mail account?") == 2
+    assert "enso mcp add" in done.stderr
+
+
 async def test_both_directions_are_tried_and_starttls_works(enso, dovecot):
     inbox = dovecot.new_account()
     upgraded = {name: f"{name}://127.0.0.1:{dovecot.ports[name]}" for name in ("imap", "smtp")}
