@@ -10,6 +10,7 @@ from enso.engine import Env
 from enso.engine.rounds import rounds
 from enso.jobs import scheduler
 from enso.jobs.webhooks import listener as webhooks
+from enso.mail import branch as mail
 from enso.outbox import actor as outbox
 from enso.outbox import presses
 from enso.runs import continuations
@@ -42,6 +43,7 @@ def build(env: Env) -> Supervisor:
             continuations.watcher(env),
             beats.branch(env),
             calendars.node(env),
+            mail.branch(env),
             news.node(env),
             retention.node(env),
             presses.branch(env),

@@ -4,7 +4,7 @@ import time
 import click
 
 from enso.cli import first_run
-from enso.cli.commands import calendar
+from enso.cli.commands import calendar, mail
 from enso.cli.commands.connect import require_agent, show
 from enso.cli.kit import call, echo
 from enso.cli.outside import call_outside
@@ -47,6 +47,7 @@ def setup(api_url: str | None) -> None:
         echo("Enso is running. See how it is: enso status")
     else:
         echo("Start it when you want it: enso serve")
+    mail.offer()
 
 
 def _confirm_time_zone() -> None:
