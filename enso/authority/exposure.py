@@ -33,7 +33,7 @@ def has_any(db: apsw.Connection, subjects: Sequence[str]) -> bool:
 
 
 def hand_on(db: apsw.Connection, doer: Doer | None, subject: str) -> None:
-    """Give a job, beat or task the limits of the turn or run that has just written it."""
+    """Give a job, beat, task or message the limits of the turn or run that has just written it."""
     if doer is not None and not doer.is_guarded and has_any(db, [doer.key]):
         mark(db, subject)
 
@@ -56,6 +56,12 @@ async def expose(env: Env) -> None:
             f"Your sandbox has host:{ANY_HOST}, which does not hold once you have read mail.",
             hint="End your turn now. Enso has you go on in a narrower one; then ask again.",
         )
+
+
+async def expose_to(env: Env, subjects: Sequence[str]) -> None:
+    """Call this before giving the caller the words of runs or messages, which may quote mail."""
+    if await env.db.read(has_any, subjects):
+        await expose(env)
 
 
 def _mark_with_sessions(db: apsw.Connection, doer: Doer) -> None:

@@ -29,6 +29,7 @@ from enso.operations import ROUTINE, Change, Env, Tool, operation
 from enso.operations.registry import closed_to_guests
 from enso.outbox.places import callers_place, destination
 from enso.runs.mail import listen_for_mail
+from enso.runs.rights import check_tool_rules
 from enso.runs.scripts import save_script
 from enso.store.database import StoreFunction
 
@@ -135,6 +136,7 @@ async def _create_changes(request: Definition, env: Env) -> list[Change]:
 )
 async def create(request: Definition, env: Env) -> BeatDetail:
     """Create a beat: one action in the future, or a situation followed until it is settled."""
+    check_tool_rules(request.allow, env)
     draft = _draft(request, env)
 
     def store_with_gate(db: apsw.Connection) -> Beat:
@@ -214,6 +216,7 @@ async def _update_changes(request: UpdateBeat, env: Env) -> list[Change]:
 @operation("beats.update", effect=_update_changes, for_guests=True)
 async def update(request: UpdateBeat, env: Env) -> BeatDetail:
     config = env.config
+    check_tool_rules(request.changes.get("allow"), env)
 
     def store_with_gate(db: apsw.Connection) -> Beat:
         before = store.find(db, request.ref)

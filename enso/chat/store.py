@@ -7,6 +7,7 @@ from typing import cast
 import apsw
 from attrs import evolve
 
+from enso.authority import exposure
 from enso.chat import pictures, session_store
 from enso.chat.model import ChatTurn, Choice, ClaimedTurn, CommandPending, Exchange, TurnQueued
 from enso.config.agents import Agent
@@ -223,9 +224,17 @@ def claim(db: apsw.Connection, conversation: str) -> ClaimedTurn | None:
     return ClaimedTurn(
         turn,
         session_store.sessions(db, turn),
-        outbox.unread(db, turn.message.origin),
+        [_without_mail(db, row) for row in outbox.unread(db, turn.message.origin)],
         choice(db, conversation),
     )
+
+
+def _without_mail(db: apsw.Connection, row: Outgoing) -> Outgoing:
+    """To quote what was written after reading mail would narrow each morning's first session."""
+    if not exposure.has_any(db, [f"message:{row.id}"]):
+        return row
+    pointer = f"Message {row.id} may quote mail. If you need its words: `enso message list`"
+    return evolve(row, text=pointer, file=None)
 
 
 def fail(db: apsw.Connection, turn: ChatTurn, reply: str) -> None:

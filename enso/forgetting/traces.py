@@ -15,6 +15,10 @@ _TURNS = f"""
     UPDATE _enso_turns SET message = json_set(message, '$.context', '', '$.text',
         iif(state = 'queued' OR NOT holds(message ->> 'text'), message ->> 'text', {_BLANK}))
 """
+_SETTLED_EVENTS = f"""
+    UPDATE _enso_job_events SET body = iif(settled, {_BLANK}, body),
+        prerun_output = iif(settled, NULL, prerun_output)
+"""
 # Each table, what is searched in it, and how a row is cleared.
 _RECORDS = (
     ("_enso_turns", "message ->> 'text', message ->> 'context'", _TURNS),
@@ -31,6 +35,7 @@ _RECORDS = (
         f"UPDATE _enso_runs SET output = {_BLANK}, error = '', note = '', refused = '[]'",
     ),
     ("_enso_attempts", "output, error", f"UPDATE _enso_attempts SET output = {_BLANK}, error = ''"),
+    ("_enso_job_events", "body, prerun_output", _SETTLED_EVENTS),
     ("_enso_beat_events", "message", f"UPDATE _enso_beat_events SET message = {_BLANK}"),
     ("_enso_beats", "checkpoint, problem", "UPDATE _enso_beats SET checkpoint = '', problem = ''"),
     ("_enso_continuations", "request", f"UPDATE _enso_continuations SET request = {_BLANK}"),

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from attrs import Factory, frozen
 
 from enso.authority import store as grants
+from enso.authority.exposure import expose_to
 from enso.authority.model import Refusal
 from enso.core.errors import EnsoError, check_size
 from enso.core.place import TERMINAL
@@ -63,6 +64,7 @@ async def run_by_hand(request: RunJob, env: Env) -> ManualRun:
             run = await run_job(env, job, Order("manual", input=request.input))
     if run is None:
         return ManualRun(False, "skipped", error=f"The job {job.name} is already running.")
+    await expose_to(env, [f"run:{run.id}"])
     return ManualRun(
         run.status in ("ok", "no_work"),
         run.status,

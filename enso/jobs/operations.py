@@ -34,6 +34,7 @@ from enso.jobs.running import job_lock
 from enso.operations import ROUTINE, Change, Env, Nothing, Tool, operation
 from enso.runs import alerts, continuations
 from enso.runs.mail import listen_for_mail
+from enso.runs.rights import check_tool_rules
 
 MAX_PREVIEW = 1000
 
@@ -145,6 +146,7 @@ async def _create_changes(request: JobRequest, env: Env) -> list[Change]:
 async def create(request: JobRequest, env: Env) -> JobDetail:
     """Create a job: work that recurs on a schedule, with no end."""
     name = _new_name(request)
+    check_tool_rules(request.allow, env)
     changes, scripts = _changes(request)
     changes = _defaults(request, env) | changes
     save = partial(files.save_job, env.home, env.config, name, changes, request.prompt, scripts)
@@ -170,6 +172,7 @@ async def _update_changes(request: UpdateJob, env: Env) -> list[Change]:
 @operation("jobs.update", effect=_update_changes, for_guests=True)
 async def update(request: UpdateJob, env: Env) -> JobDetail:
     name = files.existing(env.home, request.name).name
+    check_tool_rules(request.allow, env)
     changes, scripts = _changes(request)
     if not changes and request.prompt is None and request.text is None:
         raise EnsoError("Nothing to change was given.", hint="See: enso job update --help")

@@ -2,7 +2,7 @@
 
 from attrs import Factory, asdict, frozen
 
-from enso.authority.exposure import expose, has_any
+from enso.authority.exposure import expose_to
 from enso.core.errors import EnsoError
 from enso.jobs import events
 from enso.jobs.events import Event
@@ -37,14 +37,8 @@ async def list_runs(request: ListRuns, env: Env) -> list[Run]:
     found = await env.db.read(
         run_store.list_runs, request.job, request.status, request.before, request.limit
     )
-    await _expose_to_their_words(found, env)
+    await expose_to(env, [f"run:{run.id}" for run in found])
     return found
-
-
-async def _expose_to_their_words(runs: list[Run], env: Env) -> None:
-    """A run that has read mail may quote it, and one that mail started has it as its event."""
-    if await env.db.read(has_any, [f"run:{run.id}" for run in runs]):
-        await expose(env)
 
 
 @operation("jobs.runs.show", effect=ROUTINE)
@@ -55,5 +49,5 @@ async def show(request: ShowRun, env: Env) -> RunDetail:
         raise EnsoError(f"There is no run {request.id}.", hint="See those kept: enso runs list")
     attempts = await env.db.read(run_store.attempts, run.id)
     event = await env.db.read(events.get, run.event_id)
-    await _expose_to_their_words([run], env)
+    await expose_to(env, [f"run:{run.id}"])
     return RunDetail(**asdict(run, recurse=False), attempts=attempts, event=event)

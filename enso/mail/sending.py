@@ -12,6 +12,7 @@ from pathlib import Path
 import apsw
 from attrs import Factory, evolve, frozen
 
+from enso.authority import exposure
 from enso.authority.questions import visible
 from enso.core.errors import EnsoError
 from enso.core.locks import locked, waiting_for
@@ -192,7 +193,8 @@ def offer(db: apsw.Connection, letter: Letter, place: Place, source: str) -> Non
     text = f"This mail has not been sent. It waits in your Drafts.\n\n{fence}\n{shown}\n{fence}"
     args = {"message_id": letter.message_id}
     actions = [Action("Send", "mail.send_held", args), Action("Discard", "mail.discard", args)]
-    add_background(db, place, Offer(text, actions, _subject(letter)), source)
+    id = add_background(db, place, Offer(text, actions, _subject(letter)), source)
+    exposure.mark(db, f"message:{id}")
 
 
 def _subject(letter: Letter) -> str:

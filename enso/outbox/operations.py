@@ -8,6 +8,7 @@ import apsw
 import trio
 from attrs import evolve, frozen
 
+from enso.authority import exposure
 from enso.core.errors import EnsoError, check_size
 from enso.core.place import Place
 from enso.history.keeping import doer_of
@@ -111,7 +112,9 @@ async def attach(request: Attach, env: Env) -> Sent:
 @operation("outbox.list", effect=ROUTINE)
 async def list_messages(request: List, env: Env) -> list[Outgoing]:
     chat = Place.parse(request.to).chat if request.to else None
-    return await env.db.read(store.recent, min(max(request.limit, 0), 1 << 31), request.state, chat)
+    rows = await env.db.read(store.recent, min(max(request.limit, 0), 1 << 31), request.state, chat)
+    await exposure.expose_to(env, [f"message:{row.id}" for row in rows])
+    return rows
 
 
 @operation("outbox.retry", effect=ROUTINE)
@@ -144,7 +147,9 @@ async def _queue(place: Place, text: str, file: Path | None, key: str | None, en
         is_recorded_elsewhere = key and env.parts.claim_action(db, caller, key)
         our_key = None if is_recorded_elsewhere else key or None
         record_lasting(db, doer, f"the message to {place}")
-        return store.add_sent(db, place, text, caller.name, caller.turn_id, file, our_key)
+        id, is_new = store.add_sent(db, place, text, caller.name, caller.turn_id, file, our_key)
+        exposure.hand_on(db, doer, f"message:{id}")
+        return id, is_new
 
     try:
         check_size("The action key", len((key or "").encode()), MAX_KEY)

@@ -22,3 +22,13 @@ def wider_rights(
         yield f"It runs on {agent.provider}, with that CLI's flags."
     if notify and not is_bound(notify, env):
         yield f"It reports to {notify}, which is not one of its own bound chats."
+
+
+def check_tool_rules(allow: object, env: Env) -> None:
+    """Refuse a `tool:` rule that would cover nothing. Other faults are the settings' to name.
+
+    Only a change is checked, so that to remove a server breaks no job or beat.
+    """
+    for text in allow if isinstance(allow, list) else ():
+        if str(text).startswith("tool:"):
+            env.parts.check_tool_rule(text.removeprefix("tool:"))

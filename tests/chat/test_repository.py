@@ -170,6 +170,7 @@ async def test_a_cli_that_takes_no_instructions_gets_them_once_in_its_prompt(ens
     prints = "; ".join(f"echo '{json.dumps(line)}'" for line in lines)
     script = enso.script("agy", f'printf "%s" "$*" > "$ENSO_HOME/argv"; {prints}')
     enso.configure(defaults={"provider": "agy"}, providers={"agy": {"path": str(script)}})
+    enso.configure(agent={"sandbox": False})  # The script writes into the home.
     given = (enso.home.root / "argv").read_text
     async with enso.running():
         await enso.ask("/repo the shop")

@@ -15,6 +15,7 @@ import trustme
 from enso.agenda.text import DATA_NOTICE
 from tests.manual.reader import blocks
 from tests.real.person import steps
+from tests.support import mail_server
 from tests.support.bot_api import OWNER, BotApi
 from tests.support.calendars import PASSWORD, USER, radicale_with_tls, vevent
 from tests.support.harness import until
@@ -51,8 +52,18 @@ def calendar(real, authority, tmp_path):
         yield Source("enso calendar events --to today", "Dentist", PASSWORD)
 
 
-def test_the_brief_reaches_the_phone_without_a_question(real, calendar):
-    sources = [calendar]
+@pytest.fixture
+def mail(real, authority, tmp_path):
+    with mail_server.Dovecot() as server:
+        inbox = server.new_account()
+        inbox.add_to(real)
+        inbox.deliver(mail_server.letter("Your parcel"))
+        secret = max(re.findall(r"\w+", mail_server.PASSWORD), key=len)
+        yield Source("enso mail search --unread", "Your parcel", secret)
+
+
+def test_the_brief_reaches_the_phone_without_a_question(real, calendar, mail):
+    sources = [calendar, mail]
     commands = "; ".join(source.command for source in sources)
     orders = steps(
         f"RUN: cat {real.home.secrets}/*/*.json",

@@ -109,6 +109,7 @@ async def test_a_refused_merge_takes_neither_an_identical_file_nor_anothers_lock
 @pytest.mark.parametrize("victims", ["$(cat {pid})", "$(cat {pid}) $PPID"])
 @pytest.mark.parametrize("edited", [False, True])
 async def test_the_next_start_recovers_a_killed_landing(enso, shop, victims, edited):
+    enso.configure(agent={"sandbox": False})  # Git's filter has to see the service to kill it.
     pid = enso.user_home / "pid"
     build = "echo coffee >> menu.txt; touch a.txt z.txt; git add -A; git commit -qm Coffee"
     async with enso.offline():

@@ -85,6 +85,7 @@ def test_the_unit_finds_what_only_the_shell_has_and_a_stop_closes_the_turn(enso,
 
 @pytest.mark.slow
 def test_a_turn_that_restarts_the_service_is_answered_first(enso, manager):
+    enso.configure(agent={"guard": False})
     pid = enso.json("service", "install")["pid"]
     assert "as soon as" in enso.cli("chat", "RUN: enso service restart; sleep 2").stdout
     until(lambda: (daemon := Runtime(enso.home).daemon()) and daemon.pid != pid)

@@ -153,7 +153,7 @@ def delete(**request: Any) -> None:
 
 def offer() -> None:
     """Setup's question about a calendar. It asks again after a failure."""
-    question = "Connect a calendar?"
+    question = "Connect a calendar? You can later, with `enso calendar add`."
     while click.confirm(question, default=False):
         echo(ADDRESSES)
         url = click.prompt("Its address")

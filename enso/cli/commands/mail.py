@@ -1,4 +1,3 @@
-from contextlib import suppress
 from typing import Any
 
 import click
@@ -82,15 +81,14 @@ def _connect(
 
 def offer() -> None:
     """Setup's question about mail."""
-    with suppress(click.Abort):  # All that setup needs is done by now.
-        while click.confirm("Connect a mail account? You can later, with `enso mail add`."):
-            try:
-                added = _connect(click.prompt("Its address"))
-            except EnsoError as error:
-                echo(str(error), err=True)
-            else:
-                echo(f"{added['address']} is connected.")
-                return
+    while click.confirm("Connect a mail account? You can later, with `enso mail add`."):
+        try:
+            added = _connect(click.prompt("Its address"))
+        except EnsoError as error:
+            echo(str(error), err=True)
+        else:
+            echo(f"{added['address']} is connected.")
+            return
 
 
 @mail.command("list")

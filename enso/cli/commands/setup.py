@@ -1,5 +1,5 @@
-import sys
 import time
+from contextlib import suppress
 
 import click
 
@@ -37,17 +37,15 @@ def setup(api_url: str | None) -> None:
         _pair(where, api_url)
         echo("Paired. Asking the agent to say hello there ...")
         show(call("connect.finish") | {"next": "Its answer is in your chat."})
-    if sys.stdin.isatty():  # A script's answers must keep their order.
-        calendar.offer()
-    else:
-        echo("To connect a calendar: enso calendar add NAME --url URL")
     if click.confirm("Install Enso as a service, so that it is always running?", default=True):
         for note in call_outside("upkeep.units.install")["notes"]:
             echo(note)
         echo("Enso is running. See how it is: enso status")
     else:
         echo("Start it when you want it: enso serve")
-    mail.offer()
+    with suppress(click.Abort):  # All that setup needs is done by now.
+        mail.offer()
+        calendar.offer()
 
 
 def _confirm_time_zone() -> None:

@@ -43,4 +43,4 @@ def test_a_service_without_discord_loads_only_its_description(enso, bot):
     bot.say("hello")
     until(bot.replies)
     loaded = re.findall(r"import 'enso\.transports\.discord\.(\w+)'", report.read_text())
-    assert loaded == ["platform"]
+    assert sorted(loaded) == ["platform", "settings"]
