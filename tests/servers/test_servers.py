@@ -96,6 +96,8 @@ async def test_a_rule_that_can_match_nothing_is_refused(enso):
                 await enso.call("authority.add", rule=f"tool:{rule}")
         for rule in ("post.unread", "post.*", "mcp__inn__book"):
             await enso.call("authority.add", rule=f"tool:{rule}")
+        with pytest.raises(EnsoError, match="shell:WORDS"):
+            await enso.call("jobs.create", name="digest", prompt="Sum up.", allow=["tool:Bash"])
         await enso.call("servers.remove", name="post")
         assert [x["rule"] for x in await enso.call("authority.list")] == ["tool:mcp__inn__book"]
 
