@@ -1,3 +1,5 @@
+import pytest
+
 from tests.support.bot_api import TOKEN
 from tests.support.harness import eventually, is_running, until
 
@@ -49,6 +51,7 @@ def test_after_a_kill_the_provider_is_reaped_and_the_queue_runs(enso, bot):
     assert not is_running(enso.calls()[0]["pid"])
 
 
+@pytest.mark.slow
 def test_a_restart_that_is_delivered_again_restarts_once(enso, bot):
     enso.serve()
     message = bot.say("/restart")

@@ -233,6 +233,7 @@ def test_only_a_whole_code_is_looked_up(text):
     assert code_in("/start abcd-efgh-jkmn") == "ABCDEFGHJKMN"
 
 
+@pytest.mark.slow
 def test_the_commands_print_for_people(enso, bot):
     printed = enso.cli("connect", "invite", "--transport", "Telegram", "--workspace", "partner")
     assert "https://t.me/enso_bot?start=" in printed.stdout

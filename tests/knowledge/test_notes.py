@@ -176,6 +176,7 @@ def test_the_index_rereads_only_what_changed(enso, notes):
     assert second.backlinks(second.get("shared", "A.md")) == []
 
 
+@pytest.mark.slow
 def test_the_commands_work_without_a_service(enso):
     enso.cli("knowledge", "create", "People/Ada", input="Knows [[Bob]].\n")
     enso.cli("knowledge", "update", "Ada", "--append", "- how she works")

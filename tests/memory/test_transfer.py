@@ -72,6 +72,7 @@ async def test_a_turn_imports_only_into_its_own_workspace(memory):
         await memory.load(lines({"workspace": "default"}), caller=inside("work"))
 
 
+@pytest.mark.slow
 def test_the_commands_as_a_person_uses_them(enso):
     enso.serve()
     assert (

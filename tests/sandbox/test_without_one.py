@@ -42,6 +42,7 @@ def test_claude_code_still_answers_and_asks_and_the_doctor_has_the_fix(enso, mac
 
 
 @pytest.mark.parametrize("machine", ["missing"], indirect=True)
+@pytest.mark.slow
 def test_other_clis_guests_and_checks_are_refused_with_the_fix(enso, machine):
     shop = Shop(enso)
     stages = [{"name": "build", "command": f"echo ran > {shop.log}"}]

@@ -190,6 +190,7 @@ def fixed_actors(node):
         yield from fixed_actors(child)
 
 
+@pytest.mark.slow
 async def test_each_fixed_actor_crashes_while_a_turn_runs(enso, bot):
     async def fault():
         raise RuntimeError("injected")

@@ -13,6 +13,7 @@ from enso.tasks.presets import scripts
 from tests.tasks.shop import CHAT
 
 
+@pytest.mark.slow
 def test_the_commands_file_show_and_refuse(enso):
     enso.cli("project", "add", "blog", "--name", "Blog", "--stages", "draft:human, Approve:human")
     made = enso.json("task", "add", "Tea", "--project", "blog", "--body", "-", input="Hot.\r\n")

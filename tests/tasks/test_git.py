@@ -59,6 +59,7 @@ async def test_a_dirty_checkout_is_never_touched(enso, shop):
 
 
 @needs_any_file_name
+@pytest.mark.slow
 async def test_a_latin_1_name_is_protected_approved_named_and_landed(enso, shop):
     command = r"echo new > $(printf 'caf\351'); git add -A; git commit -qm Coffee"
     build = {"name": "build", "command": command, "checks": [CHECK | {"protect": ["caf?"]}]}
@@ -203,6 +204,7 @@ async def test_a_branch_that_the_task_did_not_make_is_left_alone(enso, shop):
         assert "exists already" in (await shop.show())["block"]["reason"]
 
 
+@pytest.mark.slow
 async def test_a_hook_fails_for_good_even_if_its_project_has_gone(enso, shop):
     enso.configure(agent={"sandbox": False})
     hook = f"enso config unset projects.EN; echo try >> {shop.log}; false"

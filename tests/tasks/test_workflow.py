@@ -127,6 +127,7 @@ async def test_a_run_that_a_person_stops_raises_no_alert(enso, shop):
         assert await alerted(enso) == []
 
 
+@pytest.mark.slow
 async def test_spent_budgets_block_survive_a_restart_and_are_renewed_by_retry(enso, shop):
     async with enso.running():
         await shop.project([{"name": "build", "checks": [CHECK], "max_repairs": 1}])

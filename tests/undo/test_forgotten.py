@@ -2,6 +2,8 @@
 
 import logging
 
+import pytest
+
 from tests.memory.test_profile import saving
 from tests.support.bot_api import ME
 from tests.support.harness import eventually
@@ -86,6 +88,7 @@ async def test_words_are_erased_wherever_enso_holds_them_and_named_in_the_owners
     ]
 
 
+@pytest.mark.slow
 def test_the_command_lists_first_and_erases_after_one_confirmation(enso):
     enso.cli("chat", "My PIN is q4711.")
     declined = enso.cli("memory", "forget", "--matching", "Q4711", "pin", input="n\n", code=1)

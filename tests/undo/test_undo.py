@@ -176,6 +176,7 @@ async def test_passing_a_human_stage_needs_consent_from_an_agent_alone(enso, own
     assert shop.stages() == {"EN-001": "done"}
 
 
+@pytest.mark.slow
 def test_a_notes_earlier_versions_are_listed_and_restored_even_once_it_is_deleted(enso):
     enso.cli("knowledge", "create", "Plan", "First", "--workspace", "default")
     enso.cli("knowledge", "update", "Plan", "--append", "Second")
@@ -200,6 +201,7 @@ def test_a_turn_that_was_killed_can_be_undone(enso, workspace):
     assert (workspace / "notes.txt").read_text() == "mine\n"
 
 
+@pytest.mark.slow
 def test_an_undo_that_is_killed_midway_is_finished_at_the_next_start(enso, workspace):
     many = workspace / "many"
     many.mkdir()

@@ -43,6 +43,7 @@ def message(id, text, sent_at=None):
     return Incoming(origin, "bot", str(id), text, sent_at=sent_at)
 
 
+@pytest.mark.slow
 async def test_what_a_platform_delivers_again_is_reported_and_later_messages_run(
     enso, backup, bot, slack
 ):

@@ -294,6 +294,7 @@ def test_a_clock_that_is_ahead_for_less_than_a_day_expires_nothing_early(steps, 
             assert last.cutoff(30) <= instant - 30 * DAY
 
 
+@pytest.mark.slow
 def test_the_doctor_shows_what_takes_the_space_and_how_long_it_stays(enso):
     aside = set_aside_in_a_project(enso) / "APP-001-20260105-120000"
     upload = enso.home.workspace("default") / "uploads/7"

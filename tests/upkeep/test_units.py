@@ -69,6 +69,7 @@ async def test_the_launchd_lifecycle(enso, manager, monkeypatch):
     assert not is_running(first["pid"])
 
 
+@pytest.mark.slow
 def test_the_unit_finds_what_only_the_shell_has_and_a_stop_closes_the_turn(enso, manager):
     enso.script("gh", "echo found gh")
     enso.configure(providers={"claude": {"path": "claude"}})

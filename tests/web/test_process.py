@@ -18,6 +18,7 @@ def stopped_afterwards(enso):
     process.stop(enso.home)
 
 
+@pytest.mark.slow
 def test_the_viewer_starts_once_serves_and_stops(enso):
     enso.home.config.write_text("{,}")
     started = enso.json("web", "start", "--port", 0)
