@@ -6,13 +6,13 @@ from collections.abc import Iterable
 import trio
 from attrs import Factory, define, frozen
 
-from enso.authority import exposure, store
+from enso.authority import store
 from enso.authority.coverage import missing_rules
 from enso.authority.forms import Answer, Permission
 from enso.authority.model import Reason, Refusal, grant_command
 from enso.authority.person import Sender
 from enso.authority.questions import MAX_QUESTION, Question, Questions
-from enso.authority.rules import Rule, Surroundings, openings
+from enso.authority.rules import Rule, Surroundings, narrowed, openings
 from enso.core.errors import EnsoError
 from enso.core.redact import hide_secrets, redact
 from enso.core.text import duration, one_line
@@ -24,6 +24,7 @@ from enso.outbox.places import owners_place
 from enso.outbox.store import add_reply
 from enso.providers.catalog import provider_for
 from enso.providers.model import Decision, Person, ToolCall, Turn
+from enso.sandbox import exposure
 from enso.sandbox.policy import Openings
 
 MAX_RECORDED = 50
@@ -151,7 +152,7 @@ class GrantsThenPerson:
 
     async def _rules(self) -> list[Rule]:
         rules = await self._granted()
-        return exposure.narrowed(rules) if await self.is_exposed() else rules
+        return narrowed(rules) if await self.is_exposed() else rules
 
     async def _granted(self) -> list[Rule]:
         """Read anew for each call, so that a grant counts, or stops counting, at once."""

@@ -141,3 +141,8 @@ def openings(rules: Sequence[Rule], where: Surroundings) -> Openings:
         return tuple(rule.value for rule in rules if rule.kind == kind)
 
     return Openings(paths("read"), paths("write"), names("host"), names("secret"))
+
+
+def narrowed(rules: Iterable[Rule]) -> list[Rule]:
+    """The rules without those that open hosts which nobody has named."""
+    return [rule for rule in rules if rule not in (Rule("web"), Rule("host", ANY_HOST))]

@@ -8,7 +8,6 @@ from typing import Any, Literal, ParamSpec
 import apsw
 from attrs import Factory, asdict, evolve, frozen
 
-from enso.authority import exposure
 from enso.authority import store as grants
 from enso.beats import consent, lifecycle, reminders, store
 from enso.beats.assessment import answer_of, run_gate
@@ -31,6 +30,7 @@ from enso.outbox.places import callers_place, destination
 from enso.runs.mail import listen_for_mail
 from enso.runs.rights import check_tool_rules
 from enso.runs.scripts import save_script
+from enso.sandbox import exposure
 from enso.store.database import StoreFunction
 
 P = ParamSpec("P")

@@ -5,7 +5,6 @@ from datetime import datetime
 import apsw
 from attrs import evolve, frozen
 
-from enso.authority import exposure
 from enso.beats import lifecycle, store
 from enso.beats.model import (
     MAX_EVIDENCE,
@@ -24,6 +23,7 @@ from enso.beats.model import (
 )
 from enso.core import times
 from enso.outbox.notices import settle, tell_once
+from enso.sandbox import exposure
 
 RECENT_EVENTS = 20
 UNSETTLED = "The agent ended without `wait` or `complete`."

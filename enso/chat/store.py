@@ -7,7 +7,6 @@ from typing import cast
 import apsw
 from attrs import evolve
 
-from enso.authority import exposure
 from enso.chat import pictures, session_store
 from enso.chat.model import ChatTurn, Choice, ClaimedTurn, CommandPending, Exchange, TurnQueued
 from enso.config.agents import Agent
@@ -19,6 +18,7 @@ from enso.outbox import store as outbox
 from enso.outbox.model import Outgoing
 from enso.providers.model import Outcome
 from enso.runs import continuations
+from enso.sandbox import exposure
 from enso.store import after_commit, fetch, fetch_one, scalar
 from enso.store.marks import get_mark, set_mark
 from enso.store.rows import without_defaults

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from attrs import Factory, frozen
 
 from enso.authority import store as grants
-from enso.authority.exposure import expose_to
 from enso.authority.model import Refusal
 from enso.core.errors import EnsoError, check_size
 from enso.core.place import TERMINAL
@@ -23,6 +22,7 @@ from enso.outbox.model import MessageQueued
 from enso.outbox.places import owners_place
 from enso.runs.model import JobRunStatus
 from enso.runs.store import standing_failure
+from enso.sandbox.exposure import expose_to
 
 
 @frozen

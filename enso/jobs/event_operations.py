@@ -3,7 +3,6 @@
 import apsw
 from attrs import Factory, frozen
 
-from enso.authority.exposure import expose
 from enso.core.errors import EnsoError
 from enso.core.text import count
 from enso.jobs import events, failed_events
@@ -11,6 +10,7 @@ from enso.jobs.events import OpenEvent
 from enso.jobs.operations import runnable
 from enso.jobs.running import recover
 from enso.operations import ROUTINE, Change, Env, operation
+from enso.sandbox.exposure import expose
 
 
 @frozen

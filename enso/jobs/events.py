@@ -11,13 +11,13 @@ from typing import Literal
 import apsw
 from attrs import frozen
 
-from enso.authority import exposure
 from enso.core.files import sha256
 from enso.core.place import Place
 from enso.core.text import as_data, printable
 from enso.core.times import from_ms, now
 from enso.outbox import notices
 from enso.runs import continuations
+from enso.sandbox import exposure
 from enso.store import after_commit, fetch, fetch_one, scalar
 
 MAIL = "mail"  # The kind of an event that is a new message.

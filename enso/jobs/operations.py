@@ -11,7 +11,6 @@ import apsw
 import trio
 from attrs import Factory, asdict, evolve, fields_dict, frozen
 
-from enso.authority import exposure
 from enso.authority import store as grants
 from enso.authority.rules import ALLOW_DESCRIPTION
 from enso.core.errors import EnsoError, Invalid
@@ -35,6 +34,7 @@ from enso.operations import ROUTINE, Change, Env, Nothing, Tool, operation
 from enso.runs import alerts, continuations
 from enso.runs.mail import listen_for_mail
 from enso.runs.rights import check_tool_rules
+from enso.sandbox import exposure
 
 MAX_PREVIEW = 1000
 

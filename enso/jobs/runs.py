@@ -2,7 +2,6 @@
 
 from attrs import Factory, asdict, frozen
 
-from enso.authority.exposure import expose_to
 from enso.core.errors import EnsoError
 from enso.jobs import events
 from enso.jobs.events import Event
@@ -10,6 +9,7 @@ from enso.jobs.running import recover
 from enso.operations import ROUTINE, Env, operation
 from enso.runs import store as run_store
 from enso.runs.model import Attempt, JobRunStatus, Run
+from enso.sandbox.exposure import expose_to
 
 
 @frozen

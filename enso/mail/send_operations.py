@@ -2,7 +2,6 @@
 
 from attrs import evolve, frozen
 
-from enso.authority.exposure import expose
 from enso.authority.questions import MAX_QUESTION
 from enso.core.errors import EnsoError
 from enso.history.keeping import doer_of
@@ -16,6 +15,7 @@ from enso.mail.sending import Sent
 from enso.operations import Change, Env, operation, path_changes, with_consent
 from enso.operations.registry import Unanswered
 from enso.outbox.places import callers_place, owners_place
+from enso.sandbox.exposure import expose
 
 
 @frozen

@@ -12,7 +12,6 @@ from pathlib import Path
 import apsw
 from attrs import Factory, evolve, frozen
 
-from enso.authority import exposure
 from enso.authority.questions import visible
 from enso.core.errors import EnsoError
 from enso.core.locks import locked, waiting_for
@@ -28,6 +27,7 @@ from enso.outbox import button_store
 from enso.outbox.model import Action, Offer
 from enso.outbox.places import owners_place
 from enso.outbox.store import add_background
+from enso.sandbox import exposure
 
 REPEAT = timedelta(hours=12)  # For this long, the same words to the same people are a retry.
 _CHECK = "Enso will not send it again by itself. Ask a recipient, or look in the Sent folder."

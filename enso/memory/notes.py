@@ -3,7 +3,6 @@
 import apsw
 from attrs import frozen
 
-from enso.authority import exposure
 from enso.core.errors import EnsoError
 from enso.core.fields import optional
 from enso.core.times import now
@@ -21,6 +20,7 @@ from enso.memory.profile import MAX_PROFILE, Profile
 from enso.memory.recall import for_tool
 from enso.memory.store import erasing, index, messages, summaries
 from enso.operations import ROUTINE, Change, Env, Tool, operation
+from enso.sandbox import exposure
 
 MAX_SOURCES = 32
 

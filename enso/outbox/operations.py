@@ -8,7 +8,6 @@ import apsw
 import trio
 from attrs import evolve, frozen
 
-from enso.authority import exposure
 from enso.core.errors import EnsoError, check_size
 from enso.core.place import Place
 from enso.history.keeping import doer_of
@@ -18,6 +17,7 @@ from enso.outbox import files, store
 from enso.outbox.delivery import Delivery, UnconfirmedSends, sole_sender
 from enso.outbox.model import Outgoing
 from enso.outbox.places import destination, destination_changes
+from enso.sandbox import exposure
 from enso.transports.base import NobodyThere, TryLater
 
 WATCH_SECONDS = 10.0  # How long a sender waits to hear of delivery by the service.

@@ -6,7 +6,6 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from enso.authority import exposure
 from enso.authority.approver import GrantsThenPerson
 from enso.core.folders import resolved
 from enso.core.text import one_line
@@ -21,6 +20,7 @@ from enso.providers.confining import is_confined
 from enso.providers.model import Outcome, Turn
 from enso.providers.runner import OnEvent, TurnControl, run_turn
 from enso.runs import orders
+from enso.sandbox import exposure
 from enso.sandbox.checkouts import git_folders
 
 

@@ -10,7 +10,6 @@ from functools import partial
 import apsw
 import trio
 
-from enso.authority import exposure
 from enso.authority.questions import visible
 from enso.core.place import Place
 from enso.core.text import as_code, backticks_for
@@ -23,6 +22,7 @@ from enso.history.watch import Watch
 from enso.outbox.model import Action, Offer
 from enso.outbox.store import add_background
 from enso.providers.calls import show_diff
+from enso.sandbox import exposure
 
 MAX_SHOWN = 3000  # Characters of a change that one tap can allow.
 _ORDERS = re.compile(

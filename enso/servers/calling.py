@@ -6,7 +6,6 @@ from functools import partial
 
 import trio
 
-from enso.authority.exposure import is_exposed
 from enso.browser.profile import Profile
 from enso.core.errors import EnsoError
 from enso.core.files import sha256
@@ -15,6 +14,7 @@ from enso.history.keeping import doer_of
 from enso.history.store import record_lasting
 from enso.operations import Change, Env, with_consent
 from enso.outbox.notices import tell_owner
+from enso.sandbox.exposure import is_exposed
 from enso.servers import results, store
 from enso.servers.links import Link, ServerFailed
 from enso.servers.model import Json, Server, ServerTool

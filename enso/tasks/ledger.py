@@ -6,7 +6,6 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import apsw
 from attrs import define, evolve
 
-from enso.authority import exposure
 from enso.config.model import Config
 from enso.config.projects import BLOCKED, CANCELLED, DONE, Project
 from enso.core.place import Place
@@ -20,6 +19,7 @@ from enso.outbox import store as outbox
 from enso.outbox.model import Offer
 from enso.outbox.places import owners_place
 from enso.runs import store as runs
+from enso.sandbox import exposure
 from enso.store import after_commit
 from enso.tasks import offers, store
 from enso.tasks.keeper import TaskKeeper

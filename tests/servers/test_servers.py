@@ -10,8 +10,8 @@ import trio
 from hypothesis import given
 from hypothesis import strategies as st
 
-from enso.authority import exposure
 from enso.core.errors import EnsoError
+from enso.sandbox import exposure
 from enso.servers import offering, results, starting, store
 from enso.servers.calling import in_plain_words
 from enso.servers.model import Server, ServerTool

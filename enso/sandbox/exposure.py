@@ -4,11 +4,10 @@ A turn or run is exposed once it reads mail, or if its session, job, beat or tas
 on to its session, and to the work that it creates or changes without the owner's consent.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import apsw
 
-from enso.authority.rules import Rule
 from enso.core.errors import EnsoError
 from enso.core.times import now
 from enso.engine import Env
@@ -69,8 +68,3 @@ def _mark_with_sessions(db: apsw.Connection, doer: Doer) -> None:
     sql = "SELECT id FROM _enso_sessions WHERE conversation = ? AND workspace = ?"
     ids = [id for (id,) in db.execute(sql, (doer.conversation, doer.workspace))]
     mark(db, doer.key, *(f"session:{id}" for id in ids))
-
-
-def narrowed(rules: Iterable[Rule]) -> list[Rule]:
-    """The rules without those that open hosts which nobody has named."""
-    return [rule for rule in rules if rule not in (Rule("web"), Rule("host", ANY_HOST))]
