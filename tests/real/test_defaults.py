@@ -155,7 +155,8 @@ def test_stopping_codex_in_its_sandbox_leaves_no_placeholder(real):
     real.start_anew()
     add_home_skill(real)
     person, workspace = Person(real), real.home.workspace("default")
-    person.say("RUN: sh -c 'touch began; sleep 300'")
+    # Codex waits only ten seconds for a command, and the job beside it may take longer.
+    person.say(steps(*["RUN: sh -c 'touch began; sleep 300'"] * 6))
     until((workspace / "began").exists)
 
     real.cli("job", "create", "beside", "--schedule", "@yearly", "--prompt", "SAY: done")

@@ -63,7 +63,8 @@ def test_the_disk_fills_during_a_turn(enso, disk, platform, request):
 
     disk.free()
     until(lambda: len(replies()) == 3)
-    assert replies() == [notice, "first", "second"]
+    not_kept = "Changes in workspaces/default cannot be undone, since no space left on device."
+    assert replies() == [notice, f"first\n\n{not_kept}", "second"]
     assert (service.poll(), enso.json("status")["problems"], len(enso.calls())) == (None, [], 2)
 
 
