@@ -95,10 +95,12 @@ class AgentSettings:
     max_parallel: int = 8
     live_seconds: int = 600
     max_live: int = 4
+    fresh_after: int | None = 4 * 3600  # The rest after which a long chat begins a new session.
     sandbox: bool = True
     guard: bool = True
     approvals: bool = True
     approval_timeout: int = 300
+    background: Agent | None = None  # For new jobs and beats, and the bundled jobs.
     fallback: list[Agent] = Factory(list)
     daily_budget_usd: float | None = None
     transcribe: str | None = None
@@ -108,6 +110,7 @@ class AgentSettings:
 class MemorySettings:
     enabled: bool = True
     recall: bool = True
+    languages: list[str] | None = None  # Left out, they are English and the owner's own.
 
 
 @frozen

@@ -19,7 +19,9 @@ _MINIMUMS = {
     "agent.max_parallel": 1,
     "agent.live_seconds": 0,
     "agent.max_live": 1,
+    "agent.fresh_after": 0,
     "agent.approval_timeout": 1,
+    "agent.daily_budget_usd": 0,
     "heartbeat.retention_days": 0,
     "runs.keep": 1,
     "runs.max_age_days": 1,
@@ -34,12 +36,11 @@ def problems(config: Config) -> Iterator[str]:
         yield f"timezone: {problem}"
     yield from quiet_problems(config.quiet_hours)
     for path, least in _MINIMUMS.items():
-        if attrgetter(path)(config) < least:
+        value = attrgetter(path)(config)
+        if value is not None and value < least:
             yield f"{path}: must be at least {least}"
     if config.logging.level.upper() not in logging.getLevelNamesMapping():
         yield "logging.level: expected DEBUG, INFO, WARNING or ERROR"
-    if (config.agent.daily_budget_usd or 0) < 0:
-        yield "agent.daily_budget_usd: must be at least 0"
     for key, days in asdict(config.retention).items():
         if days is not None and days < 1:
             yield f"retention.{key}: must be at least 1; leave it out to keep everything"
