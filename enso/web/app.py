@@ -87,12 +87,13 @@ PAGES: dict[str, Handler] = {
 
 
 @asynccontextmanager
-async def application(home: Home) -> AsyncIterator[ASGIApp]:
+async def application(home: Home, key: str) -> AsyncIterator[ASGIApp]:
     async with trio.open_nursery() as nursery:
         site = Site(home, nursery)
         warm = partial(_warm, site, site.config()[0])
         nursery.start_soon(partial(trio.to_thread.run_sync, warm, abandon_on_cancel=True))
-        yield guarded(Router([Route(path, _endpoint(site, page)) for path, page in PAGES.items()]))
+        routes = [Route(path, _endpoint(site, page)) for path, page in PAGES.items()]
+        yield guarded(Router(routes), key)
         nursery.cancel_scope.cancel()
 
 

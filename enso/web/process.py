@@ -5,6 +5,8 @@ its unit stops.
 """
 
 import os
+import re
+import secrets
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -13,7 +15,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import psutil
-from attrs import frozen
+from attrs import field, frozen
 
 from enso.config.model import WebSettings
 from enso.core.errors import EnsoError
@@ -33,7 +35,12 @@ _LOG_BYTES = 1024 * 1024
 class Viewer:
     running: bool
     pid: int | None = None
-    url: str | None = None
+    url: str | None = field(default=None, repr=False)  # With the key, so for the owner's eyes only.
+
+    @property
+    def address(self) -> str | None:
+        """The URL without the key."""
+        return self.url and self.url.partition("?")[0]
 
 
 def pid_file(home: Home) -> Path:
@@ -46,6 +53,18 @@ def log_file(home: Home) -> Path:
 
 def _url_file(home: Home) -> Path:
     return home.runtime / "web.url"
+
+
+def key_of(home: Home) -> str:
+    """Return the viewer's key, making one if need be. No sandbox or backup holds its folder."""
+    path = home.runtime / "web.key"
+    with suppress(FileNotFoundError):
+        key = path.read_text(errors="replace").strip()
+        if re.fullmatch("[0-9a-f]{32}", key):
+            return key
+    key = secrets.token_hex(16)
+    write_atomic(path, key, 0o600)
+    return key
 
 
 def check_ready(home: Home) -> None:
@@ -82,7 +101,7 @@ def claimed(home: Home) -> Iterator[Callable[[str], None]]:
     """Be the home's only viewer during the block. Yields the function that announces its URL."""
 
     def announce(url: str) -> None:
-        write_atomic(_url_file(home), url)
+        write_atomic(_url_file(home), url, 0o600)
         pid_file(home).write_text(f"{os.getpid()}\n")
 
     for _ in range(5):  # `find` holds the lock too, for an instant.
@@ -104,9 +123,9 @@ def start(home: Home, port: int | None) -> Viewer:
     check_ready(home)
     viewer = find(home)
     if viewer.running:
-        if port and not str(viewer.url).endswith(f":{port}/"):
+        if port and not str(viewer.address).endswith(f":{port}/"):
             raise EnsoError(
-                f"The viewer is already running, at {viewer.url}",
+                f"The viewer is already running, at {viewer.address}",
                 hint="To move it, stop it first: enso web stop",
             )
         return viewer

@@ -23,15 +23,14 @@ def serve(home: Home, port: int | None, on_ready: Callable[[process.Viewer], Non
         listener = _listen(settings.host, settings.port if port is None else port)
         host, port = listener.getsockname()[:2]
         if ":" in host:
-            url = f"http://[{host}]:{port}/"
-        else:
-            url = f"http://{host}:{port}/"
+            host = f"[{host}]"
+        key = process.key_of(home)
         logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
 
         async def main() -> None:
             with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
-                async with application(home) as app:
-                    announce(url)
+                async with application(home, key) as app:
+                    announce(f"http://{host}:{port}/?key={key}")
                     on_ready(process.find(home))
                     await _run(app, listener, lambda: anext(signals))
 
@@ -50,7 +49,7 @@ async def _run(app: Any, listener: socket.socket, until: Callable[[], Any]) -> N
 def _listen(host: str, port: int) -> socket.socket:
     if not is_loopback(host):
         raise EnsoError(
-            f"web.host is {host!r}, but the viewer has no login and listens on loopback only.",
+            f"web.host is {host!r}, but the viewer has no encryption and listens on loopback only.",
             hint="Run `enso config unset web.host`. From another machine, use an SSH tunnel.",
         )
     family = socket.AF_INET6 if ":" in host else socket.AF_INET

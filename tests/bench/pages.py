@@ -139,7 +139,9 @@ def main():
                 pass
             print(f"{MESSAGES:,} messages, {RUNS:,} runs, {NOTES:,} notes of each kind")
             print(f"{'ms':58}   first  median     CPU")
-            with httpx.Client(base_url=started["url"], trust_env=False, timeout=60) as client:
+            address = started["url"].partition("?")[0]
+            with httpx.Client(base_url=address, trust_env=False, timeout=60) as client:
+                client.get(started["url"])
                 figures = {path: measure(client, viewer, path) for path in PATHS.split()}
             for path, row in figures.items():
                 print(f"{path:58}" + "".join(f"{figure:8.0f}" for figure in row))

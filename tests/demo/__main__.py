@@ -29,7 +29,10 @@ async def show(enso, desktop):
         url = await eventually(lambda: process.find(enso.home).url)
         print(f"ENSO_HOME={enso.home.root}\nOpen {url} (Ctrl-C ends the demo)", flush=True)
         if desktop:
-            await trio.run_process([sys.executable, "-m", "webbrowser", url], env=desktop)
+            way_in = enso.user_home / "open.html"  # Any account can read a process's arguments.
+            way_in.write_text(f'<meta http-equiv="refresh" content="0; url={url}">')
+            opener = [sys.executable, "-m", "webbrowser", way_in.as_uri()]
+            await trio.run_process(opener, env=desktop)
         await trio.sleep_forever()
 
 

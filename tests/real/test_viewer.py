@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,18 +9,18 @@ from signal import SIGKILL, SIGTERM
 from urllib.parse import unquote, urlsplit
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from starlette.routing import compile_path
 
 from enso.web import process
 from enso.web.app import PAGES
 from enso.web.markdown import is_image
-from tests.support.harness import PATIENCE, ROOT, until
+from tests.support.harness import ROOT, until
+from tests.web.browsing import SHOTS, follow, tab
+from tests.web.browsing import browser as browser
 
 pytestmark = pytest.mark.real
 
-SHOTS = ROOT / ".cache" / "screenshots"
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 ROUTES = {route: compile_path(route)[0] for route in PAGES}
 EACH_KIND = 3  # A route's pages beyond these are fetched, but not drawn.
 
@@ -33,33 +32,17 @@ def demo():
     with subprocess.Popen(argv, cwd=ROOT, stdout=subprocess.PIPE, text=True) as running:
         try:
             said = "".join(running.stdout.readline() for _ in range(3))
-            home, url = re.search(r"ENSO_HOME=(.*)\nOpen (\S+)/", said).groups()
+            home, url = re.search(r"ENSO_HOME=(.*)\nOpen (\S+)", said).groups()
             yield url, home
         finally:
             running.terminate()
     assert running.returncode == 0 and not os.path.exists(home)
 
 
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert program, "This test needs Chromium on the PATH."
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET)
-
-
 @pytest.fixture
 def page(browser, demo):
-    """A tab that must end with a clean console, having asked nothing of any other site."""
-    page, complaints = browser.new_page(base_url=demo[0]), []
-    page.set_default_timeout(PATIENCE * 1000)
-    expect.set_options(timeout=PATIENCE * 1000)
-    page.on("console", lambda message: complaints.append(f"{page.url}: {message.text}"))
-    page.on("pageerror", lambda error: complaints.append(f"{page.url}: {error}"))
-    page.on("request", lambda asked: asked.url.startswith(demo[0]) or complaints.append(asked.url))
-    yield page
-    page.close()
-    assert not complaints
+    with tab(browser, demo[0]) as page:
+        yield page
 
 
 def route_of(link):
@@ -179,10 +162,6 @@ def test_an_obsidian_note_reads_as_it_does_there(page, demo):
     page.screenshot(path=SHOTS / "obsidian.png", full_page=True)
 
 
-def follow(page, name):
-    page.get_by_role("link", name=name).first.click()
-
-
 def test_what_needs_the_owner_comes_with_its_command_here_and_on_its_own_page(page):
     page.goto("/")
     needs = page.locator(".card", has_text="Needs you")
@@ -278,7 +257,9 @@ def test_with_the_service_stopped_every_page_says_so_and_no_run_looks_alive(brow
     service.send_signal(signal)
     service.wait()
     enso.spawn("web", "start", "--foreground", "--port", 0)
-    page = browser.new_page(base_url=until(lambda: process.find(enso.home).url))
+    url = until(lambda: process.find(enso.home).url)
+    page = browser.new_page(base_url=url)
+    page.goto(url)
     for path in ("/", "/tasks", "/jobs", "/jobs/slow", "/runs", "/beats", "/outbox", "/runs/1"):
         page.goto(path)
         assert "not running" in page.inner_text("main"), path

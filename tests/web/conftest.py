@@ -5,6 +5,8 @@ import pytest
 
 from enso.web.app import application
 
+KEY = "0123456789abcdef" * 2
+
 
 @pytest.fixture
 def viewer(enso):
@@ -12,10 +14,10 @@ def viewer(enso):
 
     @asynccontextmanager
     async def opened():
-        async with application(enso.home) as app:
+        async with application(enso.home, KEY) as app:
             transport = httpx.ASGITransport(app)
             async with httpx.AsyncClient(
-                transport=transport, base_url="http://localhost"
+                transport=transport, base_url="http://127.0.0.1:8787"
             ) as client:
 
                 async def get(path, status=200, method="GET", **options):
@@ -23,6 +25,7 @@ def viewer(enso):
                     assert response.status_code == status, f"{path}: {response.text[-600:]}"
                     return response
 
+                await get("/static/icon.svg", params={"key": KEY})
                 yield get
 
     return opened

@@ -3,6 +3,7 @@ import socket
 import sys
 
 import httpx
+import psutil
 import pytest
 
 from enso.core.errors import EnsoError
@@ -24,9 +25,18 @@ def test_the_viewer_starts_once_serves_and_stops(enso):
     started = enso.json("web", "start", "--port", 0)
     assert started["url"].startswith("http://127.0.0.1:")
     assert int((enso.home.root / "web.pid").read_text()) == started["pid"]
-    with httpx.Client(base_url=started["url"], trust_env=False) as client:
-        assert "Nothing needs you" in client.get("/").text
+    address, key = started["url"].split("?key=")
+    with httpx.Client(base_url=address, trust_env=False) as client:
+        assert "enso web status" in client.get("/").text
+        assert "Nothing needs you" in client.get(started["url"]).text
         assert client.head("/").content == b""
+    assert enso.json("web", "status", env={"ENSO_LINEAGE": "an agent"})["url"] == address
+    assert key not in enso.cli("status").stdout
+    assert key not in " ".join(psutil.Process(started["pid"]).cmdline())
+    holders = [
+        x for x in enso.home.root.rglob("*") if x.is_file() and key.encode() in x.read_bytes()
+    ]
+    assert {(x.parent, x.stat().st_mode & 0o777) for x in holders} == {(enso.home.runtime, 0o600)}
     assert enso.json("web", "status") == started
     assert process.start(enso.home, None).pid == started["pid"]
     with pytest.raises(EnsoError, match="stop it first"):
@@ -38,6 +48,9 @@ def test_the_viewer_starts_once_serves_and_stops(enso):
     assert not is_running(started["pid"])
     assert not (enso.home.root / "web.pid").exists()
     assert "Traceback" not in (enso.home.root / "web.log").read_text()
+
+    again = process.start(enso.home, 0)  # Bookmarks outlast a restart, even on another port.
+    assert httpx.get(again.address, cookies=client.cookies, trust_env=False).status_code == 200
 
 
 def test_a_pid_left_by_a_crash_is_not_believed(enso):

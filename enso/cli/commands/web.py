@@ -1,13 +1,19 @@
+import os
+import stat
+import sys
+from functools import partial
 from typing import TYPE_CHECKING
 
 import click
 
 from enso.cli.kit import json_option, report, require_consent
-from enso.cli.outside import call_outside, refuse_in_sandbox
+from enso.cli.outside import call_outside, refuse_in_sandbox, was_started_by_enso
 from enso.home.paths import Home
 
 if TYPE_CHECKING:
     from enso.web.process import Viewer
+
+_WAY_IN = "For the address that lets you in, run this in your own terminal: enso web status"
 
 
 @click.group()
@@ -23,7 +29,7 @@ def web() -> None:
 @click.option("--foreground", is_flag=True, help="Stay in this terminal until interrupted.")
 @json_option
 def start(port: int | None, foreground: bool) -> None:
-    """Start the viewer and print its address.
+    """Start the viewer and print the address that lets you in.
 
     Example: enso web start --port 8788
     """
@@ -32,11 +38,13 @@ def start(port: int | None, foreground: bool) -> None:
     refuse_in_sandbox()
     home = Home.locate()
     process.check_ready(home)
-    require_consent("Start the viewer, which shows the whole home to any program on this machine")
+    require_consent("Start the viewer")
     if foreground:
         from enso.web.server import serve
 
-        serve(home, port, _describe)
+        # In the background and under a unit, what is printed goes to a log.
+        is_read = sys.stdout.isatty() or stat.S_ISFIFO(os.fstat(sys.stdout.fileno()).st_mode)
+        serve(home, port, partial(_describe, is_logged=not is_read))
     else:
         _describe(process.start(home, port))
 
@@ -67,7 +75,7 @@ def stop() -> None:
 @web.command()
 @json_option
 def status() -> None:
-    """Say whether the viewer is running, and where.
+    """Say whether the viewer is running, and the address that lets you in.
 
     Example: enso web status
     """
@@ -93,7 +101,7 @@ def install() -> None:
     if not unit["active"]:
         process.stop(home)
     unit |= call_outside("upkeep.units.restart", unit="enso-web") | {"notes": unit["notes"]}
-    report(unit, "\n".join([f"Installed {unit['path']}.", *unit["notes"]]))
+    report(unit, "\n".join([f"Installed {unit['path']}.", *unit["notes"], _WAY_IN]))
 
 
 @web.command()
@@ -108,10 +116,13 @@ def uninstall() -> None:
     report(unit, "\n".join(["The viewer's unit is not installed now.", *unit["notes"]]))
 
 
-def _describe(viewer: "Viewer") -> None:
-    up = f"The viewer is running at {viewer.url} (pid {viewer.pid})."
-    if viewer.running:
-        said = up
-    else:
+def _describe(viewer: "Viewer", *, is_logged: bool = False) -> None:
+    """Print where the viewer is. The key is for neither a log nor an agent."""
+    hides_key = is_logged or was_started_by_enso()
+    url = viewer.address if hides_key else viewer.url
+    said = f"The viewer is running at {url} (pid {viewer.pid})."
+    if not viewer.running:
         said = "The viewer is not running. Start it: enso web start"
-    report({"ok": True, "running": viewer.running, "pid": viewer.pid, "url": viewer.url}, said)
+    elif hides_key:
+        said += f"\n{_WAY_IN}"
+    report({"ok": True, "running": viewer.running, "pid": viewer.pid, "url": url}, said)

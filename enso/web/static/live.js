@@ -1,3 +1,10 @@
+// The key has done its work once a page is here, and should not be bookmarked or shown around.
+const address = new URL(location);
+if (address.searchParams.has("key")) {
+  address.searchParams.delete("key");
+  history.replaceState(null, "", address);
+}
+
 // A page that shows running work marks its <main> with data-refresh, in seconds.
 // Its content is then fetched again and swapped in, without losing the reader's place.
 
