@@ -7,7 +7,7 @@ import apsw
 
 from actors import Supervisor
 from enso.config.file import ConfigSource
-from enso.core.place import Origin
+from enso.core.place import Origin, Place
 from enso.core.times import SYSTEM_CLOCK, Clock
 from enso.engine import Caller, Env
 from enso.engine.admission import Admission
@@ -124,6 +124,23 @@ class _Parts:
 
         record_sent(db, ref, caller, key)
         return True
+
+    def note_sent(self, db: apsw.Connection, caller: Caller) -> None:
+        run_id = caller.get("RUN_ID") or ""
+        if run_id.isdecimal():
+            from enso.runs.store import note_sent
+
+            note_sent(db, int(run_id))
+
+    def profile_block(self, db: apsw.Connection, workspace: str, subject: str, to: Place) -> str:
+        from enso.chat.for_runs import profile_block
+
+        return profile_block(db, self.env.config, workspace, subject, to)
+
+    async def work_mentioning(self, env: Env, old: str, new: str) -> list[str]:
+        from enso.chat.old_facts import work_mentioning
+
+        return await env.db.read(work_mentioning, env, old, new)
 
     async def redeem(self, origin: Origin, code: str) -> bool:
         from enso.guests.redeeming import redeem

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Protocol
 import apsw
 
 from actors import Supervisor
-from enso.core.place import Origin
+from enso.core.place import Origin, Place
 from enso.engine.callers import Caller
 
 if TYPE_CHECKING:
     from enso.authority.questions import Questions
     from enso.chat.router import Chat
+    from enso.engine.env import Env
     from enso.memory.answering import OpenTurns
     from enso.outbox.buttons import Buttons
     from enso.providers.pool import ProcessPool
@@ -60,6 +61,15 @@ class Parts(Protocol):
 
     def claim_action(self, db: apsw.Connection, caller: Caller, key: str) -> bool:
         """If the caller keeps its own record of action keys, spend this one there, or raise."""
+
+    def note_sent(self, db: apsw.Connection, caller: Caller) -> None:
+        """If the caller is part of a job's run, record that the run has sent a message."""
+
+    def profile_block(self, db: apsw.Connection, workspace: str, subject: str, to: Place) -> str:
+        """The profile for the prompt of the job or beat `subject`, which reports to that place."""
+
+    async def work_mentioning(self, env: "Env", old: str, new: str) -> list[str]:
+        """Name the caller's jobs and beats that mention what a fact said before it changed."""
 
     async def redeem(self, origin: Origin, code: str) -> bool:
         """Let this person in if the code is an invitation's. False if it is no such thing."""

@@ -2,12 +2,10 @@
 
 import json
 import re
-from contextlib import suppress
-from pathlib import Path
 
 from attrs import asdict
 
-from enso.config.agents import OFFLINE
+from enso.config.agents import OFFLINE, Agent
 from enso.config.model import Config
 from enso.home.bundles import BUNDLED, install_bundle
 from enso.home.paths import Home
@@ -16,23 +14,20 @@ TEMPLATES = BUNDLED.with_name("bundled_jobs")
 
 
 def install_bundled_jobs(home: Home, config: Config) -> None:
-    """Write the bundled jobs with the default agent, once a valid config.json exists."""
+    """Write the bundled jobs once a valid config.json exists. Unedited ones follow its agent."""
     if config.defaults == OFFLINE:
         return
+    agent = config.agent.background or config.defaults
     files = {}
     for path in sorted(TEMPLATES.glob("*/*")):
         name = f"jobs/{path.relative_to(TEMPLATES)}"
         if path.name == "JOB.md":
-            files[name] = _filled(path.read_text("utf-8"), home.root / name, config).encode()
+            files[name] = _filled(path.read_text("utf-8"), agent).encode()
         elif path.is_file():
             files[name] = path.read_bytes()
     install_bundle(home, files)
 
 
-def _filled(template: str, installed: Path, config: Config) -> str:
-    """An installed job keeps its agent, so a refresh brings new text and nothing else."""
-    values = {key: json.dumps(value) for key, value in asdict(config.defaults).items()}
-    with suppress(OSError, ValueError):
-        header = installed.read_text("utf-8").partition("\n---")[0]
-        values.update(re.findall(r"(?m)^(provider|model|effort): (.+)$", header))
+def _filled(template: str, agent: Agent) -> str:
+    values = {key: json.dumps(value) for key, value in asdict(agent).items()}
     return re.sub(r'"?\{\{(provider|model|effort)\}\}"?', lambda found: values[found[1]], template)

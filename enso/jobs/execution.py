@@ -15,7 +15,7 @@ from enso.core.text import count, duration
 from enso.core.times import now, spoken
 from enso.engine import Env
 from enso.home.paths import Home
-from enso.jobs import events, limits
+from enso.jobs import events, limits, reporting
 from enso.jobs.events import Event
 from enso.jobs.model import Due, Job, filled, has_input
 from enso.outbox.places import owners_place
@@ -92,10 +92,14 @@ class Execution:
 
     async def perform(self, locks: ExitStack) -> Result:
         """The group's lock joins `locks`, to be held until the row is closed."""
+        result = Result("running")
         try:
             result = await self._gates(locks) or await self._work()
+            if result.status == "ok" and self.job.header.deliver:
+                variables = self.variables | {"ENSO_WORKSPACE": self.job.header.workspace}
+                await reporting.deliver(self._env, self.id, result.output, variables)
         except EnsoError as error:
-            result = Result("error", error=str(error))
+            result = evolve(result, status="error", error=str(error))
         if not self._checked:
             await self._react(result)
         return result
@@ -208,8 +212,9 @@ class Execution:
         if event:
             kind = f" ({event.kind})" if event.kind else ""
             lines.append(f"It is for an event{kind} that came {spoken(event.received_at, zone)}.")
-        lines.append("Your final text is only recorded. To tell the user, run `enso message send`.")
-        if self.going_on and self.job.header.stage:  # The board writes the rest of the prompt.
+        header = self.job.header
+        lines += reporting.instructions(delivers=header.deliver, is_stage=bool(header.stage))
+        if self.going_on and header.stage:  # The board writes the rest of the prompt.
             lines.append(f"\n{continuations.prompt('')}")
         return "\n".join(lines)
 
@@ -238,6 +243,9 @@ class Execution:
             self.notes.append(f"The provider lost its session, so turn {self._turns} began anew.")
         status = _STATUSES.get(outcome.status, "error")
         error = spent if status == "timeout" else outcome.error
+        if status == "ok":
+            error = await self._env.db.read(store.declared_failure, self.id)
+            status = "error" if error else "ok"
         if (outcome.agent.provider, outcome.agent.model) != (turn.agent.provider, turn.agent.model):
             self._agent = outcome.agent
             self.notes.append(f"The run went to the fallback {outcome.agent.label}.")

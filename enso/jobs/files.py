@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from enso.core.frontmatter import Document
 
 FILE = "JOB.md"
-_FLAGS = ("enabled", "catch_up", "events")
+_FLAGS = ("enabled", "catch_up", "events", "deliver")
 
 
 def job_names(home: Home) -> list[str]:

@@ -35,6 +35,7 @@ class Header:
     max_followups: int = 2
     concurrency_group: str | None = None
     notify: Place | None = None
+    deliver: bool = field(default=False, kw_only=True)
     catch_up: bool = False
     misfire_grace_seconds: int = 300
     allow: list[str] = Factory(list)

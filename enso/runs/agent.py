@@ -14,6 +14,7 @@ from enso.outbox.buttons import Addressee
 from enso.providers.model import Outcome, Turn
 from enso.providers.runner import TurnControl
 from enso.runs import alerts, store
+from enso.runs.briefing import briefed
 from enso.runs.continuations import soonest_to_reset
 from enso.runs.deeds import run_watched
 from enso.runs.fallback import ask_in_turn
@@ -38,12 +39,22 @@ class BackgroundWork:
     def subject(self) -> str:
         return f"{self.kind}:{self.name}"
 
+    def asker(self, workspace: str) -> Asker:
+        """Its rights in that workspace, and where it asks for more."""
+        scopes = [self.subject, f"workspace:{workspace}"]
+        allow = list(self.allow)
+        if self.repository:
+            scopes.insert(0, f"repository:{self.repository}")
+            allow.append(f"read:{self.repository}")  # A plan is made from the main checkout.
+        return Asker(Addressee(self.notify), self.subject, tuple(scopes), self.title, tuple(allow))
+
 
 async def ask_agent(env: Env, turn: Turn, work: BackgroundWork) -> Outcome:
     """Run the turn on its agent, or else on a fallback.
 
     If none of them can take it, the outcome is that of the agent whose limit resets first.
     """
+    turn = await briefed(env, turn, work.asker(turn.workspace))
 
     async def ask(agent: Agent, _: Outcome | None) -> Outcome:
         return await _ask_one(env, evolve(turn, agent=agent), work)
@@ -57,13 +68,7 @@ async def _ask_one(env: Env, turn: Turn, work: BackgroundWork) -> Outcome:
 
     Work started from inside a turn or run borrows that one's slot, or the two could deadlock.
     """
-    scopes = [work.subject, f"workspace:{turn.workspace}"]
-    allow = list(work.allow)
-    if work.repository:
-        scopes.insert(0, f"repository:{work.repository}")
-        allow.append(f"read:{work.repository}")  # A plan is made from the main checkout.
-    asker = Asker(Addressee(work.notify), work.subject, tuple(scopes), work.title, tuple(allow))
-    approver = approver_for(env, asker, turn)
+    approver = approver_for(env, work.asker(turn.workspace), turn)
     control = TurnControl()
 
     async def record(_: object = None) -> None:

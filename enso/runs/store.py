@@ -53,6 +53,27 @@ def set_task(db: apsw.Connection, id: int, ref: str) -> None:
     db.execute("UPDATE _enso_runs SET task = ? WHERE id = ?", (ref, id))
 
 
+def note_sent(db: apsw.Connection, id: int) -> None:
+    db.execute("UPDATE _enso_runs SET has_sent = 1 WHERE id = ?", (id,))
+
+
+def has_sent(db: apsw.Connection, id: int) -> bool:
+    return bool(scalar(db, "SELECT has_sent FROM _enso_runs WHERE id = ?", (id,)))
+
+
+def declare_failed(db: apsw.Connection, id: int, reason: str) -> bool:
+    """Give a job's open run its error ahead of its end. False if there is no such run."""
+    sql = """
+        UPDATE _enso_runs SET error = ? WHERE id = ? AND ended_at IS NULL AND beat_id IS NULL
+        RETURNING 1
+    """
+    return bool(scalar(db, sql, (reason, id)))
+
+
+def declared_failure(db: apsw.Connection, id: int) -> str:
+    return str(scalar(db, "SELECT error FROM _enso_runs WHERE id = ?", (id,)) or "")
+
+
 def begin_attempt(db: apsw.Connection, run_id: int, kind: AttemptKind, number: int) -> int:
     """Record a program before it starts, so that a run that is cut short still tells of it."""
     db.execute(

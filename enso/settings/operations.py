@@ -11,7 +11,7 @@ from attrs import evolve, frozen
 from enso.config.agents import Agent
 from enso.config.file import config_document, config_hash
 from enso.config.model import Config
-from enso.core.documents import parse_json, schema_of
+from enso.core.documents import parse_json, schema_of, to_json
 from enso.core.errors import EnsoError
 from enso.core.findings import Finding, Report
 from enso.core.times import now
@@ -67,7 +67,7 @@ class Set:
 
 
 @frozen
-class Unset:
+class Key:
     path: str
 
 
@@ -89,6 +89,30 @@ async def begin(request: Agent, env: Env) -> Saved:
 async def show(request: Nothing, env: Env) -> Shown:
     document = config_document(env.home)
     return Shown(env.home.config, config_hash(env.home), _hide_tokens(document))
+
+
+@operation("settings.get", effect=ROUTINE, needs_db=False)
+async def get_value(request: Key, env: Env) -> object:
+    """The value that is in force, which is the default where the file has none."""
+    in_force = json.loads(to_json(env.config)) | {"timezone": str(env.config.zone)}
+    value = _hide_tokens(_overlaid(in_force, config_document(env.home)))
+    for key in request.path.split("."):
+        if value is None:
+            break
+        keys = list(value) if isinstance(value, dict) else []
+        if key not in keys:
+            raise EnsoError(
+                f"config.json has no {request.path}.",
+                hint=f"At that level it has: {', '.join(keys) or 'no keys'}",
+            )
+        value = value[key]
+    return value
+
+
+def _overlaid(defaults: Any, stated: Any) -> Any:
+    if not (isinstance(defaults, dict) and isinstance(stated, dict)):
+        return defaults if stated is None else stated
+    return defaults | {key: _overlaid(defaults.get(key), item) for key, item in stated.items()}
 
 
 @operation("settings.zone", effect=ROUTINE, needs_db=False)
@@ -161,7 +185,7 @@ async def set_value(request: Set, env: Env) -> Saved:
 
 
 @operation("settings.unset", effect=needs_consent("Remove a key from config.json"), needs_db=False)
-async def unset_value(request: Unset, env: Env) -> Saved:
+async def unset_value(request: Key, env: Env) -> Saved:
     def change(document: dict[str, Any]) -> None:
         parent, key = _descend(document, request.path, create=False)
         if key not in parent:

@@ -26,6 +26,19 @@ def show() -> None:
 
 
 @config.command()
+@click.argument("path")
+@json_option
+def get(path: str) -> None:
+    """Print one key's value, or its default. Tokens are hidden.
+
+    Example: enso config get defaults.model
+    """
+    value = call("settings.get", path=path)
+    shown = value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+    report(value, shown)
+
+
+@config.command()
 @json_option
 def check() -> None:
     """Name every problem in the file, by path.

@@ -188,6 +188,18 @@ def run(name: str, input: str | None) -> None:
 
 
 @job.command()
+@click.argument("reason", nargs=-1, required=True)
+@json_option
+def fail(reason: tuple[str, ...]) -> None:
+    """From inside a run: have it end as failed, so that the user hears why.
+
+    Example: enso job fail "The forecast could not be fetched."
+    """
+    said = call("jobs.fail", reason=" ".join(reason))
+    report({"ok": True, "message": said}, said)
+
+
+@job.command()
 @click.argument("name", required=False)
 @json_option
 def events(name: str | None) -> None:
