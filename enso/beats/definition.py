@@ -20,7 +20,7 @@ from enso.core.times import parse_instant, spoken
 from enso.home.paths import Home
 from enso.providers.catalog import agent_problems
 from enso.runs.rules import MAX_SECONDS, mail_problems, setting_problems
-from enso.schedules.cron import Schedule
+from enso.schedules.schedule import Schedule
 
 WHAT = "The beat"
 _TEXTS = ("title", "instructions", "completion")

@@ -9,7 +9,7 @@ from attrs import Factory, frozen
 from enso.authority.model import Refusal
 from enso.config.agents import Agent
 from enso.core.place import Place
-from enso.schedules.cron import Schedule
+from enso.schedules.schedule import Schedule
 
 State = Literal["active", "paused", "fulfilled", "cancelled", "expired"]
 Check = Literal["quiet", "ready", "failed"]

@@ -14,7 +14,7 @@ from enso.engine import Caller
 from enso.outbox import button_store
 from enso.outbox import store as outbox
 from enso.outbox.model import Action, Offer
-from enso.schedules.cron import slots_between
+from enso.schedules.schedule import slots_between
 
 SNOOZE = timedelta(hours=1)
 

@@ -1,1 +1,1 @@
-"""When things happen: cron schedules and quiet hours."""
+"""When things happen: schedules, moments as people write them, and quiet hours."""

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from enso.core.errors import EnsoError
-from enso.schedules.cron import Schedule
+from enso.schedules.schedule import Schedule
 
 NEW_YORK, BERLIN = ZoneInfo("America/New_York"), ZoneInfo("Europe/Berlin")
 MINUTE = timedelta(minutes=1)

@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from enso.core.errors import EnsoError
-from enso.schedules.cron import Schedule
+from enso.schedules.schedule import Schedule
 
 MINUTE = timedelta(minutes=1)
 WEEKDAYS = ["sun", "mon", "tue", "wed", "thu", "fri", "sat"]
