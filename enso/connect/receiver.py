@@ -44,6 +44,12 @@ class PairingInbox:
     async def preview(self, message: Incoming) -> None:
         """Do nothing, since no turn is running that a `stop` could end."""
 
+    async def overhear(self, message: Incoming) -> None:
+        """Do nothing, since no request will follow."""
+
+    async def edit(self, message: Incoming) -> None:
+        """Do nothing, since no message is waiting."""
+
     async def press(self, press: Press) -> str:
         return "Enso is being set up."
 
