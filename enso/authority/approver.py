@@ -9,13 +9,15 @@ from attrs import Factory, define, frozen
 from enso.authority import store
 from enso.authority.coverage import missing_rules
 from enso.authority.forms import Answer, Permission
-from enso.authority.model import Reason, Refusal, grant_command
+from enso.authority.model import Reason, Refusal, grant_command, scope_in_words
 from enso.authority.person import Sender
+from enso.authority.pushes import describe_pushes
 from enso.authority.questions import MAX_QUESTION, Question, Questions
 from enso.authority.rules import Rule, Surroundings, narrowed, openings
 from enso.core.errors import EnsoError
 from enso.core.redact import hide_secrets, redact
 from enso.core.text import duration, one_line
+from enso.core.wording import tool_in_words
 from enso.engine import Caller, Env
 from enso.engine.callers import Change, ConsentRequest, own_folders
 from enso.history.keeping import doer_for
@@ -112,7 +114,8 @@ class GrantsThenPerson:
                 return ALLOWED
             answer = Outcome("unasked")
             if self.env.config.asks_about_tools(self.workspace):
-                shown = "\n\n".join(filter(None, [call.shown, call.caveat]))
+                pushes = await describe_pushes(call, self.where) if call.kind == "outside" else ""
+                shown = "\n\n".join(filter(None, [call.shown, pushes, call.caveat]))
                 answer = await self._ask(headline, shown, missing)
             if answer.kind == "always" and missing:
                 await self.env.db.write_with_retry(store.add, self.asker.scopes[0], missing)
@@ -187,10 +190,10 @@ class GrantsThenPerson:
             await self.env.db.write_with_retry(add_reply, asker.to.place, notice, asker.turn_id)
             return Outcome("unasked")
         text = f"{headline}\n\n{shown}"
-        saves = ", ".join(rule.label for rule in always or ())
-        if saves:
-            text += f"\n\nAlways saves {saves} for {asker.scopes[0].replace(':', ' ', 1)}."
-        permission = Permission(text, saves)
+        if always:
+            opened = ", and ".join(rule.meaning for rule in always)
+            text += f"\n\nAlways, for {scope_in_words(asker.scopes[0])}: {opened}."
+        permission = Permission(text, has_always=bool(always))
         question = Question(authority, permission, asker.source, asker.turn_id)
         self.is_asking = True
         try:
@@ -241,7 +244,9 @@ def _headline(call: ToolCall) -> str:
     if call.kind in ("read", "write") and call.paths:
         verb = "Read" if call.kind == "read" else "Change"
         return f"{verb} {one_line(', '.join(call.paths), 500)}?"
-    return f"Allow {one_line(call.tool, 80)}?"
+    if call.kind == "shell":
+        return "Run this command?"
+    return f"Allow “{tool_in_words(one_line(call.tool, 80))}”?"
 
 
 def approver_for(env: Env, asker: Asker, turn: Turn) -> GrantsThenPerson:

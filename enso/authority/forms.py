@@ -19,7 +19,6 @@ Answer = Literal["allow", "always", "deny"]
 OnPress = Callable[[], None]
 
 MAX_LABEL = 40
-MAX_ALWAYS_LABEL = 50
 MAX_OPTION_BUTTONS = 10  # Further options are chosen by typing their number.
 MAX_QUOTED = 150  # Characters of an answer that a verdict repeats. It must fit a pop-up.
 _PERMISSION_WORDS: dict[str, Answer] = {
@@ -62,16 +61,15 @@ class Form(ABC):
 @define(slots=False)
 class Permission(Form):
     text: str
-    always: str = ""  # What Always would save. Without it there is no such button.
+    has_always: bool = False  # Whether a rule could cover the call. The text says which.
     answer: Answer | None = None
     reason: str = field(default="", init=False)  # The words of a denial, for the agent.
     unanswered = "Not run"
 
     def buttons(self) -> dict[str, OnPress]:
         buttons: dict[str, OnPress] = {"Allow": partial(self._give, "allow")}
-        if self.always:
-            label = one_line(f"Always: {self.always}", MAX_ALWAYS_LABEL)
-            buttons[label] = partial(self._give, "always")
+        if self.has_always:
+            buttons["Always"] = partial(self._give, "always")
         buttons["Deny"] = partial(self._give, "deny")
         return buttons
 
@@ -81,7 +79,7 @@ class Permission(Form):
 
     def objection_to(self, typed: str) -> str:
         words = _plain(typed)
-        if words == "always" and not self.always:
+        if words == "always" and not self.has_always:
             return "This one is asked each time, so answer yes or no."
         if words not in _PERMISSION_WORDS and _ASSENT.match(words):
             return (

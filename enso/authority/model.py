@@ -46,6 +46,12 @@ class Refusal:
     allow_with: list[str] = Factory(list)
 
 
+def scope_in_words(scope: str) -> str:
+    """A scope as a question or a list names it, such as "the job brief"."""
+    kind, _, name = scope.partition(":")
+    return f"the {'follow-up' if kind == 'beat' else kind} {name}"
+
+
 def grant_command(scope: str, rule: str, *, exact: bool) -> str:
     kind, _, name = scope.partition(":")
     words = ["enso", "grant", "add", rule, _SCOPE_FLAGS[kind], name]

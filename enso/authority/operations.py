@@ -3,7 +3,7 @@
 from attrs import frozen
 
 from enso.authority import store
-from enso.authority.model import Grant
+from enso.authority.model import Grant, scope_in_words
 from enso.authority.rules import Rule
 from enso.core import lineage, processes
 from enso.core.client import DOOR
@@ -58,7 +58,7 @@ async def list_grants(request: Nothing, env: Env) -> list[Grant]:
 async def _add_changes(request: AddGrant, env: Env) -> list[Change]:
     rule = _rule(request, env)
     scope = await _scope(request, env)
-    text = f"From now on, let {scope.replace(':', ' ', 1)} {rule.meaning} ({rule.label})"
+    text = f"From now on, let {scope_in_words(scope)} {rule.meaning} ({rule.label})"
     return [Change(text, lasting=f"the grant {rule.label}")]
 
 
@@ -72,7 +72,7 @@ async def add(request: AddGrant, env: Env) -> Grant:
 
 async def _revoke_changes(request: Revoke, env: Env) -> list[Change]:
     grants = [each for each in await env.db.read(store.list_grants) if each.id == request.id]
-    return [Change(f"Revoke {grant.label} for {grant.scope}") for grant in grants]
+    return [Change(f"Revoke {grant.label} for {scope_in_words(grant.scope)}") for grant in grants]
 
 
 @operation("authority.revoke", effect=_revoke_changes)

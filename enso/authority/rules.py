@@ -11,6 +11,7 @@ from attrs import frozen
 
 from enso.core.errors import EnsoError
 from enso.core.folders import resolved
+from enso.core.wording import tool_in_words
 from enso.sandbox.policy import ANY_HOST, Openings
 
 MAX_RULE = 2000  # Characters.
@@ -64,11 +65,23 @@ class Rule:
         return str(self)
 
     @property
+    def is_for_git_remote(self) -> bool:
+        """Whether it stands for the plain form of a push or a fetch, and not for its own words."""
+        is_shaped_so = re.fullmatch(r"git (push|fetch)( \S+)?", self.value)
+        return self.kind == "outside" and self.exact and bool(is_shaped_so)
+
+    @property
     def meaning(self) -> str:
         """What it opens, in the owner's words."""
+        if self.is_for_git_remote:
+            _, verb, *named = self.value.split()
+            remote = "".join(named) or "its usual remote"
+            if verb == "push":
+                return f"push any branch to {remote}, without force"
+            return f"fetch from {remote}"
         command = self.value if self.exact else f"any command that begins {self.value}"
         hosts = "every public host" if self.value == ANY_HOST else self.value
-        tools = f"the tool {self.value}"
+        tools = f"the tool “{tool_in_words(self.value)}”"
         if self.value.endswith(".*"):
             tools = f"every tool of {self.value.removesuffix('.*')}"
         return {

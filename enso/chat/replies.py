@@ -1,6 +1,7 @@
 """What a person is told about how a turn ended."""
 
 from enso.authority.model import Refusal
+from enso.core.wording import tool_in_words
 from enso.providers.model import Outcome
 
 _WHY_SESSION_LOST = {
@@ -31,10 +32,12 @@ def reply_for(outcome: Outcome, refusals: list[Refusal]) -> str:
 
 def _refused(refusals: list[Refusal]) -> str:
     said = ""
-    denied = sorted({each.tool for each in refusals if each.reason != "unanswered"})
+    denied = sorted({tool_in_words(each.tool) for each in refusals if each.reason != "unanswered"})
     if denied:
-        said += f" It was not permitted to use: {', '.join(denied)}."
-    unanswered = sorted({each.tool for each in refusals if each.reason == "unanswered"})
+        said += f" It was not permitted to use: {'; '.join(denied)}."
+    unanswered = sorted(
+        {tool_in_words(each.tool) for each in refusals if each.reason == "unanswered"}
+    )
     if unanswered:
-        said += f" Nobody answered its question about: {', '.join(unanswered)}."
+        said += f" Nobody answered its question about: {'; '.join(unanswered)}."
     return said

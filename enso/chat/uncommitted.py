@@ -14,17 +14,14 @@ import trio
 from attrs import Factory, frozen
 
 from enso.core.errors import EnsoError
-from enso.core.git import git_environment, run_git, shown
+from enso.core.git import read_git, shown
 from enso.core.text import as_code, count, one_line
 from enso.sandbox.checkouts import remove_redirection
 from enso.sandbox.placeholders import is_placeholder
 
-PATIENCE = 15  # Seconds for each Git command.
 MAX_FILE = 2 * 1024 * 1024  # Bytes. A larger file is named, but not read.
 MAX_FILES = 1000  # So are the files beyond this many.
 MAX_NAMED = 5
-# Git would otherwise run the repository's own programs, or leave a shared index in it.
-_SETTINGS = ("core.fsmonitor=false", "core.hooksPath=/dev/null", "core.splitIndex=false")
 _DIFF = ("diff", "--no-ext-diff", "--no-textconv", "--no-color", "--submodule=short")
 
 
@@ -46,7 +43,7 @@ class FileChange:
 
 
 @frozen
-class Uncommitted:
+class Difference:
     files: list[FileChange]
     patch: str
     unread: list[str]
@@ -57,17 +54,10 @@ class Checkout:
     """Git in a repository's working tree."""
 
     root: Path
-    env: dict[str, str] = Factory(lambda: git_environment(os.environ))
+    variables: dict[str, str] = Factory(dict)
 
     async def git(self, *args: str, stdin: str = "") -> str:
-        settings = [word for setting in _SETTINGS for word in ("-c", setting)]
-        with trio.move_on_after(PATIENCE):
-            done = await run_git([*settings, *args], self.root, self.env, stdin)
-            if done.ok and not done.cut:
-                return done.stdout.removesuffix("\n")
-            said = one_line(done.stderr, 400) or "it printed too much"
-            raise EnsoError(f"`git {args[0]}` failed in {as_code(str(self.root))}: {said}")
-        raise EnsoError(f"`git {args[0]}` took more than {PATIENCE} seconds.")
+        return await read_git(self.root, *args, variables=self.variables, stdin=stdin)
 
     async def branch(self) -> str:
         name = await self.git("branch", "--show-current")
@@ -97,7 +87,7 @@ class Snapshots:
             # Quoted, or a colon in the path would split it.
             "GIT_ALTERNATE_OBJECT_DIRECTORIES": json.dumps(str(objects), ensure_ascii=False),
         }
-        return cls(Checkout(root, plain.env | elsewhere), index, scratch / "index")
+        return cls(Checkout(root, elsewhere), index, scratch / "index")
 
     async def take(self) -> Snapshot:
         """The tracked files, and the untracked ones that are not ignored."""
@@ -163,15 +153,18 @@ class Snapshots:
         return read, unread
 
 
-async def uncommitted(root: Path) -> Uncommitted:
-    """All that differs from the last commit, whether staged, unstaged or untracked."""
+async def uncommitted(root: Path, since: str = "", until: str = "") -> Difference:
+    """All that differs from the last commit, whether staged, unstaged or untracked.
+
+    `since` is the id of an earlier commit to start from, and `until` of one to stop at.
+    """
     await trio.to_thread.run_sync(remove_redirection, root)
     with tempfile.TemporaryDirectory(prefix="enso-diff-", ignore_cleanup_errors=True) as scratch:
         snapshots = await Snapshots.of(root, Path(scratch))
-        before = await snapshots.last_commit()
-        after = await snapshots.take()
+        before = Snapshot(since) if since else await snapshots.last_commit()
+        after = Snapshot(until) if until else await snapshots.take()
         files = await snapshots.changes(before, after)
-        return Uncommitted(files, await snapshots.patch(before, after), sorted(after.unread))
+        return Difference(files, await snapshots.patch(before, after), sorted(after.unread))
 
 
 def summary(files: list[FileChange]) -> str:

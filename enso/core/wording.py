@@ -8,6 +8,7 @@ from enso.core.times import now
 
 # An underscore inside a word means nothing in Markdown, so names keep theirs.
 _MARKUP = re.compile(r"[\\`*\[<~]|(?<![^\W_])_|_(?![^\W_])")
+_SERVED_TOOL = re.compile(r"(?:mcp__)?([\w-]+?)(?:__|\.)([\w-]+)")
 
 
 def when(instant: datetime, zone: tzinfo) -> str:
@@ -19,6 +20,20 @@ def when(instant: datetime, zone: tzinfo) -> str:
     if local.year == today.year:
         return f"{local:%a} {local.day} {local:%b %H:%M}"
     return f"{local:%a} {local.day} {local:%b %Y %H:%M}"
+
+
+def tool_in_words(id: str) -> str:
+    """A tool as a person would name it: "List unread, in mail" for `mcp__mail__list_unread`."""
+    found = _SERVED_TOOL.fullmatch(id)
+    server, name = found.groups() if found else ("", id)
+    if not re.fullmatch(r"[\w-]+", name):  # It is a title already.
+        return id
+    words = " ".join(re.split(r"[_-]+", name)).strip() or name
+    if words != id:
+        words = words[:1].upper() + words[1:]
+    if server in ("", "enso"):
+        return words
+    return f"{words}, in {server}"
 
 
 def as_text(line: str) -> str:

@@ -1,5 +1,6 @@
 """Cutting a queued message into the parts that are sent. The same row gives the same parts."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from attrs import frozen
 
 from enso.core.files import write_atomic
 from enso.core.place import TERMINAL
+from enso.core.text import one_line
 from enso.home.paths import Home
 from enso.outbox import files
 from enso.outbox.model import Outgoing
@@ -16,9 +18,10 @@ from enso.transports.base import Button, Transport
 MAX_PARTS = 8
 MAX_FORMATTED = 64_000  # Characters, about twice what that many parts hold on any platform.
 OPENING = 16_000  # So many are ample for the first part.
-NOTE_SIZE = 2600  # Leaves room for the verdict in the smallest note that a platform takes.
+NOTE_SIZE = 2600  # Leaves room for a hint in the smallest note that a platform takes.
 MAX_WITH_BUTTONS = 2000  # Characters. A longer message is followed by a short one that has them.
 MAX_VERDICT = 300
+MAX_SETTLED = 160
 FOLLOWER = "For the message above:"
 
 
@@ -80,6 +83,14 @@ def _text_parts(row: Outgoing, transport: Transport, home: Home) -> list[Any]:
     write_atomic(whole, row.text, 0o600)
     caption = f"That was only the opening. All {len(row.text):,} characters are in this file."
     return [*parts[:1], *transport.render_file(whole, caption)]
+
+
+def settled_question(row: Outgoing) -> str:
+    """The one line that a question shrinks to: what was asked, and its verdict."""
+    asked, _, details = row.text.partition("\n\n")
+    if re.search(r"\bthis\b", asked):  # It says nothing without what it points at.
+        asked += " " + one_line(details.partition("\n\n")[0], MAX_SETTLED // 2)
+    return f"{one_line(asked, MAX_SETTLED)} · {one_line(row.verdict or '', MAX_VERDICT)}"
 
 
 def question_pieces(text: str, transport: Transport) -> list[str]:

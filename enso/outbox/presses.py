@@ -17,7 +17,7 @@ from enso.operations import Env, perform
 from enso.outbox import button_store, store
 from enso.outbox.button_store import StoredButton
 from enso.outbox.model import Action, ButtonPressed, ButtonsChanged, Outgoing
-from enso.outbox.parts import MAX_VERDICT, decided_part, question_pieces
+from enso.outbox.parts import MAX_VERDICT, decided_part, settled_question
 from enso.transports.pace import persist
 
 QUICK_SECONDS = 3.0  # An action that takes longer loses its buttons before it has a result.
@@ -130,8 +130,10 @@ class ButtonRemover(Worker[Outgoing, Never]):
     async def _show_verdict(self, row: Outgoing) -> None:
         transport = self._transports.get(row.place.transport)
         if row.kind == "question":
-            text = f"{question_pieces(row.text, transport)[-1]}\n\n{row.verdict}"
-            await transport.edit_note(row.place, row.receipts[-1], text)
+            *earlier, last = row.receipts
+            await transport.edit_note(row.place, last, settled_question(row))
+            for note in earlier:
+                await transport.delete_note(row.place, note)
         elif transport.has_buttons:
             await transport.replace(row.place, row.receipts[-1], decided_part(row, transport))
 

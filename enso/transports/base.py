@@ -38,6 +38,7 @@ class Incoming:
     more_ids: list[str] = Factory(list)  # The other messages that it was put together from.
     sent_at: datetime | None = None  # By the platform's clock, which may differ from ours.
     reply_to: str = ""  # The id of the message that its writer chose to answer.
+    language: str = ""  # Its writer's, such as "pt-br", if the platform says.
 
     @property
     def identity(self) -> str:

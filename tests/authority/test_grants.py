@@ -28,7 +28,7 @@ async def test_always_outlives_a_new_session_and_a_restart_and_covers_no_more(en
         assert not (enso.home.workspaces / "other").exists()
 
         (grant,) = await enso.call("authority.list")
-        assert f"{grant['id']}: `shell:{COUNT} (exactly)`" in await owner.ask("/grants")
+        assert f"{grant['id']}: run {COUNT}, for the workspace" in await owner.ask("/grants")
         assert "Revoked" in await owner.ask(f"/grants revoke {grant['id']}")
         assert await owner.ask(f"ASK: {COUNT}", "Deny") == "denied"
 
@@ -84,7 +84,7 @@ async def test_a_job_asks_at_its_notify_by_name_and_always_is_for_that_job(enso,
         (grant,) = await enso.call("authority.list")
     assert [(run["output"], run["refused"]) for run in (first, second)] == [("sunny", [])] * 2
     (question,) = owner.questions()
-    assert question.startswith("Job brief asks: Allow Bash?")
+    assert question.startswith("Job brief asks: Run this command?")
     assert grant["scope"] == "job:brief"
 
 

@@ -77,7 +77,10 @@ async def test_only_the_sender_can_allow_deny_or_stop(enso, chat):
     async with enso.running() as env:
         await eventually(lambda: getattr(chat, "sockets", None) is None or connected(env))
         await asked(chat, "touch made-1; echo '*done*'")
-        assert "Allow Bash?\n\ntouch made-1; echo '*done*'\n\nAlways saves" in "".join(chat.notes())
+        assert (
+            "Run this command?\n\ntouch made-1; echo '*done*'\n\n"
+            "Always, for the workspace default: run touch made-1, and run echo '*done*'."
+        ) in chat.notes()
         assert NOT_YOURS in str(await chat.stranger_presses("Allow"))
         assert made(enso) == []
         chat.press("Allow")
@@ -94,8 +97,11 @@ async def test_only_the_sender_can_allow_deny_or_stop(enso, chat):
         chat.press("Stop")
         await eventually(lambda: "Stopped." in chat.replies() and not chat.buttons())
     assert made(enso) == ["made-1"]
-    verdicts = [note.rpartition("\n")[2] for note in chat.notes() if note.startswith("Allow Bash?")]
-    assert verdicts == ["Allowed.", "Denied.", "Not run: the agent no longer waits for it."]
+    assert [note for note in chat.notes() if note.startswith("Run this")] == [
+        "Run this command? touch made-1; echo '*done*' · Allowed.",
+        "Run this command? touch made-2 · Denied.",
+        "Run this command? touch made-3 · Not run: the agent no longer waits for it.",
+    ]
     assert not any(is_running(call["pid"]) for call in enso.calls())
 
 
@@ -115,7 +121,7 @@ async def test_a_restart_and_silence_both_deny(enso, chat):
         chat.say("ASK: touch made-2")
         await eventually(lambda: "denied" in chat.replies() and not chat.buttons())
     assert made(enso) == []
-    verdicts = [note.rpartition("\n")[2] for note in chat.notes() if note.startswith("Allow Bash?")]
+    verdicts = [note.partition(" · ")[2] for note in chat.notes() if note.startswith("Run this")]
     assert verdicts == ["Not run: the agent no longer waits for it.", "Not run: no answer in 2s."]
 
 
@@ -126,6 +132,7 @@ async def test_a_long_call_is_shown_whole_and_an_enormous_one_is_denied(enso, ch
         assert "".join(chat.notes()).count("z") == 4500
         chat.press("Allow")
         await eventually(lambda: "4501" in chat.replies())
+        await eventually(lambda: "".join(chat.notes()).count("z") < 100)
         chat.say(f"ASK: touch made-1 # {'z' * 25_000}")
         await eventually(lambda: "denied" in chat.replies())
     assert any("too many to show" in note for note in chat.notes())
@@ -149,7 +156,7 @@ def test_a_terminal_asks_and_takes_a_typed_answer(enso):
         with subprocess.Popen([*enso.command, *argv], env=enso.environ, **ends) as process:
             try:
                 os.write(ours, typed)
-                assert b"Allow Bash?\r\n\r\necho $((6*7))nd" in read_until(ours, b"Allow? [y/")
+                assert b"this command?\r\n\r\necho $((6*7))nd" in read_until(ours, b"Allow? [y/")
                 os.write(ours, b"y\n")
                 read_until(ours, b"42nd")
             finally:

@@ -84,7 +84,7 @@ async def serving(enso, chat):
         await eventually(lambda: env.parts.transports.get(chat.place.transport).health.receiving)
 
         async def job_asks(command, place=chat.place, timeout=60):
-            form = Permission(f"Allow Bash?\n\n{command}")
+            form = Permission(f"Run this command?\n\n{command}")
             question = Question(Addressee(place), form, "job:tidy")
             nursery.start_soon(env.parts.questions.ask, question, timeout)
             sql = "SELECT 1 FROM _enso_outbox WHERE state = 'delivered' AND instr(text, ?)"
@@ -193,7 +193,7 @@ async def test_a_reply_chooses_among_questions_and_a_forward_answers_none(enso, 
 async def test_a_no_with_words_denies_at_once_and_the_agent_gets_them(enso, chat):
     async with serving(enso, chat):
         chat.say("ASK: touch made-1\nSLEEP: 0.2")
-        await hears(chat, "Allow Bash?")
+        await hears(chat, "Run this command?")
         chat.say("no, use node instead\nSAY: with node")
         await eventually(lambda: "with node" in chat.replies())
         chat.say("ASK: touch made-2")
@@ -208,7 +208,7 @@ async def test_a_no_with_words_denies_at_once_and_the_agent_gets_them(enso, chat
 
 @only_on(Telegram)
 async def test_an_answer_that_is_quicker_than_the_receipt_counts(enso, chat):
-    answer_before_the_receipt(chat, "Allow Bash?", "yes")
+    answer_before_the_receipt(chat, "Run this command?", "yes")
     async with serving(enso, chat):
         chat.say("ASK: touch made-1")
         await eventually(lambda: made(enso))

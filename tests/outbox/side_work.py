@@ -90,7 +90,7 @@ class Answerer:
 
 
 def is_question(text):
-    return "Allow Bash?" in text
+    return "Run this command?" in text
 
 
 class TypedAnswers:

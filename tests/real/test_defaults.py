@@ -65,7 +65,7 @@ def test_the_guard_asks_once_and_a_denial_holds(real):
     assert (real.home.workspace("default") / "drafts/note.txt").exists()
     assert person.questions.empty()
     person.say(write_file(real, real.home.jobs / "planted.sh"))
-    assert "Always saves" not in person.answer("Deny")
+    assert "Always, for" not in person.answer("Deny")
     person.reply()
     assert not (real.home.jobs / "planted.sh").exists()
 

@@ -270,7 +270,7 @@ def test_a_host_takes_one_tap_once_and_opens_no_other(real):
             return converse(person, order, label)[0]
 
         (question,) = fetch("packages.example", "Always")
-        assert "Always saves host:packages.example" in question
+        assert ": reach packages.example" in question
         assert fetch("packages.example", "Deny") == []
         person.ask("/new")
         site.hosts.clear()

@@ -42,6 +42,7 @@ class Command:
     name: str = field(kw_only=False)
     summary: str = field(kw_only=False)
     takes_words: bool = False  # If not, a message with words after the name is for the agent.
+    max_words: int | None = None  # With more, as in `think about it`, it is for the agent too.
     for_guests: bool = False  # Whether it concerns only their own conversation and workspace.
     # A slow command runs even during a turn, and again after a restart, so its waiting must only
     # read. With this it waits in the conversation's queue instead.
@@ -51,6 +52,12 @@ class Command:
     listed_as: str | None = ""  # Its name in a platform's menu, if another. None leaves it out.
     quick: Quick | None = None
     slow: Slow | None = None
+
+    def takes(self, words: str) -> bool:
+        """Whether its name followed by these words is this command."""
+        if not self.takes_words:
+            return not words
+        return self.max_words is None or len(words.split()) <= self.max_words
 
     def __call__(self, handler: Handler) -> Handler:
         kind = "slow" if inspect.iscoroutinefunction(handler) else "quick"

@@ -51,7 +51,7 @@ def parse(text: str, prefixes: str) -> tuple[Command | None, str]:
     if found and found[1] in prefixes:
         command = _BY_WORD.get(found[2].lower())
         words = found[3] or ""
-        if command and (not words or command.takes_words):
+        if command and command.takes(words):
             return command, words
     return None, ""
 
@@ -64,7 +64,7 @@ def suggestion(text: str, prefixes: str) -> str:
     prefix, word, words = found.groups()
     if word.lower() in _BY_WORD:
         return ""
-    names = [name for name, command in _BY_WORD.items() if command.takes_words or not words]
+    names = [name for name, command in _BY_WORD.items() if command.takes(words or "")]
     # A longer word that merely contains a command, such as `report`, may be one of the agent's.
     names = [name for name in names if abs(len(name) - len(word)) <= 1]
     nearest = difflib.get_close_matches(word.lower(), names, n=1, cutoff=0.75)

@@ -5,11 +5,12 @@ import re
 import apsw
 
 from enso.authority import store as grant_store
+from enso.authority.model import Grant, scope_in_words
 from enso.authority.rules import Rule
 from enso.chat.commands.base import Command, prefix_of
 from enso.chat.model import ChatTurn, scopes_of
 from enso.config.model import Config
-from enso.core.text import as_code
+from enso.core.wording import as_text
 
 
 @Command(
@@ -20,14 +21,16 @@ def grants(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
     how = f"Send `{name} revoke ID` to take one back, or `{name} add RULE` to add one here."
     match turn.message.text.split(maxsplit=2)[1:]:
         case []:
-            found = grant_store.list_grants(db)
-            lines = [
-                f"- {each.id}: {as_code(each.label)} for {as_code(each.scope)}" for each in found
-            ]
+            lines = [f"- {each.id}: {_in_words(each)}" for each in grant_store.list_grants(db)]
             return "\n".join([*(lines or ["There are no grants."]), "", how])
         case [verb, id] if verb.lower() == "revoke" and re.fullmatch(r"[0-9]{1,18}", id.strip()):
-            return f"Revoked {as_code(grant_store.revoke(db, int(id)).label)}."
+            return f"Revoked: {_in_words(grant_store.revoke(db, int(id)))}."
         case [verb, rule] if verb.lower() == "add":
             (added,) = grant_store.add(db, scopes_of(turn)[0], [Rule.parse(rule)])
-            return f"Grant {added.id}: {as_code(added.label)} for {as_code(added.scope)}."
+            return f"Grant {added.id}: {_in_words(added)}."
     return f"Not changed. {how}"
+
+
+def _in_words(grant: Grant) -> str:
+    rule = Rule.parse(grant.rule, exact=grant.exact)
+    return f"{as_text(rule.meaning)}, for {as_text(scope_in_words(grant.scope))}"

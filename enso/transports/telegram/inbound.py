@@ -63,6 +63,7 @@ def incoming(pieces: list[Json], bot: str, message_id: str) -> Incoming | None:
         attachments=whole.attachments,
         more_ids=[id for id in ids if id != message_id],
         sent_at=_sent_at(pieces[0]),
+        language=well_formed(str(pieces[0]["from"].get("language_code") or "")),
     )
 
 
