@@ -2,6 +2,7 @@
 
 import json
 import logging
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -23,7 +24,8 @@ from enso.wiring import open_env
 
 SERVICE_SECONDS = 2.0
 CHECKUP_KEEPS = timedelta(seconds=10)
-FIRST_CHECKUP_SECONDS = 2.0
+CHECKUP_SECONDS = 20.0
+VISITOR_WAITS_SECONDS = 2.0
 log = logging.getLogger(__name__)
 
 
@@ -51,19 +53,25 @@ class Site:
             export_secrets(self.home)
 
     async def service_status(self) -> dict[str, Any]:
-        """Ask the service for its status. The usual door is not used, as it may open a writer."""
-        request = json.dumps(client.request_for("service.status", {})).encode() + b"\n"
         try:
-            with trio.move_on_after(SERVICE_SECONDS), client.address(self.home.socket) as name:
-                async with await trio.open_unix_socket(name) as stream:
-                    await stream.send_all(request)
-                    async for line in lines(stream):
-                        return dict(client.result_of(json.loads(line)))
+            with trio.move_on_after(SERVICE_SECONDS):
+                return dict(await _ask_service(self.home, "service.status"))
         except (FileNotFoundError, ConnectionRefusedError):
             return {"running": False, "problems": []}
         except (OSError, EnsoError, trio.BrokenResourceError) as error:
             return {"running": False, "problems": [f"Cannot ask the service: {error}"]}
         return {"running": False, "problems": ["The service is there but does not answer."]}
+
+
+async def _ask_service(home: Home, operation: str, **args: object) -> Any:
+    """Call an operation of the running service, but not by the usual door, which may write."""
+    request = json.dumps(client.request_for(operation, args)).encode() + b"\n"
+    with client.address(home.socket) as name:
+        async with await trio.open_unix_socket(name) as stream:
+            await stream.send_all(request)
+            async for line in lines(stream):
+                return client.result_of(json.loads(line))
+    raise EnsoError("It gave no answer.")
 
 
 class HealthReport:
@@ -80,16 +88,25 @@ class HealthReport:
     async def renew(self) -> None:
         if not self._underway and (self.at is None or now() - self.at > CHECKUP_KEEPS):
             self._underway = True
+            self._has_report = trio.Event()
             self._nursery.start_soon(self._examine)
-        with trio.move_on_after(FIRST_CHECKUP_SECONDS):
+        with trio.move_on_after(VISITOR_WAITS_SECONDS):
             await self._has_report.wait()
 
     async def _examine(self) -> None:
         try:
-            self.findings = await examine(open_env(self._home, "command"), quick=True)
+            self.findings = await self._findings()
         except Exception as error:
             log.exception("The doctor failed")
             self.findings = [Finding("error", "doctor", repr(error), "Run: enso doctor")]
         self.at = now()
         self._underway = False
         self._has_report.set()
+
+    async def _findings(self) -> list[Finding]:
+        """Ask the service, which alone knows how its platforms are, or else look from here."""
+        unanswered = suppress(OSError, EnsoError, trio.BrokenResourceError)
+        with trio.move_on_after(CHECKUP_SECONDS), unanswered:
+            report = await _ask_service(self._home, "upkeep.doctor.run", quick=True)
+            return [Finding(**each) for each in report["findings"]]
+        return await examine(open_env(self._home, "command"), quick=True)

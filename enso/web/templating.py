@@ -21,8 +21,9 @@ SHOWN_CHARACTERS = 2000
 _TONES = {
     "good": "ok done active fulfilled delivered passed accepted succeeded fixed completed",
     "bad": "error timeout prerun_error failed blocked parked broken interrupted rejected spent "
-    "failed_events held_up",
-    "warn": "warning paused expired uncertain restarting stopping returned flagged your_turn",
+    "failed_events held_up cut_off stuck blind hook_failed",
+    "warn": "warning paused expired uncertain restarting stopping returned flagged your_turn "
+    "missed unsent held",
     "busy": "running queued pending submitted checking",
 }
 _TONE_OF = {state: tone for tone, states in _TONES.items() for state in states.split()}
