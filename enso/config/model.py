@@ -277,6 +277,8 @@ class Config:
     def agents(self) -> dict[str, Agent]:
         """Each agent that the file states, by its path."""
         stated = {"defaults": self.defaults}
+        if self.agent.background:
+            stated["agent.background"] = self.agent.background
         for index, agent in enumerate(self.agent.fallback):
             stated[f"agent.fallback[{index}]"] = agent
         for name, workspace in self.workspaces.items():

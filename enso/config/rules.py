@@ -48,6 +48,9 @@ def problems(config: Config) -> Iterator[str]:
         yield "webhooks.port: must be from 1 to 65535"
     if not re.fullmatch(r"[\w.:%-]+", config.webhooks.host):
         yield "webhooks.host: expected an address of this machine, like 127.0.0.1"
+    for code in config.memory.languages or ():
+        if not re.fullmatch(r"(?i)[a-z]{2}([-_].+)?", code):
+            yield f"memory.languages: {code!r} is not an ISO 639-1 code; write it like de or pt"
     yield from _transports(config)
     for path, name in workspaces_named(config):
         if not KEBAB.fullmatch(name):

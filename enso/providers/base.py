@@ -74,6 +74,7 @@ class Provider(LiveCli):
     home_variables: tuple[str, ...] = ()  # The variables that move its files.
 
     suggested_model = DEFAULT_MODEL  # For a new home.
+    aliases: tuple[str, ...] = ()  # The short names that it takes for its models.
     safe_mode: tuple[SafeFlag, ...] = ()  # What it is always started with.
     safe_means: str  # What that permits.
     needs_sandbox = True

@@ -46,6 +46,7 @@ class Claude(Provider):
     metered_key = "ANTHROPIC_API_KEY"
     home_variables = ("CLAUDE_CONFIG_DIR",)
     suggested_model = "opus"
+    aliases = ("opus", "sonnet", "haiku")
     safe_mode = (
         SafeFlag(("--permission-mode", "acceptEdits"), ("--permission-mode", _BYPASS)),
         SafeFlag(("--allowedTools=Bash(enso:*),mcp__enso",)),

@@ -131,9 +131,9 @@ class Enso:
         return path
 
     def add_service_managers(self):
-        """Put a stand-in `systemctl` and `launchctl` beside the other scripts."""
+        """Put stand-ins for the service managers' commands beside the other scripts."""
         manager = ROOT / "tests/upkeep/standin_manager.py"
-        for name in ("systemctl", "launchctl"):
+        for name in ("systemctl", "launchctl", "loginctl", "journalctl"):
             self.script(name, f'exec "{sys.executable}" -IS "{manager}" {name} "$@"')
 
     def configure(self, **changes):
