@@ -11,6 +11,7 @@ from enso.chat.commands.runner import carry_out
 from enso.chat.model import ChatTurn, ClaimedTurn, SteerQueued, TurnStopped
 from enso.chat.queue_note import QueueNote
 from enso.chat.turn import RunningTurn
+from enso.core.place import main_of
 from enso.engine import Env, worker
 from enso.engine.worker import Worker
 from enso.home.log import tagged
@@ -71,7 +72,7 @@ class Conversation(Worker[str, Order]):
     async def perform(self, work: str) -> None:
         env = self._env
         # The slot comes before the claim: a turn that merely waits is safe to run after a kill.
-        async with env.slots.hold(chat=True):
+        async with env.slots.hold(chat=main_of(self._key) == self._key):
             if env.admission.is_open and not self.is_stopping:
                 with env.admission.working(f"turn in {self._key}"):
                     await self._answer(await env.db.write_with_retry(store.claim, self._key))

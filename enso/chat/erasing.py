@@ -4,7 +4,8 @@ from typing import Any
 
 import apsw
 
-from enso.chat import briefing_store
+from enso.chat import background, briefing_store, store
+from enso.core.place import main_of
 from enso.memory.model import Message, Summary
 from enso.memory.store import erasing, messages
 from enso.outbox import store as outbox
@@ -37,6 +38,10 @@ def end_sessions(db: apsw.Connection, conversation: str) -> None:
     sql = "UPDATE _enso_turns SET keep_session = 0 WHERE conversation = ? AND keep_session"
     db.execute(f"{sql} AND state IN ('running', 'done')", (conversation,))
     continuations.end(db, "chat", conversation, "Cancelled.")
+    for work in background.under_way(db, main_of(conversation)):
+        turn = background.end(db, work)
+        notice = f"{turn.title} was stopped, since it may have been given what is now forgotten."
+        outbox.add_background(db, turn.message.origin.place, notice, "enso", turn.id)
 
 
 def forget_questions(db: apsw.Connection, *turn_ids: int) -> None:
@@ -50,14 +55,16 @@ def erase_copies(db: apsw.Connection, turn_id: int, role: str, text: str) -> Non
     if conversation is None:  # The turn has expired, but later ones may still quote it.
         sql = "SELECT conversation FROM _enso_messages WHERE turn_id = ? LIMIT 1"
         conversation = scalar(db, sql, (turn_id,))
+    conversation = main_of(conversation)
     involved = replied = [turn_id]
     if role != "assistant":
         involved, replied = _blank_request(db, conversation, turn_id)
     outbox.blank_replies(db, replied, FORGOTTEN)
+    background.blank_listings(db, involved, FORGOTTEN)
     forget_questions(db, *involved)
 
-    sql = "SELECT id FROM _enso_turns WHERE conversation = ?"
-    senders = [id for (id,) in db.execute(sql, (conversation,))]
+    sql = f"SELECT id FROM _enso_turns WHERE {store.IN_OR_BESIDE}"
+    senders = [id for (id,) in db.execute(sql, {"conversation": conversation})]
     sql = """
         SELECT id, started_at, ended_at FROM _enso_turns
         WHERE id IN (SELECT value FROM json_each(?))
@@ -85,7 +92,7 @@ def _blank_contexts(db: apsw.Connection, conversation: str, turn_id: int, ids: l
         """
         UPDATE _enso_turns SET message = json_set(message, '$.context', '')
         WHERE conversation BETWEEN :chat AND :chat || ';' AND id > :turn
-          AND (conversation = :chat OR substr(conversation, length(:chat) + 1, 1) = ':')
+          AND (conversation = :chat OR substr(conversation, length(:chat) + 1, 1) IN (':', '#'))
           AND message ->> 'context' <> ''
           AND (:ids = '[]' OR coalesce(message ->> 'reply_to', '') = ''
                OR message ->> 'reply_to' IN (SELECT value FROM json_each(:ids)))
@@ -99,13 +106,13 @@ def _blank_request(
 ) -> tuple[list[int], list[int]]:
     """Blank each try at a request. Returns the turns involved, and those that got a notice."""
     tries: list[Any] = db.execute(
-        """
+        f"""
         UPDATE _enso_turns
         SET message = json_set(message, '$.text', :blank, '$.context', '',
                                '$.attachments', json('[]')),
             state = iif(state IN ('done', 'running', 'retried'), state, 'dropped'),
             ended_at = iif(state = 'queued', received_at, ended_at)
-        WHERE conversation = :conversation AND message ->> 'message_id' = (
+        WHERE {store.IN_OR_BESIDE} AND message ->> 'message_id' = (
             SELECT message ->> 'message_id' FROM _enso_turns WHERE id = :turn)
         RETURNING id, identity, state
         """,

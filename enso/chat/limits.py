@@ -37,7 +37,8 @@ def plan_to_go_on(
     plan = evolve(plan, repository=turn.repository, account=turn.message.origin.account)
     continuations.add(db, plan)
     reset = continuations.say_reset(plan.agent, plan.at, env.config.zone)
-    promise = "I will go on then, unless you cancel or send `!stop`."
+    stop = f"!bg stop {turn.number}" if turn.number else "!stop"
+    promise = f"I will go on then, unless you cancel or send `{stop}`."
     advice = " ".join([reset, promise, *env.unattended])
     return evolve(reply, text=continuations.offer(plan, f"{reply.text}\n\n{advice}"))
 

@@ -4,7 +4,7 @@ from attrs import frozen
 
 from enso.config.agents import Agent
 from enso.config.model import Config
-from enso.core.place import TERMINAL, Origin
+from enso.core.place import TERMINAL, Origin, main_of
 from enso.outbox.model import Outgoing
 from enso.providers.catalog import agent_problems
 from enso.providers.model import Session
@@ -21,6 +21,22 @@ class ChatTurn:
     command: str = ""  # The name of a command that was stored to be carried out later.
     repository: str = ""  # Where it runs, once that is settled. Empty for the workspace.
     is_placed: bool = False  # Whether that was settled by an earlier turn, which this repeats.
+
+    @property
+    def chat(self) -> str:
+        """The conversation in which it was asked for."""
+        return main_of(self.conversation)
+
+    @property
+    def number(self) -> int | None:
+        """That of its background work, if it is a turn of some."""
+        number = self.conversation.partition("#")[2]
+        return int(number) if number else None
+
+    @property
+    def title(self) -> str:
+        """How background work names itself. Other turns have no need to."""
+        return f"Background work {self.number}" if self.number else ""
 
 
 @frozen
@@ -71,6 +87,7 @@ class SteerQueued:
 class Exchange:
     said: str
     reply: str
+    turn_id: int = 0
 
 
 def scopes_of(turn: ChatTurn) -> tuple[str, ...]:

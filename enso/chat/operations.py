@@ -9,7 +9,7 @@ import apsw
 import trio
 from attrs import frozen
 
-from enso.chat import store
+from enso.chat import background, store
 from enso.chat.commands.base import prefix_of
 from enso.chat.model import agent_for
 from enso.chat.router import Chat
@@ -63,7 +63,7 @@ async def _as_the_owner(request: Say, env: Env) -> list[Change]:
 @operation("chat.listen", effect=needs_consent("Take what is said in your terminal"), watches=True)
 async def listen(request: Listen, env: Env) -> None:
     """Emit what Enso says in a workspace's terminal until the caller hangs up."""
-    _running_chat(env, request.workspace)
+    running_chat(env, request.workspace)
     choice = await env.db.read(store.choice, _origin(request.workspace).conversation)
     agent = agent_for(env.config, request.workspace, choice)
     with (
@@ -78,19 +78,19 @@ async def listen(request: Listen, env: Env) -> None:
 @operation("chat.say", effect=_as_the_owner, watches=True)
 async def say(request: Say, env: Env) -> str:
     """Put a message in the inbox, and return its identity once it is stored."""
-    chat = _running_chat(env, request.workspace)
-    await chat.accept(message := _message(request))
+    chat = running_chat(env, request.workspace)
+    await chat.accept(message := typed(request))
     return message.identity
 
 
 @operation("chat.ask", effect=_as_the_owner, watches=True)
 async def ask(request: Say, env: Env) -> Answered:
     """Say something, and emit what Enso says until the reply to it has been delivered."""
-    chat = _running_chat(env, request.workspace)
+    chat = running_chat(env, request.workspace)
     person: AbstractContextManager[object] = nullcontext()
     if request.attended:
         person = env.parts.questions.attending(request.workspace)
-    message = _message(request)
+    message = typed(request)
     identity = message.identity
     place = message.origin.place
 
@@ -104,6 +104,7 @@ async def ask(request: Say, env: Env) -> Answered:
         await env.emit(event)
         looking.cancel()
 
+    is_last = env.mode == "reply"  # The service then ends with this call.
     looking = trio.CancelScope()
     with (
         env.parts.transports.terminal.listening(request.workspace, show),
@@ -113,7 +114,7 @@ async def ask(request: Say, env: Env) -> Answered:
         env.wakeups.send(MessageQueued(place.chat))
         await chat.accept(message)
         pause = SHORTEST_PAUSE if looking.cancel_called else LONGEST_PAUSE
-        while not (state := await env.db.glance(_settled, identity)):
+        while not (state := await env.db.glance(_settled, identity, is_last)):
             with trio.CancelScope() as looking:
                 await trio.sleep(pause)
             # What has just been shown is usually the reply, whose receipt is stored in a moment.
@@ -125,7 +126,7 @@ async def ask(request: Say, env: Env) -> Answered:
 async def press(request: PressButton, env: Env) -> str:
     if not env.caller.is_operator:
         raise EnsoError("Only a person at a terminal can answer an approval.")
-    chat = _running_chat(env, request.workspace)
+    chat = running_chat(env, request.workspace)
     return await chat.press(Press(_origin(request.workspace), request.data))
 
 
@@ -135,14 +136,15 @@ async def resume(request: Resume, env: Env) -> str:
     listing = await env.db.read(store.get_turn, request.listing)
     if listing is None or listing.command != "sessions":
         raise EnsoError("That list of sessions is gone.", hint="Ask for it again.")
-    chat = _running_chat(env, listing.workspace)
+    chat = running_chat(env, listing.workspace)
     asked = listing.message
     text = f"{prefix_of(listing)}resume {request.session}"
     await chat.accept(Incoming(asked.origin, asked.bot, f"resume-{listing.id}", text))
     return "Resuming."
 
 
-def _message(request: Say) -> Incoming:
+def typed(request: Say) -> Incoming:
+    """The request as a message from the terminal."""
     check_size("The message", len(request.text.encode()))
     if not request.text.strip():
         raise EnsoError("The message is empty.")
@@ -161,19 +163,21 @@ def _origin(workspace: str) -> Origin:
     return Origin(TERMINAL, str(os.getuid()), _login(), workspace, DIRECT)
 
 
-def _settled(db: apsw.Connection, identity: str) -> str | None:
+def _settled(db: apsw.Connection, identity: str, with_background: bool) -> str | None:
     """A turn's final state. A command's is that of the turn it queued, if it did."""
     turn = store.find_turn(db, identity)
     if turn and turn.state == "handled":
         turn = store.find_retry(db, turn) or turn
     if turn is None or turn.state in ("queued", "pending", "running"):
         return None
+    if with_background and not background.has_reported(db, turn):
+        return None
     if outbox.is_delivered(db, turn.id):
         return turn.state
     return None
 
 
-def _running_chat(env: Env, workspace: str) -> Chat:
+def running_chat(env: Env, workspace: str) -> Chat:
     env.home.workspace(workspace)
     if env.parts.tree is None:
         raise EnsoError("Enso is not running.", hint="Start it: enso chat")

@@ -117,7 +117,7 @@ def _background(rows: list[Outgoing], zone: tzinfo) -> str:
 def _exchanges(missed: Sequence[Exchange]) -> str:
     turns = [f"User:\n{_excerpt(it.said)}\nAgent:\n{_excerpt(it.reply)}" for it in missed]
     if turns:
-        return "\n".join(["[Recent exchanges — another agent answered these]", *turns])
+        return "\n".join(["[Recent exchanges — said in this chat, outside your session]", *turns])
     return ""
 
 

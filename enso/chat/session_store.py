@@ -80,6 +80,7 @@ class KnownSession:
     totals: Usage
     context: ContextUsed | None
     instructions: str
+    growth: int  # Tokens, since it began or was compacted.
     message: Incoming
 
 
@@ -114,6 +115,15 @@ def note_use(db: apsw.Connection, turn: ChatTurn, outcome: Outcome, session: Ses
     )
 
 
+def note_growth(db: apsw.Connection, provider: str, id: str, tokens: int) -> None:
+    """Count the session as used just now, and as this much larger."""
+    sql = """
+        UPDATE _enso_known_sessions SET growth = growth + ?, updated_at = ?
+        WHERE provider = ? AND id = ?
+    """
+    db.execute(sql, (tokens, now(), provider, id))
+
+
 def note_instructions(db: apsw.Connection, provider: str, id: str, digest: str) -> None:
     sql = "UPDATE _enso_known_sessions SET instructions = ? WHERE provider = ? AND id = ?"
     db.execute(sql, (digest, provider, id))
@@ -122,7 +132,7 @@ def note_instructions(db: apsw.Connection, provider: str, id: str, digest: str) 
 def note_compaction(db: apsw.Connection, provider: str, id: str) -> None:
     """What was known of its context no longer holds, and its instructions may be gone."""
     sql = """
-        UPDATE _enso_known_sessions SET context = NULL, instructions = ''
+        UPDATE _enso_known_sessions SET context = NULL, instructions = '', growth = 0
         WHERE provider = ? AND id = ?
     """
     db.execute(sql, (provider, id))

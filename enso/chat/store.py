@@ -2,18 +2,18 @@
 
 import logging
 from datetime import datetime
-from typing import cast
 
 import apsw
 from attrs import evolve
 
 from enso.chat import pictures, session_store
-from enso.chat.model import ChatTurn, Choice, ClaimedTurn, CommandPending, Exchange, TurnQueued
+from enso.chat.model import ChatTurn, Choice, ClaimedTurn, CommandPending, TurnQueued
 from enso.config.agents import Agent
-from enso.core.place import Place
+from enso.core.place import Place, main_of
 from enso.core.text import one_line
 from enso.core.times import from_ms, now
 from enso.memory.capture import capture
+from enso.outbox import button_store
 from enso.outbox import store as outbox
 from enso.outbox.model import Outgoing
 from enso.providers.model import Outcome
@@ -25,8 +25,9 @@ from enso.store.rows import without_defaults
 from enso.transports.base import Incoming
 from enso.usage.store import record_usage
 
-MAX_MISSED = 10
 HOME_MARK = "sessions:home"
+# A conversation with its background work, whose names go on with `#`.
+IN_OR_BESIDE = "conversation BETWEEN :conversation AND :conversation || '$'"
 log = logging.getLogger(__name__)
 
 
@@ -37,13 +38,14 @@ def add_turn(
     state: str,
     identity: str = "",
     command: str = "",
+    conversation: str = "",
 ) -> ChatTurn | None:
     """Store a message as `queued`, `pending` or `handled`. None if it was stored before.
 
     Memory still knows a message whose turn has expired, should a platform deliver it again.
     """
     at = now()
-    conversation = message.origin.conversation
+    conversation = conversation or message.origin.conversation
     stored = without_defaults(message)
     id = scalar(
         db,
@@ -76,7 +78,14 @@ def _placed(db: apsw.Connection, turn: ChatTurn) -> ChatTurn:
 def queue_again(db: apsw.Connection, turn: ChatTurn, identity: str) -> ChatTurn:
     """Queue an ended turn's message once more, to run where that turn did."""
     db.execute("UPDATE _enso_turns SET state = 'retried' WHERE id = ?", (turn.id,))
-    again = add_turn(db, turn.message, turn.workspace, "queued", identity, turn.command)
+    return queue_like(db, turn, identity)
+
+
+def queue_like(db: apsw.Connection, turn: ChatTurn, identity: str) -> ChatTurn:
+    """Queue a new turn with this one's message, conversation and folder."""
+    again = add_turn(
+        db, turn.message, turn.workspace, "queued", identity, turn.command, turn.conversation
+    )
     assert again is not None
     sql = "UPDATE _enso_turns SET repository = ?, is_placed = 1 WHERE id = ?"
     db.execute(sql, (turn.repository, again.id))
@@ -157,10 +166,10 @@ def close_command(db: apsw.Connection, id: int, state: str) -> bool:
 def abandon(db: apsw.Connection, turn: ChatTurn, state: str) -> None:
     """End a turn that gets no answer. Memory takes its request, or it could not be forgotten."""
     close_turn(db, turn.id, state)
-    _remember(db, turn, "")
+    remember(db, turn, "")
 
 
-def _remember(db: apsw.Connection, turn: ChatTurn, reply: str, *, is_late: bool = False) -> None:
+def remember(db: apsw.Connection, turn: ChatTurn, reply: str, *, is_late: bool = False) -> None:
     """Hand an exchange to memory. A fault there must not cost the person their reply."""
     if turn.command:
         return
@@ -194,7 +203,7 @@ def _next_turns(db: apsw.Connection, conversation: str) -> list[ChatTurn]:
         except (ValueError, TypeError, LookupError, AttributeError) as error:
             log.exception("Turn %d cannot be read", id)
             close_turn(db, id, "failed")
-            outbox.add_reply(db, Place.parse(conversation), bug_notice(error), id)
+            outbox.add_reply(db, Place.parse(main_of(conversation)), bug_notice(error), id)
             after_commit(TurnQueued(conversation))
     return turns
 
@@ -204,11 +213,24 @@ def interrupt(db: apsw.Connection, conversation: str) -> None:
     for turn in _next_turns(db, conversation):
         if turn.state == "running":
             abandon(db, turn, "interrupted")
+            who = turn.title or "I"
             notice = (
-                f"I was interrupted while working on “{one_line(turn.message.text, 80)}”, and may "
-                "have done part of it. Send `!retry` to run it again."
+                f"{who} was interrupted while working on “{one_line(turn.message.text, 80)}”, and "
+                "may have done part of it. Send `!retry` to run it again."
             )
             outbox.add_reply(db, turn.message.origin.place, notice, turn.id)
+            _report_to_chat(db, turn)
+
+
+def _report_to_chat(db: apsw.Connection, turn: ChatTurn) -> None:
+    """If the turn is background work, have its replies shown to the chat's next turn."""
+    if not turn.number:
+        return
+    sql = "UPDATE _enso_outbox SET unread = 1 WHERE turn_id = ? AND kind = 'reply' RETURNING id"
+    replies = [f"message:{id}" for (id,) in db.execute(sql, (turn.id,))]
+    if exposure.has_any(db, [f"turn:{turn.id}"]):
+        exposure.mark(db, *replies)
+    button_store.withdraw(db, turn.conversation)
 
 
 def claim(db: apsw.Connection, conversation: str) -> ClaimedTurn | None:
@@ -225,7 +247,7 @@ def claim(db: apsw.Connection, conversation: str) -> ClaimedTurn | None:
         turn,
         session_store.sessions(db, turn),
         [_without_mail(db, row) for row in outbox.unread(db, turn.message.origin)],
-        choice(db, conversation),
+        choice(db, turn.chat),
     )
 
 
@@ -240,7 +262,8 @@ def _without_mail(db: apsw.Connection, row: Outgoing) -> Outgoing:
 def fail(db: apsw.Connection, turn: ChatTurn, reply: str) -> None:
     if close_turn(db, turn.id, "failed"):
         outbox.add_reply(db, turn.message.origin.place, reply, turn.id)
-    _remember(db, turn, "")
+        _report_to_chat(db, turn)
+    remember(db, turn, "")
 
 
 def finish(
@@ -261,16 +284,18 @@ def finish(
     is_answered = outcome.status != "stopped" and close_turn(db, turn.id, state)
     if is_answered:
         pictures.send(db, origin.place, reply, turn.id)
+        _report_to_chat(db, turn)
     if is_ok:
         sql = "UPDATE _enso_turns SET provider = ? WHERE id = ?"
         db.execute(sql, (outcome.agent.provider, turn.id))
-        outbox.mark_read(db, shown)
     if is_ok and turn.message.attachments:  # A voice note's text is known only now.
         db.execute("UPDATE _enso_turns SET message = ? WHERE id = ?", (turn.message, turn.id))
-    # A warm process signs its messages with the id of its first turn.
-    for id in {turn.id, outcome.started_as or turn.id}:
-        outbox.retire(db, origin, id)
-    _remember(db, turn, outcome.text if is_ok else "")
+    if not turn.number:  # What background work has seen or sent is still news to the chat.
+        outbox.mark_read(db, shown if is_ok else [])
+        # A warm process signs its messages with the id of its first turn.
+        for id in {turn.id, outcome.started_as or turn.id}:
+            outbox.retire(db, origin, id)
+    remember(db, turn, outcome.text if is_ok else "")
     record_attempt(db, turn, outcome)
     return is_answered
 
@@ -279,17 +304,18 @@ def add_late(db: apsw.Connection, turn: ChatTurn, outcome: Outcome, reply: str) 
     """Store what the agent said after its turn had ended, when a background command finished."""
     if reply:
         outbox.add_reply(db, turn.message.origin.place, reply, turn.id)
-        _remember(db, turn, outcome.text, is_late=True)
+        remember(db, turn, outcome.text, is_late=True)
     record_attempt(db, turn, outcome)
 
 
 def record_attempt(db: apsw.Connection, turn: ChatTurn, outcome: Outcome) -> None:
     """Keep what one agent spent on a turn, and its session."""
-    record_usage(db, "chat", turn.conversation, turn.workspace, outcome)
+    record_usage(db, "chat", turn.chat, turn.workspace, outcome)
     provider = outcome.agent.provider
     if outcome.session:
         session_store.note_use(db, turn, outcome, outcome.session)
-        if scalar(db, "SELECT keep_session FROM _enso_turns WHERE id = ?", (turn.id,)):
+        sql = "SELECT keep_session FROM _enso_turns WHERE id = ?"
+        if not turn.number and scalar(db, sql, (turn.id,)):
             session_store.keep(db, turn, provider, outcome.session)
     elif outcome.session_lost:
         session_store.drop(db, turn, provider)
@@ -302,26 +328,7 @@ def settle_steer(db: apsw.Connection, turn: ChatTurn, refusal: str | None) -> No
         outbox.add_reply(db, place, f"{refusal}, so this is queued as the next one.", turn.id)
     elif not refusal and close_turn(db, turn.id, "steered"):
         outbox.add_reply(db, place, "Added to the running turn.", turn.id)
-        _remember(db, turn, "")
-
-
-def missed(db: apsw.Connection, turn: ChatTurn, provider: str) -> list[Exchange]:
-    """The recent exchanges that other providers have answered since this one last did."""
-    rows = db.execute(
-        """
-        SELECT keep_session AND workspace = ? AND provider <> ?, id, message ->> 'text'
-        FROM _enso_turns WHERE conversation = ? AND repository = ? AND state = 'done'
-        ORDER BY id DESC LIMIT ?
-        """,
-        (turn.workspace, provider, turn.conversation, turn.repository, MAX_MISSED),
-    ).fetchall()
-    exchanges = []
-    for is_unseen, id, said in rows:
-        if not is_unseen:
-            break
-        if said:
-            exchanges.append(Exchange(str(said), outbox.last_reply(db, cast(int, id))))
-    return exchanges[::-1]
+        remember(db, turn, "")
 
 
 def private_chats_of(db: apsw.Connection, account: str) -> list[Place]:
@@ -331,7 +338,8 @@ def private_chats_of(db: apsw.Connection, account: str) -> list[Place]:
         WHERE message ->> '$.origin.channel_name' = 'dm'
           AND (message ->> '$.origin.transport') || ':' || (message ->> '$.origin.user_id') = ?
     """
-    return [Place.parse(conversation) for (conversation,) in db.execute(sql, (account,))]
+    conversations = {main_of(conversation) for (conversation,) in db.execute(sql, (account,))}
+    return [Place.parse(each) for each in sorted(conversations)]
 
 
 def choice(db: apsw.Connection, conversation: str) -> Choice | None:
@@ -348,13 +356,13 @@ def requeue_last(db: apsw.Connection, command: ChatTurn) -> ChatTurn | None:
     recent = fetch(
         db,
         ChatTurn,
-        """
+        f"""
         SELECT * FROM _enso_turns
-        WHERE conversation = ? AND started_at IS NOT NULL AND ended_at IS NOT NULL
-          AND state <> 'handled' AND workspace = ?
-        ORDER BY id DESC LIMIT 50
+        WHERE {IN_OR_BESIDE} AND started_at IS NOT NULL AND ended_at IS NOT NULL
+          AND state <> 'handled' AND workspace = :workspace
+        ORDER BY ended_at DESC, id DESC LIMIT 50
         """,
-        (command.conversation, command.workspace),
+        {"conversation": command.conversation, "workspace": command.workspace},
     )
     for position, turn in enumerate(recent):
         if turn.state == "interrupted" or (position == 0 and turn.state in ("failed", "stopped")):

@@ -9,10 +9,21 @@ import trio
 from attrs import Factory, define, evolve, field
 
 from enso.authority.approver import Asker, GrantsThenPerson, approver_for
-from enso.chat import briefing, instructions, limits, pictures, store, voice
+from enso.chat import (
+    background,
+    briefing,
+    exchanges,
+    fresh,
+    instructions,
+    limits,
+    pictures,
+    session_store,
+    store,
+    voice,
+)
 from enso.chat.changed import last_lines
 from enso.chat.commands import planning, repository, sessions
-from enso.chat.model import ChatTurn, ClaimedTurn, agent_for, scopes_of
+from enso.chat.model import ChatTurn, ClaimedTurn, Exchange, agent_for, scopes_of
 from enso.chat.prompt import assemble, defused
 from enso.chat.replies import reply_for
 from enso.chat.status import StatusMessage
@@ -23,14 +34,16 @@ from enso.core.folders import resolved
 from enso.core.place import Origin
 from enso.core.times import now
 from enso.engine import Env
+from enso.engine.callers import BACKGROUND
 from enso.history.watch import Watch
 from enso.home.paths import uploads_of
 from enso.outbox.buttons import Addressee
 from enso.providers.catalog import effective
-from enso.providers.model import Continuity, Outcome, Session, Turn
+from enso.providers.model import Continuity, Event, Outcome, Session, Turn
 from enso.providers.runner import TURN_ID, TurnControl
 from enso.runs import continuations, fallback
 from enso.runs.deeds import run_watched
+from enso.sandbox import exposure
 from enso.transports.base import Incoming, Prepared, Transport
 
 STOP_PATIENCE = 5.0  # Seconds that a stopped turn waits for its `stop` to be stored.
@@ -43,6 +56,8 @@ class RunningTurn:
     claim: ClaimedTurn
     spawn: Callable[[Callable[[], Awaitable[None]]], None]
     _turn: ChatTurn = field(init=False)  # The claim's, with names and transcripts once known.
+    _sessions: dict[str, Session] = Factory(dict)  # The claim's, less those that have rested.
+    _meter: fresh.Meter = Factory(fresh.Meter)
     _preparing: trio.CancelScope = Factory(trio.CancelScope)
     _control: TurnControl = Factory(TurnControl)
     _request: Turn | None = None  # What the latest agent was asked.
@@ -103,16 +118,24 @@ class RunningTurn:
 
         Cancelling leaves the row running, to be reported as interrupted.
         """
-        db = self.env.db
         try:
             await self._finish(await self._answer(self.env.config))
         except (EnsoError, OSError) as error:
             log.warning("The message could not be prepared: %s", error)
-            reply = f"I could not work on that message. {error}"
-            await db.write_with_retry(store.fail, self._turn, reply)
+            await self._fail(f"I could not work on that message. {error}")
         except Exception as error:
             log.exception("The turn hit a bug")
-            await db.write_with_retry(store.fail, self._turn, store.bug_notice(error))
+            await self._fail(store.bug_notice(error))
+
+    async def _fail(self, reply: str) -> None:
+        reply = "\n\n".join([*self._heading(is_done=False), reply])
+        await self.env.db.write_with_retry(store.fail, self._turn, reply)
+
+    def _heading(self, *, is_done: bool) -> list[str]:
+        """What opens the reply of background work, which may come long after its request."""
+        if not self._turn.number:
+            return []
+        return [f"{self._turn.title} {'is done' if is_done else 'has not finished'}."]
 
     async def _finish(self, outcome: Outcome) -> None:
         db = self.env.db
@@ -122,7 +145,8 @@ class RunningTurn:
                 await self._stop_stored.wait()
             await db.write_with_retry(store.close_turn, self.id, "stopped")
         refusals = self._approver.refusals if self._approver else []
-        reply = "\n\n".join([*self._remarks, reply_for(outcome, refusals)])
+        heading = self._heading(is_done=outcome.status == "ok")
+        reply = "\n\n".join([*heading, *self._remarks, reply_for(outcome, refusals)])
         home = self.env.home
         if outcome.status != "stopped" and self._watch is not None:
             reply = "\n\n".join(
@@ -138,8 +162,11 @@ class RunningTurn:
         """Store all that the turn leaves, in one commit. Returns whether the reply was queued."""
         tried = [*self._tried, outcome]
         reply = limits.plan_to_go_on(db, self.env, self._turn, tried, reply)
+        growth = self._meter.growth(db, self._request, outcome) if self._request else 0
         is_answered = store.finish(db, self._turn, outcome, reply, self.claim.background)
         briefing.record(db, self._turn, self._steered_by, self._briefing, outcome)
+        if outcome.session:
+            session_store.note_growth(db, outcome.agent.provider, outcome.session.id, growth)
         if self._request is not None:
             instructions.note_given(db, self._request, outcome)
         return is_answered
@@ -152,10 +179,12 @@ class RunningTurn:
         if self._continuation:
             agent = self._continuation.agent
             self._remarks.append(limits.REMARK)
+        self._sessions = await fresh.sessions_to_resume(self.env, self.claim)
         with self.env.parts.buttons.offer(self._sender, {"Stop": self._stop_pressed}) as buttons:
             header = effective(config, agent).label
             status = StatusMessage(transport, origin.place, header, buttons, self._is_asking)
-            self.spawn(status.show)
+            if not self._turn.number:  # Its button would stop the chat's own turn.
+                self.spawn(status.show)
             try:
                 with self._preparing:
                     prepared = await self._prepare(config, transport, agent, status)
@@ -181,8 +210,8 @@ class RunningTurn:
             raise EnsoError(
                 f"{uploads} goes by a link, which could lead anywhere. Remove the link."
             )
-        fresh = agent.provider not in self.claim.sessions
-        prepared = await transport.prepare(turn.message, uploads, fresh=fresh)
+        is_new = agent.provider not in self._sessions
+        prepared = await transport.prepare(turn.message, uploads, fresh=is_new)
         command = config.agent.transcribe
         if command and (prepared.voice or prepared.quoted_voice):
             status.activity = "Transcribing"
@@ -212,21 +241,22 @@ class RunningTurn:
     ) -> Outcome:
         env = self.env
         turn = self._turn
-        missed = []
-        if self.claim.choice or config.agent.fallback:  # Or no other agent can have answered.
-            missed = await env.db.read(store.missed, turn, agent.provider)
+        missed = await self._unseen_exchanges(config, agent)
+        await self._inherit_exposure(missed)
         transport = self.env.parts.transports.get(prepared.origin.transport)
         to_plan = planning.words_to_plan(turn.message.text, transport.command_prefixes)
         text = turn.message.text if to_plan is None else to_plan
         if self._continuation:
             text = continuations.prompt(text)
         saved = self._saved_session(agent)
-        self._briefing = await briefing.brief(env, turn, saved, missed)
+        # Memory has the request of background work already, and should not recall it.
+        quoted = [*missed, Exchange(text, "")] if turn.number else missed
+        self._briefing = await briefing.brief(env, turn, saved, quoted)
         prompt = assemble(
             "\n\n".join([text, *self._steers]),
             prepared,
             self.claim.background,
-            transport.contract,
+            "\n\n".join(filter(None, [turn.title and background.CONTRACT, transport.contract])),
             now(),
             config.zone,
             missed,
@@ -234,6 +264,12 @@ class RunningTurn:
         )
         variables = prepared.origin.variables() | {TURN_ID: str(turn.id)}
         variables |= repository.variables_of(turn)
+        continuity = None
+        if turn.number:
+            variables[BACKGROUND] = str(turn.number)
+        else:
+            seconds = config.agent.live_seconds
+            continuity = Continuity(turn.conversation, seconds, self._store_late_reply)
         request = Turn(
             agent,
             turn.workspace,
@@ -241,29 +277,56 @@ class RunningTurn:
             config.agent.timeout,
             variables,
             await self._session_for(agent),
-            continuity=Continuity(
-                turn.conversation, config.agent.live_seconds, self._store_late_reply
-            ),
+            continuity=continuity,
             plan_first=to_plan is not None,
             new_session_preface=self._briefing.new_session_preface,
         )
         source = f"chat:{prepared.origin.user_id}"
+        person = _name_of(prepared.origin)
         asker = Asker(
-            self._sender, source, scopes_of(turn), turn_id=turn.id, person=_name_of(prepared.origin)
+            self._sender, source, scopes_of(turn), turn.title, turn_id=turn.id, person=person
         )
         if turn.repository:
             asker = evolve(asker, allow=repository.EVERYDAY_RULES)
             request = await instructions.add_to(request, env, turn)
         self._approver = approver_for(env, asker, request)
         self._request = request
+        self._meter = fresh.Meter()
+
+        def on_event(event: Event) -> None:
+            status.on_event(event)
+            self._meter.on_event(event)
+
         with briefing.citable(env, turn, self._steered_by):
-            how = (status.on_event, self._approver, self._control)
+            how = (on_event, self._approver, self._control)
             outcome, self._watch = await run_watched(env, request, *how)
+        if self._begins_anew(agent) and fresh.came_to_nothing(outcome):
+            return evolve(outcome, session=None)
         return outcome
+
+    def _begins_anew(self, agent: Agent) -> bool:
+        """Whether it replaces a session that has rested."""
+        return agent.provider in self.claim.sessions.keys() - self._sessions.keys()
+
+    async def _unseen_exchanges(self, config: Config, agent: Agent) -> list[Exchange]:
+        read = self.env.db.read
+        if self._turn.number or self._begins_anew(agent):
+            return await read(exchanges.latest, self._turn)
+        if self.claim.choice or config.agent.fallback:  # Or no other agent can have answered.
+            return await read(exchanges.missed, self._turn, agent.provider)
+        return []
+
+    async def _inherit_exposure(self, quoted: list[Exchange]) -> None:
+        """Words that were written after reading mail bring their limits with them."""
+        sources = [f"turn:{each.turn_id}" for each in quoted]
+        if self._turn.number:
+            sources.append(background.subject_of(self._turn.number))
+        if sources and await self.env.db.glance(exposure.has_any, sources):
+            await self.env.db.write_with_retry(exposure.mark, f"turn:{self.id}")
 
     def _saved_session(self, agent: Agent) -> Session | None:
         """The conversation's session, unless this goes on with work that began in another."""
-        saved = self.claim.sessions.get(agent.provider)
+        saved = self._sessions.get(agent.provider)
         plan = self._continuation
         if plan and (saved is None or saved.id != plan.session.id):
             return plan.session

@@ -120,6 +120,16 @@ class Origin:
         return None
 
 
+def beside(conversation: str, number: int | str) -> str:
+    """The conversation of a chat's background work with this number."""
+    return f"{conversation}#{number}"
+
+
+def main_of(conversation: str) -> str:
+    """The conversation itself or, for background work, the one that it runs beside."""
+    return conversation.partition("#")[0]
+
+
 _FIELDS = ("transport", "user_id", "user_name", "channel", "channel_name", "thread_ts")
 _TOPIC_FIELDS = ("topic", "topic_name")
 

@@ -10,11 +10,12 @@ from attrs import Factory, define, frozen
 
 from enso.core import lineage
 from enso.core.folders import resolved
-from enso.core.place import Origin
+from enso.core.place import Origin, beside
 from enso.core.text import KEBAB
 from enso.home.paths import Home
 
 REPOSITORY = "ENSO_REPOSITORY"  # The variable that names the repository a person has chosen.
+BACKGROUND = "ENSO_TURN_BACKGROUND"  # The number of the background work that a turn belongs to.
 
 
 @frozen
@@ -170,6 +171,16 @@ class Caller:
     @property
     def origin(self) -> Origin | None:
         return Origin.from_variables(self.variables)
+
+    @property
+    def conversation(self) -> str | None:
+        """That of its turn, which for background work is not the chat's own."""
+        origin = self.origin
+        if origin is None:
+            return None
+        if self.variables.get(BACKGROUND):
+            return beside(origin.conversation, self.variables[BACKGROUND])
+        return origin.conversation
 
     @property
     def turn_id(self) -> int | None:

@@ -34,7 +34,7 @@ async def doer_of(env: Env) -> Doer | None:
     doer = doer_for(env.caller)
     if doer is None or not doer.conversation:
         return doer
-    running = await env.db.glance(store.running_turn, doer.conversation)
+    running = await env.db.glance(store.running_turn, env.caller.conversation or "")
     return evolve(doer, key=f"turn:{running}") if running else doer
 
 

@@ -5,6 +5,7 @@ import logging
 import apsw
 
 from enso.chat import store
+from enso.chat.commands import ending
 from enso.chat.commands.base import DECLARED, Quick, Result
 from enso.chat.model import ChatTurn, TurnStopped
 from enso.config.model import Config
@@ -42,7 +43,10 @@ async def carry_out(env: Env, turn: ChatTurn) -> None:
     write = env.db.write_with_retry
     try:
         command = DECLARED[turn.command]
-        if command.slow:
+        question = ending.question(env, turn)
+        if question:
+            await write(_conclude, turn, "handled", question)
+        elif command.slow:
             await write(_conclude, turn, "handled", await command.slow(env, turn))
         elif command.quick:
             await write(_run_in_transaction, turn, command.quick, env.config)

@@ -101,6 +101,7 @@ async def resume(env: Env, turn: ChatTurn) -> Result:
     def change(db: apsw.Connection) -> None:
         store.let_session_go(db, turn)
         session_store.keep(db, turn, provider, Session(id, totals))
+        session_store.note_growth(db, provider, id, 0)  # Or it would count as rested.
         if changes_agent:
             store.choose(db, turn.conversation, found.agent)
 

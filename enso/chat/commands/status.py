@@ -3,7 +3,7 @@
 import apsw
 
 from enso.chat import session_store, store
-from enso.chat.commands import agents
+from enso.chat.commands import agents, background
 from enso.chat.commands.base import Command, Result, prefix_of
 from enso.chat.commands.repository import folder_of
 from enso.chat.model import ChatTurn
@@ -46,6 +46,7 @@ def _stored_facts(db: apsw.Connection, turn: ChatTurn, config: Config) -> list[s
     others = [each for each in store.open_turns(db, turn.conversation) if each.id != turn.id]
     states = [each.state for each in others]
     lines.append(f"Queue: {states.count('running')} running, {states.count('queued')} waiting")
+    lines += background.lines(db, turn)
     if not config.is_guest(turn.message.origin):
         lines.append(f"Today: {_spent_today(db, config)}")
     return lines
