@@ -13,7 +13,6 @@ from enso.chat import session_store, store
 from enso.chat.model import ChatTurn, TurnStopped
 from enso.core.errors import EnsoError
 from enso.core.place import beside
-from enso.core.text import one_line
 from enso.outbox import button_store
 from enso.outbox import store as outbox
 from enso.runs import continuations
@@ -39,10 +38,6 @@ class Work:
     request: str
     state: str
     since: datetime
-
-    @property
-    def line(self) -> str:
-        return f"{self.number}, {self.state}: {one_line(self.request, 80)}"
 
 
 def under_way(db: apsw.Connection, chat: str | None = None) -> list[Work]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import apsw
 
-from enso.chat import background, briefing_store, store
+from enso.chat import background, briefing_store, refusals, store
 from enso.core.place import main_of
 from enso.memory.model import Message, Summary
 from enso.memory.store import erasing, messages
@@ -47,6 +47,7 @@ def end_sessions(db: apsw.Connection, conversation: str) -> None:
 def forget_questions(db: apsw.Connection, *turn_ids: int) -> None:
     """A question shows a call, which may hold any of the words of its turn."""
     outbox.blank_questions(db, list(turn_ids), FORGOTTEN)
+    refusals.erase(db, list(turn_ids))
 
 
 def erase_copies(db: apsw.Connection, turn_id: int, role: str, text: str) -> None:

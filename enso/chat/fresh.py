@@ -54,7 +54,7 @@ class Meter:
 
 
 async def sessions_to_resume(env: Env, claim: ClaimedTurn) -> dict[str, Session]:
-    """The claim's sessions, less those to be replaced. Each of those stays until another is kept."""
+    """The claim's sessions, less those to be replaced. Each stays until another is kept."""
     turn = claim.turn
     seconds = env.config.agent.fresh_after
     if seconds is None or turn.repository or not claim.sessions:

@@ -11,6 +11,7 @@ from enso.core.errors import EnsoError
 from enso.core.place import Place
 from enso.core.redact import hide_secrets
 from enso.core.text import duration, one_line
+from enso.core.wording import tool_in_words
 from enso.providers.model import Consulting, Event, Retrying, Said, ToolUsed, Working, Writing
 from enso.transports.base import Button, Transport
 
@@ -48,7 +49,8 @@ class StatusMessage:
 
     def on_event(self, event: Event) -> None:
         match event:
-            case ToolUsed(name, detail):
+            case ToolUsed(id, detail):
+                name = tool_in_words(id)
                 self.activity = one_line(hide_secrets(f"{name}: {detail}" if detail else name), 120)
             case Said(text, summary=False):
                 self._words = text[-MAX_KEPT:]

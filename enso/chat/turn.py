@@ -17,6 +17,7 @@ from enso.chat import (
     instructions,
     limits,
     pictures,
+    refusals,
     session_store,
     store,
     voice,
@@ -144,9 +145,9 @@ class RunningTurn:
             with trio.move_on_after(STOP_PATIENCE):
                 await self._stop_stored.wait()
             await db.write_with_retry(store.close_turn, self.id, "stopped")
-        refusals = self._approver.refusals if self._approver else []
+        refused = self._approver.refusals if self._approver else []
         heading = self._heading(is_done=outcome.status == "ok")
-        reply = "\n\n".join([*heading, *self._remarks, reply_for(outcome, refusals)])
+        reply = "\n\n".join([*heading, *self._remarks, reply_for(outcome, refused)])
         home = self.env.home
         if outcome.status != "stopped" and self._watch is not None:
             reply = "\n\n".join(
@@ -165,6 +166,8 @@ class RunningTurn:
         growth = self._meter.growth(db, self._request, outcome) if self._request else 0
         is_answered = store.finish(db, self._turn, outcome, reply, self.claim.background)
         briefing.record(db, self._turn, self._steered_by, self._briefing, outcome)
+        if self._approver is not None:
+            refusals.record(db, self.id, self._approver.refusals)
         if outcome.session:
             session_store.note_growth(db, outcome.agent.provider, outcome.session.id, growth)
         if self._request is not None:
@@ -321,7 +324,9 @@ class RunningTurn:
         sources = [f"turn:{each.turn_id}" for each in quoted]
         if self._turn.number:
             sources.append(background.subject_of(self._turn.number))
-        if sources and await self.env.db.glance(exposure.has_any, sources):
+        if not sources:
+            return
+        if await self.env.db.glance(exposure.has_any, sources):
             await self.env.db.write_with_retry(exposure.mark, f"turn:{self.id}")
 
     def _saved_session(self, agent: Agent) -> Session | None:

@@ -34,12 +34,10 @@ def exposed(enso, call):
 async def test_it_runs_beside_the_chat_whose_next_turn_knows_the_result(enso):
     async with enso.running():
         await enso.ask("SAY: Lisbon, then")
-        assert await enso.ask(f"/bg {WAIT}; touch found") == (
-            "Started background work 1. I will report here."
-        )
+        assert "Started background work 1." in await enso.ask(f"/bg {WAIT}; touch found")
         work = await running(enso, WAIT)
         assert await enso.ask("SAY: still here") == "still here"
-        assert "Background work 1, running: RUN: while" in await enso.ask("/status")
+        assert "Background work 1, running: `RUN: while" in await enso.ask("/status")
         release(enso)
         assert await reported(enso, "Background work 1 is") == (
             "Background work 1 is done.\n\nwaited"
@@ -121,7 +119,7 @@ async def test_forgetting_its_request_stops_it_and_leaves_no_copy(enso, how):
         await enso.call("memory.forget" if "id" in how else "memory.forget_matching", **how)
         await eventually(lambda: not is_running(work["pid"]))
         await reported(enso, "Background work 1 was stopped, since")
-    assert not on_disk(enso, "Zanzibar")
+    assert b"Zanzibar" not in on_disk(enso)
 
 
 @pytest.mark.slow

@@ -28,8 +28,9 @@ def sessions(enso):
 
 async def test_it_begins_with_the_profile_and_the_last_exchanges(enso):
     async with enso.running():
-        await enso.call("memory.save", text="Allergic to peanuts.", pinned=True)
+        note = {"id": "diet", "topic": "Diet", "summary": "Allergic to peanuts.", "pinned": True}
         await enso.ask(f"{READ}\nSAY: the first answer")
+        await enso.call("memory.notes.save", source_messages=[1], **note)
         await enso.ask(READ)
         rest(enso, hours=3)
         await enso.ask("SAY: too soon")

@@ -11,6 +11,7 @@ from enso.chat.model import ChatTurn
 from enso.config.model import Config
 from enso.core.errors import EnsoError
 from enso.core.place import beside
+from enso.core.text import one_line
 from enso.core.wording import as_text
 from enso.outbox.model import Action, Offer
 
@@ -21,9 +22,8 @@ _STOP = re.compile(r"(?:stop|cancel)(?:\s+(?:all|#?([0-9]{1,18})))?\.?", re.IGNO
 def bg(db: apsw.Connection, turn: ChatTurn, config: Config) -> str | Offer:
     words = words_of(turn)
     if words.lower() in ("", "list", "status"):
-        how = (
-            f"`{prefix_of(turn)}bg REQUEST` starts some, and `{prefix_of(turn)}bg stop N` ends it."
-        )
+        command = f"{prefix_of(turn)}bg"
+        how = f"`{command} REQUEST` starts some, and `{command} stop NUMBER` ends it."
         return "\n".join([*(lines(db, turn) or ["No background work is under way."]), how])
     stop = _STOP.fullmatch(words)
     if stop:
@@ -40,5 +40,7 @@ def bg(db: apsw.Connection, turn: ChatTurn, config: Config) -> str | Offer:
 
 def lines(db: apsw.Connection, turn: ChatTurn) -> list[str]:
     """One for each piece of work beside this turn's conversation."""
-    under_way = background.under_way(db, turn.conversation)
-    return [f"Background work {as_text(each.line)}" for each in under_way]
+    return [
+        f"Background work {each.number}, {each.state}: {as_text(one_line(each.request, 80))}"
+        for each in background.under_way(db, turn.conversation)
+    ]
