@@ -7,18 +7,20 @@ from contextlib import AbstractContextManager
 import apsw
 from attrs import Factory, frozen
 
-from enso.chat import briefing_store, store
+from enso.chat import briefing_knowledge, briefing_store, store
 from enso.chat.model import ChatTurn, Exchange
 from enso.chat.prompt import memory_blocks
 from enso.config.model import Config
 from enso.engine import Env
+from enso.home.paths import Home
 from enso.memory import unasked
 from enso.memory.answering import answering
 from enso.memory.capture import capture_request
 from enso.memory.entries import Entry, Held
 from enso.memory.model import Reader
 from enso.memory.profile import Profile
-from enso.memory.store import index
+from enso.memory.request import Request, says_enough
+from enso.memory.store import index, spoken
 from enso.providers.model import Outcome, Session
 
 log = logging.getLogger(__name__)
@@ -49,10 +51,11 @@ async def brief(
     """Gather the memories for a turn. A fault here must not cost the person their answer."""
     if not env.config.memory.enabled:
         return Briefing(session)
-    is_searched = env.config.memory.recall and unasked.says_enough(turn.message.text)
+    is_searched = env.config.memory.recall and says_enough(turn.message.text)
     read = env.db.read if is_searched else env.db.glance
     try:
-        return await read(_gather, is_searched, env.config, turn, session, missed)
+        await _notice_language(env, turn)
+        return await read(_gather, is_searched, env.home, env.config, turn, session, missed)
     except Exception:
         log.exception("Memory could not be read for turn %d", turn.id)
         return Briefing(session)
@@ -88,6 +91,13 @@ def citable(env: Env, turn: ChatTurn, steers: list[ChatTurn]) -> AbstractContext
     return answering(env, turn.workspace, turn.conversation, store_requests)
 
 
+async def _notice_language(env: Env, turn: ChatTurn) -> None:
+    language = turn.message.language
+    is_owners = language and turn.message.origin.account in env.config.owners
+    if is_owners and await env.db.glance(spoken.is_new, language):
+        await env.db.write(spoken.notice, language)
+
+
 def _store_request(db: apsw.Connection, turn: ChatTurn) -> int:
     return capture_request(db, turn.id, turn.workspace, turn.message, store.received_at(db, turn))
 
@@ -95,16 +105,18 @@ def _store_request(db: apsw.Connection, turn: ChatTurn) -> int:
 def _gather(
     db: apsw.Connection,
     is_searched: bool,
+    home: Home,
     config: Config,
     turn: ChatTurn,
     session: Session | None,
     missed: Sequence[Exchange],
 ) -> Briefing:
-    reader = Reader.of(turn.workspace, config, turn.message.origin)
+    origin = turn.message.origin
+    reader = Reader.of(turn.workspace, config, origin)
     profile = Profile.of(db, reader)
     held = Held()
     if session is not None and (profile.notes or is_searched):
-        held = briefing_store.held_by(db, session.id, turn.conversation)
+        held = briefing_store.held_by(db, session.id, turn.chat)
     new_notes = []
     held_notes = []
     for note in profile.notes:
@@ -114,9 +126,17 @@ def _gather(
             new_notes.append(Entry.of(note, config.zone))
 
     recalled = []
-    if is_searched and index.is_current(db):
-        quoted = [text for each in missed for text in (each.said, each.reply)]
-        recalled = unasked.recall(
-            db, reader, turn.message.text, held, config.zone, profile=profile, quoted=quoted
+    languages = index.languages_of(db) if is_searched else []
+    request = Request.parse(turn.message.text, config.zone, languages) if is_searched else None
+    if request and index.is_current(db):
+        quoted = [turn.message.text, *(text for each in missed for text in (each.said, each.reply))]
+        recalled += unasked.recall(
+            db, reader, request, held, config.zone, profile=profile, quoted=quoted
         )
+    if request and origin.is_direct:
+        is_guest = config.is_for_guests(turn.workspace) or config.is_guest(origin)
+        passages = briefing_knowledge.recall(
+            home, turn.workspace, request, languages, is_guest=is_guest
+        )
+        recalled += [entry for entry in passages if entry.key not in held.shown]
     return Briefing(session, new_notes, held_notes, recalled)

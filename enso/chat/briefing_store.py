@@ -1,25 +1,30 @@
-"""The record of what memory gave each turn. It holds only ids, so forgetting need not touch it."""
+"""The record of what memory gave each turn. It holds ids and names, and no text."""
 
 import json
+from typing import Literal
 
 import apsw
 from attrs import frozen
 
 from enso.memory import refs
-from enso.memory.entries import Entry, Held
-from enso.memory.model import OPERATOR
+from enso.memory.entries import KNOWLEDGE, Entry, Held
+from enso.memory.model import OPERATOR, Message
 from enso.memory.search import Item
+from enso.memory.store import summaries
 from enso.store import scalar
 
 HELD_TURNS = 200  # A longer session has been compacted, and has lost what came before these.
 
 
 @frozen
-class Given:
-    """What a turn's prompt quoted, as it is now. What has been forgotten since is left out."""
+class Quoted:
+    """Something that a turn's prompt quoted, and what has become of it."""
 
-    profile: list[Item]
-    recalled: list[Item]
+    is_profile: bool
+    ref: str  # As a person would type it, also for a knowledge note.
+    state: Literal["same", "corrected", "forgotten", "knowledge"]
+    item: Item | None = None  # As it is now.
+    text: str = ""  # As it was then, if that is still kept.
 
 
 def add(
@@ -36,21 +41,30 @@ def follow_fork(db: apsw.Connection, old_id: str, new_id: str) -> None:
     db.execute("UPDATE _enso_briefings SET session = ? WHERE session = ?", (new_id, old_id))
 
 
-def given_with(db: apsw.Connection, message_id: int) -> Given:
-    """What was given to the turn that this message belongs to."""
-    turn_id = scalar(db, "SELECT turn_id FROM _enso_messages WHERE id = ?", (message_id,))
-    return given_to(db, turn_id)
+def quoted_with(db: apsw.Connection, message_id: int) -> list[Quoted]:
+    """What was given to the turn that this message belongs to, in the prompt's order."""
+    sql = """
+        SELECT profile, recalled FROM _enso_briefings JOIN _enso_messages USING (turn_id)
+        WHERE id = ?
+    """
+    profile, recalled = db.execute(sql, (message_id,)).get or ("[]", "[]")
+    quoted = [_quoted(db, key, is_profile=True) for key in json.loads(profile)]
+    return quoted + [_quoted(db, key, is_profile=False) for key in json.loads(recalled)]
 
 
-def given_to(db: apsw.Connection, turn_id: int) -> Given:
-    sql = "SELECT profile, recalled FROM _enso_briefings WHERE turn_id = ?"
-    profile, recalled = db.execute(sql, (turn_id,)).get or ("[]", "[]")
-    return Given(_load(db, profile), _load(db, recalled))
-
-
-def _load(db: apsw.Connection, keys: str) -> list[Item]:
-    items = (refs.get(db, Entry.ref_of(key), OPERATOR) for key in json.loads(keys))
-    return [item for item in items if item is not None]
+def _quoted(db: apsw.Connection, key: str, *, is_profile: bool) -> Quoted:
+    if key.startswith(KNOWLEDGE):
+        return Quoted(is_profile, key.removeprefix(KNOWLEDGE).rpartition(".")[0], "knowledge")
+    ref, _, revision = key.partition(".")
+    item = refs.get(db, ref, OPERATOR)
+    if item is None:
+        return Quoted(is_profile, ref, "forgotten")
+    if isinstance(item, Message):
+        return Quoted(is_profile, ref, "same", item, item.text)
+    then = item.summary
+    if item.revision != int(revision):
+        then = summaries.earlier_text(db, item.id, int(revision)) or ""
+    return Quoted(is_profile, ref, "same" if then == item.summary else "corrected", item, then)
 
 
 def held_by(db: apsw.Connection, session_id: str, conversation: str) -> Held:

@@ -113,7 +113,11 @@ async def _sweep(env: Env) -> None:
 @operation("memory.find_matching", effect=ROUTINE, watches=True)
 async def find_matching(request: Matching, env: Env) -> Holders:
     reader = await as_caller(env)
-    return await env.db.read(places.find, env.home, Words(request.words), reader.workspace)
+    return await env.db.read(places.find, env.home, await _words(request, env), reader.workspace)
+
+
+async def _words(request: Matching, env: Env) -> Words:
+    return Words(request.words, await env.db.read(index.languages_of))
 
 
 async def _matching_changes(request: Matching, env: Env) -> list[Change]:
@@ -130,7 +134,8 @@ async def _matching_changes(request: Matching, env: Env) -> list[Change]:
 @operation("memory.forget_matching", effect=_matching_changes)
 async def forget_matching(request: Matching, env: Env) -> Holders:
     """Erase what holds the words, and name the owner's own work that does."""
-    words = Words(request.words)
+    reader = await as_caller(env)
+    words = await _words(request, env)
     store_requests = answering.of_caller(env)
     if store_requests is not None:  # The request to forget may name the very thing.
         await env.db.write(store_requests)
@@ -142,6 +147,7 @@ async def forget_matching(request: Matching, env: Env) -> Holders:
         elif each.kind == "beat":
             await trio.to_thread.run_sync(shutil.rmtree, env.home.heartbeat / each.id, True)
     await env.db.write(_erase, found.to_erase, await doer_of(env))
+    await env.db.write(traces.drop_cues, words, reader.workspace)
     digests = await trio.to_thread.run_sync(traces.drop_contents, env.home, words)
     await env.db.write(traces.clear, words, await env.db.read(traces.find, words), digests)
     await _sweep(env)

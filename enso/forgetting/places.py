@@ -1,7 +1,7 @@
 """Finding the places that hold some words."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Literal
 
@@ -14,6 +14,7 @@ from enso.core.text import one_line
 from enso.home.paths import Home
 from enso.jobs.files import job_names
 from enso.knowledge.library import Library
+from enso.memory import languages
 from enso.memory.entries import best_part
 from enso.memory.words import fold
 from enso.tables import store as tables
@@ -25,18 +26,38 @@ MAX_WORDS = 20
 
 
 class Words:
-    """Matches a text that has each word whole, in any case or accent, perhaps as a plural."""
+    """Matches a text that has each word whole, in any case or accent, perhaps as a plural.
 
-    def __init__(self, typed: str) -> None:
+    In the `spoken` languages and those that a script implies, any form with the same stem counts.
+    """
+
+    def __init__(self, typed: str, spoken: Sequence[str] = ()) -> None:
         self.each = [word for word in re.split(r"[\s,]+", fold(typed)) if word]
         if not 0 < len(self.each) <= MAX_WORDS or not any(map(str.isalnum, typed)):
             raise EnsoError(f"Give 1 to {MAX_WORDS} words to look for.")
         whole = r"(?<![a-z0-9]){}(e?s)?(?![a-z0-9])"
-        self._patterns = [re.compile(whole.format(re.escape(word))) for word in self.each]
+        self._patterns = {word: re.compile(whole.format(re.escape(word))) for word in self.each}
+        self._spoken = spoken
+        self._stems = languages.stems(typed, spoken)
 
     def are_in(self, *values: object) -> bool:
-        text = fold(" ".join(_as_text(value) for value in values if value is not None))
-        return self.each[0] in text and all(pattern.search(text) for pattern in self._patterns)
+        text = " ".join(_as_text(value) for value in values if value is not None)
+        folded = fold(text)
+        return all(self._is_in(word, text, folded) for word in self.each)
+
+    def any_is_in(self, text: str) -> bool:
+        return any(self._is_in(word, text, fold(text)) for word in self.each)
+
+    def _is_in(self, word: str, text: str, folded: str) -> bool:
+        if word in folded and self._patterns[word].search(folded):
+            return True
+        if word not in self._stems:
+            return False
+        forms = {word, *self._stems[word]}
+        if not any(form[:3] in folded for form in forms):  # Stemming every text would be slow.
+            return False
+        found = languages.stems(text, self._spoken)
+        return any(forms.intersection([token, *stems]) for token, stems in found.items())
 
     def register(self, db: apsw.Connection) -> None:
         """Make this the SQL function `holds`."""

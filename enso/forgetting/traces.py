@@ -7,21 +7,28 @@ from enso.forgetting.places import Words
 from enso.history import trimming
 from enso.history.vault import Vault
 from enso.home.paths import Home
+from enso.memory.entries import KNOWLEDGE
+from enso.memory.store import summaries
 
 Traces = dict[str, list[int]]  # The ids of rows, by the statement that clears them.
 
 _BLANK = f"'{FORGOTTEN}'"
 _TURNS = f"""
-    UPDATE _enso_turns SET message = json_set(message, '$.context', '', '$.text',
+    UPDATE _enso_turns SET refused = '[]', message = json_set(message, '$.context', '', '$.text',
         iif(state = 'queued' OR NOT holds(message ->> 'text'), message ->> 'text', {_BLANK}))
 """
 _SETTLED_EVENTS = f"""
     UPDATE _enso_job_events SET body = iif(settled, {_BLANK}, body),
         prerun_output = iif(settled, NULL, prerun_output)
 """
+_KNOWLEDGE_NAMES = f"""
+    UPDATE _enso_briefings SET recalled = (
+        SELECT json_group_array(value) FROM json_each(recalled)
+        WHERE NOT (value GLOB '{KNOWLEDGE}*' AND holds(value)))
+"""
 # Each table, what is searched in it, and how a row is cleared.
 _RECORDS = (
-    ("_enso_turns", "message ->> 'text', message ->> 'context'", _TURNS),
+    ("_enso_turns", "message ->> 'text', message ->> 'context', refused", _TURNS),
     (
         "_enso_outbox",
         "text, verdict",
@@ -31,14 +38,17 @@ _RECORDS = (
     ),
     (
         "_enso_runs",
-        "output, error, note, refused",
-        f"UPDATE _enso_runs SET output = {_BLANK}, error = '', note = '', refused = '[]'",
+        "output, error, note, refused, input",
+        f"""UPDATE _enso_runs
+            SET output = {_BLANK}, error = '', note = '', refused = '[]', input = ''""",
     ),
     ("_enso_attempts", "output, error", f"UPDATE _enso_attempts SET output = {_BLANK}, error = ''"),
     ("_enso_job_events", "body, prerun_output", _SETTLED_EVENTS),
     ("_enso_beat_events", "message", f"UPDATE _enso_beat_events SET message = {_BLANK}"),
     ("_enso_beats", "checkpoint, problem", "UPDATE _enso_beats SET checkpoint = '', problem = ''"),
     ("_enso_continuations", "request", f"UPDATE _enso_continuations SET request = {_BLANK}"),
+    ("_enso_revisions", "text", "DELETE FROM _enso_revisions"),
+    ("_enso_briefings", "recalled", _KNOWLEDGE_NAMES),
     ("_enso_edits", "label, before, after", "DELETE FROM _enso_edits"),
 )
 
@@ -67,6 +77,19 @@ def clear(db: apsw.Connection, words: Words, traces: Traces, digests: list[str])
         WHERE kind = 'file' AND substr(before, -64) IN (SELECT value FROM json_each(?))
     """
     db.execute(sql, (digests,))
+
+
+def drop_cues(db: apsw.Connection, words: Words, workspace: str | None) -> None:
+    """Take the words out of cues. Their episode or note does not say them, so it stays."""
+    words.register(db)
+    sql = """
+        SELECT id FROM _enso_summaries
+        WHERE workspace = coalesce(?, workspace) AND holds(name, topic, summary, cues)
+    """
+    for (id,) in list(db.execute(sql, (workspace,))):
+        old = summaries.by_id(db, id)
+        assert old is not None
+        summaries.set_cues(db, old, [cue for cue in old.cues if not words.any_is_in(cue)])
 
 
 def drop_contents(home: Home, words: Words) -> list[str]:

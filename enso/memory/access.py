@@ -3,7 +3,7 @@
 from enso.core.errors import EnsoError
 from enso.engine import Env
 from enso.memory.model import OPERATOR, Reader
-from enso.memory.store import index, messages
+from enso.memory.store import messages, spoken
 
 
 async def as_principal(env: Env) -> Reader:
@@ -34,6 +34,6 @@ async def as_caller(env: Env) -> Reader:
 
 
 async def update_index(env: Env) -> None:
-    """Rebuild the index, if it was made with another way of cutting words."""
-    while not await env.db.read(index.is_current):
-        await env.db.write(index.rebuild_some)
+    """Rebuild the index, if it was made for other languages or another way of cutting words."""
+    while not await env.db.read(spoken.is_indexed, env.config):
+        await env.db.write(spoken.index_some, env.config)

@@ -29,7 +29,7 @@ def answering(env: Env, workspace: str, conversation: str, store: StoreRequests)
 
 def of_caller(env: Env) -> StoreRequests | None:
     """Return the way to store what the caller is answering, if it is inside a chat turn."""
-    origin = env.caller.origin
-    if origin is None or env.caller.turn_id is None:
+    conversation = env.caller.conversation
+    if conversation is None or env.caller.turn_id is None:
         return None
-    return env.parts.open_turns.get((env.caller.workspace, origin.conversation))
+    return env.parts.open_turns.get((env.caller.workspace, conversation))

@@ -1,4 +1,4 @@
-"""The little English that search knows. Other languages are searched just as well without it."""
+"""The little English that search knows. languages.py has what it knows of the others."""
 
 import re
 
@@ -7,6 +7,7 @@ def _words(text: str) -> list[str]:
     return text.split()
 
 
+# The library's English list is not used, since it has subjects such as "home" and "computer".
 STOP_WORDS = frozenset(
     _words("""
     a about after again all also am an and any are aren as at be because been before being between

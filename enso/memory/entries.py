@@ -12,6 +12,7 @@ from enso.memory.words import fold
 
 MAX_TEXT = 400
 MAX_SCANNED = 20_000  # How far into a long text its best part is looked for.
+KNOWLEDGE = "K:"  # It starts the key of a knowledge note's passage.
 LINE_OVERHEAD = 5  # The indent and the line break that a prompt adds.
 
 
@@ -36,11 +37,6 @@ class Entry:
             label += f' (id "{one_line(item.name)}", revision {item.revision})'
         text = best_part(item.summary, terms)
         return cls(_key(item), f"{label} {day} {one_line(item.topic)}: {text}")
-
-    @staticmethod
-    def ref_of(key: str) -> str:
-        """The id that a person would type for the item with this key."""
-        return key.partition(".")[0]
 
 
 @frozen

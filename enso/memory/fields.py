@@ -8,6 +8,7 @@ from attrs import NOTHING, field
 from enso.core.documents import about
 
 MAX_QUERY, MAX_PAGE, MAX_NAME, MAX_TOPIC, MAX_SUMMARY = 256, 50, 128, 120, 4000
+MAX_CUE_CHARACTERS = 1000
 
 
 def _checked(problem: Callable[[Any], str], default: Any, metadata: dict[str, object]) -> Any:
@@ -50,3 +51,18 @@ def ids(description: str, most: int) -> Any:
         return f"needs 1 to {most} ids, not {len(value)}"
 
     return _checked(problem, None, about(description, minItems=1, maxItems=most))
+
+
+def cues() -> Any:
+    def problem(value: list[str]) -> str:
+        size = sum(len(cue) + 1 for cue in value)
+        if size > MAX_CUE_CHARACTERS:
+            return f"are {size:,} characters, over the limit of {MAX_CUE_CHARACTERS:,}"
+        return ""
+
+    description = (
+        "12 to 20 words that a later request would contain when this matters, in the person's "
+        'language. For "cannot eat gluten": restaurant, dinner, recipe, snack, bakery, order. '
+        "Searched, never shown."
+    )
+    return _checked(problem, None, about(description))

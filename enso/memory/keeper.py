@@ -1,4 +1,4 @@
-"""A note or an episode as history keeps it."""
+"""A note or an episode as history keeps it. Cues are left out: they change by themselves."""
 
 from contextlib import AbstractContextManager
 
@@ -29,14 +29,17 @@ class SummaryKeeper(Keeper):
     def write(self, db: apsw.Connection, subject: str, state: State | None) -> None:
         id = int(subject)
         current = summaries.by_id(db, id)
-        if current is not None:
-            summaries.remove(db, current)
         if state is None:
+            if current is not None:
+                summaries.remove(db, current)
             return
         workspace, name, topic, summary, pinned = (state[key] for key in _KEPT)
         sources = state["source_messages"]
-        is_taken = name is not None and summaries.find_note(db, workspace, name)
+        is_taken = current is None and name and summaries.find_note(db, workspace, name)
         if is_taken or len(messages.get(db, sources, OPERATOR)) < len(sources):
             raise ChangedSince
-        summaries.revive(db, id, workspace, name, topic, summary, sources)
+        if current is None:
+            summaries.revive(db, id, workspace, name, topic, summary, sources)
+        else:
+            summaries.revise(db, current, topic, summary, sources)
         summaries.set_pinned(db, id, pinned)

@@ -9,14 +9,18 @@ from enso.memory.store import matching
 from enso.memory.store.matching import IndexRange, all_of
 
 
-def look_up(index: IndexRange, words: list[str], postings: int) -> dict[str, Term]:
-    """Find the messages with each word, reading about `postings` matches in all.
+def look_up(index: IndexRange, query: Query, postings: int) -> dict[str, Term]:
+    """Find the messages with each term, reading about `postings` matches in all.
 
     A common word is looked for only where it can matter.
     """
+
+    def any_of(some: list[str]) -> matching.Expression:
+        return index.any_of(query.forms(some))
+
+    words = query.terms
     share = postings // max(len(words), 4)
     total = index.size(share)
-    any_of = index.any_of
     found = {word: index.newest(any_of([word]), share) for word in words}
     terms = {word: Term(index.estimate(ids, share), total, set(ids)) for word, ids in found.items()}
     common = [word for word, ids in found.items() if len(ids) == share]
@@ -39,7 +43,7 @@ def spelling_date(index: IndexRange, query: Query) -> list[int]:
     if not query.date_words:
         return []
     return index.newest(
-        all_of(index.any_of([word]) for word in query.date_words), ranking.CANDIDATES
+        all_of(index.any_of(query.forms([word])) for word in query.date_words), ranking.CANDIDATES
     )
 
 

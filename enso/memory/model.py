@@ -48,10 +48,21 @@ class Summary:
     summary: str
     source_messages: list[int]
     pinned: bool = False
+    cues: list[str] = Factory(list)  # Searched, but never shown.
 
     @property
     def ref(self) -> str:
         return f"{self.kind[0].upper()}{self.id}"
+
+
+@frozen
+class ImportedNote:
+    """A part of a file in which another assistant kept its notes."""
+
+    file: str
+    topic: str
+    text: str
+    pinned: bool
 
 
 @frozen

@@ -33,6 +33,7 @@ class Save:
     source_messages: list[int] | None = fields.ids(
         "The messages that support it. Leave it out to cite the one you are answering.", MAX_SOURCES
     )
+    cues: list[str] | None = fields.cues()
     expected_revision: int = fields.number("0 to create, else the current revision.", 0, default=0)
     pinned: bool | None = optional(
         "True puts it in the profile that opens every new session, and false takes it out."
@@ -69,15 +70,18 @@ async def _save_changes(request: Save, env: Env) -> list[Change]:
     for_guests=True,
     tool=Tool(
         "memory_save",
-        "Keep a private note, in one call: in chat it cites the message you are answering unless "
-        "you give source_messages. Set `pinned` for a lasting fact about the person that should "
-        "shape answers unasked, such as an allergy, their family or how they like replies.",
+        "Keep a private note of a fact, preference or decision, with cues. Pin what should shape "
+        "every answer, such as an allergy, their family or how they like replies.",
     ),
 )
 async def save(request: Save, env: Env) -> dict[str, object]:
     reader = await as_principal(env)
     how = (env.caller.workspace, answering.of_caller(env), await doer_of(env))
-    return await env.db.write(_save, request, reader, *how)
+    old = await env.db.read(_visible_note, request.id, reader, env.caller.workspace)
+    saved = await env.db.write(store_note, request, reader, *how)
+    if old and (stale := await env.parts.work_mentioning(env, old.summary, request.summary)):
+        saved["still_mentioned_by"] = stale
+    return saved
 
 
 @operation(
@@ -114,7 +118,7 @@ async def forget(request: Forget, env: Env) -> dict[str, object]:
     return {"ok": True, "id": request.id}
 
 
-def _save(
+def store_note(
     db: apsw.Connection,
     request: Save,
     reader: Reader,
@@ -132,7 +136,7 @@ def _save(
             hint="Cite ids that memory_search returns.",
         )
     _check_revision(request.id, old, request.expected_revision)
-    content = (request.topic, request.summary, sources)
+    content = (request.topic, request.summary, sources, request.cues)
     before = SummaryKeeper().state(db, str(old.id)) if old else None
     if old is None:
         id = summaries.add(db, workspace, request.id, now(), *content)
@@ -182,9 +186,14 @@ def _profile_warnings(db: apsw.Connection, id: int, reader: Reader) -> list[str]
     return warnings
 
 
-def _read(db: apsw.Connection, name: str, reader: Reader, workspace: str) -> dict[str, object]:
+def _visible_note(db: apsw.Connection, name: str, reader: Reader, workspace: str) -> Summary | None:
     note = summaries.find_note(db, workspace, name)
-    if note is None or not summaries.get(db, "notes", [note.id], reader):
+    return note if note and summaries.get(db, "notes", [note.id], reader) else None
+
+
+def _read(db: apsw.Connection, name: str, reader: Reader, workspace: str) -> dict[str, object]:
+    note = _visible_note(db, name, reader, workspace)
+    if note is None:
         raise _no_note(name)
     sources = messages.get(db, note.source_messages, reader)
     return for_tool(note) | {"messages": [for_tool(message) for message in sources]}

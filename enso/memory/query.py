@@ -1,13 +1,14 @@
 """Reading a query: its terms, and the dates it names. No character in it is syntax."""
 
 import re
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta, tzinfo
 
 from attrs import frozen
 
 from enso.core.times import to_ms
-from enso.memory import english
+from enso.memory import english, languages
 from enso.memory.model import Role
 from enso.memory.words import JOIN, fold, tokens
 
@@ -45,28 +46,40 @@ class Query:
     is_question: bool
     asks_when: bool
     is_one_word: bool
+    stems: dict[str, list[str]]
 
     @classmethod
-    def parse(cls, text: str, today: date, zone: tzinfo) -> "Query":
+    def parse(cls, text: str, today: date, zone: tzinfo, spoken: Sequence[str] = ()) -> "Query":
+        """`spoken` are the languages of the index, besides English."""
         folded = fold(text)
+        stop_words = languages.stop_words(text, spoken)
         every = _distinct_tokens(folded)
         named = _named_date(folded, today)
         of_date = _distinct_tokens(named.text)
-        unframed = _without_stop_words(_distinct_tokens(english.FRAME.sub(" ", folded)))
+        unframed = _without(stop_words, _distinct_tokens(english.FRAME.sub(" ", folded)))
         subject = [term for term in unframed if term not in of_date][:MAX_TERMS]
         date_words = [term for term in unframed if term in of_date]
         if named.is_relative or date_words == ["may"]:  # In a message, these mean something else.
             date_words = []
         return cls(
             subject,
-            (subject or unframed or _without_stop_words(every) or every)[:MAX_TERMS],
+            (subject or unframed or _without(stop_words, every) or every)[:MAX_TERMS],
             date_words,
             [(_ms(first, zone), _ms(end, zone)) for first, end in named.spans],
             _said_by(folded),
             is_question=bool(english.QUESTION.search(folded)),
             asks_when=bool(english.ASKS_WHEN.search(folded)),
             is_one_word=len(text.split()) == 1 and len(every) <= 3,
+            stems=languages.stems(text, spoken),
         )
+
+    def forms(self, terms: Iterable[str]) -> list[str]:
+        """Return the tokens that count as one of these terms, in an index."""
+        forms = []
+        for term in terms:
+            forms += english.FORMS.get(term, [term])
+            forms += self.stems.get(term, [])
+        return forms
 
     def closeness(self, at: int) -> float:
         """Score an instant: 1 inside a date that the query names, and less around it.
@@ -95,8 +108,8 @@ def _distinct_tokens(text: str) -> list[str]:
     return list(dict.fromkeys(tokens(text, query=True)))
 
 
-def _without_stop_words(terms: list[str]) -> list[str]:
-    return [term for term in terms if not english.STOP_WORDS.issuperset(term.split(JOIN))]
+def _without(stop_words: frozenset[str], terms: list[str]) -> list[str]:
+    return [term for term in terms if not stop_words.issuperset(term.split(JOIN))]
 
 
 def _said_by(text: str) -> Role | None:

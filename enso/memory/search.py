@@ -16,6 +16,7 @@ from enso.memory import lookup, ranking
 from enso.memory.model import Kind, Message, Page, Ranking, Reader, Scope, Summary
 from enso.memory.query import Query
 from enso.memory.store import matching, messages, paging, summaries
+from enso.memory.store.index import languages_of
 from enso.memory.store.matching import IndexRange
 
 POSTINGS = 12_000  # How many matches one search reads, shared among its terms.
@@ -54,7 +55,7 @@ def find(
             raise _bad_cursor(before)
         cursor = ids[limit - 1] if len(ids) > limit else None
         return Found(load(db, kind, ids[:limit], scope.reader), cursor)
-    query = Query.parse(text, now().astimezone(zone).date(), zone)
+    query = Query.parse(text, now().astimezone(zone).date(), zone, languages_of(db))
     if not query.terms or scope.workspaces == []:
         return Found([], None)
     key, position = divmod(before or 0, POSITIONS)
@@ -93,7 +94,7 @@ def _page(
         db,
         order.kind,
         scope,
-        query.terms,
+        query.forms(query.terms),
         last=order.newest - max(position - len(order.ids), 0),
         besides=order.ids,
         limit=limit + 1 - len(ids),
@@ -105,7 +106,7 @@ def _rank(db: apsw.Connection, kind: Kind, scope: Scope, query: Query) -> Rankin
     if kind == "messages":
         ids = _rank_messages(IndexRange.of(db, scope), query)
     else:
-        ids = matching.best_summaries(db, kind, scope, query.terms, RANKED_SUMMARIES)
+        ids = matching.best_summaries(db, kind, scope, query.forms(query.terms), RANKED_SUMMARIES)
     return Ranking(kind, matching.newest_id(db, kind), ids)
 
 
@@ -113,7 +114,7 @@ def _rank_messages(index: IndexRange, query: Query) -> list[int]:
     """The subject comes first, and then the messages that only spell out the date."""
     spell_date = lookup.spelling_date(index, query)
     if query.subject or not query.periods:
-        terms = lookup.look_up(index, query.terms, POSTINGS)
+        terms = lookup.look_up(index, query, POSTINGS)
         ids = [*ranking.rank(query, lookup.matches(index, query, terms, spell_date)), *spell_date]
     else:
         ids = [*spell_date, *_said_during(index, query)]

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 import trio
-from attrs import fields_dict, frozen
+from attrs import asdict, fields_dict, frozen
 
 from enso.core.errors import EnsoError
 from enso.home.paths import check_workspace_name
@@ -19,7 +19,9 @@ from enso.memory import lines
 from enso.memory.access import as_caller
 from enso.memory.history import SOURCES, Source
 from enso.memory.model import Message, NewMessage, Reader
+from enso.memory.notes import pinned_changes
 from enso.memory.operations import Filters
+from enso.memory.profile import MAX_PROFILE, Profile
 from enso.memory.store import imported, messages
 from enso.operations import ROUTINE, Change, Env, operation, path_changes
 
@@ -57,6 +59,8 @@ class Imported:
 class ImportedHistory(Imported):
     conversations: int  # Those in the export that hold any message, new or not.
     workspace: str
+    notes: int
+    offers: list[dict[str, str]]  # What else could be taken over, and the command for each.
 
 
 @frozen
@@ -98,6 +102,7 @@ async def _history_changes(request: ImportHistory, env: Env) -> list[Change]:
     changes = path_changes(request.path, "read", env)
     if request.summarize:
         changes.append(Change(f"Have a model summarize all of {request.path}, which costs tokens"))
+    changes += await pinned_changes(request.source == "openclaw", f"USER.md in {request.path}", env)
     return changes
 
 
@@ -108,19 +113,27 @@ async def import_history(request: ImportHistory, env: Env) -> ImportedHistory:
 
     Cancelling keeps the batches stored so far, and a second run adds only the rest.
     """
-    from enso.memory.history.export import Export  # It brings the archive libraries.
+    # They bring the archive libraries.
+    from enso.memory.history import openclaw_home
+    from enso.memory.history.export import Export
 
     reader = await as_caller(env)
     workspace = check_workspace_name(request.workspace or env.caller.workspace)
     if not reader.owns(workspace):
         raise EnsoError(f"A turn or run may only import into {reader.workspace}.")
 
-    export = Export(Path(request.path), request.source, workspace)
+    path = Path(request.path)
+    rest = openclaw_home.Belongings()
+    if request.source == "openclaw":
+        instructions = env.home.workspaces / workspace / "AGENTS.md"
+        rest = await trio.to_thread.run_sync(openclaw_home.read, path, workspace, instructions)
+    may_be_empty = bool(rest.notes or rest.offers)
+    export = Export(path, request.source, workspace, may_be_empty)
     with closing(export.read()) as conversations:
         async for _ in _in_thread(_batches(conversations)):
             await env.emit(Progress("Checking", export.done, export.total))
 
-    export = Export(Path(request.path), request.source, workspace)
+    export = Export(path, request.source, workspace, may_be_empty)
     total = 0
     added = 0
     with closing(export.read()) as conversations:
@@ -131,9 +144,15 @@ async def import_history(request: ImportHistory, env: Env) -> ImportedHistory:
                 added += await env.db.write(imported.add, tokenized, pending=request.summarize)
             total += len(batch)
             await env.emit(Progress("Importing", export.done, export.total))
-    warnings = export.warnings + _missing({workspace}, env)
+    notes = await env.db.write(imported.add_notes, rest.notes, request.source, workspace)
+    warnings = export.warnings + rest.warnings + _missing({workspace}, env)
+    if notes and (await env.db.read(Profile.of, Reader(workspace))).left_out:
+        warnings.append(
+            f"The profile is full at {MAX_PROFILE:,} characters. /memory shows what it leaves out."
+        )
+    offers = [asdict(offer) for offer in rest.offers]
     found = len(export.conversations)
-    return ImportedHistory(True, added, total - added, warnings, found, workspace)
+    return ImportedHistory(True, added, total - added, warnings, found, workspace, notes, offers)
 
 
 def _batches(conversations: Iterable[list[NewMessage]]) -> Iterator[list[NewMessage]]:

@@ -7,12 +7,14 @@ import apsw
 from attrs import frozen
 
 from actors import Child, Node, Ref
+from enso.config.model import Config
 from enso.core.errors import EnsoError
 from enso.engine import Env, worker
+from enso.engine.wakeups import Tick
 from enso.engine.worker import Wake, Worker
 from enso.memory.access import update_index
 from enso.memory.forgetting import sweep
-from enso.memory.store import erasing, index
+from enso.memory.store import erasing, index, spoken
 from enso.store import after_commit
 from enso.store.marks import get_mark, remove_mark, set_mark
 
@@ -38,7 +40,8 @@ def request_sweep(db: apsw.Connection, turn_id: int) -> None:
 
 def node(env: Env) -> Node:
     ref: Ref[worker.Message[Never]] = Ref("memory")
-    env.wakeups.on(SweepRequested, lambda _: ref.wake(Wake()))
+    for kind in (SweepRequested, Tick):  # By the next tick the languages may have changed.
+        env.wakeups.on(kind, lambda _: ref.wake(Wake()))
     return Child(ref, lambda: MemoryUpkeep(env))
 
 
@@ -49,7 +52,7 @@ class MemoryUpkeep(Worker[_Chores, Never]):
         self._env = env
 
     async def next_work(self) -> _Chores | None:
-        return await self._env.db.read(_chores)
+        return await self._env.db.read(_chores, self._env.config)
 
     async def perform(self, work: _Chores) -> None:
         env = self._env
@@ -64,9 +67,9 @@ class MemoryUpkeep(Worker[_Chores, Never]):
             self.wake_after(RETRY_SECONDS)
 
 
-def _chores(db: apsw.Connection) -> _Chores | None:
+def _chores(db: apsw.Connection, config: Config) -> _Chores | None:
     request = get_mark(db, _SWEEP)
-    if request is None and index.is_current(db):
+    if request is None and spoken.is_indexed(db, config):
         return None
     return _Chores(request)
 

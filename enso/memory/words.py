@@ -8,9 +8,9 @@ import unicodedata
 from collections.abc import Iterator
 from itertools import pairwise
 
-# Deleting from the index takes exactly the tokens that went in, so any change here, or in
-# Python's Unicode tables, means that it must be rebuilt. Raise the number with each change.
-VERSION = f"2/{unicodedata.unidata_version}"
+# Deleting from the index takes exactly the tokens that went in, so any change here, in languages.py
+# or in Python's Unicode tables means a rebuild. Raise the number with each change.
+VERSION = f"3/{unicodedata.unidata_version}"
 JOIN = "·"
 LONGEST = 64
 
@@ -40,6 +40,13 @@ def fold(text: str) -> str:
         return text.lower()
     bare = _ACCENT.sub("", unicodedata.normalize("NFKD", text).casefold())
     return unicodedata.normalize("NFC", bare).translate(_PLAIN)
+
+
+def spelled_words(text: str) -> list[str]:
+    """Return the distinct words in lower case, with their accents, as stemmers take them."""
+    # Lowering a Turkish İ leaves its dot behind, as a mark that would split the word.
+    lowered = unicodedata.normalize("NFKC", text).lower().replace("i\u0307", "i")
+    return list(dict.fromkeys(word[:LONGEST] for word in re.findall(_WORD, lowered)))
 
 
 def tokens(text: str, *, query: bool = False) -> Iterator[str]:

@@ -23,12 +23,12 @@ async def test_a_session_is_given_what_it_does_not_hold_and_the_turn_records_it(
     assert RECALL_HEADER not in await prompt_for(enso, "Is the boiler service booked?")
     await enso.ask("/new")
     assert BOILER in await prompt_for(enso, QUESTION)
-    [(turn_id,)] = enso.sql("SELECT max(id) FROM _enso_turns")
+    [(reply,)] = enso.sql("SELECT max(id) FROM _enso_messages")
     assert BOILER not in await prompt_for(enso, QUESTION)
 
     async def on_record():
-        given = await enso.env.db.read(briefing_store.given_to, turn_id)
-        return [item.text for item in given.recalled]
+        given = await enso.env.db.read(briefing_store.quoted_with, reply)
+        return [each.text for each in given]
 
     assert BOILER in await on_record()
     await enso.call("memory.forget", id="1")

@@ -174,7 +174,13 @@ def import_messages(file: str, source: str | None, **given: Any) -> None:
         outcome += f" from {count(done['conversations'], 'conversation')} into {done['workspace']}"
     if done["skipped"]:
         outcome += f"; {done['skipped']:,} known already"
-    report(done, "\n".join([f"{outcome}.", *done["warnings"]]))
+    lines = [f"{outcome}."]
+    if done.get("notes"):
+        lines.append(f"Saved {count(done['notes'], 'note')}. Those from USER.md are pinned.")
+    lines += done["warnings"]
+    for offer in done.get("offers", []):
+        lines.append(f"\n{offer['what']}\n  {offer['command']}".rstrip())
+    report(done, "\n".join(lines))
 
 
 @memory.command()
@@ -207,27 +213,31 @@ def export(file: str, force: bool, **filters: Any) -> None:
 def pending(workspace: str | None, check: bool) -> None:
     """Show the next batch of exchanges that have no episode yet, all from one workspace.
 
+    The notes that they may outdate come with them, and those that need cues.
+
     Example: enso memory pending
     """
     batch = call("memory.episodes.pending", workspace=workspace)
+    has_work = batch["through"] is not None
     if check:
-        raise click.exceptions.Exit(0 if batch["messages"] else 3)
+        raise click.exceptions.Exit(0 if has_work else 3)
     head = (
         f"Workspace {batch['workspace']}, through {batch['through']}, "
         f"with {batch['remaining']:,} more waiting."
     )
-    text = "\n\n".join([head, *map(_in_full, batch["messages"])])
-    report(batch, text if batch["messages"] else "Nothing is pending.")
+    text = "\n\n".join([head, *map(_in_full, batch["messages"]), *map(_offered, batch["notes"])])
+    report(batch, text if has_work else "Nothing is pending.")
 
 
 @memory.command()
 @click.argument("document", default="-", type=TEXT)
 @json_option
 def record(document: str) -> None:
-    """Store the episodes of the pending batch, and mark all of it as handled.
+    """Store the episodes and notes of the pending batch, and mark all of it as handled.
 
     DOCUMENT (or stdin) is JSON: the batch's `through`, and `episodes`, each with a `topic`, a
-    `summary` and its `source_messages`.
+    `summary`, its `source_messages` and its `cues`. `notes` are like those, with an `id` and, to
+    correct one, its `expected_revision`. `cues` lists older notes, each by `id` with its `cues`.
 
     Example: enso memory record '{"through": 42, "episodes": []}'
     """
@@ -237,11 +247,24 @@ def record(document: str) -> None:
     if not isinstance(given, dict):
         raise EnsoError('The document must be an object, like {"through": 42, "episodes": []}.')
     done = call(
-        "memory.episodes.record", through=given.get("through"), episodes=given.get("episodes")
+        "memory.episodes.record",
+        through=given.get("through"),
+        episodes=given.get("episodes"),
+        notes=given.get("notes"),
+        cues=given.get("cues"),
     )
     made = count(len(done["episodes"]), "episode")
+    if done["notes"]:
+        made += f" and {count(len(done['notes']), 'note')}"
     handled = count(done["handled"], "message")
-    report(done, f"Recorded {made} for {handled}; {done['remaining']:,} more waiting.")
+    cued = f", and cues for {count(done['cued'], 'note')}" if done["cued"] else ""
+    report(done, f"Recorded {made} for {handled}{cued}; {done['remaining']:,} more waiting.")
+
+
+def _offered(note: dict[str, Any]) -> str:
+    needs = ", needs cues" if note["needs_cues"] else ""
+    heading = f"Note {json.dumps(note['id'], ensure_ascii=False)}, revision {note['revision']}"
+    return f"{heading}{needs}: {one_line(note['topic'])}\n{as_data(note['summary'])}"
 
 
 def _heading(item: dict[str, Any]) -> str:

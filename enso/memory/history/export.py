@@ -81,6 +81,7 @@ class Export:
     path: Path
     source: str
     workspace: str
+    may_be_empty: bool = False  # Something other than conversations has been found in it.
     done: int = 0
     total: int = 0
     conversations: set[str] = Factory(set)
@@ -100,7 +101,7 @@ class Export:
                     yield list(self._messages(transcript))
                 self.done = before + file.size
                 yield []  # The caller can stop, or show progress, among files that hold nothing.
-        if not is_recognised:
+        if not is_recognised and not self.may_be_empty:
             raise self._wrong_file()
 
     @property

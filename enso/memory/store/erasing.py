@@ -5,7 +5,6 @@ from collections.abc import Callable
 import apsw
 
 from enso.history import store as history
-from enso.memory import words
 from enso.memory.model import Message, Summary
 from enso.memory.store import index, summaries
 from enso.store import scalar
@@ -25,8 +24,9 @@ def remove_message(
     turn_id = scalar(db, "SELECT turn_id FROM _enso_messages WHERE id = ?", (message.id,))
     if turn_id:
         erase_copies(db, turn_id, message.role, message.text)
-    tokens = index.message_tokens(message, words.tokens(message.text))
-    index.remove(db, index.MESSAGES, message.id, tokens)
+    index.remove_message(db, message)
+    sql = "DELETE FROM _enso_revisions WHERE ? IN (SELECT value FROM json_each(sources))"
+    db.execute(sql, (message.id,))
     db.execute(
         """
         UPDATE _enso_messages SET workspace = NULL, sender = '', text = '', pending = 0, words = 0

@@ -6,8 +6,10 @@ conversation from its source, or a fork would double it, or bring it back after 
 
 import apsw
 
-from enso.memory.model import NewMessage
-from enso.memory.store import messages
+from enso.core.files import sha256
+from enso.core.times import now
+from enso.memory.model import ImportedNote, NewMessage
+from enso.memory.store import messages, summaries
 from enso.memory.store.messages import TokenizedMessage
 from enso.store import scalar
 
@@ -24,6 +26,25 @@ def add(db: apsw.Connection, batch: list[TokenizedMessage], *, pending: bool) ->
         if not _is_known(db, said):
             new.setdefault((said.external_id, said.at, said.text), each)
     return messages.add(db, list(new.values()), pending=pending)
+
+
+def add_notes(db: apsw.Connection, notes: list[ImportedNote], source: str, workspace: str) -> int:
+    """Store those that are new, and return how many were.
+
+    A note must cite a message, so each text is stored as one too. That also keeps a note that was
+    corrected or forgotten from coming back with the next import.
+    """
+    added = 0
+    for note in notes:
+        key = sha256(f"{note.file}\n{note.text}")[:12]
+        place = (workspace, f"{source}:{note.file}", key, source, "")
+        said = NewMessage(*place, note.file, "assistant", now(), note.text)
+        if messages.add(db, [TokenizedMessage.of(said)], pending=False):
+            content = (note.topic, note.text, [messages.id_of(db, said)])
+            id = summaries.add(db, workspace, f"{source}-{key}", said.at, *content)
+            summaries.set_pinned(db, id, note.pinned)
+            added += 1
+    return added
 
 
 def _is_known(db: apsw.Connection, said: NewMessage) -> bool:

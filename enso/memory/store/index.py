@@ -5,15 +5,16 @@ from collections.abc import Iterable
 
 import apsw
 
-from enso.memory import words
-from enso.memory.model import Message, NewMessage
+from enso.memory import languages, words
+from enso.memory.model import Message, NewMessage, Summary
 from enso.store import fetch, scalar
-from enso.store.marks import get_mark, set_mark
+from enso.store.marks import get_mark, remove_mark, set_mark
 
 MESSAGES, SUMMARIES = "_enso_messages_index", "_enso_summaries_index"
 MERGE_PAGES = 200
 REBUILD_ROWS = 500
 _VERSION, _UNINDEXED = "memory:index", "memory:unindexed"
+_LANGUAGES, _STEMMER = "memory:languages", "memory:stemmer"
 
 
 def label(field: str, value: str) -> str:
@@ -41,16 +42,67 @@ def message_tokens(message: NewMessage, of_text: Iterable[str]) -> str:
     return " ".join(places) + own
 
 
-def summary_tokens(topic: str, summary: str) -> str:
-    return " ".join(words.tokens(f"{topic}\n{topic}\n{summary}"))  # The topic counts double.
+def languages_of(db: apsw.Connection) -> list[str]:
+    """The languages that the indexes are stemmed in, besides English."""
+    return (get_mark(db, _LANGUAGES) or "").split()
 
 
-def add(db: apsw.Connection, index: str, rows: list[tuple[int, str]]) -> None:
-    db.execute("INSERT OR IGNORE INTO _enso_marks VALUES (?, ?)", (_VERSION, words.VERSION))
+def set_languages(db: apsw.Connection, codes: list[str]) -> None:
+    """Begin a rebuild, unless these are the languages already."""
+    if codes != languages_of(db):
+        set_mark(db, _LANGUAGES, " ".join(codes))
+        _start_over(db)
+
+
+def add_messages(db: apsw.Connection, rows: list[tuple[int, NewMessage, str]]) -> None:
+    """Each row has a message's id, the message and its `message_tokens`."""
+    spoken = languages_of(db)
+    _add(db, MESSAGES, [(id, _with_stems(db, said, own, spoken)) for id, said, own in rows])
+
+
+def remove_message(db: apsw.Connection, message: Message) -> None:
+    first, last = _unindexed(db) or (1, 0)
+    if _is_cut_alike(db) and not first <= message.id <= last:
+        own = message_tokens(message, words.tokens(message.text))
+        _remove(db, MESSAGES, message.id, _with_stems(db, message, own, languages_of(db)))
+
+
+def add_summary(db: apsw.Connection, summary: Summary) -> None:
+    _add(db, SUMMARIES, [(summary.id, _summary_tokens(db, summary))])
+
+
+def remove_summary(db: apsw.Connection, summary: Summary) -> None:
+    if _is_cut_alike(db):  # Otherwise the whole index is about to be emptied.
+        _remove(db, SUMMARIES, summary.id, _summary_tokens(db, summary))
+
+
+def _with_stems(db: apsw.Connection, said: NewMessage, own: str, spoken: list[str]) -> str:
+    return f" {prefix(said.workspace)}".join([own, *_stems(db, said.text, spoken)])
+
+
+def _summary_tokens(db: apsw.Connection, of: Summary) -> str:
+    text = "\n".join([of.topic, of.topic, of.summary, *of.cues])  # The topic counts double.
+    return " ".join([*words.tokens(text), *_stems(db, text, languages_of(db))])
+
+
+def _stems(db: apsw.Connection, text: str, spoken: list[str]) -> list[str]:
+    """Stem a text, and note which release of the stemmers the index now depends on."""
+    stems = languages.stem_tokens(text, spoken)
+    if stems:
+        _mark_once(db, _STEMMER, languages.stemmer_version())
+    return stems
+
+
+def _mark_once(db: apsw.Connection, name: str, value: str) -> None:
+    db.execute("INSERT OR IGNORE INTO _enso_marks VALUES (?, ?)", (name, value))
+
+
+def _add(db: apsw.Connection, index: str, rows: list[tuple[int, str]]) -> None:
+    _mark_once(db, _VERSION, words.VERSION)
     db.executemany(f"INSERT INTO {index} (rowid, tokens) VALUES (?, ?)", rows)
 
 
-def remove(db: apsw.Connection, index: str, id: int, tokens: str) -> None:
+def _remove(db: apsw.Connection, index: str, id: int, tokens: str) -> None:
     """Stop finding a row. Its words stay in the file until the index has been merged."""
     sql = f"INSERT INTO {index} ({index}, rowid, tokens) VALUES ('delete', ?, ?)"
     db.execute(sql, (id, tokens))
@@ -64,9 +116,9 @@ def start_merge(db: apsw.Connection, index: str) -> None:
     longer than a page, so that the one-page segment added for the second lies on another level.
     """
     if not scalar(db, f"SELECT 1 FROM {index} WHERE rowid = 0"):
-        add(db, index, [(0, " ".join(f"§{number}{'x' * 200}" for number in range(50)))])
-    add(db, index, [(-1, "§")])
-    remove(db, index, -1, "§")
+        _add(db, index, [(0, " ".join(f"§{number}{'x' * 200}" for number in range(50)))])
+    _add(db, index, [(-1, "§")])
+    _remove(db, index, -1, "§")
     db.execute(f"INSERT INTO {index} ({index}, rank) VALUES ('merge', ?)", (-MERGE_PAGES,))
 
 
@@ -78,17 +130,25 @@ def merge_some(db: apsw.Connection, index: str) -> bool:
 
 
 def is_current(db: apsw.Connection) -> bool:
-    return get_mark(db, _VERSION) in (None, words.VERSION) and not _unindexed(db)
+    return _is_cut_alike(db) and not _unindexed(db)
+
+
+def _is_cut_alike(db: apsw.Connection) -> bool:
+    """Whether a text would still yield the tokens that it was indexed with."""
+    stemmer = get_mark(db, _STEMMER)
+    if stemmer is not None and stemmer != languages.stemmer_version():
+        return False
+    return get_mark(db, _VERSION) in (None, words.VERSION)
 
 
 def rebuild_some(db: apsw.Connection) -> None:
     """Index one batch of the rebuild. Messages that arrive meanwhile are indexed as usual."""
-    if set_mark(db, _VERSION, words.VERSION):
+    if not _is_cut_alike(db):
         _start_over(db)
     first, last = _unindexed(db) or (1, 0)
     sql = "SELECT * FROM _enso_messages WHERE id BETWEEN ? AND ? AND workspace IS NOT NULL"
     some = fetch(db, Message, sql, (first, min(last, first + REBUILD_ROWS - 1)))
-    add(db, MESSAGES, [(row.id, message_tokens(row, words.tokens(row.text))) for row in some])
+    add_messages(db, [(row.id, row, message_tokens(row, words.tokens(row.text))) for row in some])
     first += REBUILD_ROWS
     set_mark(db, _UNINDEXED, f"{first} {last}" if first <= last else "")
 
@@ -96,8 +156,11 @@ def rebuild_some(db: apsw.Connection) -> None:
 def _start_over(db: apsw.Connection) -> None:
     for index in (MESSAGES, SUMMARIES):
         db.execute(f"INSERT INTO {index} ({index}) VALUES ('delete-all')")
-    sql = "SELECT id, topic, summary FROM _enso_summaries WHERE workspace IS NOT NULL"
-    add(db, SUMMARIES, [(id, summary_tokens(*texts)) for id, *texts in db.execute(sql)])
+    set_mark(db, _VERSION, words.VERSION)
+    remove_mark(db, _STEMMER)
+    sql = "SELECT *, '[]' AS source_messages FROM _enso_summaries WHERE workspace IS NOT NULL"
+    for summary in fetch(db, Summary, sql):
+        add_summary(db, summary)
     set_mark(db, _UNINDEXED, f"1 {scalar(db, 'SELECT max(id) FROM _enso_messages') or 0}")
 
 

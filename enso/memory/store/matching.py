@@ -7,8 +7,8 @@ from typing import Any
 import apsw
 from attrs import frozen
 
-from enso.memory import english, words
-from enso.memory.model import Kind, Role, Scope
+from enso.memory import words
+from enso.memory.model import Kind, Reader, Role, Scope
 from enso.memory.query import DAY, Period
 from enso.memory.ranking import MessageFacts, Neighbours
 from enso.memory.store import visible
@@ -20,8 +20,7 @@ _ON_DATE = "m.at >= coalesce(:since, -9e18) AND m.at < coalesce(:until, 9e18)"
 
 
 def any_of(terms: Iterable[str], prefixes: Sequence[str] = ("",)) -> Expression:
-    forms = (form for term in terms for form in english.FORMS.get(term, [term]))
-    return "(" + " OR ".join(f'"{start}{form}"' for form in forms for start in prefixes) + ")"
+    return "(" + " OR ".join(f'"{start}{term}"' for term in terms for start in prefixes) + ")"
 
 
 def all_of(expressions: Iterable[Expression]) -> Expression:
@@ -156,13 +155,22 @@ def facts(
     return found
 
 
-def summaries_with(db: apsw.Connection, term: str, limit: int) -> list[int]:
-    """The newest episodes and notes that hold a term, whoever may see them."""
-    sql = f"""
-        SELECT json_group_array(rowid) FROM (
-            SELECT rowid FROM {SUMMARIES}(?) ORDER BY rowid DESC LIMIT ?)
+def summaries_with(
+    db: apsw.Connection, kind: Kind, reader: Reader, terms: list[str], limit: int
+) -> list[int]:
+    """The newest episodes or notes of the reader's workspaces that hold any of the terms.
+
+    Whether it may see their sources is left for `summaries.get` to check.
     """
-    return list(json.loads(scalar(db, sql, (any_of([term]), limit))))
+    scope = Scope(reader, reader.workspace if kind == "notes" else None)
+    sql = f"""
+        SELECT json_group_array(id) FROM (
+            SELECT s.id FROM {SUMMARIES}(:match) found
+            CROSS JOIN _enso_summaries s ON s.id = found.rowid
+            WHERE {visible.of_kind(kind, scope)} ORDER BY found.rowid DESC LIMIT :limit)
+    """
+    found = scalar(db, sql, visible.bound(scope, match=any_of(terms), limit=limit))
+    return list(json.loads(found))
 
 
 def best_summaries(

@@ -47,8 +47,8 @@ def add(
             (*where, said.sender, said.role, said.at, said.text, turn_id, pending, *traits),
         )
         if db.changes():
-            indexed.append((db.last_insert_rowid(), each.tokens))
-    index.add(db, index.MESSAGES, indexed)
+            indexed.append((db.last_insert_rowid(), said, each.tokens))
+    index.add_messages(db, indexed)
     return len(indexed)
 
 

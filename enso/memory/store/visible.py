@@ -42,9 +42,14 @@ def messages(scope: Scope, *, by_id: bool = False) -> str:
     return " AND ".join([_in_workspaces(column, scope), *in_group, *_filters(scope)])
 
 
+def of_kind(kind: Kind, scope: Scope) -> str:
+    """Return the part of the condition on `_enso_summaries s` that needs no look at its sources."""
+    return f"s.kind = '{kind[:-1]}' AND {_in_workspaces('+s.workspace', scope)}"
+
+
 def summaries(kind: Kind, scope: Scope) -> str:
     """Return a condition on `_enso_summaries s`. One is visible only while its sources are."""
-    rules = [f"s.kind = '{kind[:-1]}'", _in_workspaces("+s.workspace", scope)]
+    rules = [of_kind(kind, scope)]
     if scope.reader.workspace is not None:
         hidden = "coalesce(m.workspace, '') NOT IN (SELECT value FROM json_each(:visible))"
         rules.append(f"NOT EXISTS (SELECT 1 FROM {_SOURCES} AND {hidden})")

@@ -73,7 +73,7 @@ def message(visit: Visit, number: str) -> Response:
         message=found[0],
         messages=messages.get(visit.db, around.in_order),
         citing=summaries.citing(visit.db, id),
-        given=briefing_store.given_with(visit.db, id),
+        given=briefing_store.quoted_with(visit.db, id),
         terms=_terms(visit),
     )
 

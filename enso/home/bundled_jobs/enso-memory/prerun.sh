@@ -1,5 +1,5 @@
-# Starts the agent only if there are new exchanges. It prints none of them, because a run's
-# record would keep text that may later be forgotten.
+# Starts the agent only if there are new exchanges, or notes without cues. It prints none of them,
+# because a run's record would keep text that may later be forgotten.
 enso memory pending --check
 case $? in
     0) exit 0 ;;
