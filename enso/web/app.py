@@ -23,6 +23,7 @@ from enso.web.guard import guarded
 from enso.web.pages import (
     access,
     beats,
+    changes,
     health,
     jobs,
     knowledge,
@@ -66,6 +67,7 @@ PAGES: dict[str, Handler] = {
     "/runs/{number}": jobs.run,
     "/beats": beats.beats,
     "/beats/{ref}": beats.beat,
+    "/changes": changes.changes,
     "/conversations": memory.conversations,
     "/conversations/{key:path}": memory.conversation,
     "/memory": memory.search,
@@ -73,6 +75,7 @@ PAGES: dict[str, Handler] = {
     "/memory/{kind}/{number}": memory.summary,
     "/knowledge": knowledge.start,
     "/knowledge/{path:path}": knowledge.entry,
+    "/broken-links": knowledge.broken_links,
     "/workspaces": workspaces.workspaces,
     "/workspaces/{name}": workspaces.workspace,
     "/skills": workspaces.skills,

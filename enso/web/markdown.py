@@ -13,7 +13,7 @@ from mdit_py_plugins.gfm_autolink import gfm_autolink_plugin
 from mdit_py_plugins.tasklists import tasklists_plugin
 
 from enso.core.redact import redact
-from enso.knowledge.anchors import anchor, locate
+from enso.knowledge.anchors import anchor, is_among, locate
 from enso.knowledge.links import Link, markdown_link, wiki_link
 from enso.knowledge.model import File
 from enso.web.obsidian import element_id, obsidian_plugin
@@ -24,9 +24,14 @@ _WEB = re.compile(r"(?i)https?://|mailto:")
 _SIZE = re.compile(r"(?:^|\|) *([0-9]{1,5})(?:x([0-9]{1,5}))?$")
 
 
-def render(text: str, resolve: Resolve | None = None) -> Markup:
-    """With `resolve` the text is a note, whose links may lead to other notes and to images."""
-    parser = _NOTES if resolve else _MESSAGES
+def render(text: str, resolve: Resolve | None = None, *, is_wrapped: bool = False) -> Markup:
+    """With `resolve` the text is a note, whose links may lead to other notes and to images.
+
+    A text that `is_wrapped` has line breaks inside its paragraphs only to suit an editor.
+    """
+    parser = _WRAPPED if is_wrapped else _MESSAGES
+    if resolve:
+        parser = _NOTES
     blocks = parser.parse(redact(text))
     for place, block in enumerate(blocks):
         if block.tag == "h1":  # The page has its own.
@@ -68,6 +73,8 @@ def _linked(tokens: Sequence[Token], resolve: Resolve | None) -> Iterator[Token]
                 yield _html(_embed(link, link.label, named, resolve))
             else:
                 yield _html(_link(link, link.label or named, resolve))
+        elif token.markup == "__" and resolve is None:  # As in __init__.py. Bold is written **.
+            yield _html(token.markup)
         else:
             yield token
 
@@ -80,9 +87,16 @@ def _tags(target: Link | str, resolve: Resolve | None) -> tuple[str, str]:
     """What goes around a link's label."""
     if isinstance(target, str) and _WEB.match(target):
         return f'<a href="{escape(target)}" rel="noreferrer">', "</a>"
-    if isinstance(target, str) or resolve is None:
+    if isinstance(target, str):
         return "", ""
+    if resolve is None:  # There is no page to lead to, so the reader is told the path.
+        path = "#".join([target.target, target.heading]).removesuffix("#")
+        return "", f" (<code>{escape(path)}</code>)"
     match resolve(target):
+        case [file] if _lacks(file, target.heading):
+            why = escape(f"{file.name} has no {target.heading!r}.")
+            href = address(file.root.name, file.path)
+            return f'<a class="broken" href="{href}" title="{why}">', "</a>"
         case [file]:
             if target.heading:
                 fragment = "#" + quote(element_id(locate(target.heading, file.headings)))
@@ -94,6 +108,10 @@ def _tags(target: Link | str, resolve: Resolve | None) -> tuple[str, str]:
         case several:
             why = f"This could be any of: {', '.join(file.ref for file in several[:5])}"
     return f'<span class="broken" title="{escape(why)}">', "</span>"
+
+
+def _lacks(file: File, place: str) -> bool:
+    return bool(place) and file.is_note and not file.problem and not is_among(place, file.anchors)
 
 
 def _link(target: Link | str, label: str, resolve: Resolve | None) -> str:
@@ -126,10 +144,12 @@ def _html(content: str) -> Token:
     return Token("html_inline", "", 0, content=content)
 
 
-def _parser() -> MarkdownIt:
-    """This preset escapes raw HTML. A single line break is kept, as in chat and in Obsidian."""
-    return MarkdownIt("js-default", {"breaks": True}).use(tasklists_plugin).use(gfm_autolink_plugin)
+def _parser(*, breaks: bool = True) -> MarkdownIt:
+    """This preset escapes raw HTML. With `breaks` a line break is kept, as in chat and Obsidian."""
+    parser = MarkdownIt("js-default", {"breaks": breaks})
+    return parser.use(tasklists_plugin).use(gfm_autolink_plugin)
 
 
 _MESSAGES = _parser()
+_WRAPPED = _parser(breaks=False)
 _NOTES = _parser().use(footnote_plugin).use(obsidian_plugin)

@@ -127,7 +127,7 @@ templates.filters.update(
     clean=_clean,
     excerpt=lambda text, terms: best_part(_clean(text), terms),
     highlight=highlight,
-    markdown=lambda text, *resolve: render(printable(text), *resolve),
+    markdown=lambda text, **how: render(printable(text), **how),
     segment=partial(quote, safe=""),
     start_and_end=_start_and_end,
     tone=tone,

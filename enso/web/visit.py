@@ -21,7 +21,7 @@ from enso.jobs.model import BrokenJob, Job
 from enso.runs import store as runs
 from enso.runs.model import INTERRUPTED, Run
 from enso.tasks.model import Claim
-from enso.web import store
+from enso.web import store, transcripts
 from enso.web.site import Site
 from enso.web.templating import templates
 
@@ -115,6 +115,9 @@ class Visit:
 
     def is_alive(self, claim: Claim) -> bool:
         return lineage.is_alive(claim.owner)
+
+    def title_of(self, conversation: str) -> str:
+        return transcripts.title_of(self.db, conversation)
 
     def query(self, name: str) -> str:
         return self._request.query_params.get(name, "").replace("\0", "").strip()

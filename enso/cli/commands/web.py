@@ -8,6 +8,7 @@ import click
 
 from enso.cli.kit import json_option, report, require_consent
 from enso.cli.outside import call_outside, refuse_in_sandbox, was_started_by_enso
+from enso.core.errors import EnsoError
 from enso.home.paths import Home
 
 if TYPE_CHECKING:
@@ -100,7 +101,11 @@ def install() -> None:
     unit = call_outside("upkeep.units.install", unit="enso-web", start=False)
     if not unit["active"]:
         process.stop(home)
-    unit |= call_outside("upkeep.units.restart", unit="enso-web") | {"notes": unit["notes"]}
+    try:
+        unit |= call_outside("upkeep.units.restart", unit="enso-web") | {"notes": unit["notes"]}
+    except EnsoError:
+        call_outside("upkeep.units.uninstall", unit="enso-web")  # Or it would restart for ever.
+        raise
     report(unit, "\n".join([f"Installed {unit['path']}.", *unit["notes"], _WAY_IN]))
 
 

@@ -11,6 +11,7 @@ from enso.jobs.model import BrokenJob, Job
 from enso.runs import store
 from enso.runs.model import JobRunStatus, Run
 from enso.today.needs import event_needs, job_need
+from enso.web.pages.changes import deed_by
 from enso.web.visit import Missing, Page, Visit, as_number
 
 
@@ -54,6 +55,7 @@ def run(visit: Visit, number: str) -> Response:
         job_exists=found.job in job_names(visit.home),
         alive=store.is_running(visit.db, found.id),
         event=events.get(visit.db, found.event_id),
+        deed=deed_by(visit, f"run:{found.id}"),
         attempts=store.attempts(visit.db, found.id),
     )
 

@@ -1,13 +1,15 @@
 """The knowledge reader. An address is looked up among the files a scan found, never on disk."""
 
 import math
-from functools import partial
+from functools import lru_cache, partial
 
 from attrs import evolve
 from starlette.responses import FileResponse, Response
 
 from enso.core.errors import EnsoError
+from enso.core.findings import Finding
 from enso.core.redact import redact
+from enso.knowledge.audit import audit_note
 from enso.knowledge.library import Library
 from enso.knowledge.model import File
 from enso.knowledge.roots import SHARED
@@ -45,6 +47,16 @@ def entry(visit: Visit, path: str) -> Response:
     if root not in library.roots and root != SHARED:
         raise Missing("knowledge root")
     return _folder(visit, library, root, path)
+
+
+def broken_links(visit: Visit) -> Response:
+    faults = _faults(visit.site.knowledge.current())
+    return visit.render("broken_links.html", faults=visit.page_of(faults))
+
+
+@lru_cache(maxsize=1)  # A scan gives the same library until a file changes.
+def _faults(library: Library) -> list[tuple[File, Finding]]:
+    return [(note, finding) for note in library.linking for finding in audit_note(library, note)]
 
 
 def _picture(file: File) -> Response:

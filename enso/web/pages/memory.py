@@ -10,41 +10,78 @@ from enso.chat import briefing_store, session_store
 from enso.core.errors import EnsoError
 from enso.core.place import TERMINAL
 from enso.core.times import parse_since, to_ms
+from enso.history.reports import DeedView
 from enso.memory.fields import MAX_QUERY
 from enso.memory.model import Kind, Scope
 from enso.memory.query import Query
 from enso.memory.search import Item, find
 from enso.memory.store import matching, messages, summaries
 from enso.transports.catalog import PLATFORMS
+from enso.web import transcripts
+from enso.web.pages.changes import deed_by
 from enso.web.visit import PAGE_SIZE, BadQuery, Missing, Page, Visit, as_number
 
 _KINDS: dict[str, Kind] = {kind: kind for kind in get_args(Kind)}
+_NO_LIMIT = -1
 
 
 def conversations(visit: Visit) -> Response:
-    found = visit.page_at(
-        lambda start, size: messages.conversations(visit.db, start + size)[start:]
-    )
-    return visit.render("conversations.html", conversations=found)
+    source = visit.query("transport").lower()
+    if source:
+        every = messages.conversations(visit.db, _NO_LIMIT)
+        found = visit.page_of([x for x in every if x.conversation.startswith(f"{source}:")])
+    else:
+        found = visit.page_at(
+            lambda start, size: messages.conversations(visit.db, start + size)[start:]
+        )
+    return visit.render("conversations.html", conversations=found, transports=_transports(visit))
 
 
 def conversation(visit: Visit, key: str) -> Response:
-    """With `at`, the page that holds that message, so that a link can jump to it."""
-    scope = Scope(conversation=key)
-    chosen = visit.number("at")
-    before = visit.number("before")
-    if chosen and not before:
-        for around in matching.neighbours(visit.db, scope, [chosen]):
-            before = around.after[-1] if len(around.after) > 1 else None
+    stretch = _stretch(visit, key)
+    turns = transcripts.turns(visit.db, stretch.messages)
     return visit.render(
         "conversation.html",
         key=key,
-        messages=_find(visit, "messages", scope, "", before),
-        chosen=chosen,
-        is_latest=before is None,
+        title=visit.title_of(key),
+        stretch=stretch,
+        chosen=visit.number("at"),
+        given={ids[0]: _given(visit, ids[0]) for ids in turns.values()},
+        deeds=_deeds(visit, turns),
         terms=_terms(visit),
         repository=session_store.repository(visit.db, key),
     )
+
+
+def _stretch(visit: Visit, key: str) -> transcripts.Stretch:
+    """Return the messages `before`, `after` or `at` one, those `from` the start, or the latest."""
+    sides = {"before": transcripts.before, "after": transcripts.after, "at": transcripts.around}
+    for name, read in sides.items():
+        if id := visit.number(name):
+            if not transcripts.holds(visit.db, key, id):
+                raise Missing("message in this conversation")
+            return read(visit.db, key, id, PAGE_SIZE)
+    from_an_end = transcripts.after if visit.query("from") == "start" else transcripts.before
+    return from_an_end(visit.db, key, None, PAGE_SIZE)
+
+
+def _given(visit: Visit, message_id: int) -> dict[str, list[briefing_store.Quoted]]:
+    """Return what memory gave this message's turn, under its headings."""
+    quoted = briefing_store.quoted_with(visit.db, message_id)
+    return {
+        "Profile given to this turn": [each for each in quoted if each.is_profile],
+        "Recalled for this turn": [each for each in quoted if not each.is_profile],
+    }
+
+
+def _deeds(visit: Visit, turns: dict[int, list[int]]) -> dict[int, DeedView]:
+    """Return what each turn changed, by its last message."""
+    found = {ids[-1]: deed_by(visit, f"turn:{turn_id}") for turn_id, ids in turns.items()}
+    return {id: deed for id, deed in found.items() if deed}
+
+
+def _transports(visit: Visit) -> list[str]:
+    return list(dict.fromkeys([*PLATFORMS, TERMINAL, *transcripts.sources(visit.db)]))
 
 
 def search(visit: Visit) -> Response:
@@ -58,7 +95,7 @@ def search(visit: Visit) -> Response:
         kind=kind,
         found=found,
         terms=_terms(visit),
-        transports=[*PLATFORMS, TERMINAL],
+        transports=_transports(visit),
     )
 
 
@@ -68,12 +105,14 @@ def message(visit: Visit, number: str) -> Response:
     if not found:
         raise Missing("message")
     [around] = matching.neighbours(visit.db, Scope(), [id])
+    nearby = messages.get(visit.db, around.in_order)
     return visit.render(
         "message.html",
         message=found[0],
-        messages=messages.get(visit.db, around.in_order),
+        messages=nearby,
+        deeds=_deeds(visit, transcripts.turns(visit.db, nearby)),
         citing=summaries.citing(visit.db, id),
-        given=briefing_store.quoted_with(visit.db, id),
+        given=_given(visit, id),
         terms=_terms(visit),
     )
 

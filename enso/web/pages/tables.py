@@ -4,6 +4,7 @@ from starlette.responses import Response
 
 from enso.tables import store
 from enso.tables.model import Table
+from enso.web import table_rows
 from enso.web.visit import BadQuery, Missing, Visit
 
 MAX_QUERY = 500
@@ -28,16 +29,17 @@ def table(visit: Visit, name: str) -> Response:
     sort = columns.get(wanted, "")
     descending = visit.query("order") == "desc"
 
-    def fetch(start: int, size: int) -> list[list[object]]:
-        found = store.page(db, schema, size, start, words=words, sort=sort, descending=descending)
-        return found.rows
+    def fetch(start: int, size: int) -> list[list[str]]:
+        return table_rows.page(
+            db, schema, size, start, words=words, sort=sort, descending=descending
+        )
 
     return visit.render(
         "table.html",
         schema=schema,
         rows=visit.page_at(fetch),
-        total=store.count(db, schema),
-        matching=store.count(db, schema, words) if words else None,
+        total=table_rows.count(db, schema),
+        matching=table_rows.count(db, schema, words) if words else None,
         sort=sort,
         descending=descending,
     )
