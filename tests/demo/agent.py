@@ -27,6 +27,9 @@ if "ask" in cue:
         json.dumps({"type": "control_request", "request_id": "1", "request": request}), flush=True
     )
     sys.stdin.readline()
+if "run" in cue and "stream-json" in argv:  # Enso looks for changes only after a tool was used.
+    use = {"type": "tool_use", "id": "1", "name": "Bash", "input": {"command": cue["run"]}}
+    print(json.dumps({"type": "assistant", "message": {"content": [use]}}), flush=True)
 subprocess.run(cue.get("run", ":"), shell=True, stdin=subprocess.DEVNULL, stdout=sys.stderr)
 time.sleep(cue.get("sleep", 0))
 

@@ -11,6 +11,7 @@ from unittest.mock import patch
 
 from enso.engine.wakeups import Tick
 from tests.support.bot_api import OWNER, BotApi
+from tests.support.calendars import Server
 from tests.support.harness import Enso, eventually
 
 
@@ -23,8 +24,9 @@ class Clock(datetime):
 
 
 class Stage:
-    def __init__(self, enso, telegram):
+    def __init__(self, enso, telegram, site):
         self.enso, self.telegram, self.call = enso, telegram, enso.call
+        self.site = site  # A web server, for the calendar's feed.
         self.chance = random.Random(8)
         self.routines = {}  # For each scheduled job, a function that gives its next cue.
         self._cues = enso.user_home / "cues"
@@ -41,9 +43,9 @@ class Stage:
         await eventually(lambda: not any(self._cues.glob("*.json")))
         await eventually(lambda: not (wait_for_end and accepted))
 
-    async def talk(self, text, reply, workspace=None):
+    async def talk(self, text, reply, workspace=None, **act):
         """One exchange: on Telegram, or in a workspace's terminal."""
-        self.cue(reply)
+        self.cue(reply, **act)
         if workspace:
             await self.enso.ask(text, workspace)
         else:
@@ -81,11 +83,11 @@ async def staged(enso: Enso, days):
         "claude", f'exec "{sys.executable}" -IS "{Path(__file__).with_name("agent.py")}" "$@"'
     )
     Clock.behind = timedelta(days=days)
-    with BotApi() as telegram, patch("enso.core.times.datetime", Clock):
+    with BotApi() as telegram, Server() as site, patch("enso.core.times.datetime", Clock):
         enso.configure(**telegram.config())
         enso.configure(transports={"telegram": {"notify": str(OWNER)}})
         async with enso.offline():  # The bundled jobs would take the cues of the story's.
             for job in await enso.call("jobs.list"):
                 await enso.call("jobs.update", name=job["name"], enabled=False)
         async with enso.running():
-            yield Stage(enso, telegram)
+            yield Stage(enso, telegram, site)

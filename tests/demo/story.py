@@ -14,6 +14,7 @@ from enso.core.times import now
 from enso.engine.wakeups import Tick
 from enso.jobs import events
 from enso.operations import perform
+from tests.demo import accounts
 from tests.support.bot_api import OWNER
 from tests.support.harness import eventually
 
@@ -32,6 +33,7 @@ exit 1
 async def live(stage):
     for chapter in (move_in, schedule, first_week, second_week, other_people, last_hour):
         await chapter(stage)
+    await accounts.connect(stage)
     stage.enso.home.config.chmod(0o600)
 
 
@@ -114,6 +116,7 @@ async def schedule(stage):
         "0 7 * * 1-5",
         "Send a short brief: today's **calendar**, the weather, and anything overdue.",
         lambda age: {"say": "Sent. Two appointments, dry until the evening, nothing overdue."},
+        allow=["web"],
     )
     await job(
         "inbox-triage",
@@ -126,7 +129,8 @@ async def schedule(stage):
     )
     await job("photo-backup", "Photo backup", "15 2 * * *", "Back up new photos.", photos)
     review = "Summarise the week, and list what slipped."
-    await job("weekly-review", "Weekly review", "0 18 * * 0", review, lambda age: {"say": "Sent."})
+    written = {"say": "Sent.", "run": "echo 'Nothing slipped.' >> drafts/weekly-review.md"}
+    await job("weekly-review", "Weekly review", "0 18 * * 0", review, lambda age: written)
     await eventually(lambda: len(stage.enso.sql("SELECT 1 FROM _enso_jobs WHERE rhythm > ''")) == 4)
 
 
@@ -214,14 +218,23 @@ async def other_people(stage):
     await stage.enso.ask(f"/repo {site}", "journal")
     telegram.say("/new")
     await stage.talk("What pressure did the boiler need?", "About 1.2 bar, when it is cold.")
+    reading = "INSERT INTO meter_readings VALUES (date(), 4431.2, 22610)"
+    await stage.talk(
+        "The meters say 4431.2 and 22610. And start a shopping list with compost.",
+        "Both readings are in the table, and the list is in `drafts/shopping.md`.",
+        run=f'enso table exec "{reading}"; echo "- compost" > drafts/shopping.md',
+    )
 
     stage.enso.configure(agent={"approval_timeout": 900})
     await call("authority.add", rule="shell:make test", workspace="journal")
     stage.cue("I could not fetch the forecast.", ask="curl https://weather.example/today")
     async with trio.open_nursery() as nursery:
         nursery.start_soon(partial(call, "jobs.run", name="morning-brief"))
-        await eventually(lambda: "Deny" in telegram.buttons())
-        telegram.press("Deny")
+        await _deny(stage)
+
+    stage.cue("I left the old scans where they are.", ask="rm -r ~/Scans/2024")
+    telegram.say("Tidy up my scans")
+    await _deny(stage)
 
     job = {"name": "receipts", "title": "Receipts", "prompt": "File this receipt.", "events": True}
     await perform("jobs.create", job | {"enabled": False}, stage.enso.env)  # So its events wait.
@@ -230,19 +243,20 @@ async def other_people(stage):
         await stage.enso.env.db.write(events.add, delivery, Place("telegram", str(OWNER)))
 
     stage.cue(  # It does not record how its action went.
+        ask="curl https://lettings.example/contact",
         run='enso heartbeat action "$ENSO_BEAT" ask-landlord;'
-        f'enso heartbeat wait "$ENSO_BEAT" --followup-at {_in(days=3)} --message "No answer yet."'
+        f'enso heartbeat wait "$ENSO_BEAT" --followup-at {_in(days=3)} --message "No answer yet."',
     )
     await _beat(stage, "Ask about the shed", "The landlord has answered.", at=_in(seconds=1))
     await trio.sleep(1)
     stage.enso.env.wakeups.send(Tick())
-    await stage.played()
+    await _deny(stage)
 
 
 async def last_hour(stage):
     call = stage.call
     await stage.ago(minutes=50)
-    checks = {"schedule": "0 8 * * *", "timezone": "UTC", "llm_checks": True}
+    checks = {"schedule": "0 8 * * *", "timezone": "UTC", "llm_checks": True, "allow": ["web"]}
     tickets = await _beat(stage, "Watch for Lisbon train tickets", "They are on sale.", **checks)
     await call("beats.pause", ref=tickets, message="Waiting until the dates are settled.")
     stage.telegram.blocked.add(OLD_CHAT)
@@ -259,6 +273,12 @@ async def last_hour(stage):
     stage.cue("The second is cheaper over three years.", ask="pdftotext ~/Downloads/quote-1.pdf -")
     stage.telegram.say("Compare the two heat pump quotes in my downloads")
     await stage.played(wait_for_end=False)
+
+
+async def _deny(stage):
+    await eventually(lambda: "Deny" in stage.telegram.buttons())
+    stage.telegram.press("Deny")
+    await stage.played()
 
 
 def _in(**span):
