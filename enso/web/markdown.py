@@ -93,16 +93,16 @@ def _tags(target: Link | str, resolve: Resolve | None) -> tuple[str, str]:
         path = "#".join([target.target, target.heading]).removesuffix("#")
         return "", f" (<code>{escape(path)}</code>)"
     match resolve(target):
-        case [file] if _lacks(file, target.heading):
-            why = escape(f"{file.name} has no {target.heading!r}.")
-            href = address(file.root.name, file.path)
-            return f'<a class="broken" href="{href}" title="{why}">', "</a>"
         case [file]:
             if target.heading:
                 fragment = "#" + quote(element_id(locate(target.heading, file.headings)))
             else:
                 fragment = ""
-            return f'<a href="{address(file.root.name, file.path)}{fragment}">', "</a>"
+            doubt = ""
+            if _lacks(file, target.heading):
+                why = f"{file.name} has nothing called {target.heading}."
+                doubt = f' class="broken" title="{escape(why)}"'
+            return f'<a{doubt} href="{address(file.root.name, file.path)}{fragment}">', "</a>"
         case []:
             why = "Nothing has this name."
         case several:

@@ -231,7 +231,7 @@ def test_a_workspace_shows_all_that_its_agent_is_told_and_which_skill_it_gets(pa
         ("/conversations/terminal:journal", ["garden-site"]),
         ("/jobs/receipts", ["queued", "Garden centre"]),
         ("/changes", ["drafts/shopping.md", "meter_readings", "weekly-review.md", "enso undo"]),
-        ("/", ["Choir"]),
+        ("/", ["Choir", "Boiler visit", "cold frames"]),
         ("/beats", ["Put the bins out.", "reminder"]),
         ("/workspaces/default", ["Prefers trains to flights"]),
     ],

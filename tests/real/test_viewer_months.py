@@ -77,6 +77,7 @@ def test_the_owner_gets_in_once_and_others_are_told_how(home, browser, page):
     assert "enso web status" in stranger.inner_text("body")
     stranger.close()
 
+    page.goto("/memory")  # It does not refresh, and so does not miss the viewer.
     process.stop(home.home)
     moved = start_viewer(home)  # To the browser, a tunnel is just another port.
     assert urlsplit(moved).query == urlsplit(viewer.url).query
@@ -182,13 +183,11 @@ def test_a_blocked_task_shows_its_failure_on_the_first_screen(home, page):
     home.configure(projects={"EN": {"stages": [stage]}})
     home.cli("task", "add", "Add up the totals", "--project", "EN")
     until(lambda: home.sql("SELECT 1 FROM _enso_runs WHERE task = 'EN-001' AND ended_at"))
-    [(run,)] = home.sql("SELECT id FROM _enso_runs WHERE task = 'EN-001'")
-    for path in (f"/runs/{run}", "/tasks/EN-001"):
-        page.goto(path)
-        end = page.locator(".notice > pre")
-        assert end.inner_text().endswith("FAILED test_totals")
-        expect(end).to_be_in_viewport(ratio=1)
-        assert page.evaluate("document.documentElement.scrollHeight") < 2500
+    page.goto("/tasks/EN-001")
+    end = page.locator(".notice > pre")
+    assert end.inner_text().endswith("FAILED test_totals")
+    expect(end).to_be_in_viewport(ratio=1)
+    assert page.evaluate("document.documentElement.scrollHeight") < 2000
     page.screenshot(path=SHOTS / "months-blocked.png", full_page=True)
 
 

@@ -63,7 +63,7 @@ def test_whatever_is_written_renders_inert(text):
     [
         ("<b>x</b>", "<p>&lt;b&gt;x&lt;/b&gt;</p>"),
         ("[x](javascript:alert(1))", "<p>[x](javascript:alert(1))</p>"),
-        ("[report](drafts/report.md)", "<p>report</p>"),
+        ("[report](drafts/report.md)", "<p>report (<code>drafts/report.md</code>)</p>"),
         ("[x](//host/y)", "<p>x</p>"),
         ("![cat](https://host/c.png)", '<a href="https://host/c.png" rel="noreferrer">cat</a>'),
         ("|a|\n|-:|\n|1|", '<td class="align-right">1</td>'),

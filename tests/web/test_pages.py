@@ -144,7 +144,7 @@ async def test_memory_is_searched_filtered_paged_and_linked(enso, viewer, tmp_pa
         await enso.call("memory.transfer.import", path=str(source))
         await enso.call("memory.notes.save", source_messages=[2], **note)
 
-        for path in ("/memory", "/memory?q=kettle", "/conversations/a/b%20c"):
+        for path in ("/memory", "/memory?q=kettle", "/conversations/a/b%20c?from=start"):
             pages = await walk(get, path, r"m(\d+)m")
             assert list(map(len, pages)) == [50, 50, 20]
             assert len({n for page in pages for n in page}) == 120
@@ -173,7 +173,7 @@ async def test_a_note_has_its_links_images_and_backlinks(enso, viewer):
     tea = "/knowledge/shared/Food%20%26%20drink/Tea%20%231.md"
     async with viewer() as get:
         note = await get("/knowledge/shared/Café.md")
-        assert note.text.count("The café") == 2  # In the tab and the heading, and not again.
+        assert "<h1>Café</h1>" in note.text and note.text.count("The café") == 1
         assert '<h2 id="h-opening-hours">' in note.text and "<code>[[code]]</code>" in note.text
         assert '<img src="/knowledge/shared/cup.png" alt="cup.png" width="200">' in note.text
         assert f'<a href="{tea}">tea</a>' in note.text and ">Nowhere</span>" in note.text

@@ -69,8 +69,10 @@ def _picture(file: File) -> Response:
 
 def _file(visit: Visit, library: Library, file: File) -> Response:
     """Show a note. Any other file is only described, since its bytes could not be redacted."""
+    opens_with_title = file.below_title != file.body.lstrip("\n")
     return visit.render(
         "note.html",
+        heading=file.title if opens_with_title and file.title != file.name else "",
         file=file,
         crumbs=_crumbs(file.root.name, file.folder),
         html=render(file.below_title, partial(library.resolve, source=file)),
