@@ -49,6 +49,7 @@ _RECORDS = (
     ("_enso_continuations", "request", f"UPDATE _enso_continuations SET request = {_BLANK}"),
     ("_enso_revisions", "text", "DELETE FROM _enso_revisions"),
     ("_enso_briefings", "recalled", _KNOWLEDGE_NAMES),
+    ("_enso_titles", "title", "UPDATE _enso_titles SET title = ''"),
     ("_enso_edits", "label, before, after", "DELETE FROM _enso_edits"),
 )
 

@@ -151,6 +151,7 @@ async def import_history(request: ImportHistory, env: Env) -> ImportedHistory:
             f"The profile is full at {MAX_PROFILE:,} characters. /memory shows what it leaves out."
         )
     offers = [asdict(offer) for offer in rest.offers]
+    await env.db.write(imported.add_titles, workspace, export.conversations)
     found = len(export.conversations)
     return ImportedHistory(True, added, total - added, warnings, found, workspace, notes, offers)
 

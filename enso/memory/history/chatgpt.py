@@ -45,6 +45,7 @@ def _transcript(conversation: Record) -> Transcript:
         as_id(conversation.get("conversation_id") or conversation.get("id")),
         [said for said in shown if said],
         as_instant(conversation.get("create_time")),
+        title=as_text(conversation.get("title")),
     )
 
 

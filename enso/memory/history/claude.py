@@ -48,6 +48,7 @@ def _transcript(conversation: Record) -> Transcript:
         as_id(conversation.get("uuid")),
         [said for said in map(_said, messages) if said],
         as_instant(conversation.get("created_at")),
+        title=as_text(conversation.get("name")),
     )
 
 

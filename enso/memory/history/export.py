@@ -84,7 +84,7 @@ class Export:
     may_be_empty: bool = False  # Something other than conversations has been found in it.
     done: int = 0
     total: int = 0
-    conversations: set[str] = Factory(set)
+    conversations: dict[str, str] = Factory(dict)  # The title of each, which may be empty.
     _left_out: Counter[tuple[str, str]] = Factory(Counter)  # By what it is, and the reason.
     _faults: list[str] = Factory(list)
 
@@ -142,6 +142,7 @@ class Export:
         # A message without a time of its own takes that of the one before it.
         at = transcript.began or next((said.at for said in spoken if said.at), None)
         name = transcript.id
+        title = _label(hide_secrets(transcript.title))
         for said in spoken:
             at = said.at or at
             if at is None:
@@ -150,7 +151,7 @@ class Export:
             text = hide_secrets(_SURROGATE.sub("\ufffd", said.text))
             name = name or _fingerprint(said, at, text)
             conversation = f"{self.source}:{_label(name)}"
-            self.conversations.add(conversation)
+            self.conversations[conversation] = title
             id = _label(said.id) or _fingerprint(said, at, text)
             for number, start in enumerate(range(0, len(text), PART)):
                 yield NewMessage(

@@ -39,6 +39,7 @@ class Transcript:
     said: list[Said] = Factory(list)
     began: datetime | None = None
     left_out: str = ""
+    title: str = ""
 
 
 def as_id(value: object) -> str:

@@ -47,6 +47,15 @@ def add_notes(db: apsw.Connection, notes: list[ImportedNote], source: str, works
     return added
 
 
+def add_titles(db: apsw.Connection, workspace: str, titles: dict[str, str]) -> None:
+    """Name the conversations that are wholly in this workspace, with nothing forgotten."""
+    sql = """
+        INSERT OR IGNORE INTO _enso_titles SELECT ?1, ?2
+        WHERE (SELECT min(workspace IS ?3) FROM _enso_messages WHERE conversation = ?1)
+    """
+    db.executemany(sql, [(key, title, workspace) for key, title in titles.items() if title])
+
+
 def _is_known(db: apsw.Connection, said: NewMessage) -> bool:
     """A forgotten message has no workspace and no text, but keeps its id and its time."""
     sql = """

@@ -16,6 +16,7 @@ from enso.memory.model import Kind, Scope
 from enso.memory.query import Query
 from enso.memory.search import Item, find
 from enso.memory.store import matching, messages, summaries
+from enso.memory.store.index import languages_of
 from enso.transports.catalog import PLATFORMS
 from enso.web import transcripts
 from enso.web.pages.changes import deed_by
@@ -129,7 +130,8 @@ def summary(visit: Visit, kind: str, number: str) -> Response:
 
 def _terms(visit: Visit) -> list[str]:
     """The words to highlight, as the search read them."""
-    return Query.parse(visit.query("q")[:MAX_QUERY], visit.now.date(), visit.zone).terms
+    words = visit.query("q")[:MAX_QUERY]
+    return Query.parse(words, visit.now.date(), visit.zone, languages_of(visit.db)).terms
 
 
 def _find(visit: Visit, kind: Kind, scope: Scope, text: str, before: int | None) -> Page[Item]:
