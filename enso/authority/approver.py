@@ -140,7 +140,8 @@ class GrantsThenPerson:
                 return ALLOWED
             shown = "\n\n".join(change.text.strip() for change in changes)
             answer = Outcome("unasked")
-            if self.env.config.asks_about_tools(self.workspace) or not self.asker.title:
+            is_chat = self.asker.turn_id is not None or not self.asker.title
+            if self.env.config.asks_about_tools(self.workspace) or is_chat:
                 answer = await self._ask("Allow Enso to do this for the agent?", shown, None)
             allow_with = [one_line(redact(request.command), MAX_RECORDED_CALL)]
             if all(change.reads for change in changes):

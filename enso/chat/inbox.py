@@ -5,8 +5,8 @@ from datetime import datetime
 import apsw
 from attrs import evolve
 
-from enso.chat import store
-from enso.chat.commands import catalog, planning
+from enso.chat import store, voice
+from enso.chat.commands import catalog, ending, planning
 from enso.chat.commands.base import Command
 from enso.chat.model import ChatTurn, SteerQueued, workspace_of
 from enso.config.model import Config
@@ -27,39 +27,67 @@ MAX_NAMED = 10  # Of the messages in one chat that a restore keeps from running.
 
 
 def admit(
-    db: apsw.Connection, message: Incoming, workspace: str, config: Config, prefixes: str
-) -> None:
-    """A message that was stored before changes nothing. If this raises, use `refuse`."""
+    db: apsw.Connection,
+    message: Incoming,
+    workspace: str,
+    config: Config,
+    prefixes: str,
+    for_agent: Incoming | None = None,
+    has_background: bool = False,
+) -> bool:
+    """Store a message. Returns whether it was queued for the agent.
+
+    In that case `for_agent`, if given, is stored in its place. `has_background` says whether the
+    agent has left a command running. A message that was stored before changes nothing. If this
+    raises, use `refuse`.
+    """
     check_size("That message", len(message.text.encode()))
-    command = None
-    words = ""
-    suggestion = ""
-    if not message.attachments:
-        command, words = catalog.parse(message.text, prefixes)
-        suggestion = catalog.suggestion(message.text, prefixes)
+    command, words = catalog.command_in(message, prefixes)
+    suggestion = "" if message.attachments else catalog.suggestion(message.text, prefixes)
     if _hold_if_from_before_restore(db, message, workspace, command):
-        return
+        return False
     if suggestion:
         admit_answer(db, message, workspace, suggestion)
     elif command is None:
-        if store.find_turn(db, message.identity) is None:
-            store.add_turn(db, planning.if_announced(db, message, prefixes), workspace, "queued")
+        return _admit_request(db, for_agent or message, workspace, config, prefixes)
     elif config.is_guest(message.origin) and not command.for_guests:
         admit_answer(db, message, workspace, "That command is only for this Enso's owner.")
     elif command.name == "steer" and words:
         turn = store.add_turn(db, evolve(message, text=words), workspace, "queued")
         if turn:
             after_commit(SteerQueued(turn))
+    elif command.name == "bg":
+        _admit_command(db, for_agent or message, workspace, config, command, may_ask=False)
     else:
-        _admit_command(db, message, workspace, config, command)
+        may_ask = has_background and ending.ends_process(command.name, message)
+        _admit_command(db, message, workspace, config, command, may_ask=may_ask)
+    return False
+
+
+def _admit_request(
+    db: apsw.Connection, message: Incoming, workspace: str, config: Config, prefixes: str
+) -> bool:
+    if store.find_turn(db, message.identity) is not None:
+        return False
+    turn = store.add_turn(db, planning.if_announced(db, message, prefixes), workspace, "queued")
+    if turn:
+        voice.offer_if_missing(db, message, config)
+    return turn is not None
 
 
 def _admit_command(
-    db: apsw.Connection, message: Incoming, workspace: str, config: Config, command: Command
+    db: apsw.Connection,
+    message: Incoming,
+    workspace: str,
+    config: Config,
+    command: Command,
+    *,
+    may_ask: bool,
 ) -> None:
+    """One that `may_ask` before it acts is left to the runner, which puts the question."""
     if command.in_order or (not command.is_urgent and _has_commands_ahead(db, message)):
         store.add_turn(db, message, workspace, "queued", command=command.name)
-    elif command.quick is None:
+    elif command.quick is None or may_ask:
         store.add_turn(db, message, workspace, "pending", command=command.name)
     else:
         turn = store.add_turn(db, message, workspace, "handled")

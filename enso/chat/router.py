@@ -6,16 +6,17 @@ from contextlib import contextmanager
 
 import apsw
 import trio
-from attrs import define, frozen
+from attrs import define, evolve, frozen
 
 from actors import Actor, Child, Context, Keyed, Node, Policy, Ref, Reply, Supervisor
-from enso.chat import actor, inbox, storage_notices, store
+from enso.chat import actor, edits, inbox, storage_notices, store
 from enso.chat.commands import catalog
 from enso.chat.commands.runner import CommandRunner
 from enso.chat.model import CommandPending, SteerQueued, TurnQueued, TurnStopped, workspace_of
+from enso.chat.overheard import Overheard, WordsForgotten
 from enso.core.codes import code_in
 from enso.core.errors import EnsoError
-from enso.core.place import TERMINAL, Place
+from enso.core.place import TERMINAL, Place, main_of
 from enso.engine import Env, worker
 from enso.engine.worker import Wake
 from enso.memory import upkeep
@@ -40,6 +41,7 @@ class Arrived:
 @define
 class Router(Actor[Arrived]):
     env: Env
+    overheard: Overheard
 
     async def start(self, ctx: Context[Arrived]) -> None:
         root = str(self.env.home.root)
@@ -66,7 +68,11 @@ class Router(Actor[Arrived]):
                 return
             prefixes = self.env.parts.transports.get(message.origin.transport).command_prefixes
             if workspace is not None:
-                await self.env.db.write(inbox.admit, message, workspace, config, prefixes)
+                for_agent = self.overheard.added_to(message, config)
+                has_background = self.env.parts.pool.has_background(message.origin.conversation)
+                admitted = (message, workspace, config, prefixes, for_agent, has_background)
+                if await self.env.db.write(inbox.admit, *admitted):
+                    self.overheard.note_queued(message)
             elif message.addressed or self._is_command(message):
                 await self.env.db.write(inbox.admit_unbound, message, config, prefixes)
         except StorageError:
@@ -116,6 +122,7 @@ class Chat:
         self._env = env
         self.awaited: set[str] = set()  # Messages whose reply some `enso chat TEXT` waits for.
         self._unstored_stops: dict[str, trio.Event] = {}
+        self._overheard = Overheard()
         self._router: Ref[Arrived] = Ref("router")
         self._conversations: Keyed[actor.Message] = Keyed(
             "conversations",
@@ -147,7 +154,8 @@ class Chat:
         on(CommandPending, lambda pending: runners.wake(pending.conversation, Wake()))
         on(TurnStopped, stop_work)
         on(PlanDue, go_on)
-        router = Child(self._router, lambda: Router(env))
+        on(WordsForgotten, self._overheard.forget)
+        router = Child(self._router, lambda: Router(env, self._overheard))
         helpers = (presses.remover(env), env.parts.pool.node(), upkeep.node(env))
         return Supervisor("chat", *helpers, conversations, runners, router)
 
@@ -161,12 +169,23 @@ class Chat:
     async def accept(self, message: Incoming) -> None:
         if await self._redeem(message) or await inbox.take_sign_in(self._env, message):
             return
+        message = await self._with_stop_as_command(message)
         await self.preview(message)
         try:
             await self._router.ask(lambda stored: Arrived(message, stored))
         finally:
             if message.identity in self._unstored_stops:
                 self._unstored_stops.pop(message.identity).set()
+
+    async def overhear(self, message: Incoming) -> None:
+        if workspace_of(message.origin, self._env.config) is not None:
+            self._overheard.add(message)
+
+    async def edit(self, message: Incoming) -> None:
+        workspace = workspace_of(message.origin, self._env.config)
+        if workspace is not None:
+            self._overheard.correct(message)
+            await self._env.db.write(edits.apply, message, workspace, self._prefixes_of(message))
 
     async def knock(self, message: Incoming) -> None:
         origin = message.origin
@@ -187,7 +206,9 @@ class Chat:
     async def preview(self, message: Incoming) -> None:
         """Kill a turn without waiting for a write, since its agent may be what holds the lock."""
         conversation = message.origin.conversation
-        if conversation not in self._conversations or not self._is_stop(message):
+        if conversation not in self._conversations:
+            return
+        if not self._is_stop(await self._with_stop_as_command(message)):
             return
         if workspace_of(message.origin, self._env.config) is None:
             return
@@ -198,9 +219,22 @@ class Chat:
             self._conversations.urge(conversation, actor.StopHeard(stored))
 
     def _is_stop(self, message: Incoming) -> bool:
-        prefixes = self._env.parts.transports.get(message.origin.transport).command_prefixes
-        command, _ = catalog.parse(message.text, prefixes)
-        return command is catalog.COMMANDS["stop"] and not message.attachments
+        command, _ = catalog.command_in(message, self._prefixes_of(message))
+        return command is catalog.COMMANDS["stop"]
+
+    async def _with_stop_as_command(self, message: Incoming) -> Incoming:
+        """A plain "stop" is the command while there is a turn to stop, and otherwise a message."""
+        has_files = any(not each.source for each in message.attachments)
+        if has_files or not catalog.is_plain_stop(message.text):
+            return message
+        if message.identity not in self._unstored_stops:  # Or it has ended that turn already.
+            conversation = message.origin.conversation
+            if not await self._env.db.read(store.open_turns, conversation, 1):
+                return message
+        return evolve(message, text=f"{self._prefixes_of(message)[0]}stop", attachments=[])
+
+    def _prefixes_of(self, message: Incoming) -> str:
+        return self._env.parts.transports.get(message.origin.transport).command_prefixes
 
     async def press(self, press: Press) -> str:
         return await self._env.parts.buttons.press(press)
@@ -218,4 +252,4 @@ class Chat:
             "This conversation keeps crashing, so I have set it aside. Waiting messages are kept "
             "and will be tried again within a minute. The details are in `enso logs`."
         )
-        await self._env.db.write(outbox.add_reply, Place.parse(key), notice, None)
+        await self._env.db.write(outbox.add_reply, Place.parse(main_of(key)), notice, None)

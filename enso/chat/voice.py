@@ -5,17 +5,46 @@ import os
 import shlex
 from pathlib import Path
 
+import apsw
 from attrs import evolve
 
+from enso.config.model import Config
 from enso.core import processes
 from enso.core.errors import EnsoError
 from enso.core.text import as_data, duration
-from enso.engine import Env
-from enso.transports.base import Prepared
+from enso.core.times import now
+from enso.operations import Env, Nothing, needs_consent, operation, perform
+from enso.outbox import store as outbox
+from enso.outbox.model import Action, Offer
+from enso.store.marks import set_mark
+from enso.transports.base import Incoming, Prepared
 
 MARK = "[Voice note, transcribed]"
 TIMEOUT = 300
 log = logging.getLogger(__name__)
+
+
+def offer_if_missing(db: apsw.Connection, message: Incoming, config: Config) -> None:
+    """Offer transcription to an owner whose voice note has none, once a day in each chat."""
+    origin = message.origin
+    has_voice = any(each.is_voice and not each.source for each in message.attachments)
+    if not has_voice or config.agent.transcribe or origin.account not in config.owners:
+        return
+    if set_mark(db, f"voice:offered:{origin.place.chat}", f"{now().astimezone(config.zone):%F}"):
+        text = (
+            "I cannot turn voice notes into text yet, so the agent gets only the recording. "
+            "Install transcription? It runs on Enso's machine, and downloads about 1 GB."
+        )
+        offer = Offer(text, [Action("Install", "chat.install_voice")], "voice", origin.user_id)
+        outbox.add_reply(db, origin.place, offer, None)
+
+
+@operation("chat.install_voice", effect=needs_consent("Install local transcription"))
+async def install(request: Nothing, env: Env) -> str:
+    """The offer's button. It must not replace a command that the owner has set since."""
+    if not env.config.agent.transcribe:
+        await perform("upkeep.voice.install", {}, env)
+    return "Voice notes are now transcribed. Send yours again."
 
 
 async def transcribe(

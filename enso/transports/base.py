@@ -39,6 +39,7 @@ class Incoming:
     sent_at: datetime | None = None  # By the platform's clock, which may differ from ours.
     reply_to: str = ""  # The id of the message that its writer chose to answer.
     language: str = ""  # Its writer's, such as "pt-br", if the platform says.
+    overheard_ids: list[str] = Factory(list)  # The group's earlier messages that `context` quotes.
 
     @property
     def identity(self) -> str:
@@ -113,6 +114,12 @@ class Inbox(Protocol):
 
     async def knock(self, message: Incoming) -> None:
         """Hear a stranger, who may have an invitation's code or find that nobody is allowed."""
+
+    async def overhear(self, message: Incoming) -> None:
+        """Hear what an allowed person says in a group, though not to Enso."""
+
+    async def edit(self, message: Incoming) -> None:
+        """Take an allowed person's message as they have edited it. It is stored as by `accept`."""
 
     async def preview(self, message: Incoming) -> None:
         """Hear of a message that waits behind another, in case it is a `stop`. Store nothing."""

@@ -47,7 +47,7 @@ class CatchUp:
 
 @asynccontextmanager
 async def skipped_if_unreadable(
-    message_id: str, apologize: Callable[[], Awaitable[object]]
+    message_id: str, apologize: Callable[[], Awaitable[object]] | None = None
 ) -> AsyncIterator[None]:
     """A message that meets a bug is passed over, or it would hold up its chat for ever."""
     try:
@@ -56,4 +56,5 @@ async def skipped_if_unreadable(
         raise
     except Exception:
         log.exception("The message %s could not be handled and was skipped", message_id)
-        await courtesy(apologize)
+        if apologize:
+            await courtesy(apologize)

@@ -112,7 +112,7 @@ async def test_model_switches_this_conversation_and_each_provider_hears_what_it_
     async with enso.running():
         await enso.ask("The word is otter.\nSAY: noted")
         assert "- `grok`: `spare`" in await enso.ask("/model")
-        for bad in ("grok other low", "codex m low", "grok spare hard", "grok"):
+        for bad in ("grok other low", "nobody m low", "grok spare very"):
             assert (await enso.ask(f"/model {bad}")).startswith("Not changed: ")
         assert "grok · spare · xhigh" in await enso.ask("/model Grok spare ultra")
     async with enso.running():
@@ -161,7 +161,8 @@ async def test_a_voice_note_becomes_its_transcript_or_stays_a_file(enso, command
         enso.configure(**bot.config(), agent={"transcribe": command})
         async with enso.running():
             bot.say(voice=bot.file(b"SAY: spoken\n"))
-            assert await eventually(bot.replies) == ["ok" if attached else "spoken"]
+            await eventually(lambda: ("ok" if attached else "spoken") in bot.replies())
+        assert ("Install" in bot.buttons()) == (len(bot.replies()) == 2) == (not command)
     (call,) = enso.calls()
     assert heard in call["prompt"]
     assert ("/uploads/" in call["prompt"]) == attached

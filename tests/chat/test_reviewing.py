@@ -35,6 +35,7 @@ def missing(shop, command, *rules):
     return found and [rule.value for rule in found]
 
 
+@pytest.mark.slow
 async def test_diff_points_to_unpushed_commits_and_shows_a_branchs_change(enso, shop):
     start = shop.git("rev-parse", "--short", "main")
     shop.git("switch", "--quiet", "main")

@@ -15,7 +15,7 @@ from enso.core.place import Place
 from enso.outbox.buttons import Addressee
 from tests.chat.test_approvals import made, read_until
 from tests.chat.test_asking import asking, proposing
-from tests.support import discord_api, slack_api
+from tests.support import discord_api, discord_world, slack_api
 from tests.support.bot_api import BotApi
 from tests.support.harness import eventually, until
 
@@ -52,7 +52,7 @@ class Slack(slack_api.SlackApi):
 
 
 class Discord(discord_api.DiscordApi):
-    place = Place("discord", discord_api.OWNER)
+    place = Place("discord", discord_world.OWNER)
 
     def id_of(self, words):
         return next((m["id"] for m in list(self.sent) if words in m["content"]), None)

@@ -6,16 +6,8 @@ import io
 import pytest
 
 from tests.real.person import needing_approval
-from tests.support.discord_api import (
-    BOT,
-    BOT_ROLE,
-    GENERAL,
-    OWNER,
-    SILENT,
-    TOKEN,
-    VOICE,
-    DiscordApi,
-)
+from tests.support.discord_api import DiscordApi
+from tests.support.discord_world import BOT, BOT_ROLE, GENERAL, OWNER, SILENT, TOKEN, VOICE
 from tests.support.harness import PATIENCE, until
 
 pytestmark = pytest.mark.real

@@ -78,6 +78,11 @@ class BotApi(ChatServer):
         self.deliver(message=message | fields)
         return message["message_id"]
 
+    def edit(self, message_id, text, user=OWNER, chat=None):
+        message = self._message(chat or user, message_id) | {"from": _person(user), "text": text}
+        more = {"edit_date": message["date"], "entities": _mentions(text)}
+        self.deliver(edited_message=message | more)
+
     def add_group(self, id, title, kind="supergroup"):
         self.groups[id] = {"id": id, "type": kind, "title": title}
         return id

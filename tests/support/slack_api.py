@@ -75,6 +75,15 @@ class SlackApi(ChatServer):
                 "ts"
             ]
 
+    def edit(self, ts, text, channel=DM):
+        with self._changed:
+            message = self._find(channel, ts)
+            earlier = dict(message)
+            message |= {"text": text, "edited": {"user": message["user"], "ts": self._ts()}}
+            changed = {"type": "message", "subtype": "message_changed", "hidden": True}
+            both = {"message": dict(message), "previous_message": earlier}
+            self.announce(channel, changed | both | {"ts": self._ts()})
+
     def announce(self, channel, message):
         """Send the events for a message: in a channel, a mention makes two."""
         event = message | {"channel": channel, "event_ts": message["ts"]}

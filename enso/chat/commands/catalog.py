@@ -11,16 +11,32 @@ from enso.chat import commands
 from enso.chat.commands.base import DECLARED, Command, prefix_of
 from enso.chat.model import ChatTurn
 from enso.config.model import Config
-from enso.transports.base import Menu
+from enso.transports.base import Incoming, Menu
 
 _SHAPE = re.compile(r"(\W)([A-Za-z]+)(?:\s+(.*))?", re.DOTALL)
+_PLAIN_STOP = re.compile(r"(please,? )?stop( it| that| now)?(,? please)?[.!]*", re.IGNORECASE)
 
 
-@Command("help", "show the commands", for_guests=True, aliases=("start",))
+@Command("help", "show the commands", for_guests=True)
 def help(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
     is_guest = config.is_guest(turn.message.origin)
     shown = [each for each in COMMANDS.values() if each.for_guests or not is_guest]
     return "\n".join(f"`{prefix_of(turn)}{each.name}`: {each.summary}" for each in shown)
+
+
+@Command("start", "say hello, with three things to try", for_guests=True, listed_as=None)
+def start(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
+    origin = turn.message.origin
+    how = "Write to me as you would to a person."
+    if not origin.is_direct:
+        how = "Mention me, or reply to me."
+    return (
+        f"Hello, I am Enso. {how} Three things to try:\n\n"
+        "- Remind me in 20 minutes to stretch\n"
+        "- Remember that I take my coffee black\n"
+        "- Every weekday at 7:30, send me the weather\n\n"
+        f"`{prefix_of(turn)}help` lists the commands."
+    )
 
 
 def _load() -> dict[str, Command]:
@@ -54,6 +70,19 @@ def parse(text: str, prefixes: str) -> tuple[Command | None, str]:
         if command and command.takes(words):
             return command, words
     return None, ""
+
+
+def command_in(message: Incoming, prefixes: str) -> tuple[Command | None, str]:
+    """As `parse`. A message with files is for the agent, unless it is to be in the background."""
+    command, words = parse(message.text, prefixes)
+    if message.attachments and command is not COMMANDS["bg"]:
+        return None, ""
+    return command, words
+
+
+def is_plain_stop(text: str) -> bool:
+    """Whether it says to stop and nothing else. During a turn, that is the command."""
+    return bool(_PLAIN_STOP.fullmatch(text.strip()))
 
 
 def suggestion(text: str, prefixes: str) -> str:

@@ -2,7 +2,8 @@
 
 import apsw
 
-from enso.chat import session_store, store
+from enso.chat import background, session_store, store
+from enso.chat.commands import planning
 from enso.chat.commands.base import Command, prefix_of
 from enso.chat.model import ChatTurn, TurnStopped
 from enso.config.model import Config
@@ -13,7 +14,13 @@ from enso.runs import continuations
 from enso.store import after_commit
 
 
-@Command("stop", "end the running turn and drop the queue", for_guests=True, is_urgent=True)
+@Command(
+    "stop",
+    "end the running turn and drop the queue (also `cancel`)",
+    for_guests=True,
+    is_urgent=True,
+    aliases=("cancel",),
+)
 def stop(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
     running = None
     dropped = 0
@@ -31,21 +38,27 @@ def stop(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
         after_commit(TurnStopped(turn.conversation, each.id))
     cut_short = outbox.drop_replies_underway(db, turn.message.origin)
     was_running = running or cut_short
-    said = ["Stopped." if was_running else "Nothing is running."]
+    has_background = bool(background.under_way(db, turn.conversation))
+    idle = "No turn is running." if has_background else "Nothing is running."
+    said = ["Stopped." if was_running else idle]
     if dropped:
         said.append(f"Dropped {count(dropped, 'queued message')}.")
     if continuations.end(db, "chat", turn.conversation, "Cancelled."):
         said.append("What was waiting for the usage limit will not go on.")
+    if planning.call_off(db, turn.conversation):
+        said.append("Your next message will not be planned.")
     if cut_short:
         said.append("The rest of the reply is not sent.")
+    if has_background:
+        said.append(f"Background work goes on; `{prefix_of(turn)}bg stop` ends it.")
     return " ".join(said)
 
 
 @Command(
     "clear",
-    "start a new session and keep the history (also `new`)",
+    "start a new session and keep the history (also `new` or `reset`)",
     for_guests=True,
-    aliases=("new",),
+    aliases=("new", "reset"),
     listed_as="new",
 )
 def clear(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:

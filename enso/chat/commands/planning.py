@@ -20,21 +20,25 @@ _COMMAND = re.compile(r"\s*(\W)plan(\s+|$)", re.IGNORECASE)
 @Command("plan", "have the agent plan what follows, and ask before it begins", for_guests=True)
 def plan(db: apsw.Connection, turn: ChatTurn, config: Config) -> str:
     """Only a bare `plan` comes here, as from Telegram's menu. It applies to the next message."""
-    mark = _mark(turn.conversation)
-    if get_mark(db, mark):
-        remove_mark(db, mark)
+    if call_off(db, turn.conversation):
         return "Your next message will be answered as usual, without a plan."
-    set_mark(db, mark, "yes")
+    set_mark(db, _mark(turn.conversation), "yes")
     command = turn.message.text.strip()
     return f"Say what to plan. Nothing is changed until you go ahead. `{command}` again cancels."
 
 
+def call_off(db: apsw.Connection, conversation: str) -> bool:
+    """Take back a bare `plan`. Returns whether there was one."""
+    if not get_mark(db, _mark(conversation)):
+        return False
+    remove_mark(db, _mark(conversation))
+    return True
+
+
 def if_announced(db: apsw.Connection, message: Incoming, prefixes: str) -> Incoming:
     """The message, with the command in front of it if a bare `plan` came before."""
-    mark = _mark(message.origin.conversation)
-    if not get_mark(db, mark):
+    if not call_off(db, message.origin.conversation):
         return message
-    remove_mark(db, mark)
     if words_to_plan(message.text, prefixes) is not None:
         return message
     return evolve(message, text=f"{prefixes[0]}plan {message.text}")

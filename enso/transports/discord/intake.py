@@ -80,18 +80,32 @@ class Intake:
     def on_message(self, message: Json) -> None:
         if not has_id(message) or not inbound.is_from_a_person(message):
             return
-        person = message["author"]["id"]
-        if not message.get("guild_id"):
-            self.directory.learn_direct(message["channel_id"], person)
-        lane = f"discord:{message['channel_id']}"
+        lane = self._lane_of(message)
         channel = self.directory.channels.get(message["channel_id"])
-        if channel:
-            lane = self._binding_of(channel, person)
         if channel and self.lanes.is_busy(lane):
             # If the database is locked, the `stop` that would free it must not wait in the lane.
             preview = partial(self.requests.preview, message, channel, self._reading(lane))
             self.lanes.start_now(preview)
         self._queue(lane, partial(self._take_new, message))
+
+    def on_edit(self, message: Json) -> None:
+        """It waits in its chat's lane, so that the message itself is taken first."""
+        if has_id(message) and inbound.is_from_a_person(message):
+            self._queue(self._lane_of(message), partial(self._take_edit, message))
+
+    def _lane_of(self, message: Json) -> str:
+        person = message["author"]["id"]
+        if not message.get("guild_id"):
+            self.directory.learn_direct(message["channel_id"], person)
+        channel = self.directory.channels.get(message["channel_id"])
+        if channel:
+            return self._binding_of(channel, person)
+        return f"discord:{message['channel_id']}"
+
+    async def _take_edit(self, message: Json) -> None:
+        async with skipped_if_unreadable(message["id"]):
+            channel = await self.directory.channel(message["channel_id"])
+            await self.requests.take_edit(message, channel)
 
     def _binding_of(self, channel: Channel, person: str = "") -> str:
         if channel.is_direct:

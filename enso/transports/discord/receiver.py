@@ -74,5 +74,7 @@ def _route(intake: Intake, interactions: Interactions, name: str, data: Json) ->
             intake.directory.learn_channel(data)
         case "MESSAGE_CREATE":
             intake.on_message(data)
+        case "MESSAGE_UPDATE" if data.get("edited_timestamp"):  # Or only a preview has come.
+            intake.on_edit(data)
         case "INTERACTION_CREATE":
             intake.lanes.start_now(partial(interactions.handle, data))

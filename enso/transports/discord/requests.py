@@ -29,15 +29,24 @@ class Requests:
 
     async def preview(self, message: Json, channel: Channel, reading: Reading | None) -> None:
         """Show the inbox a message that has to wait, in case it is a `stop`."""
-        request = await self._request_in(message, channel, reading)
-        if request:
+        request = await self._incoming(message, channel)
+        if request and self._is_request(message, request, channel, reading):
             await self.inbox.preview(request)
+
+    async def take_edit(self, message: Json, channel: Channel) -> None:
+        edited = await self._incoming(message, channel)
+        if edited:
+            await self.inbox.edit(edited)
 
     async def take(self, message: Json, channel: Channel, reading: Reading | None) -> None:
         """Store a message if it is a request. `reading` is None where nothing is bound."""
-        request = await self._request_in(message, channel, reading)
+        request = await self._incoming(message, channel)
         if request is None:
             await self._knock(message, channel)
+            return
+        if not self._is_request(message, request, channel, reading):
+            if not message.get("message_snapshots"):
+                await self.inbox.overhear(request)
             return
         # A command gets a short answer, which is not worth a thread.
         if reading and channel.can_have_threads and not COMMAND.match(request.text):
@@ -53,16 +62,20 @@ class Requests:
             text = str(message.get("content"))
             await self.inbox.knock(Incoming(origin, self.bot, message["id"], text))
 
-    async def _request_in(
-        self, message: Json, channel: Channel, reading: Reading | None
-    ) -> Incoming | None:
+    def _is_request(
+        self, message: Json, said: Incoming, channel: Channel, reading: Reading | None
+    ) -> bool:
+        joined = channel.owner == self.bot or bool(reading and channel.id in reading.joined)
+        return self.audience.is_request(message, addressed=said.addressed, joined=joined)
+
+    async def _incoming(self, message: Json, channel: Channel) -> Incoming | None:
+        """None unless an allowed person has said something in it."""
         if not inbound.is_from_a_person(message):
+            return None
+        if not self.audience.allows(message["author"]["id"]):
             return None
         names = await self.directory.names_of_bot(message, channel, self.bot)
         addressed = channel.is_direct or inbound.addresses(message, self.bot, names)
-        joined = channel.owner == self.bot or bool(reading and channel.id in reading.joined)
-        if not self.audience.is_request(message, addressed=addressed, joined=joined):
-            return None
         said = read(message, self.directory.channels, names).as_request()
         if said.is_empty:
             return None

@@ -3,7 +3,7 @@
 import re
 
 from enso.core.place import DIRECT, Origin
-from enso.transports.slack.api import Json
+from enso.transports.slack.api import Json, is_message
 from enso.transports.slack.directory import Directory
 from enso.transports.slack.settings import SlackSettings
 
@@ -51,15 +51,32 @@ async def is_request(
 
     Raises TryLater if that depends on who the author is, and Slack cannot say for now.
     """
+    if not _is_for_enso(channel, message, bot, settings, joined):
+        return False
+    return await is_from_allowed_person(message, bot, settings, directory)
+
+
+async def is_from_allowed_person(
+    message: Json, bot: str, settings: SlackSettings, directory: Directory
+) -> bool:
+    """Raises TryLater if that depends on who the author is, and Slack cannot say for now."""
     user = message.get("user")
     if message.get("subtype") not in _FROM_A_PERSON or not isinstance(user, str):
         return False
     if user in ("", bot, "USLACKBOT") or not allows(settings, user):
         return False
-    if not _is_for_enso(channel, message, bot, settings, joined):
-        return False
     # What a person posts with their own user token has a `bot_id`, just as an app's post has.
     return not message.get("bot_id") or await directory.is_human(user)
+
+
+def edited_in(event: Json) -> Json | None:
+    """The message as it now is, if the event tells that someone has changed its words."""
+    match event:
+        case {"subtype": "message_changed", "message": {"edited": _} as message}:
+            earlier = event.get("previous_message") or {}
+            if is_message(message) and message.get("text") != earlier.get("text"):
+                return dict(message, channel_type=event.get("channel_type"))
+    return None
 
 
 def is_knock(channel: str, message: Json, bot: str, settings: SlackSettings) -> bool:

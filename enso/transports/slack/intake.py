@@ -1,11 +1,11 @@
 """From envelopes to the inbox, in order, with whatever was missed read from history first."""
 
 import logging
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Awaitable, Callable, Collection, Hashable
 from functools import partial
 
 import trio
-from attrs import Factory, define
+from attrs import Factory, define, evolve
 
 from enso.core.errors import EnsoError
 from enso.core.place import Origin
@@ -161,7 +161,11 @@ class Intake:
         is_edit = event.get("hidden") or (event["type"] == "app_mention" and "edited" in event)
         if not is_message(event):
             log.warning("An event from Slack has no valid timestamp and was skipped")
-        elif not is_edit:
+        elif is_edit:
+            edited = inbound.edited_in(event)
+            if edited:
+                await self._pass_on(channel, edited, self.inbox.edit)
+        else:
             thread = inbound.thread_of(event)
             if event.get("user") not in (None, self.marks.bot):
                 await self._catch_up_briefly(channel, thread)
@@ -225,6 +229,8 @@ class Intake:
             origin = inbound.origin_of(channel, message, message["user"])
             text = str(message.get("text"))
             await self.inbox.knock(Incoming(origin, self.marks.bot, message["ts"], text))
+        elif not thread and f"slack:{channel}" in self.bindings():
+            await self._pass_on(channel, message, self.inbox.overhear)
         if reading and (channel, thread) in current and (not thread or thread in reading.threads):
             reading.advance(thread, message["ts"])
             self.marks.save_soon(self.lanes.nursery)
@@ -256,13 +262,32 @@ class Intake:
         return reading
 
     async def _accept(self, origin: Origin, message: Json) -> None:
+        incoming = await self._incoming(origin, message)
+        if incoming:
+            self.transport.paces[origin.channel].owe()
+            await self.inbox.accept(incoming)
+
+    async def _pass_on(
+        self, channel: str, message: Json, hear: Callable[[Incoming], Awaitable[None]]
+    ) -> None:
+        """Give the inbox an edit, or talk that is not for Enso, if an allowed person wrote it."""
+        bot = self.marks.bot
+        if await inbound.is_from_allowed_person(message, bot, self.policy(), self.directory):
+            async with skipped_if_unreadable(message["ts"]):
+                await self.directory.learn([message["user"]], NAME_SECONDS)
+                origin = inbound.origin_of(channel, message, message["user"])
+                incoming = await self._incoming(origin, message)
+                if incoming:
+                    await hear(incoming)
+
+    async def _incoming(self, origin: Origin, message: Json) -> Incoming | None:
         bot = self.marks.bot
         (said,) = await read_with_names([message], self.directory, NAME_SECONDS, addressed_to=bot)
         said = said.as_request()
         if said.is_empty:
-            return
-        incoming = Incoming(
-            origin,
+            return None
+        return Incoming(
+            evolve(origin, user_name=self.directory.name_of(origin.user_id)),
             bot,
             message["ts"],
             said.text,
@@ -271,8 +296,6 @@ class Intake:
             attachments=said.attachments,
             sent_at=platform_time(int(float(message["ts"]) * 1000)),
         )
-        self.transport.paces[origin.channel].owe()
-        await self.inbox.accept(incoming)
 
     async def _on_press(self, payload: Json, ack: Ack) -> None:
         await ack()

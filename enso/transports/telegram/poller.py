@@ -89,7 +89,7 @@ class Poller:
             await courtesy(partial(self._updates, 0))
 
     async def _updates(self, wait: int) -> list[Json]:
-        kinds = ["message", "callback_query", "my_chat_member"]
+        kinds = ["message", "edited_message", "callback_query", "my_chat_member"]
         answer = await self.api.call(
             "getUpdates", offset=self._offset, timeout=wait, allowed_updates=kinds
         )
@@ -183,6 +183,8 @@ class Poller:
             if batch.pieces:
                 pieces = list({_key(piece): piece for piece in batch.pieces}.values())
                 await self.requests.take(pieces, await self._head_of(pieces))
+            elif "edited_message" in update:
+                await self.requests.take_edit(update["edited_message"])
             elif "callback_query" in update:
                 await self._press(update["callback_query"])
             elif "my_chat_member" in update:

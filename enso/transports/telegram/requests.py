@@ -8,7 +8,7 @@ from enso.transports.remote import NOT_ALLOWED, Bot, Remote
 from enso.transports.telegram import addressing, inbound
 from enso.transports.telegram.api import Api, Json
 from enso.transports.telegram.groups import Groups, message_key
-from enso.transports.telegram.reader import answered_message
+from enso.transports.telegram.reader import answered_message, is_forward
 
 
 @define
@@ -34,16 +34,25 @@ class Requests:
 
     async def take(self, pieces: list[Json], message_id: str) -> None:
         """Store an allowed person's message, unless it is only talk in a group."""
-        message = await self._request_in(pieces, message_id)
-        if message:
+        message = await self._incoming(pieces, message_id)
+        if message and message.addressed:
             self.transport.paces[message.origin.channel].owe()
             await self.inbox.accept(message)
+        elif message and not any(map(is_forward, pieces)):
+            await self.inbox.overhear(message)
+
+    async def take_edit(self, edited: Json) -> None:
+        """Pass on a person's edit. A live location's moves come as edits too, but have no words."""
+        if self.is_welcome(edited) and ("text" in edited or "caption" in edited):
+            message = await self._incoming([edited], str(edited["message_id"]))
+            if message:
+                await self.inbox.edit(message)
 
     async def preview(self, piece: Json) -> None:
         """Show the inbox a message that has to wait, in case it is a `stop`."""
         if self.is_welcome(piece):
-            message = await self._request_in([piece], str(piece["message_id"]))
-            if message:
+            message = await self._incoming([piece], str(piece["message_id"]))
+            if message and message.addressed:
                 await self.inbox.preview(message)
 
     async def knock(self, message: Json) -> None:
@@ -91,14 +100,19 @@ class Requests:
             self._bot = await self.transport.verify()
         return self._bot
 
-    async def _request_in(self, pieces: list[Json], message_id: str) -> Incoming | None:
+    async def _incoming(self, pieces: list[Json], message_id: str) -> Incoming | None:
+        """None for a notice, another bot's command, or talk in a group that is not bound."""
         first = pieces[0]
+        addressed = True
         if not addressing.is_private(first):
             me = await self._me()
             if addressing.welcomes(first, me):
                 pieces = [{key: first[key] for key in _ENVELOPE} | {"text": "/start"}]
-            elif not any(addressing.addresses(piece, me, self.inbox.menu) for piece in pieces):
-                return None
+            else:
+                addressed = any(addressing.addresses(each, me, self.inbox.menu) for each in pieces)
+        chat = str(first["chat"]["id"])
+        if not addressed and not self.groups.is_bound(await self.groups.known_as(chat)):
+            return None
         message = inbound.incoming(pieces, self.bot_id, message_id)
         if message is None:
             return None
@@ -112,7 +126,14 @@ class Requests:
         reply_to = ""
         if answered := answered_message(first).get("message_id"):
             reply_to = message_key(origin.channel, message.origin.channel, answered)
-        return evolve(message, origin=origin, message_id=key, text=text, reply_to=reply_to)
+        return evolve(
+            message,
+            origin=origin,
+            message_id=key,
+            text=text,
+            reply_to=reply_to,
+            addressed=addressed,
+        )
 
     async def _as_known(self, origin: Origin) -> Origin:
         """The origin with the id by which Enso knows its chat, and its topic's present name."""

@@ -7,7 +7,7 @@ from enso.core.errors import EnsoError
 from enso.core.place import Place
 from enso.transports.discord.interactions import NOT_HERE
 from enso.transports.remote import NOT_ALLOWED
-from tests.support.discord_api import BOT, BOT_ROLE, GENERAL, OWNER, VOICE, person
+from tests.support.discord_world import BOT, BOT_ROLE, GENERAL, OWNER, VOICE, person
 from tests.support.harness import eventually
 
 

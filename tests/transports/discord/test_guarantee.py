@@ -13,7 +13,7 @@ from enso.transports.content import NOT_TAKEN
 from enso.transports.discord.marks import REMEMBERED_THREADS, Reading
 from enso.transports.hub import Transports
 from tests.support.chat_server import LOSE_ANSWER
-from tests.support.discord_api import BOT_ROLE, GENERAL, SILENT
+from tests.support.discord_world import BOT_ROLE, GENERAL, SILENT
 from tests.support.harness import eventually
 
 PLACE = Place("discord", GENERAL)

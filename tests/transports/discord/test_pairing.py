@@ -7,7 +7,8 @@ import threading
 
 import pytest
 
-from tests.support.discord_api import OWNER, TOKEN, DiscordApi
+from tests.support.discord_api import DiscordApi
+from tests.support.discord_world import OWNER, TOKEN
 from tests.support.harness import until
 
 
