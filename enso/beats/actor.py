@@ -6,7 +6,7 @@ from functools import partial
 from typing import Never
 
 from actors import Keyed, Node, Supervisor
-from enso.beats import reminders, store, verdicts, wrong_clock
+from enso.beats import reminders, store, verdicts, wrong_clock, zones
 from enso.beats.assessment import assess
 from enso.beats.model import Beat, BeatChanged, earliest, has_come
 from enso.core.times import now
@@ -69,6 +69,9 @@ async def _pulse(env: Env) -> None:
         ref = await env.db.read(store.ref_of_run, run_id)
         log.warning("A run of %s was interrupted", ref)
         await env.db.write(verdicts.end_run, ref, "interrupted", "", "", now())
+    zone = env.config.zone
+    if await env.db.read(store.timed_elsewhere, str(zone)):
+        await env.db.write(zones.follow_home, zone)
     if await env.db.read(wrong_clock.to_correct):
         await env.db.write(wrong_clock.correct)
     for ref in await env.db.read(store.needed_by, now() + LOOKAHEAD):

@@ -15,6 +15,7 @@ from enso.home.paths import Home
 def audit(db: apsw.Connection, home: Home, config: Config) -> list[Finding]:
     beats = store.list_beats(db, closed=False)
     found = [finding for beat in beats for finding in _findings(db, beat, home, config)]
+    found += (each for beat in store.list_beats(db) for each in _uncertain(db, beat))
     if beats and not config.heartbeat.enabled:
         problem = "heartbeat.enabled is false, so the open beats are not checked"
         found.append(Finding("warning", "beats", problem, "enso config set heartbeat.enabled true"))
@@ -37,6 +38,9 @@ def _findings(db: apsw.Connection, beat: Beat, home: Home, config: Config) -> It
     if beat.problem:
         fix = f"See: enso heartbeat history {beat.ref}"
         yield Finding("warning", "beats", f"{beat.ref} ({beat.state}): {beat.problem}", fix)
+
+
+def _uncertain(db: apsw.Connection, beat: Beat) -> Iterator[Finding]:
     for action in store.actions(db, beat.id):
         if action.status == "uncertain":
             problem = f"{beat.ref}: whether the action {action.key} happened is uncertain"

@@ -7,6 +7,7 @@ from typing import Any
 from attrs import evolve, fields_dict, frozen
 
 from enso.authority.rules import ALLOW_DESCRIPTION
+from enso.beats.details import BeatDetail
 from enso.beats.model import GATE, OVERDUE, Beat
 from enso.config.agents import OFFLINE, Agent
 from enso.config.model import Config
@@ -16,17 +17,26 @@ from enso.core.errors import EnsoError, Invalid, check_size
 from enso.core.fields import optional, required
 from enso.core.place import Place
 from enso.core.text import one_line
-from enso.core.times import parse_instant, spoken
+from enso.core.times import spoken
 from enso.home.paths import Home
 from enso.providers.catalog import agent_problems
+from enso.runs.rights import background_agent
 from enso.runs.rules import MAX_SECONDS, mail_problems, setting_problems
-from enso.schedules.schedule import Schedule
+from enso.schedules.moments import is_time_alone, parse_moment
+from enso.schedules.rule import is_rule
+from enso.schedules.schedule import new_schedule
+from enso.schedules.starts import moved
 
 WHAT = "The beat"
 _TEXTS = ("title", "instructions", "completion")
 REMINDER_TITLE = 80  # Characters.
-_FOR_AN_AGENT = ("gate", "gate_script", "llm_checks", "allow", "on_mail")
+_FOR_AN_AGENT = ("gate", "gate_script", "watch", "llm_checks", "allow", "on_mail")
 _INSTANTS = ("at", "expires_at", "followup_at")
+_WATCHED_BY_DEFAULT = "0 * * * *"
+_MAX_COMMAND = 16 * 1024
+AT = "A time, like 'tomorrow 9am' or ISO 8601. With repeat, the first."
+REPEAT = "An iCalendar rule counted from at, like FREQ=WEEKLY;INTERVAL=2."
+SCHEDULE = "Five cron fields, instead of at."
 
 
 @frozen
@@ -40,19 +50,23 @@ class Definition:
         "What the user has allowed, such as 'message me'. Nothing else is."
     )
     workspace: str | None = optional("By default the current one.")
-    at: str | None = optional("For one moment: an ISO 8601 time. Give this or schedule.")
-    schedule: str | None = optional("For repeated checks: five cron fields.")
+    at: str | None = optional(AT)
+    repeat: str | None = optional(REPEAT)
+    schedule: str | None = optional(SCHEDULE)
+    watch: str | None = optional(
+        "A command run now and at each check (by default hourly). A change in its output wakes "
+        "the agent, with the difference."
+    )
     on_mail: str | None = optional(
         "Wake for each new mail that matches this search, like from:shop. It needs no schedule.",
     )
     timezone: str | None = optional("An IANA zone; by default the user's.")
     gate: str | None = optional("gate.sh, if that file will be written by hand.")
     gate_script: str | None = optional(
-        "Bash text run at each check. Exit 0 wakes the agent with stdout as evidence; exit 1 is "
-        "quiet. A beat with a gate starts paused, until `enso heartbeat resume`."
+        "Instead of watch: bash that exits 0 to wake the agent, or 1. It starts paused."
     )
-    llm_checks: bool = optional("Must be true for a schedule without a gate.", False)
-    agent: Agent | None = optional("By default the workspace's.")
+    llm_checks: bool = optional("Must be true for a schedule without watch or a gate.", False)
+    agent: Agent | None = optional("By default the one for background work.")
     notify: Place | None = optional("Where its messages go; by default this chat.")
     expires_at: str | None = optional("When to give up and tell the user.")
     followup_at: str | None = optional("When to wake the agent even if the gate is quiet.")
@@ -74,24 +88,25 @@ def drafted(
     now: datetime,
     *,
     reminder: bool = False,
-    stored_at: datetime | None = None,
+    stored: Beat | None = None,
 ) -> Beat:
     """Check a definition and return its beat, which is not stored yet.
 
-    The definition's workspace and destination must be filled in. Its `at` must not have passed,
-    unless that is `stored_at`, which the beat has had all along.
+    The definition's workspace and destination must be filled in. A time or schedule that it
+    shares with the `stored` beat is not judged again.
     """
     assert given.workspace and given.notify
     check_size("The beat's text", sum(len(str(getattr(given, key)).encode()) for key in _TEXTS))
-    agent = given.agent or config.agent_for(given.workspace)
+    agent = given.agent or background_agent(config, given.workspace)
     found = [*_problems(given, home, config), *saved_agent_problems(agent, config)]
     found += _reminder_problems(given) if reminder else _cost_problems(given)
     if found:
         raise Invalid(WHAT, found)
     zone = config.zone_for(given.timezone)
-    instants = _instants(given, zone)
+    schedule = _schedule(given, stored, zone)
+    instants = _instants(evolve(given, at=None) if schedule else given, zone)
     if "at" in instants:
-        instants["at"] = _new_or_kept(instants["at"], stored_at, now, zone)
+        instants["at"] = _new_or_kept(instants["at"], stored.at if stored else None, now, zone)
     allowed = given.allowed_actions
     gated = bool(given.gate or given.gate_script)
     beat = Beat(
@@ -107,8 +122,10 @@ def drafted(
         agent=agent,
         notify=given.notify,
         created_at=now,
-        schedule=given.schedule or None,
-        timezone=given.timezone or getattr(zone, "key", None),
+        schedule=schedule,
+        timezone=given.timezone or None,
+        home_zone=str(config.zone),
+        watch=(given.watch or "").replace("\r\n", "\n").strip() or None,
         gate=GATE if gated else None,
         llm_checks=given.llm_checks,
         timeout=given.timeout,
@@ -121,21 +138,49 @@ def drafted(
     return evolve(beat, next_at=beat.at or beat.slot_after(now))
 
 
-def patched(beat: Beat, changes: dict[str, Any]) -> Definition:
+def patched(beat: Beat, changes: dict[str, Any], config: Config) -> Definition:
     """A beat's definition with some keys replaced, or cleared by null."""
     known = fields_dict(Definition)
-    present = {key: _plain(getattr(beat, key)) for key in known if key != "gate_script"}
+    present = {key: _plain(getattr(beat, key)) for key in known if key in fields_dict(Beat)}
     # What `show` prints may be edited and sent back, so what only Enso sets is passed over.
-    ours = {*fields_dict(Beat), "directory", "warnings", "pending", "actions", "runs"} - {*known}
+    ours = fields_dict(BeatDetail).keys() - known.keys()
     changes = {key: value for key, value in changes.items() if key not in ours}
+    for alias, key in (("text", "instructions"), ("repeat", "schedule")):
+        if alias in changes:
+            changes[key] = changes.pop(alias)
     if beat.reminder and isinstance(changes.get("instructions"), str):
         changes = {"title": one_line(changes["instructions"], REMINDER_TITLE)} | changes
-    for key, rival in (("at", "schedule"), ("schedule", "at"), ("on_mail", "at")):
-        if changes.get(key):
-            present[rival] = None
+    if changes.get("schedule") or changes.get("on_mail"):
+        present["at"] = None
+    if changes.get("watch"):
+        present["gate"] = None
+    if changes.get("gate") or changes.get("gate_script"):
+        present["watch"] = None
+    if changes.get("at") and "schedule" not in changes:
+        present["schedule"] = None
     merged = {key: value for key, value in (present | changes).items() if value is not None}
     saved = {"workspace": beat.workspace, "notify": str(beat.notify)}
-    return structure(saved | merged, Definition, WHAT)
+    given = structure(saved | merged, Definition, WHAT)
+    if beat.schedule and given.at and "schedule" not in changes:
+        return _moved_to(given, given.at, beat, config)
+    if beat.at and beat.next_at and not changes.get("at") and _lacks_start(given):
+        return evolve(given, at=beat.at.isoformat())
+    return given
+
+
+def _moved_to(given: Definition, at: str, beat: Beat, config: Config) -> Definition:
+    """A new `at` moves what repeats. Only an agent's checks by cron give way to a single date."""
+    assert beat.schedule
+    if not (beat.reminder or is_rule(beat.schedule) or is_time_alone(at)):
+        return given
+    is_known = given.timezone and not zone_problem(given.timezone)
+    zone = config.zone_for(given.timezone if is_known else None)
+    return evolve(given, at=None, schedule=moved(beat.schedule, at, zone))
+
+
+def _lacks_start(given: Definition) -> bool:
+    rule = (given.schedule or "").strip().upper()
+    return is_rule(rule) and "DTSTART" not in rule
 
 
 def _plain(value: object) -> object:
@@ -156,13 +201,25 @@ def _problems(given: Definition, home: Home, config: Config) -> Iterator[str]:
     yield from (f"{key}: must not be empty" for key in _TEXTS if not getattr(given, key).strip())
     yield from setting_problems(home, given.workspace or "", given.notify, given.allow or ())
     yield from mail_problems(given.on_mail, given.workspace or "", config)
+    schedule = given.repeat or given.schedule or ""
+    is_gated = given.gate or given.gate_script
+    if given.repeat and given.schedule:
+        yield "repeat: give either repeat or schedule"
+    if given.at and schedule and not is_rule(schedule.strip()):
+        yield "at: give either at or a cron line; to repeat from at, use a rule like FREQ=DAILY"
     if given.on_mail:
-        if given.at:
+        if given.at and not schedule:
             yield "at: a beat that waits for mail takes followup_at for a set time"
-        if (given.gate or given.gate_script) and not given.schedule:
+        if is_gated and not schedule:
             yield "gate: it needs a schedule, and waiting for mail needs no gate"
-    elif bool(given.at) == bool(given.schedule):
-        yield "at: give either at, for one moment, or schedule, for repeated checks"
+    elif not (given.at or schedule or given.watch):
+        yield "at: give either at, for one moment, or repeat, schedule or watch"
+    if given.watch and is_gated:
+        yield "watch: give either watch or a gate"
+    if given.watch and not (
+        0 < len(given.watch.strip()) <= _MAX_COMMAND and "\0" not in given.watch
+    ):
+        yield f"watch: must be a command of up to {_MAX_COMMAND:,} characters"
     if given.timezone and (problem := zone_problem(given.timezone)):
         yield f"timezone: {problem}"
     if given.gate and given.gate != GATE:
@@ -170,16 +227,27 @@ def _problems(given: Definition, home: Home, config: Config) -> Iterator[str]:
     for key in ("timeout", "gate_timeout"):
         if not 1 <= getattr(given, key) <= MAX_SECONDS:
             yield f"{key}: must be from 1 to {MAX_SECONDS:,}"
-    if given.schedule:
-        try:
-            Schedule.parse(given.schedule, config.zone)
-        except EnsoError as error:
-            yield f"schedule: {error}"
+
+
+def _schedule(given: Definition, stored: Beat | None, zone: tzinfo) -> str | None:
+    text = given.repeat or given.schedule
+    if not text:
+        return _WATCHED_BY_DEFAULT if given.watch and not given.at else None
+    if stored and text == stored.schedule and not given.at:
+        return text
+    try:
+        return new_schedule(text, given.at, zone)
+    except EnsoError as error:
+        raise Invalid(WHAT, [f"{'repeat' if given.repeat else 'schedule'}: {error}"]) from None
 
 
 def _cost_problems(given: Definition) -> Iterator[str]:
-    if given.schedule and not (given.gate or given.gate_script or given.llm_checks):
-        yield "llm_checks: without a gate every check runs the agent; add one, or set this true"
+    is_allowed = given.gate or given.gate_script or given.watch or given.llm_checks
+    if (given.repeat or given.schedule) and not is_allowed:
+        yield (
+            "llm_checks: without a gate every check runs the agent; add a command to watch, or "
+            "set this true (--llm-checks)"
+        )
 
 
 def _reminder_problems(given: Definition) -> Iterator[str]:
@@ -219,7 +287,5 @@ def _instants(given: Definition, zone: tzinfo) -> dict[str, Any]:
 
 
 def moment(text: str, zone: tzinfo) -> datetime:
-    instant = parse_instant(text, zone)
-    if not 1970 < instant.year < 9999:
-        raise EnsoError(f"{text!r} is too far from today.")
-    return instant
+    """A beat's time. In ISO 8601, a date alone is that day's start."""
+    return parse_moment(text, zone, needs_time=not text.strip()[:4].isdecimal())

@@ -21,11 +21,12 @@ _KEPT = (
     *_TIMING,
     *("title", "instructions", "completion", "allowed_actions", "workspace", "agent", "notify"),
     *("gate", "llm_checks", "expires_at", "timeout", "gate_timeout", "allow", "on_mail"),
+    "watch",
 )
 
 
 def label_of(beat: Beat) -> str:
-    return f"{'reminder' if beat.reminder else 'beat'} {beat.ref}"
+    return f"{'reminder' if beat.reminder else 'follow-up'} {beat.ref}"
 
 
 class BeatKeeper(Keeper):
@@ -55,7 +56,7 @@ class BeatKeeper(Keeper):
                 save_script(self._home.heartbeat / beat.ref / GATE, script)
             beat = _redefined(beat, state)
         if state is None or beat.state not in ("active", "paused"):
-            button_store.withdraw(db, f"beat:{beat.ref}")
+            button_store.withdraw(db, beat.subject)
             lifecycle.end(db, beat, beat.state if state else "cancelled", "undo", "")
         else:
             store.add_event(db, beat.id, "updated", "undo")

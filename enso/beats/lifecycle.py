@@ -43,7 +43,10 @@ def update(
     redraft: Callable[[], Beat],
     if_revision: int | None,
 ) -> Beat:
-    beat = _open_for_change(db, ref, caller, "changed")
+    """Change a beat. A reminder that has closed by being sent opens again if it gets a new time."""
+    beat = own(db, ref, caller)
+    if not (beat.reminder and beat.state == "fulfilled"):
+        beat = _open_for_change(db, ref, caller, "changed")
     if if_revision not in (None, beat.revision):
         raise EnsoError(
             f"{beat.ref} is at revision {beat.revision}, not {if_revision}.",
@@ -56,6 +59,9 @@ def update(
     store.add_event(db, beat.id, "updated", caller.name, ", ".join(changes))
     if changes.keys() & {"at", "schedule"} or (draft.schedule and "timezone" in changes):
         changes["next_at"] = draft.next_at
+    if beat.closed_at and changes.get("next_at"):
+        changes |= {"state": "active", "closed_at": None}
+        button_store.withdraw(db, beat.subject, "Moved to a new time.")
     if changes.get("gate"):  # As at creation, so that the gate can be tried first.
         changes["state"] = "paused"
     return store.save(db, evolve(beat, revision=beat.revision + 1, **changes))
@@ -78,7 +84,7 @@ def resume(db: apsw.Connection, ref: str, caller: Caller, message: str, root: Pa
     if beat.state == "active":
         return beat
     store.add_event(db, beat.id, "resumed", caller.name, message)
-    notices.settle(db, f"beat:{beat.ref}")
+    notices.settle(db, beat.subject)
     will_wake = beat.followup_at or (beat.on_mail and not store.pending(db, beat.id))
     next_at = beat.slot_after(now()) or beat.next_at or (None if will_wake else now())
     beat = evolve(beat, state="active", next_at=next_at, problem="")
@@ -88,7 +94,7 @@ def resume(db: apsw.Connection, ref: str, caller: Caller, message: str, root: Pa
 def close(db: apsw.Connection, ref: str, caller: Caller, state: State, message: str) -> Beat:
     beat = _open_for_change(db, ref, caller, state)
     store.settle(db, beat.id)
-    button_store.withdraw(db, f"beat:{beat.ref}")
+    button_store.withdraw(db, beat.subject)
     return end(db, evolve(beat, problem=""), state, caller.name, message)
 
 
@@ -120,9 +126,10 @@ def wait(
         run_failures=0,
         problem="",
     )
-    if beat.next_at is None and beat.gate:
+    is_untimed = beat.next_at is None and not beat.schedule
+    if is_untimed and (beat.gate or beat.watch):
         beat = evolve(beat, next_at=now() + RETRY)
-    elif beat.next_at is None and beat.followup_at is None and not beat.on_mail:
+    elif is_untimed and beat.followup_at is None and not beat.on_mail:
         beat = evolve(beat, followup_at=now() + DEFAULT_WAIT)
     return store.save(db, beat)
 

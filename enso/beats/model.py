@@ -1,6 +1,6 @@
 """Beats, and the rules of their timing."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta, tzinfo
 from typing import Literal
 from zoneinfo import ZoneInfo
 
@@ -9,6 +9,7 @@ from attrs import Factory, frozen
 from enso.authority.model import Refusal
 from enso.config.agents import Agent
 from enso.core.place import Place
+from enso.core.times import zone_named
 from enso.schedules.schedule import Schedule
 
 State = Literal["active", "paused", "fulfilled", "cancelled", "expired"]
@@ -31,7 +32,8 @@ class Beat:
     """`next_at` is the next check; `followup_at` wakes the agent even if the gate is quiet.
 
     `problem` is what last went wrong, until it clears. The failure counts are of those in a row.
-    A `reminder` sends its instructions as they are, and starts no agent.
+    A `reminder` sends its instructions as they are, and starts no agent. Without a `timezone` it
+    follows the home's, and `home_zone` is what that was when `next_at` was worked out.
     """
 
     id: int
@@ -67,6 +69,13 @@ class Beat:
     allow: list[str] = Factory(list)
     reminder: bool = False
     on_mail: str | None = None
+    watch: str | None = None
+    home_zone: str | None = None
+
+    @property
+    def subject(self) -> str:
+        """Its name among grants, notices, buttons and the work that has read mail."""
+        return f"beat:{self.ref}"
 
     @property
     def due_at(self) -> datetime | None:
@@ -75,20 +84,24 @@ class Beat:
             return earliest(self.next_at, self.followup_at)
         return None
 
-    def has_expired(self, now: datetime) -> bool:
-        return not self.closed_at and has_come(self.expires_at, now)
-
     @property
-    def parsed_schedule(self) -> Schedule | None:
-        zone = ZoneInfo(self.timezone) if self.timezone else UTC
+    def has_run_out(self) -> bool:
+        """Whether its schedule has ended, and nothing else will wake it."""
+        return self.state == "active" and bool(self.schedule) and not (self.due_at or self.on_mail)
+
+    def has_expired(self, now: datetime) -> bool:
+        return not self.closed_at and (has_come(self.expires_at, now) or self.has_run_out)
+
+    def schedule_in(self, home_zone: tzinfo) -> Schedule | None:
+        zone = ZoneInfo(self.timezone) if self.timezone else home_zone
         if self.schedule:
             return Schedule.parse(self.schedule, zone)
         return None
 
     def slot_after(self, instant: datetime) -> datetime | None:
-        schedule = self.parsed_schedule
+        schedule = self.schedule_in(zone_named(self.home_zone))
         if schedule:
-            return schedule.after(instant)
+            return earliest(*schedule.upcoming(instant, 1))
         return None
 
 

@@ -1,29 +1,35 @@
 """Creating, reading and steering beats."""
 
-from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 from typing import Any, Literal, ParamSpec
 
 import apsw
-from attrs import Factory, asdict, evolve, frozen
+from attrs import evolve, frozen
 
 from enso.authority import store as grants
-from enso.beats import consent, lifecycle, reminders, store
-from enso.beats.assessment import answer_of, run_gate
-from enso.beats.definition import REMINDER_TITLE, Definition, drafted, moment, patched
+from enso.beats import consent, details, lifecycle, reminders, store, watching, zones
+from enso.beats.assessment import look
+from enso.beats.definition import (
+    AT,
+    REMINDER_TITLE,
+    REPEAT,
+    SCHEDULE,
+    Definition,
+    drafted,
+    moment,
+    patched,
+)
+from enso.beats.details import BeatDetail, BeatOverview
 from enso.beats.keeper import BeatKeeper, label_of
-from enso.beats.model import GATE, Action, Beat, BeatRun, Check, Event, has_come
+from enso.beats.model import GATE, Action, Beat, Check, Event, has_come
 from enso.beats.prompt import LATE
 from enso.config.agents import OFFLINE
-from enso.config.model import Config
 from enso.core.errors import EnsoError, check_size
 from enso.core.fields import optional, required
 from enso.core.text import one_line
 from enso.core.times import now
 from enso.core.wording import when
 from enso.history.keeping import doer_of
-from enso.home.paths import Home
 from enso.operations import ROUTINE, Change, Env, Tool, operation
 from enso.operations.registry import closed_to_guests
 from enso.outbox.places import callers_place, destination
@@ -36,16 +42,6 @@ from enso.store.database import StoreFunction
 P = ParamSpec("P")
 MAX_CHECKPOINT = 16 * 1024
 MAX_MESSAGE = 64 * 1024
-RECENT_RUNS = 5
-
-
-@frozen
-class BeatDetail(Beat):
-    directory: Path = Path()
-    warnings: list[str] = Factory(list)
-    pending: list[Event] = Factory(list)
-    actions: list[Action] = Factory(list)
-    runs: list[BeatRun] = Factory(list)
 
 
 @frozen
@@ -61,9 +57,10 @@ class GateTrial:
 @frozen
 class Remind:
     text: str = required("The Markdown to send, exactly as the user should read it.")
-    at: str | None = optional("An ISO 8601 time. Give this or schedule.")
-    schedule: str | None = optional("To repeat it: five cron fields.")
-    timezone: str | None = optional("By default the user's zone.")
+    at: str | None = optional(AT)
+    schedule: str | None = optional(SCHEDULE)
+    repeat: str | None = optional(REPEAT)
+    timezone: str | None = optional("Only to pin it; by default it follows the user's zone.")
     to: str | None = optional("As PLATFORM:ID; by default this chat.")
 
 
@@ -93,6 +90,11 @@ class UpdateBeat:
     ref: str
     changes: dict[str, Any]
     if_revision: int | None = None
+
+
+@frozen
+class Snooze(Named):
+    until: reminders.Until = "hour"
 
 
 @frozen
@@ -131,17 +133,18 @@ async def _create_changes(request: Definition, env: Env) -> list[Change]:
     tool=Tool(
         "beat_create",
         "Arrange one action by an agent in the future (`at`), or follow a situation until it is "
-        "settled (`schedule`). Pass on any warnings in the result.",
+        "settled (`watch`). Pass on any warnings in the result.",
     ),
 )
 async def create(request: Definition, env: Env) -> BeatDetail:
     """Create a beat: one action in the future, or a situation followed until it is settled."""
     check_tool_rules(request.allow, env)
     draft = _draft(request, env)
+    baseline = await watching.take_baseline(env, draft) if draft.watch else None
 
     def store_with_gate(db: apsw.Connection) -> Beat:
         beat = lifecycle.create(db, draft, env.caller)
-        _write_gate(env, beat, request.gate_script)
+        _save_check(db, env, beat, request.gate_script, baseline)
         return beat
 
     return await _change(env, None, store_with_gate)
@@ -157,7 +160,7 @@ async def _remind_changes(request: Remind, env: Env) -> list[Change]:
     for_guests=True,
     tool=Tool(
         "reminder_create",
-        "Have a text sent to the user at a time (`at`) or regularly (`schedule`), with Done and "
+        "Have a text sent to the user at a time (`at`) or regularly (`repeat`), with Done and "
         "Snooze buttons. It needs no model, so prefer it for every plain reminder. Pass on any "
         "warnings in the result.",
     ),
@@ -174,8 +177,8 @@ async def _draft_reminder(request: Remind, env: Env) -> Beat:
     title = one_line(text.strip(), REMINDER_TITLE)
     if not title:
         raise EnsoError("The reminder is empty.")
-    if bool(request.at) == bool(request.schedule):
-        raise EnsoError("A reminder needs either `at`, for one moment, or `schedule`, to repeat.")
+    if not (request.at or request.repeat or request.schedule):
+        raise EnsoError("A reminder needs either `at`, for one moment, or `repeat`.")
     place = await destination(request.to, env)
     given = Definition(
         title,
@@ -184,6 +187,7 @@ async def _draft_reminder(request: Remind, env: Env) -> Beat:
         allowed_actions="",
         workspace=env.caller.workspace,
         at=request.at,
+        repeat=request.repeat,
         schedule=request.schedule,
         timezone=request.timezone,
         agent=OFFLINE,  # It is never started, and unlike any other it stays valid.
@@ -199,38 +203,46 @@ async def done(request: Named, env: Env) -> str:
 
 
 @operation("beats.snooze", effect=_within_reach, for_guests=True)
-async def snooze(request: Named, env: Env) -> str:
-    again = await env.db.write(reminders.snooze, request.ref, env.caller)
-    return f"Snoozed until {when(again, env.config.zone)}."
+async def snooze(request: Snooze, env: Env) -> str:
+    zone = env.config.zone
+    again = await env.db.write(reminders.snooze, request.ref, env.caller, request.until, zone)
+    return f"Snoozed until {when(again, zone)}."
 
 
 async def _update_changes(request: UpdateBeat, env: Env) -> list[Change]:
     await _within_reach(request, env)
     before = await env.db.read(store.find, request.ref)
-    given = patched(before, request.changes)
-    after = _redraft(before, given, env.home, env.config)
-    granted = await env.db.read(grants.list_grants, [f"beat:{before.ref}"])
-    return consent.beat_changes(before, after, given.gate_script, granted, env)
+    after = _redraft(before, request, env)
+    script = patched(before, request.changes, env.config).gate_script
+    granted = await env.db.read(grants.list_grants, [before.subject])
+    return consent.beat_changes(before, after, script, granted, env)
 
 
 @operation("beats.update", effect=_update_changes, for_guests=True)
 async def update(request: UpdateBeat, env: Env) -> BeatDetail:
-    config = env.config
     check_tool_rules(request.changes.get("allow"), env)
+    seen = await env.db.read(lifecycle.own, request.ref, env.caller)
+    baseline = None
+    if request.changes.get("watch") not in (None, "", seen.watch) and not seen.closed_at:
+        baseline = await watching.take_baseline(env, _redraft(seen, request, env))
 
     def store_with_gate(db: apsw.Connection) -> Beat:
         before = store.find(db, request.ref)
-        given = patched(before, request.changes)
-        draft = partial(_redraft, before, given, env.home, config)
+        draft = partial(_redraft, before, request, env)
         beat = lifecycle.update(db, request.ref, env.caller, draft, request.if_revision)
-        _write_gate(env, beat, given.gate_script)
+        script = patched(before, request.changes, env.config).gate_script
+        _save_check(db, env, beat, script, baseline)
         return beat
 
-    return await _change(env, request.ref, store_with_gate)
+    changed = await _change(env, request.ref, store_with_gate)
+    if changed.closed_at:
+        return evolve(changed, warnings=["It has been sent. To have it come again, give --at."])
+    return changed
 
 
-def _redraft(before: Beat, given: Definition, home: Home, config: Config) -> Beat:
-    return drafted(given, home, config, now(), reminder=before.reminder, stored_at=before.at)
+def _redraft(before: Beat, request: UpdateBeat, env: Env) -> Beat:
+    given = patched(before, request.changes, env.config)
+    return drafted(given, env.home, env.config, now(), reminder=before.reminder, stored=before)
 
 
 def _draft(request: Definition, env: Env) -> Beat:
@@ -240,29 +252,25 @@ def _draft(request: Definition, env: Env) -> Beat:
 
 
 @operation("beats.list", effect=ROUTINE, for_guests=True)
-async def list_beats(request: ListBeats, env: Env) -> list[Beat]:
+async def list_beats(request: ListBeats, env: Env) -> list[BeatOverview]:
     beats = await env.db.read(store.list_beats, request.all)
     own = env.guest_workspace
-    return [beat for beat in beats if own in (None, beat.workspace)]
+    zone = env.config.zone
+    return [details.overview(beat, zone) for beat in beats if own in (None, beat.workspace)]
 
 
 @operation("beats.show", effect=_within_reach, for_guests=True)
 async def show(request: Named, env: Env) -> BeatDetail:
-    detail = await env.db.read(_detail, request.ref, env.home.heartbeat)
-    await _expose_to_its_mail(detail, env)
+    detail = await env.db.read(details.detail, request.ref, env.home.heartbeat, env.config.zone)
+    await exposure.expose_to(env, [detail.subject])
     return detail
-
-
-async def _expose_to_its_mail(beat: Beat, env: Env) -> None:
-    if await env.db.read(store.has_had_mail, beat.id):
-        await exposure.expose(env)
 
 
 @operation("beats.history", effect=_within_reach, for_guests=True)
 async def history(request: History, env: Env) -> list[Event]:
     """The newest events, oldest first."""
     beat = await env.db.read(store.find, request.ref)
-    await _expose_to_its_mail(beat, env)
+    await exposure.expose_to(env, [beat.subject])
     return (await env.db.read(store.history, beat.id, request.before, request.limit))[::-1]
 
 
@@ -270,10 +278,11 @@ async def history(request: History, env: Env) -> list[Event]:
 async def check(request: Named, env: Env) -> GateTrial:
     """Try the gate, recording nothing and starting no agent."""
     beat = await env.db.read(store.find, request.ref)
-    if not beat.gate:
-        raise EnsoError(f"{beat.ref} has no gate.")
-    gate = await run_gate(env, beat)
-    answer = answer_of(gate)
+    if not (beat.gate or beat.watch):
+        raise EnsoError(f"{beat.ref} has no gate, and watches no command.")
+    gate, answer = await look(env, beat)
+    if beat.watch:  # Its output may be huge, and only the difference matters.
+        gate = evolve(gate, stdout=answer.text if answer.check == "ready" else "")
     error = answer.crash or None
     if answer.check == "failed":
         error = answer.text
@@ -297,7 +306,7 @@ async def resume(request: Named, env: Env) -> BeatDetail:
 @operation("beats.cancel", effect=_within_reach, for_guests=True)
 async def cancel(request: Named, env: Env) -> BeatDetail:
     return await _change(
-        env, request.ref, lifecycle.close, request.ref, env.caller, "cancelled", _why(request)
+        env, request.ref, lifecycle.close, request.ref, env.caller, "cancelled", request.message
     )
 
 
@@ -353,7 +362,11 @@ def _why(request: Named) -> str:
     return request.message
 
 
-def _write_gate(env: Env, beat: Beat, script: str | None) -> None:
+def _save_check(
+    db: apsw.Connection, env: Env, beat: Beat, script: str | None, baseline: str | None
+) -> None:
+    if baseline is not None:
+        store.set_baseline(db, beat, baseline)
     directory = env.home.heartbeat / beat.ref
     if script:
         save_script(directory / GATE, script)
@@ -370,45 +383,21 @@ async def _change(
     """
     keeper = BeatKeeper(env.home)
     doer = await doer_of(env)
+    zone = env.config.zone
 
     def change_and_read(db: apsw.Connection) -> BeatDetail:
+        zones.follow_home(db, zone)
         before = keeper.state(db, ref) if ref else None
         beat = change(db, *args, **kwargs)
         keeper.note(db, doer, beat.ref, label_of(beat), before)
         if ref is None or before != keeper.state(db, ref):
-            exposure.hand_on(db, doer, f"beat:{beat.ref}")
-        return _detail(db, beat.ref, env.home.heartbeat)
+            exposure.hand_on(db, doer, beat.subject)
+        return details.without_mail(db, details.detail(db, beat.ref, env.home.heartbeat, zone))
 
     detail = await env.db.write(change_and_read)
-    if await env.db.read(store.has_had_mail, detail.id):  # `show` gives these, and exposes.
-        detail = evolve(detail, pending=[], runs=[])
     if detail.closed_at:
         return detail
-    warnings = list(_warnings(detail, env))
+    warnings = list(details.warnings(detail, env))
     if detail.on_mail:
         warnings += await listen_for_mail(env)
     return evolve(detail, warnings=warnings)
-
-
-def _warnings(beat: Beat, env: Env) -> Iterator[str]:
-    yield from env.unattended
-    if not env.config.heartbeat.enabled:
-        yield "No beat is checked until you run: enso config set heartbeat.enabled true"
-    if beat.has_expired(now()):
-        yield "Its expires_at has passed, so it expires at once."
-    elif has_come(beat.due_at, now() - LATE):
-        yield "Its time has passed, so it runs at once."
-    schedule = beat.parsed_schedule
-    if schedule:
-        yield from (f"schedule: {each}" for each in schedule.warnings)
-
-
-def _detail(db: apsw.Connection, ref: str, root: Path) -> BeatDetail:
-    beat = store.find(db, ref)
-    return BeatDetail(
-        **asdict(beat, recurse=False),
-        directory=root / beat.ref,
-        pending=store.pending(db, beat.id),
-        actions=store.actions(db, beat.id),
-        runs=store.runs(db, beat.id, RECENT_RUNS),
-    )

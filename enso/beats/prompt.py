@@ -18,7 +18,7 @@ Before any other outside action, claim a key that names it. If that is refused, 
   enso heartbeat action-result {ref} KEY --status succeeded|failed|uncertain
 Always end with one of these:
   enso heartbeat complete {ref} --message "what happened"
-  enso heartbeat wait {ref} --message "where it stands" [--checkpoint TEXT] [--followup-at ISO]"""
+  enso heartbeat wait {ref} --message "where it stands" [--checkpoint TEXT] [--followup-at TIME]"""
 
 
 def assemble(briefing: Briefing, now: datetime, zone: tzinfo) -> str:
@@ -28,10 +28,14 @@ def assemble(briefing: Briefing, now: datetime, zone: tzinfo) -> str:
         unsettled = previous.output[-2000:]
     else:
         unsettled = ""
-    source = "new mail" if beat.on_mail and not beat.gate else "the gate"
+    if beat.watch:
+        source = "the watched command"
+    else:
+        source = "new mail" if beat.on_mail and not beat.gate else "the gate"
     data = {
         "Finished when": beat.completion,
         "Allowed actions — do nothing else outside the workspace": beat.allowed_actions or "None.",
+        "Watched command": beat.watch,
         "Checkpoint": beat.checkpoint,
         "Recent history": "\n".join(
             f"{_short(event.at, zone)} {event.kind}: {one_line(event.message, 1000)}"
@@ -62,6 +66,10 @@ def _preface(briefing: Briefing, now: datetime, zone: tzinfo) -> str:
     if lateness > LATE:
         late = duration(lateness.total_seconds())
         lines.append(f"This run is {late} late. Judge whether acting still makes sense.")
+    schedule = beat.schedule_in(zone)
+    if schedule:
+        ending = "" if beat.next_at else "; this is its last time"
+        lines.append(f"Schedule: {schedule.words}{ending}. Only `wait` keeps it going.")
     if beat.expires_at:
         lines.append(f"Expires: {spoken(beat.expires_at, zone)}")
     return "\n".join(lines)

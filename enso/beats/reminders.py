@@ -1,6 +1,7 @@
 """Reminders: beats that send their text and start no agent. Each function is one transaction."""
 
-from datetime import datetime, timedelta, tzinfo
+from datetime import datetime, time, timedelta, tzinfo
+from typing import Literal
 
 import apsw
 from attrs import evolve
@@ -16,7 +17,17 @@ from enso.outbox import store as outbox
 from enso.outbox.model import Action, Offer
 from enso.schedules.schedule import slots_between
 
-SNOOZE = timedelta(hours=1)
+Until = Literal["hour", "evening", "tomorrow"]
+
+_HOUR = timedelta(hours=1)
+_EVENING = time(18)
+_MORNING = time(9)
+_NIGHT = timedelta(hours=4)  # Until this long after midnight, tomorrow is the coming morning.
+_SNOOZES: dict[Until, str] = {
+    "hour": "Snooze 1 hour",
+    "evening": "This evening",
+    "tomorrow": "Tomorrow",
+}
 
 
 def send(db: apsw.Connection, ref: str, zone: tzinfo) -> None:
@@ -27,12 +38,8 @@ def send(db: apsw.Connection, ref: str, zone: tzinfo) -> None:
         return
     lateness = _lateness(beat, beat.due_at, instant, zone)
     text = f"{beat.instructions}\n\n{lateness}".strip()
-    actions = [
-        Action("Done", "beats.done", {"ref": beat.ref}),
-        Action("Snooze", "beats.snooze", {"ref": beat.ref}),
-    ]
-    subject = f"beat:{beat.ref}"
-    outbox.add_reminder(db, beat.notify, Offer(text, actions, subject), subject)
+    offer = Offer(text, _buttons(beat, instant, zone), beat.subject)
+    outbox.add_reminder(db, beat.notify, offer, beat.subject)
     store.add_event(db, beat.id, "reminded", "enso", lateness)
     beat = evolve(beat, last_check_at=instant, followup_at=None)
     if has_come(beat.next_at, instant):
@@ -43,9 +50,30 @@ def send(db: apsw.Connection, ref: str, zone: tzinfo) -> None:
         lifecycle.end(db, beat, "fulfilled", "enso", "The reminder was sent.")
 
 
+def _buttons(beat: Beat, instant: datetime, zone: tzinfo) -> list[Action]:
+    """Done, and a button for each snooze that is in time and differs from the one before."""
+    actions: dict[datetime, Action] = {}
+    for until, label in _SNOOZES.items():
+        again = _snoozed_to(until, instant, zone)
+        if not has_come(beat.expires_at, again):
+            snoozing = Action(label, "beats.snooze", {"ref": beat.ref, "until": until})
+            actions.setdefault(again, snoozing)
+    return [Action("Done", "beats.done", {"ref": beat.ref}), *actions.values()]
+
+
+def _snoozed_to(until: Until, instant: datetime, zone: tzinfo) -> datetime:
+    """A press may come late, so once it is nearly evening, that too is in an hour."""
+    local = instant.astimezone(zone)
+    if until == "tomorrow":
+        return datetime.combine((local - _NIGHT).date() + timedelta(days=1), _MORNING, zone)
+    if until == "evening":
+        return max(datetime.combine(local.date(), _EVENING, zone), instant + _HOUR)
+    return instant + _HOUR
+
+
 def _lateness(beat: Beat, due_at: datetime, instant: datetime, zone: tzinfo) -> str:
     """A remark on when the reminder was due, if that was long ago or more than once."""
-    schedule = beat.parsed_schedule
+    schedule = beat.schedule_in(zone)
     last = schedule.latest(due_at, instant) if schedule else None
     if schedule and last:
         return f"(This was due {slots_between(schedule, due_at, last, zone)}.)"
@@ -58,17 +86,17 @@ def mark_done(db: apsw.Connection, ref: str, caller: Caller) -> None:
     """Record that what was last sent has been dealt with. A schedule goes on."""
     beat = _sent_reminder(db, ref, caller)
     store.add_event(db, beat.id, "done", caller.name)
-    button_store.withdraw(db, f"beat:{beat.ref}", "Done.")
+    button_store.withdraw(db, beat.subject, "Done.")
 
 
-def snooze(db: apsw.Connection, ref: str, caller: Caller) -> datetime:
+def snooze(db: apsw.Connection, ref: str, caller: Caller, until: Until, zone: tzinfo) -> datetime:
     """Have a reminder come once more, even one that has closed by being sent. Returns when."""
     beat = _sent_reminder(db, ref, caller)
-    again = now() + SNOOZE
+    again = _snoozed_to(until, now(), zone)
     if beat.state not in ("active", "fulfilled"):
         raise EnsoError(f"{beat.ref} is {beat.state}, so it cannot be snoozed.")
     if has_come(beat.expires_at, again):
-        raise EnsoError(f"{beat.ref} expires within the hour, so it cannot be snoozed.")
+        raise EnsoError(f"{beat.ref} expires before then, so it cannot be snoozed.")
     store.add_event(db, beat.id, "snoozed", caller.name)
     if beat.closed_at:
         store.save(db, evolve(beat, state="active", closed_at=None, next_at=again))

@@ -58,9 +58,15 @@ def needed_by(db: apsw.Connection, instant: datetime) -> list[str]:
     """The beats that fall due or expire by then."""
     sql = """
         SELECT ref FROM _enso_beats WHERE closed_at IS NULL
-        AND (expires_at <= ?1 OR state = 'active' AND (next_at <= ?1 OR followup_at <= ?1))
+        AND (expires_at <= ?1 OR state = 'active' AND (next_at <= ?1 OR followup_at <= ?1
+            OR schedule IS NOT NULL AND coalesce(next_at, followup_at, on_mail) IS NULL))
     """
     return [ref for (ref,) in db.execute(sql, (instant,))]
+
+
+def timed_elsewhere(db: apsw.Connection, home_zone: str) -> list[Beat]:
+    """The beats that were last timed while the home was in another zone."""
+    return fetch(db, Beat, "SELECT * FROM _enso_beats WHERE home_zone IS NOT ?", (home_zone,))
 
 
 def dated_after(db: apsw.Connection, instant: datetime) -> list[Beat]:
@@ -84,6 +90,7 @@ def closed_before(db: apsw.Connection, instant: datetime) -> list[str]:
     sql = """
         SELECT ref FROM _enso_beats WHERE closed_at < ?
         AND id NOT IN (SELECT beat_id FROM _enso_runs WHERE ended_at IS NULL AND beat_id)
+        AND id NOT IN (SELECT beat_id FROM _enso_beat_actions WHERE status = 'uncertain')
     """
     return [ref for (ref,) in db.execute(sql, (instant,))]
 
@@ -121,9 +128,16 @@ def pending(db: apsw.Connection, id: int) -> list[Event]:
     return fetch(db, Event, sql, (id,))
 
 
-def has_had_mail(db: apsw.Connection, id: int) -> bool:
-    sql = "SELECT 1 FROM _enso_beat_events WHERE beat_id = ? AND actor = 'mail' LIMIT 1"
-    return bool(scalar(db, sql, (id,)))
+def baseline(db: apsw.Connection, beat: Beat) -> str | None:
+    """What the beat's watched command printed last."""
+    sql = "SELECT output FROM _enso_beat_baselines WHERE beat_id = ? AND command = ?"
+    output: str | None = scalar(db, sql, (beat.id, beat.watch))
+    return output
+
+
+def set_baseline(db: apsw.Connection, beat: Beat, output: str) -> None:
+    sql = "INSERT OR REPLACE INTO _enso_beat_baselines VALUES (?, ?, ?)"
+    db.execute(sql, (beat.id, beat.watch, output))
 
 
 def settle(db: apsw.Connection, id: int) -> None:

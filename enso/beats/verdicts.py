@@ -31,11 +31,15 @@ UNSETTLED = "The agent ended without `wait` or `complete`."
 
 @frozen
 class GateAnswer:
-    """A gate's answer. `text` is the evidence, or the failure."""
+    """A gate's answer. `text` is the evidence, or the failure.
+
+    `baseline` is a watched command's new output.
+    """
 
     check: Check
     text: str = ""
     crash: str = ""
+    baseline: str | None = None
 
 
 @frozen
@@ -76,7 +80,7 @@ def assess(
         beat = _gate_answered(db, beat, answer)
     evidence = store.pending(db, beat.id)
     if beat.last_check == "quiet" and not evidence and not followup:
-        store.save(db, evolve(beat, next_at=beat.next_at or now + RETRY))
+        store.save(db, beat if beat.schedule else evolve(beat, next_at=beat.next_at or now + RETRY))
         return None
     beat = store.save(db, evolve(beat, followup_at=None) if followup else beat)
     previous = next(iter(store.runs(db, beat.id, 1)), None)
@@ -96,7 +100,7 @@ def take_mail(db: apsw.Connection, ref: str, text: str) -> bool:
         return False
     if len(store.pending(db, beat.id)) >= MAX_EVIDENCE:
         return False
-    exposure.mark(db, f"beat:{beat.ref}")  # For good, since its history and checkpoint keep mail.
+    exposure.mark(db, beat.subject)  # For good, since its history and checkpoint keep mail.
     store.add_event(db, beat.id, "evidence", "mail", text)
     store.save(db, evolve(beat, next_at=earliest(beat.next_at, times.now())))
     return True
@@ -114,7 +118,7 @@ def _gate_failed(db: apsw.Connection, beat: Beat, problem: str, now: datetime) -
     )
     if beat.gate_failures >= MAX_GATE_FAILURES:
         beat = _pause_and_tell(
-            db, beat, f"Its gate failed {beat.gate_failures} times in a row. {problem}"
+            db, beat, f"Its check failed {beat.gate_failures} times in a row. {problem}"
         )
     store.save(db, beat)
 
@@ -123,8 +127,11 @@ def _gate_answered(db: apsw.Connection, beat: Beat, answer: GateAnswer) -> Beat:
     if beat.gate_failures:
         store.add_event(db, beat.id, "gate_recovered", "enso")
     evidence = answer.text or "(The gate opened, and printed nothing.)"
-    if answer.check == "ready" and all(e.message != evidence for e in store.pending(db, beat.id)):
+    is_news = beat.watch or all(each.message != evidence for each in store.pending(db, beat.id))
+    if answer.check == "ready" and is_news:
         store.add_event(db, beat.id, "evidence", "gate", evidence)
+    if answer.baseline is not None:
+        store.set_baseline(db, beat, answer.baseline)
     _tell_of_crash(db, beat, answer)
     problem = answer.crash or (beat.problem if beat.run_failures else "")
     return evolve(beat, gate_failures=0, problem=problem)
@@ -140,7 +147,7 @@ def _tell_of_crash(db: apsw.Connection, beat: Beat, answer: GateAnswer) -> None:
         f"{beat.ref} ({beat.title}) cannot notice anything, because the script that checks for it "
         f"crashes.\nSee: `enso heartbeat check {beat.ref}`"
     )
-    tell_once(db, subject, "crash", beat.notify, text, source=f"beat:{beat.ref}")
+    tell_once(db, subject, "crash", beat.notify, text, source=beat.subject)
 
 
 def end_run(
@@ -169,7 +176,7 @@ def cut_short(db: apsw.Connection, ref: str) -> None:
     """Close a run that was cancelled, either because its beat changed or because Enso stopped."""
     run = store.current_run(db, store.find(db, ref).id)
     if run and run.superseded:
-        end_run(db, ref, "stopped", "", "Its beat was changed while it ran.", times.now())
+        end_run(db, ref, "stopped", "", "It was changed while it ran.", times.now())
     elif run:
         end_run(db, ref, "interrupted", "", "", times.now())
 
@@ -200,7 +207,9 @@ def expire(db: apsw.Connection, ref: str, now: datetime) -> None:
     if beat and beat.has_expired(now):
         lifecycle.end(db, beat, "expired", "enso", "Its time ran out.")
         never = beat.at and not store.runs(db, beat.id, 1)
-        if never:
+        if beat.has_run_out:
+            how = "because its schedule has ended"
+        elif never:
             how = "before it could run"
         else:
             how = "without being resolved"
@@ -214,5 +223,5 @@ def _pause_and_tell(db: apsw.Connection, beat: Beat, why: str) -> Beat:
 
 
 def _tell(db: apsw.Connection, beat: Beat, news: str) -> None:
-    subject = f"beat:{beat.ref}"
-    tell_once(db, subject, news, beat.notify, f"{beat.ref} ({beat.title}) {news}", source=subject)
+    text = f"{beat.ref} ({beat.title}) {news}"
+    tell_once(db, beat.subject, news, beat.notify, text, source=beat.subject)

@@ -56,10 +56,10 @@ def _corrected(db: apsw.Connection, beat: Beat, instant: datetime) -> Beat:
 def _was_counted_from(
     wrong_time: datetime, followup_at: datetime, latest: Event, instant: datetime
 ) -> bool:
-    """Whether a follow-up is one of Enso's short delays, or an agent chose it on a wrong date."""
+    """Whether a follow-up is one of Enso's short delays, or someone chose it on a wrong date."""
     if wrong_time <= followup_at <= wrong_time + DEFAULT_WAIT + OVERDUE:
         return True
-    return latest.kind == "waiting" and latest.at - instant > CLOCK_LEEWAY
+    return latest.kind in ("waiting", "snoozed") and latest.at - instant > CLOCK_LEEWAY
 
 
 def _reopened(db: apsw.Connection, beat: Beat, latest: Event, instant: datetime) -> Beat:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime, timedelta, tzinfo
+from zoneinfo import ZoneInfo
 
 from enso.core.errors import EnsoError
 
@@ -14,6 +15,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EARLIEST = datetime(1, 1, 3, tzinfo=UTC)
 _LATEST = datetime(9999, 12, 29, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
+_UNNAMED = "local"  # What tzlocal calls a zone that the machine has only as a file.
 _CENTURY_DAYS = 36_500
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
@@ -52,6 +54,20 @@ def to_ms(instant: datetime) -> int:
 
 def from_ms(ms: int) -> datetime:
     return _EPOCH + ms * _MILLISECOND
+
+
+def zone_named(name: str | None) -> tzinfo:
+    """The zone whose `str` this is, or UTC without one."""
+    if name == _UNNAMED:
+        from tzlocal import get_localzone
+
+        return get_localzone()
+    return ZoneInfo(name) if name else UTC
+
+
+def zone_variables(zone: tzinfo) -> dict[str, str]:
+    """What makes `date` and the like tell the time in this zone."""
+    return {} if str(zone) == _UNNAMED else {"TZ": str(zone)}
 
 
 def days_before(instant: datetime, days: int) -> datetime:

@@ -154,7 +154,7 @@ def _day_of(words: str, hour: time, present: datetime) -> date:
         if found := re.fullmatch(pattern, words):
             return _date(found, today)
     if re.match(r"[0-9]{1,2}[/.-][0-9]{1,2}\b", words):
-        raise EnsoError(f"{words!r} could have the day or the month first.", hint=EXAMPLES)
+        raise EnsoError(f"{words!r} could have the day or the month first; write it year first.")
     raise ValueError
 
 

@@ -1,12 +1,22 @@
-"""Giving a new rule the start that it is counted from."""
+"""Giving a new rule the start that it is counted from, and moving a schedule to another."""
 
 import re
 from datetime import datetime, timedelta, tzinfo
 
 from enso.core.errors import EnsoError
 from enso.core.times import now
+from enso.schedules.cron_line import parse_cron
 from enso.schedules.moments import is_date_alone, is_time_alone, parse_moment
-from enso.schedules.rule import DAY_KEYS, STAMP, UNITS, WEEKDAYS, parse_rule, parts_of, text_of
+from enso.schedules.rule import (
+    DAY_KEYS,
+    STAMP,
+    UNITS,
+    WEEKDAYS,
+    is_rule,
+    parse_rule,
+    parts_of,
+    text_of,
+)
 
 _WORDS = {frequency.lower(): f"FREQ={frequency}" for frequency in UNITS} | {
     "annually": "FREQ=YEARLY",
@@ -38,6 +48,34 @@ def started(given: str, at: str | None, zone: tzinfo) -> str:
     each = {key: value for key, value in parts.items() if key not in ("INTERVAL", "COUNT")}
     readings = parse_rule(text_of(each), zone).readings(max(present, start - timedelta(minutes=1)))
     return text_of(parts | {"DTSTART": _stamp(next(readings, start))})
+
+
+def moved(stored: str, at: str, zone: tzinfo) -> str:
+    """A stored schedule at another time of day or, if it is a rule, from another day."""
+    start = parse_moment(at, zone).astimezone(zone).replace(tzinfo=None, second=0, microsecond=0)
+    unclear = EnsoError(
+        f"{at!r} does not fit its schedule, which is {stored}.",
+        hint="Give a new one with --repeat, or --repeat none to have it come just once.",
+    )
+    if not is_rule(stored):
+        minute, hour, *days = parse_cron(stored).text.split()
+        if not (is_time_alone(at) and minute.isdecimal() and hour.isdecimal()):
+            raise unclear
+        return " ".join([str(start.minute), str(start.hour), *(stored.split()[2:] or days)])
+    rule = parse_rule(stored, zone)
+    parts = parts_of(stored)
+    keeps_days = is_time_alone(at) and rule.unit not in ("hour", "minute")
+    if keeps_days:
+        start = datetime.combine(rule.start.date(), start.time())
+    if len(rule.hours) * len(rule.minutes) == 1:
+        parts = {key: value for key, value in parts.items() if key not in ("BYHOUR", "BYMINUTE")}
+    elif keeps_days:
+        raise unclear
+    text = text_of(parts | {"DTSTART": _stamp(start)})
+    first = next(parse_rule(text, zone).readings(start - timedelta(minutes=1)), None)
+    if first != start and not keeps_days:
+        raise unclear
+    return text
 
 
 def _stamp(reading: datetime) -> str:

@@ -26,9 +26,9 @@ async def test_it_comes_without_a_provider_or_a_budget_and_can_be_snoozed_after_
         await enso.call("beats.remind", CHAT, text="Call the **bank**", at="2027-03-09 09:00")
         clock.set("2027-03-09T09:00Z")
         await eventually(lambda: enso.sql("SELECT 1 FROM _enso_outbox WHERE state = 'delivered'"))
-    assert list(bot.buttons()) == ["Done", "Snooze"]
+    assert list(bot.buttons()) == ["Done", "Snooze 1 hour", "This evening", "Tomorrow"]
     async with clock.running(enso):
-        bot.press("Snooze")
+        bot.press("Snooze 1 hour")
         await eventually(lambda: not bot.buttons())
         clock.set("2027-03-09T12:30Z")
         await eventually(bot.buttons)
@@ -52,7 +52,7 @@ async def test_a_schedule_can_be_reworded_and_cancelling_takes_its_buttons(enso,
         await eventually(bot.replies)
         clock.set("2031-01-02T09:00Z")
         await eventually(lambda: len(bot.replies()) == 2)
-        cancelled = await enso.call("beats.cancel", ref="HB-001", message="Cured")
+        cancelled = await enso.call("beats.cancel", ref="HB-001")
         await eventually(lambda: not bot.buttons())
     assert "over 100 times, from Tue 9 Mar 2027 09:00 to 09:00" in bot.replies()[0]
     assert bot.replies()[1] == cancelled["title"] == "Two pills"
@@ -65,7 +65,7 @@ async def test_a_schedule_can_be_reworded_and_cancelling_takes_its_buttons(enso,
         ({"text": "x" * 70_000, "schedule": "@daily"}, "70,000 bytes"),
         ({"text": "x"}, "either"),
         ({"text": "x", "at": "2099-01-01", "schedule": "@daily"}, "either"),
-        ({"text": "x", "at": "tomorrow"}, "not a valid date"),
+        ({"text": "x", "at": "tomorrow"}, "no time of day"),
         ({"text": "x", "at": "2020-01-01"}, "2020-01-01T00:00:00.* has passed"),
         ({"text": "x", "schedule": "0 9 30 2 *"}, "never runs"),
         ({"text": "x", "schedule": "@daily", "to": "slack:C01"}, "not configured"),

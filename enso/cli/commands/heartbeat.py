@@ -1,18 +1,80 @@
 import json
+from collections.abc import Callable
+from datetime import datetime
 from typing import Any
 
 import click
 
 from enso.cli.kit import FILE_TEXT, TEXT, call, json_option, report, report_rows
-from enso.core.errors import Invalid
-from enso.core.text import as_data
+from enso.core.errors import EnsoError, Invalid
+from enso.core.text import as_data, one_line
 
-file_option = click.option(
-    "--file", "text", type=FILE_TEXT, required=True, help="A JSON object; - reads stdin."
-)
 message_option = click.option("-m", "--message", type=TEXT, required=True, help="For its history.")
 remark_option = click.option("-m", "--message", type=TEXT, help="For its history.")
 _SHOWN = ("workspace", "notify", "at", "schedule", "on_mail", "timezone", "expires_at", "revision")
+_CLEARABLE = (
+    "at",
+    "repeat",
+    "schedule",
+    "timezone",
+    "watch",
+    "on_mail",
+    "expires_at",
+    "followup_at",
+)
+Command = Callable[..., None]
+
+
+def timing_options(command: Command) -> Command:
+    options = (
+        click.option(
+            "--at", metavar="TIME", help='Like "tomorrow 9am", "in 2 hours" or 2027-03-09T09:00.'
+        ),
+        click.option(
+            "--repeat",
+            metavar="RULE",
+            help="daily, weekdays, weekly, monthly, yearly or an iCalendar rule such as "
+            "'FREQ=WEEKLY;INTERVAL=2', counted from --at.",
+        ),
+        click.option("--schedule", metavar="CRON", help="Five cron fields, instead of --at."),
+        click.option("--timezone", metavar="ZONE", help="Pin it to an IANA zone, not the home's."),
+        click.option(
+            "--to", metavar="PLACE", help="Where it goes; by default this chat, or notify."
+        ),
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def definition_options(command: Command) -> Command:
+    options = (
+        click.option(
+            "--text", "--instructions", "instructions", type=TEXT, help="What it sends or does."
+        ),
+        timing_options,
+        click.option(
+            "--watch", metavar="COMMAND", help="Wake when its output changes; by default hourly."
+        ),
+        click.option("--on-mail", metavar="SEARCH", help="Wake for each new mail that matches."),
+        click.option(
+            "--llm-checks", is_flag=True, default=None, help="Run the agent at every check."
+        ),
+        click.option("--followup-at", metavar="TIME", help="Wake then, even if nothing is new."),
+        click.option("--expires-at", "--until", metavar="TIME", help="When to give up."),
+        click.option("--title", type=TEXT, help="A few words that name it."),
+        click.option("--completion", type=TEXT, help="What must be true for it to be finished."),
+        click.option(
+            "--allowed-actions", type=TEXT, help="What it may do; by default, what it is told."
+        ),
+        click.option(
+            "--allow", metavar="RULE", multiple=True, help="A right for its runs, like web."
+        ),
+        click.option("--file", type=FILE_TEXT, help="The keys as a JSON object; - reads stdin."),
+    )
+    for option in reversed(options):
+        command = option(command)
+    return command
 
 
 @click.group()
@@ -25,31 +87,44 @@ def heartbeat() -> None:
 
 @heartbeat.command()
 @click.argument("text", type=TEXT)
-@click.option("--at", metavar="INSTANT", help="Once, at an ISO 8601 time.")
-@click.option("--schedule", metavar="CRON", help="Again and again, by five cron fields.")
-@click.option("--timezone", metavar="ZONE", help="An IANA zone; by default the home's.")
-@click.option("--to", metavar="PLACE", help="Where to send it; by default this chat, or notify.")
+@timing_options
 @json_option
 def remind(**request: Any) -> None:
     """Send TEXT at a set time, with Done and Snooze buttons. It needs no model.
 
-    Example: enso heartbeat remind "Call the bank" --at 2027-03-09T09:00
+    Example: enso heartbeat remind "Put the bins out" --at "Tuesday 7pm" --repeat weekly
     """
     _report(call("beats.remind", **request))
 
 
 @heartbeat.command()
-@file_option
+@click.argument("text", metavar="[INSTRUCTIONS]", type=TEXT, required=False)
+@definition_options
 @json_option
-def create(text: str) -> None:
-    """Create a beat. One with a gate starts paused.
+def create(text: str | None, file: str | None, **flags: Any) -> None:
+    """Have an agent follow INSTRUCTIONS at a time, when a command's output changes, or on mail.
 
-    The object needs title, instructions, completion and allowed_actions, with either at (an ISO
-    time), schedule (cron) or on_mail (a search). A schedule needs gate_script, gate or llm_checks.
+    It sees nothing of this conversation. A --file needs title, instructions, completion and
+    allowed_actions, and may also set agent, workspace, timeout or gate_script.
 
-    Example: enso heartbeat create --file refund.json
+    Example: enso heartbeat create "Tell me when it has shipped" --watch "curl -fsS URL"
     """
-    definition = _object(text)
+    if text and flags["instructions"]:
+        raise EnsoError("The instructions are given twice.", hint="For a name, use --title.")
+    definition = _keys(file, flags | {"instructions": text or flags["instructions"]})
+    if file is None:
+        instructions = definition.get("instructions")
+        if not instructions:
+            raise EnsoError(
+                "Say what it should do.", hint='Like: create "Do this" --at "Friday 9am"'
+            )
+        definition.setdefault("title", one_line(instructions, 60))
+        definition.setdefault(
+            "completion", "What the instructions ask for is done, and the user knows."
+        )
+        definition.setdefault(
+            "allowed_actions", "What the instructions say, and messaging the user."
+        )
     if "on_event" in definition:  # The one name that `call` keeps for itself.
         raise Invalid("The beat", ["on_event: unknown key"])
     _report(call("beats.create", **definition))
@@ -57,27 +132,32 @@ def create(text: str) -> None:
 
 @heartbeat.command()
 @click.argument("ref")
-@file_option
+@definition_options
 @click.option("--if-revision", type=int, help="Refuse if the beat has changed since this one.")
 @json_option
-def update(ref: str, text: str, if_revision: int | None) -> None:
-    """Change the keys that the object names; null clears one.
+def update(ref: str, file: str | None, if_revision: int | None, **flags: Any) -> None:
+    """Change a reminder, even one that has been sent, or a beat. The value none clears a setting.
 
-    Example: enso heartbeat update HB-001 --file changes.json --if-revision 1
+    If it repeats, --at moves every time to come.
+
+    Example: enso heartbeat update HB-001 --at "tomorrow 9am" --text "Call the bank"
     """
-    _report(call("beats.update", ref=ref, changes=_object(text), if_revision=if_revision))
+    changes = _keys(file, flags)
+    if not changes:
+        raise EnsoError("Say what to change.", hint='Like: --at "tomorrow 9am", or --text "..."')
+    _report(call("beats.update", ref=ref, changes=changes, if_revision=if_revision))
 
 
 @heartbeat.command("list")
 @click.option("--all", is_flag=True, help="Closed beats too.")
 @json_option
 def list_beats(all: bool) -> None:
-    """List the open beats.
+    """List the open reminders and beats.
 
     Example: enso heartbeat list --all
     """
     columns: dict[str, Any] = {"Beat": "ref", "State": "state", "Title": "title", "Next": _next}
-    columns |= {"Last check": "last_check", "Problem": "problem"}
+    columns |= {"Repeats": "schedule_words", "Last check": "last_check", "Problem": "problem"}
     report_rows(call("beats.list", all=all), columns, "No beats." if all else "No open beats.")
 
 
@@ -93,6 +173,7 @@ def show(ref: str) -> None:
     facts = {key: beat[key] for key in _SHOWN} | {
         "agent": " ".join(beat["agent"].values()),
         "gate": beat["gate"] and f"{beat['directory']}/{beat['gate']}",
+        "watch": beat["watch"],
         "last check": beat["last_check"] and f"{beat['last_check']} at {beat['last_check_at']}",
         "problem": beat["problem"],
     }
@@ -134,7 +215,7 @@ def history(**request: Any) -> None:
 @click.argument("ref")
 @json_option
 def check(ref: str) -> None:
-    """Try a beat's gate now. Records nothing and starts no agent.
+    """Try a beat's gate or watched command now. Records nothing and starts no agent.
 
     Example: enso heartbeat check HB-001
     """
@@ -170,12 +251,12 @@ def resume(**request: Any) -> None:
 
 @heartbeat.command()
 @click.argument("ref")
-@message_option
+@remark_option
 @json_option
 def cancel(**request: Any) -> None:
-    """Close a beat that is no longer wanted.
+    """Close a reminder or beat that is no longer wanted.
 
-    Example: enso heartbeat cancel HB-001 --message "The dinner is off"
+    Example: enso heartbeat cancel HB-001
     """
     _report(call("beats.cancel", **request))
 
@@ -196,7 +277,7 @@ def complete(**request: Any) -> None:
 @click.argument("ref")
 @message_option
 @click.option(
-    "--followup-at", metavar="ISO", help="Wake the agent then, even if the gate is quiet."
+    "--followup-at", metavar="TIME", help="Wake the agent then, even if the gate is quiet."
 )
 @click.option("--checkpoint", type=TEXT, help="What later checks get as ENSO_BEAT_CHECKPOINT.")
 @json_option
@@ -255,6 +336,19 @@ def action_result(**request: Any) -> None:
     report(recorded, f"Recorded: {recorded['key']} {recorded['status']}.")
 
 
+def _keys(file: str | None, flags: dict[str, Any]) -> dict[str, Any]:
+    """The keys of a definition that a file and the flags give."""
+    keys = {} if file is None else _object(file)
+    flags["notify"] = flags.pop("to")
+    flags["allow"] = list(flags["allow"]) or None
+    for key, value in flags.items():
+        if key in _CLEARABLE and value in ("", "none"):
+            keys[key] = None
+        elif value is not None:
+            keys[key] = [] if value == ["none"] else value
+    return keys
+
+
 def _object(text: str) -> dict[str, Any]:
     from enso.core.documents import parse_json  # Slow to import, and few commands need it.
 
@@ -271,13 +365,23 @@ def _next(beat: dict[str, Any]) -> str:
     return ""
 
 
+def _with_weekday(instant: str) -> str:
+    return f"{datetime.fromisoformat(instant):%a} {instant}"
+
+
 def _summary(beat: dict[str, Any]) -> str:
     lines = [f"{beat['ref']} is {beat['state']}: {beat['title']}"]
-    upcoming = _next(beat)
-    if upcoming:
-        lines.append(f"Next: {upcoming}")
-        if beat["reminder"]:
-            lines.append(f"It goes to {beat['notify']}.")
+    next_time = _next(beat)
+    if beat["schedule_words"]:
+        lines.append(f"It repeats {beat['schedule_words']}.")
+    # A snooze, a follow-up or a time that is overdue comes before the schedule's own.
+    times = dict.fromkeys(filter(None, (next_time, *beat["upcoming"])))
+    if times:
+        lines.append(f"Next: {', '.join(map(_with_weekday, times))}")
+    if next_time and beat["reminder"]:
+        lines.append(f"It goes to {beat['notify']}.")
+    if beat["baseline"] is not None and not beat["closed_at"]:
+        lines.append(f"It waits for a change to:\n{as_data(beat['baseline'] or '(no output)')}")
     if beat["on_mail"] and beat["state"] == "active":
         lines.append(f"It waits for mail that matches: {beat['on_mail']}")
     if beat["state"] == "paused":
