@@ -163,7 +163,7 @@ def patched(beat: Beat, changes: dict[str, Any], config: Config) -> Definition:
     given = structure(saved | merged, Definition, WHAT)
     if beat.schedule and given.at and "schedule" not in changes:
         return _moved_to(given, given.at, beat, config)
-    if beat.at and beat.next_at and not changes.get("at") and _lacks_start(given):
+    if beat.at and not changes.get("at") and _lacks_start(given):
         return evolve(given, at=beat.at.isoformat())
     return given
 
@@ -179,8 +179,9 @@ def _moved_to(given: Definition, at: str, beat: Beat, config: Config) -> Definit
 
 
 def _lacks_start(given: Definition) -> bool:
+    """Whether it is a rule with no time of its own, and so repeats the beat's one moment."""
     rule = (given.schedule or "").strip().upper()
-    return is_rule(rule) and "DTSTART" not in rule
+    return is_rule(rule) and "DTSTART" not in rule and "BYHOUR" not in rule
 
 
 def _plain(value: object) -> object:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import datetime, tzinfo
 from pathlib import Path
+from typing import TypeVar
 
 import apsw
 from attrs import Factory, asdict, evolve, frozen
@@ -15,6 +16,7 @@ from enso.core.times import now
 from enso.engine import Env
 from enso.sandbox import exposure
 
+B = TypeVar("B", bound=Beat)
 RECENT_RUNS = 5
 BASELINE_SHOWN = 500  # Characters.
 
@@ -64,11 +66,17 @@ def detail(db: apsw.Connection, ref: str, root: Path, home_zone: tzinfo) -> Beat
     )
 
 
-def without_mail(db: apsw.Connection, beat: BeatDetail) -> BeatDetail:
+def without_mail(db: apsw.Connection, beat: B) -> B:
     """Leave out what may quote mail. `show` gives that, and exposes its caller."""
-    if exposure.has_any(db, [beat.subject]):
-        return evolve(beat, pending=[], runs=[])
-    return beat
+    if not exposure.has_any(db, [beat.subject]):
+        return beat
+    if isinstance(beat, BeatDetail):
+        return evolve(beat, checkpoint="", pending=[], runs=[])
+    return evolve(beat, checkpoint="")
+
+
+def overviews(db: apsw.Connection, closed: bool, home_zone: tzinfo) -> list[BeatOverview]:
+    return [without_mail(db, overview(beat, home_zone)) for beat in store.list_beats(db, closed)]
 
 
 def warnings(beat: Beat, env: Env) -> Iterator[str]:

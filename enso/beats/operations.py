@@ -253,10 +253,9 @@ def _draft(request: Definition, env: Env) -> Beat:
 
 @operation("beats.list", effect=ROUTINE, for_guests=True)
 async def list_beats(request: ListBeats, env: Env) -> list[BeatOverview]:
-    beats = await env.db.read(store.list_beats, request.all)
+    beats = await env.db.read(details.overviews, request.all, env.config.zone)
     own = env.guest_workspace
-    zone = env.config.zone
-    return [details.overview(beat, zone) for beat in beats if own in (None, beat.workspace)]
+    return [beat for beat in beats if own in (None, beat.workspace)]
 
 
 @operation("beats.show", effect=_within_reach, for_guests=True)
@@ -339,7 +338,8 @@ async def wait(request: Wait, env: Env) -> BeatDetail:
 
 @operation("beats.note", effect=_within_reach, for_guests=True)
 async def note(request: Named, env: Env) -> Beat:
-    return await env.db.write(lifecycle.note, request.ref, env.caller, _why(request))
+    beat = await env.db.write(lifecycle.note, request.ref, env.caller, _why(request))
+    return await env.db.read(details.without_mail, beat)
 
 
 @operation("beats.action", effect=_within_reach, for_guests=True)

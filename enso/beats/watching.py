@@ -91,9 +91,7 @@ async def compare(env: Env, beat: Beat, result: ScriptResult) -> GateAnswer:
         changes = await _difference(env, before, result.stdout)
     except (EnsoError, OSError) as error:
         return GateAnswer("failed", f"Its output could not be compared: {error}")
-    evidence = (
-        f"The output has changed. Lines with - are gone, and lines with + are new.\n{changes}"
-    )
+    evidence = f"The output has changed; - is gone, and + is new.\n{changes}"
     return GateAnswer("ready", evidence, baseline=result.stdout)
 
 

@@ -119,9 +119,7 @@ def create(text: str | None, file: str | None, **flags: Any) -> None:
                 "Say what it should do.", hint='Like: create "Do this" --at "Friday 9am"'
             )
         definition.setdefault("title", one_line(instructions, 60))
-        definition.setdefault(
-            "completion", "What the instructions ask for is done, and the user knows."
-        )
+        definition.setdefault("completion", "The instructions are fulfilled, and the user knows.")
         definition.setdefault(
             "allowed_actions", "What the instructions say, and messaging the user."
         )
