@@ -125,7 +125,7 @@ def origin_of(db: apsw.Connection, deed: Deed) -> tuple[str, str]:
         sql = "SELECT message ->> 'text' FROM _enso_turns WHERE id = ?"
     elif kind == "run":
         sql = """
-            SELECT iif(beat_id, printf('beat HB-%03d', beat_id), 'job ' || job)
+            SELECT iif(beat_id, printf('follow-up HB-%03d', beat_id), 'job ' || job)
             FROM _enso_runs WHERE id = ?
         """
     else:
