@@ -9,8 +9,7 @@ import apsw
 from attrs import Factory, asdict, evolve, frozen
 
 from enso.beats import store
-from enso.beats.model import Action, Beat, BeatRun, Event, has_come
-from enso.beats.prompt import LATE
+from enso.beats.model import LATE, Action, Beat, BeatRun, Event, has_come
 from enso.beats.zones import in_home_zone
 from enso.core.times import now
 from enso.engine import Env

@@ -20,6 +20,7 @@ ActionStatus = Literal["pending", "succeeded", "failed", "uncertain"]
 GATE = "gate.sh"
 RETRY = timedelta(minutes=5)  # Also how often a one-shot asks a gate that has not opened.
 OVERDUE = timedelta(minutes=5)  # How long ago a time may be and still count as now.
+LATE = timedelta(minutes=1)  # From when a run is told that it is late.
 DEFAULT_WAIT = timedelta(hours=1)
 MAX_GATE_FAILURES = 5
 MAX_RUN_FAILURES = 3

@@ -21,8 +21,7 @@ from enso.beats.definition import (
 )
 from enso.beats.details import BeatDetail, BeatOverview
 from enso.beats.keeper import BeatKeeper, label_of
-from enso.beats.model import GATE, Action, Beat, Check, Event, has_come
-from enso.beats.prompt import LATE
+from enso.beats.model import GATE, LATE, Action, Beat, Check, Event, has_come
 from enso.config.agents import OFFLINE
 from enso.core.errors import EnsoError, check_size
 from enso.core.fields import optional, required

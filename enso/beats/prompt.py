@@ -1,13 +1,11 @@
 """What a beat's agent is told. It has no session, so this is all that it knows."""
 
-from datetime import datetime, timedelta, tzinfo
+from datetime import datetime, tzinfo
 
-from enso.beats.model import MAX_EVIDENCE
+from enso.beats.model import LATE, MAX_EVIDENCE
 from enso.beats.verdicts import Briefing
 from enso.core.text import as_data, duration, one_line
 from enso.core.times import spoken
-
-LATE = timedelta(minutes=1)
 
 _RULES = """\
 [How to finish]
