@@ -113,3 +113,16 @@ async def test_a_plain_stop_is_the_command_only_during_a_turn(enso, owner):
         await eventually(lambda: not is_running(call["pid"]))
         assert await owner.ask("stop") == "ok"
     assert not any(map(is_plain_stop, ("stop the server", "don't stop", "bus stop")))
+
+
+async def test_reminders_are_listed_in_words_but_private_ones_not_in_a_group(enso, owner, bot):
+    group = bot.add_group(-100, "Family")
+    enso.configure(bindings={"telegram:-100": "default"})
+    async with enso.running():
+        await enso.call("beats.remind", text="Take the *pills*", schedule="30 7 * * 1-5")
+        listing = await owner.ask("/reminders")
+        assert listing.startswith("1. `Take the *pills*` · every weekday at 7:30, next ")
+        assert "no reminders" in await owner.reply_to(bot.say("/reminders", chat=group))
+        await eventually(lambda: "Cancel 1" in bot.buttons())
+        bot.press("Cancel 1")
+        await eventually(lambda: enso.sql("SELECT 1 FROM _enso_beats WHERE state = 'cancelled'"))

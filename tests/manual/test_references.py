@@ -144,7 +144,7 @@ def test_the_manual_names_every_chat_command_and_no_other():
         if page.name not in ("web.md", "extending.md")  # Their slashes begin addresses.
         for name in re.findall(r"(?m)(?:^|^> |[ (]`)[/!]([a-z]+)(?=[ `]|$)", page.read_text())
     }
-    aliases = {"new", "start"}
+    aliases = {alias for command in chat.COMMANDS.values() for alias in command.aliases}
     not_the_services = {"exit", "stauts", "newbot", "setprivacy"}
     assert mentioned - aliases - not_the_services == set(chat.COMMANDS)
 
