@@ -21,7 +21,7 @@ from enso.operations import Change, Env, operation
 from enso.outbox.model import MessageQueued
 from enso.outbox.places import owners_place
 from enso.runs.model import JobRunStatus
-from enso.runs.store import standing_failure
+from enso.runs.store import input_of, standing_failure
 from enso.sandbox.exposure import expose_to
 
 
@@ -102,8 +102,13 @@ async def _press_changes(request: Named, env: Env) -> list[Change]:
 
 @operation("jobs.run_now", effect=_press_changes, for_guests=True)
 async def run_now(request: Named, env: Env) -> str:
-    """The Run button. It returns the words that take its place."""
-    run = await run_by_hand(RunJob(request.name), env)
+    """The Run button."""
+    return await _run_for_button(RunJob(request.name), env)
+
+
+async def _run_for_button(request: RunJob, env: Env) -> str:
+    """Run a job, and return the words that take the button's place."""
+    run = await run_by_hand(request, env)
     job = f"Job `{request.name}`"
     if run.status == "ok":
         return f"{job} has run."
@@ -115,8 +120,19 @@ async def run_now(request: Named, env: Env) -> str:
     raise EnsoError(f"{job} failed. {why}", hint=f"See: `enso runs show {run.run_id}`")
 
 
-@operation("jobs.retry", effect=_press_changes, for_guests=True)
+async def _retry_of(name: str, env: Env) -> RunJob:
+    """The request that repeats a job's failed run, with the input that it had."""
+    failure = await env.db.read(standing_failure, name)
+    if failure is None:
+        raise EnsoError(f"Job `{name}` has worked since then, so it was not run again.")
+    return RunJob(name, await env.db.read(input_of, failure))
+
+
+async def _retry_changes(request: Named, env: Env) -> list[Change]:
+    guests.check_reach(request.name, env)
+    return await _run_changes(await _retry_of(request.name, env), env)
+
+
+@operation("jobs.retry", effect=_retry_changes, for_guests=True)
 async def retry_job(request: Named, env: Env) -> str:
-    if await env.db.read(standing_failure, request.name) is None:
-        raise EnsoError(f"Job `{request.name}` has worked since then, so it was not run again.")
-    return await run_now(Named(request.name), env)
+    return await _run_for_button(await _retry_of(request.name, env), env)

@@ -2,12 +2,24 @@
 
 from collections.abc import Iterator, Mapping
 
-from attrs import evolve
+from attrs import asdict
 
 from enso.authority.model import Grant
-from enso.jobs.model import BrokenJob, Header, Job
+from enso.jobs.model import BrokenJob, Job
 from enso.operations import Change, Env
-from enso.runs.rights import wider_rights
+from enso.runs.rights import setting_changes, wider_rights
+
+_HOOKS = {"prerun": "check", "postrun": "closing script"}
+# These say when a job runs and whether its answer is sent, which gives it nothing new to do.
+_HARMLESS = {
+    "name",
+    "enabled",
+    "schedule",
+    "timezone",
+    "catch_up",
+    "misfire_grace_seconds",
+    "deliver",
+}
 
 
 def job_changes(
@@ -18,18 +30,41 @@ def job_changes(
     env: Env,
 ) -> list[Change]:
     """A job that is only a prompt, with no more rights than its maker, needs none."""
-    if isinstance(before, Job) and not scripts and _only_timing_differs(before, after):
-        return []
     reasons = list(_beyond_a_prompt(after, scripts, granted, env))
     if isinstance(before, Job):
-        for hook in ("prerun", "postrun"):
-            if getattr(before.header, hook) and not getattr(after.header, hook):
-                reasons.append(f"Its {hook} is taken away.")
+        return _differences(before, after, scripts, has_rights=bool(reasons))
     if not reasons:
         return []
     verb = "Create" if before is None else "Change"
-    head = f"{verb} the job {after.name} ({_when(after.header)})."
+    head = f"{verb} the job {after.name} ({_when(after)})."
     return [Change("\n".join([head, *reasons, f"Its prompt:\n{after.prompt}"]))]
+
+
+def _differences(
+    before: Job, after: Job, scripts: Mapping[str, str], *, has_rights: bool
+) -> list[Change]:
+    """A question that shows what changes, and only that."""
+    old = _settings(before)
+    new = _settings(after)
+    changed = {key for key in new if old[key] != new[key]}
+    loses_a_script = any(old[hook] and not new[hook] for hook in _HOOKS)
+    is_harmless = changed <= _HARMLESS and not scripts and before.prompt == after.prompt
+    if is_harmless or not (has_rights or loses_a_script):
+        return []
+    lines = [f"Change the job {after.name}."]
+    lines += setting_changes(old, {key: new[key] for key in new if key not in _HOOKS})
+    for hook, words in _HOOKS.items():
+        if hook in changed and not new[hook]:
+            lines.append(f"Its {words} is taken away.")
+        elif hook in changed or new[hook] in scripts:
+            lines.append(_script(after, hook, scripts))
+    if before.prompt != after.prompt:
+        lines.append(f"Its new prompt:\n{after.prompt}")
+    return [Change("\n".join(lines))]
+
+
+def _settings(job: Job) -> dict[str, object]:
+    return asdict(job.header, recurse=False) | {"schedule": job.schedule and job.schedule.words}
 
 
 def input_changes(job: Job, input: str, granted: list[Grant], env: Env) -> list[Change]:
@@ -40,10 +75,11 @@ def input_changes(job: Job, input: str, granted: list[Grant], env: Env) -> list[
     return [Change("\n".join([f"Run the job {job.name}.", *reasons, f"Its input:\n{input}"]))]
 
 
-def _when(header: Header) -> str:
+def _when(job: Job) -> str:
+    header = job.header
     triggers = []
-    if header.schedule:
-        triggers.append(header.schedule)
+    if job.schedule:
+        triggers.append(job.schedule.words)
     if header.stage:
         triggers.append(f"stage {header.stage} of {header.project}")
     if header.events:
@@ -63,14 +99,11 @@ def _beyond_a_prompt(
     yield from wider_rights(header.workspace, header.agent, header.notify, allow, env)
     if header.stage:
         yield f"It works on the tasks of {header.project}, with their repository's grants."
-    for hook, name in (("prerun", header.prerun), ("postrun", header.postrun)):
-        if name and name in scripts:
-            yield f"Enso runs this {hook}, outside any sandbox:\n{scripts[name]}"
-        elif name:
-            yield f"Enso runs {job.directory / name} as its {hook}, outside any sandbox."
+    yield from (_script(job, hook, scripts) for hook in _HOOKS if getattr(header, hook))
 
 
-def _only_timing_differs(before: Job, after: Job) -> bool:
-    timing = ("name", "enabled", "schedule", "timezone", "catch_up", "misfire_grace_seconds")
-    retimed = evolve(before.header, **{key: getattr(after.header, key) for key in timing})
-    return retimed == after.header and before.prompt == after.prompt
+def _script(job: Job, hook: str, scripts: Mapping[str, str]) -> str:
+    name = getattr(job.header, hook)
+    if name in scripts:
+        return f"Enso runs this {_HOOKS[hook]}, outside any sandbox:\n{scripts[name]}"
+    return f"Enso runs {job.directory / name} as its {_HOOKS[hook]}, outside any sandbox."

@@ -92,16 +92,16 @@ class Execution:
 
     async def perform(self, locks: ExitStack) -> Result:
         """The group's lock joins `locks`, to be held until the row is closed."""
-        result = Result("running")
         try:
             result = await self._gates(locks) or await self._work()
-            if result.status == "ok" and self.job.header.deliver:
-                variables = self.variables | {"ENSO_WORKSPACE": self.job.header.workspace}
-                await reporting.deliver(self._env, self.id, result.output, variables)
         except EnsoError as error:
-            result = evolve(result, status="error", error=str(error))
+            result = Result("error", error=str(error))
+        result = await self._unless_failed(result)
         if not self._checked:
             await self._react(result)
+        if result.status == "ok" and self.job.header.deliver:
+            variables = self.variables | {"ENSO_WORKSPACE": self.job.header.workspace}
+            return await reporting.deliver(self._env, self.id, result, variables)
         return result
 
     async def note_task(self, ref: str) -> None:
@@ -164,10 +164,10 @@ class Execution:
             input = self._order.input
             gate = await self._hook("prerun", header.prerun, header.prerun_timeout, input, {})
             if gate.exit_code not in (0, 1):
-                return Result("prerun_error", "", gate.complaint("prerun"), gate.exit_code)
+                return Result("prerun_error", "", gate.complaint("check"), gate.exit_code)
             self.prerun = "crashed" if gate.crash else "works"
             if gate.crash:
-                self.notes.append(f"The prerun exited 1 with a traceback: {gate.crash}")
+                self.notes.append(f"The check exited 1 with a traceback: {gate.crash}")
             if gate.exit_code:
                 return Result("no_work", exit_code=1)
             found = gate.stdout.strip("\n")
@@ -243,9 +243,6 @@ class Execution:
             self.notes.append(f"The provider lost its session, so turn {self._turns} began anew.")
         status = _STATUSES.get(outcome.status, "error")
         error = spent if status == "timeout" else outcome.error
-        if status == "ok":
-            error = await self._env.db.read(store.declared_failure, self.id)
-            status = "error" if error else "ok"
         if (outcome.agent.provider, outcome.agent.model) != (turn.agent.provider, turn.agent.model):
             self._agent = outcome.agent
             self.notes.append(f"The run went to the fallback {outcome.agent.label}.")
@@ -257,7 +254,16 @@ class Execution:
         ran = ScriptResult(outcome.exit_code, outcome.text, error)
         session = self._session.id if self._session else None
         await self._env.db.write_with_retry(store.end_attempt, attempt, status, ran, session)
-        return Result(status, outcome.text, error, outcome.exit_code)
+        return await self._unless_failed(Result(status, outcome.text, error, outcome.exit_code))
+
+    async def _unless_failed(self, result: Result) -> Result:
+        """The result, or an error if the agent or a script has run `enso job fail`."""
+        if result.status not in ("ok", "no_work"):
+            return result
+        reason = await self._env.db.read(store.declared_failure, self.id)
+        if reason:
+            return evolve(result, status="error", error=reason)
+        return result
 
     def _can_wait(self, outcome: Outcome) -> bool:
         """Whether the run has an event that is untouched, and that no plan will go on with."""
@@ -308,20 +314,24 @@ class Execution:
     def _refusal(self, check: ScriptResult, left: int) -> str | None:
         """Why a postrun that did not pass gets no follow-up."""
         if check.exit_code != FOLLOW_UP:
-            return check.complaint("postrun")
+            return check.complaint("closing script")
         if not check.stdout.strip():
-            return "The postrun asked for a follow-up, but printed no message for the agent."
+            return "The closing script asked for another turn, but printed no message for it."
         if left <= 0:
-            return f"The postrun still objected after {count(self._followups, 'follow-up')}."
+            return f"The closing script still objected after {count(self._followups, 'more turn')}."
         if self._session is None:
-            return "The postrun asked for a follow-up, but the provider left no session to resume."
+            return "The closing script asked for another turn, but there is no session to resume."
         return None
 
     async def _react(self, result: Result) -> None:
         """Show the postrun an outcome that it cannot change."""
-        if self.job.header.postrun and (hook := await self._postrun(result, 0)).exit_code != 0:
-            refused = f"The postrun asked for a follow-up, but none can follow {result.status}."
-            self.notes.append(refused if hook.exit_code == FOLLOW_UP else hook.complaint("postrun"))
+        if not self.job.header.postrun:
+            return
+        hook = await self._postrun(result, 0)
+        if hook.exit_code == FOLLOW_UP:
+            self.notes.append("The closing script asked for another turn, but none can follow.")
+        elif hook.exit_code != 0:
+            self.notes.append(hook.complaint("closing script"))
 
     async def _postrun(self, result: Result, left: int) -> ScriptResult:
         header = self.job.header
@@ -344,7 +354,8 @@ class Execution:
         stdin: str,
         variables: dict[str, str],
     ) -> ScriptResult:
-        environ = self._env.child_env(self.job.header.workspace, self.variables | variables)
+        variables = self.variables | variables | {"TZ": str(self.job.zone)}
+        environ = self._env.child_env(self.job.header.workspace, variables)
         async with self._env.script_slot():
             attempt = await self._begin(kind, self._turns)
             ran = await run_script(self.job.directory, script, environ, timeout, stdin)

@@ -27,6 +27,17 @@ FILE = "JOB.md"
 _FLAGS = ("enabled", "catch_up", "events", "deliver")
 
 
+@attrs.frozen
+class Draft:
+    """Changes to a job. They apply to `base`, or else to its present JOB.md."""
+
+    name: str
+    changes: Mapping[str, object]  # The header's keys to set, or to remove where None.
+    prompt: str | None
+    scripts: Mapping[str, str] = attrs.Factory(dict)
+    base: str | None = None
+
+
 def job_names(home: Home) -> list[str]:
     try:
         with os.scandir(home.jobs) as entries:
@@ -122,53 +133,35 @@ def write_job(
 ) -> Job:
     """Write a JOB.md that states whatever in `header` is not a default."""
     stated = attrs.asdict(header, recurse=False, filter=_is_stated)
-    return save_job(home, config, name, stated, prompt, base="", replace=replace)
+    return save_job(home, config, Draft(name, stated, prompt, base=""), replace=replace)
 
 
 def _is_stated(key: "attrs.Attribute[object]", value: object) -> bool:
     return value not in (key.default, [])
 
 
-def draft_job(
-    home: Home,
-    config: Config,
-    name: str,
-    changes: Mapping[str, object],
-    prompt: str | None,
-    scripts: Mapping[str, str],
-    base: str | None,
-) -> tuple[Job, str]:
-    """The job and its text after applying changes to `base`, or else to the present file."""
+def draft_job(home: Home, config: Config, draft: Draft) -> tuple[Job, str]:
+    """The job that a draft would make, and the text of its JOB.md."""
     from enso.core import frontmatter
 
+    base = draft.base
     if base is None:
-        base = read_text(home.jobs / name / FILE)
-    body = None if prompt is None else f"\n{prompt.strip()}\n"
-    text = frontmatter.edited(base, changes, body)
-    for file, content in {**scripts, FILE: text}.items():
+        base = read_text(home.jobs / draft.name / FILE)
+    body = None if draft.prompt is None else f"\n{draft.prompt.strip()}\n"
+    text = frontmatter.edited(base, draft.changes, body)
+    for file, content in {**draft.scripts, FILE: text}.items():
         check_size(file, len(content.encode()))
-    return parse_job(home, config, name, text, scripts), text
+    return parse_job(home, config, draft.name, text, draft.scripts), text
 
 
-def save_job(
-    home: Home,
-    config: Config,
-    name: str,
-    changes: Mapping[str, object],
-    prompt: str | None,
-    scripts: Mapping[str, str] | None = None,
-    *,
-    base: str | None = None,
-    replace: bool = True,
-) -> Job:
-    """Write what `draft_job` gives. An invalid result writes nothing. This blocks on the disk."""
-    path = home.jobs / name / FILE
-    scripts = scripts or {}
+def save_job(home: Home, config: Config, draft: Draft, *, replace: bool = True) -> Job:
+    """Write a draft. An invalid one writes nothing. This blocks on the disk."""
+    path = home.jobs / draft.name / FILE
     with locked(home.runtime / "jobs.lock", wait=True):
         if not replace:
-            check_new(name, path)
-        job, text = draft_job(home, config, name, changes, prompt, scripts, base)
-        for file, content in scripts.items():
+            check_new(draft.name, path)
+        job, text = draft_job(home, config, draft)
+        for file, content in draft.scripts.items():
             save_script(path.with_name(file), content)
         write_atomic(path, text)
     return job

@@ -10,7 +10,7 @@ from enso.jobs.model import Due, Job
 from enso.outbox import button_store
 from enso.outbox.model import Action, Offer
 from enso.outbox.store import add_background
-from enso.schedules.cron import slots_between
+from enso.schedules.schedule import slots_between
 from enso.store import after_commit, fetch, scalar
 
 
@@ -73,10 +73,10 @@ def take_unreported(db: apsw.Connection) -> list[MissedSlots]:
 def tell(db: apsw.Connection, job: Job, missed: MissedSlots, place: Place, zone: tzinfo) -> None:
     assert job.schedule
     slots = slots_between(job.schedule, job.schedule.after(missed.since), missed.last, zone)
-    text = f"Job `{job.name}` missed its slot {slots}: {missed.reason}."
+    text = f"Job `{job.name}` did not run {slots}: {missed.reason}."
     actions = [run_button(job.name)]
     if missed.ran_since:
-        text += " Its latest slot was still in time."
+        text += " Its latest run was still in time."
     add_background(db, place, Offer(text, actions, f"missed:{job.name}"), f"job:{job.name}")
 
 

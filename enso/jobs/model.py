@@ -8,7 +8,7 @@ from attrs import Factory, field, frozen
 
 from enso.config.agents import Agent
 from enso.core.place import Place
-from enso.schedules.cron import Schedule
+from enso.schedules.schedule import Schedule
 
 
 @frozen
@@ -66,7 +66,7 @@ class Job:
         A stage job needs no slot, since it starts as soon as a task is ready.
         """
         if self.schedule and self.header.enabled and not self.header.stage:
-            return f"{self.schedule.cron} {self.zone}"
+            return f"{self.schedule.text} {self.zone}"
         return ""
 
 

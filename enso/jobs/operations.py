@@ -1,6 +1,5 @@
 """Listing, creating, changing and previewing jobs."""
 
-import re
 import shutil
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -9,83 +8,34 @@ from functools import partial
 
 import apsw
 import trio
-from attrs import Factory, asdict, evolve, fields_dict, frozen
+from attrs import asdict, evolve, frozen
 
 from enso.authority import store as grants
-from enso.authority.rules import ALLOW_DESCRIPTION
 from enso.core.errors import EnsoError, Invalid
-from enso.core.fields import optional, required
-from enso.core.place import Place
 from enso.core.text import count
-from enso.core.times import now, parse_instant
+from enso.core.times import now
 from enso.history.keeping import doer_of
 from enso.history.model import Doer
 from enso.history.snapshots import Area
 from enso.history.store import record_lasting
 from enso.history.watch import watching
 from enso.home.paths import Home
-from enso.jobs import consent, events, failed_events, files, guests, rules
+from enso.jobs import consent, events, failed_events, files, guests, requests
 from enso.jobs.bundled import install_bundled_jobs
 from enso.jobs.keeper import JobKeeper
-from enso.jobs.model import BrokenJob, Header, Job, JobsChanged
+from enso.jobs.model import BrokenJob, Job, JobsChanged
 from enso.jobs.overview import JobDetail, JobView, overview, view
+from enso.jobs.requests import JobRequest, UpdateJob, UpdateJobs
 from enso.jobs.running import job_lock
 from enso.operations import ROUTINE, Change, Env, Nothing, Tool, operation
 from enso.runs import alerts, continuations
 from enso.runs.mail import listen_for_mail
 from enso.runs.rights import check_tool_rules
 from enso.sandbox import exposure
+from enso.schedules.moments import parse_moment
+from enso.schedules.schedule import UPCOMING
 
 MAX_PREVIEW = 1000
-
-
-@frozen
-class JobRequest:
-    name: str = required("A short name, like morning-inbox.")
-    prompt: str | None = optional(
-        "What the agent does on each run, complete in itself: it will not see this conversation. "
-        "Its final text is only recorded, so tell it to report with `enso message send`."
-    )
-    schedule: str | None = optional("Five cron fields, like '0 9 * * 1-5', or @daily.")
-    events: bool | None = optional(
-        "Run once for each event posted to its webhook, with the body in place of {{input}} in the "
-        "prompt. It then needs no schedule. The owner gets the address from `enso job hook NAME`."
-    )
-    on_mail: str | None = optional(
-        "Run once for each new mail that matches this search, or * for all. It needs no schedule."
-    )
-    title: str | None = optional("A name for people; by default the short one.")
-    timezone: str | None = optional("An IANA zone; by default the user's.")
-    workspace: str | None = optional("By default the current one.")
-    enabled: bool | None = optional("By default true.")
-    provider: str | None = optional("With model and effort; by default the workspace's agent.")
-    model: str | None = None
-    effort: str | None = None
-    notify: str | None = optional("Where messages and alerts go; by default this chat.")
-    prerun_script: str | None = optional(
-        "Bash text run first. Exit 0 starts the agent, with stdout in place of {{prerun_output}} "
-        "in the prompt; exit 1 means nothing to do; anything else is a failure."
-    )
-    postrun_script: str | None = optional(
-        "Bash text run last, with the agent's output on stdin. Exit 0 accepts; exit 10 sends its "
-        "stdout to the agent as a follow-up; anything else fails the run."
-    )
-    allow: list[str] | None = optional(ALLOW_DESCRIPTION)
-    timeout: int | None = optional("Seconds for all the agent's turns; by default 900.")
-    prerun_timeout: int | None = None
-    postrun_timeout: int | None = None
-    max_followups: int | None = None
-    concurrency_group: str | None = optional("Jobs of one group never run at the same time.")
-    catch_up: bool | None = optional("Run once after downtime that hid a slot.")
-    misfire_grace_seconds: int | None = None
-    project: str | None = optional("With stage, makes it a stage job of the task board.")
-    stage: str | None = None
-    text: str | None = optional("A whole JOB.md, to which the other fields are applied.")
-
-
-@frozen
-class UpdateJob(JobRequest):
-    unset: list[str] = Factory(list)
 
 
 @frozen
@@ -122,15 +72,18 @@ async def show(request: Named, env: Env) -> JobDetail:
     return await _detail(files.load_job(env.home, env.config, request.name), env)
 
 
-async def _create_changes(request: JobRequest, env: Env) -> list[Change]:
-    name = _new_name(request)
+def _new_draft(request: JobRequest, env: Env) -> files.Draft:
+    name = requests.new_name(request)
     files.check_new(name, env.home.jobs / name / files.FILE)
-    changes, scripts = _changes(request)
-    changes = _defaults(request, env) | changes
-    base = request.text or ""
-    job, _ = files.draft_job(env.home, env.config, name, changes, request.prompt, scripts, base)
+    changes = requests.defaults(request, env) | requests.header_changes(request, None, env)
+    return files.Draft(name, changes, request.prompt, requests.scripts(request), request.text or "")
+
+
+async def _create_changes(request: JobRequest, env: Env) -> list[Change]:
+    draft = _new_draft(request, env)
+    job, _ = files.draft_job(env.home, env.config, draft)
     guests.check_draft(job, env)
-    return consent.job_changes(None, job, scripts, [], env)
+    return consent.job_changes(None, job, draft.scripts, [], env)
 
 
 @operation(
@@ -139,47 +92,62 @@ async def _create_changes(request: JobRequest, env: Env) -> list[Change]:
     for_guests=True,
     tool=Tool(
         "job_create",
-        "Arrange work that recurs without an end: a prompt that an agent runs on a cron schedule. "
+        "Arrange work that recurs without an end: a prompt that an agent runs on a schedule. "
         "Nobody watches it run, so list in `allow` each right that it needs, such as web.",
     ),
 )
 async def create(request: JobRequest, env: Env) -> JobDetail:
     """Create a job: work that recurs on a schedule, with no end."""
-    name = _new_name(request)
+    draft = _new_draft(request, env)
     check_tool_rules(request.allow, env)
-    changes, scripts = _changes(request)
-    changes = _defaults(request, env) | changes
-    save = partial(files.save_job, env.home, env.config, name, changes, request.prompt, scripts)
-    files.check_new(name, env.home.jobs / name / files.FILE)
-    await env.db.write(_forget, name)  # An earlier one may have been deleted by hand.
-    await env.db.write(exposure.clear, f"job:{name}")
-    async with _keeping(name, env):
-        job = await trio.to_thread.run_sync(partial(save, base=request.text or "", replace=False))
-    return await _saved(job, env, is_new=True)
+    await env.db.write(_forget, draft.name)  # An earlier one may have been deleted by hand.
+    await env.db.write(exposure.clear, f"job:{draft.name}")
+    return await _save(draft, env, is_new=True)
+
+
+def _changed_draft(request: UpdateJob, env: Env) -> tuple[Job | BrokenJob, files.Draft]:
+    """The job as it is, and what the request would make of it."""
+    before = files.load_job(env.home, env.config, request.name)
+    header = before.header if isinstance(before, Job) else None
+    changes = requests.header_changes(request, header, env)
+    if not changes and request.prompt is None and request.text is None:
+        raise EnsoError("Nothing to change was given.", hint="See: enso job update --help")
+    scripts = requests.scripts(request)
+    return before, files.Draft(before.name, changes, request.prompt, scripts, request.text)
 
 
 async def _update_changes(request: UpdateJob, env: Env) -> list[Change]:
     guests.check_reach(request.name, env)
-    before = files.load_job(env.home, env.config, request.name)
-    changes, scripts = _changes(request)
-    how = (changes, request.prompt, scripts, request.text)
-    after, _ = files.draft_job(env.home, env.config, before.name, *how)
+    before, draft = _changed_draft(request, env)
+    after, _ = files.draft_job(env.home, env.config, draft)
     guests.check_draft(after, env)
     granted = await env.db.read(grants.list_grants, [f"job:{before.name}"])
-    return consent.job_changes(before, after, scripts, granted, env)
+    return consent.job_changes(before, after, draft.scripts, granted, env)
 
 
 @operation("jobs.update", effect=_update_changes, for_guests=True)
 async def update(request: UpdateJob, env: Env) -> JobDetail:
-    name = files.existing(env.home, request.name).name
+    before, draft = _changed_draft(request, env)
     check_tool_rules(request.allow, env)
-    changes, scripts = _changes(request)
-    if not changes and request.prompt is None and request.text is None:
-        raise EnsoError("Nothing to change was given.", hint="See: enso job update --help")
-    save = partial(files.save_job, env.home, env.config, name, changes, request.prompt, scripts)
-    async with _keeping(name, env):
-        job = await trio.to_thread.run_sync(partial(save, base=request.text))
-    return await _saved(job, env)
+    detail = await _save(draft, env)
+    if isinstance(before, Job) and request.allow:
+        lost = ", ".join(rule for rule in before.header.allow if rule not in request.allow)
+        if lost:
+            warning = f"allow replaces the list, so it no longer has {lost}"
+            return evolve(detail, warnings=[*detail.warnings, warning])
+    return detail
+
+
+async def _several_changes(request: UpdateJobs, env: Env) -> list[Change]:
+    return [change for each in request.each() for change in await _update_changes(each, env)]
+
+
+@operation("jobs.update_several", effect=_several_changes, for_guests=True)
+async def update_several(request: UpdateJobs, env: Env) -> list[JobDetail]:
+    """Make one change to several jobs, or to none if it would break one of them."""
+    for each in request.each():
+        files.draft_job(env.home, env.config, _changed_draft(each, env)[1])
+    return [await update(each, env) for each in request.each()]
 
 
 async def _delete_changes(request: Named, env: Env) -> list[Change]:
@@ -246,23 +214,21 @@ def _forget(db: apsw.Connection, name: str) -> None:
 
 @operation("jobs.next", effect=_within_reach, for_guests=True)
 async def next_slots(request: Preview, env: Env) -> list[str]:
-    """Written here as text, since a job's zone need not be the one that other instants are in."""
     job = runnable(env, request.name)
     if not 1 <= request.count <= MAX_PREVIEW:
         raise EnsoError(f"Ask for 1 to {MAX_PREVIEW:,} slots.")
-    if request.after:
-        after = parse_instant(request.after, job.zone)
-    else:
-        after = now()
-    if job.schedule is None or job.header.stage:
-        return []
+    after = parse_moment(request.after, job.zone, needs_time=False) if request.after else now()
     try:
-        slots: list[datetime] = await trio.to_thread.run_sync(
-            job.schedule.upcoming, after, request.count
-        )
+        return await trio.to_thread.run_sync(_slots, job, after, request.count)
     except (ValueError, OverflowError):
         raise EnsoError("Those slots lie beyond the calendar.") from None
-    return [slot.astimezone(job.zone).isoformat() for slot in slots]
+
+
+def _slots(job: Job, after: datetime, count: int = UPCOMING) -> list[str]:
+    """The next slots as text, since a job's zone need not be the one that other instants are in."""
+    if job.schedule is None or job.header.stage:
+        return []
+    return [slot.astimezone(job.zone).isoformat() for slot in job.schedule.upcoming(after, count)]
 
 
 def runnable(env: Env, name: str) -> Job:
@@ -279,47 +245,10 @@ def _install(env: Env) -> None:
         install_bundled_jobs(env.home, env.config)
 
 
-def _new_name(request: JobRequest) -> str:
-    name = re.sub(r"\s+", "-", request.name.strip().lower())
-    if name.startswith("enso-"):
-        raise EnsoError("Names that start with enso- are kept for Enso's own jobs.")
-    return name
-
-
-def _defaults(request: JobRequest, env: Env) -> dict[str, object]:
-    if request.text:  # A whole JOB.md says all that it means to.
-        return {}
-    config = env.config
-    origin = env.caller.origin
-    project = config.projects.get(request.project or "")
-    workspace = request.workspace or (project.workspace if project else env.caller.workspace)
-    stated: dict[str, object] = {"name": request.name, "workspace": workspace, "enabled": True}
-    header = Header(request.name, workspace, True, project=request.project, stage=request.stage)
-    if rules.needs_agent(header, config) and not (request.provider or request.model):
-        stated |= asdict(config.agent_for(workspace))
-    if origin:  # With its topic, but not its thread: what recurs would soon be buried there.
-        stated["notify"] = Place(origin.transport, origin.channel, origin.topic or "")
-    return stated
-
-
-def _changes(request: JobRequest) -> tuple[dict[str, object], dict[str, str]]:
-    """The header's keys to set, or to remove where None, and the scripts to write."""
-    given = asdict(request) | {"name": request.title}
-    changes = {key: given[key] for key in fields_dict(Header) if given.get(key) is not None}
-    if request.on_mail == "":
-        changes["on_mail"] = "*"
-    if isinstance(request, UpdateJob):
-        changes = dict.fromkeys(key.replace("-", "_") for key in request.unset) | changes
-    scripts = {}
-    for hook in ("prerun", "postrun"):
-        script = given[f"{hook}_script"]
-        if script:
-            changes[hook] = f"{hook}.sh"
-            scripts[f"{hook}.sh"] = script
-    return changes, scripts
-
-
-async def _saved(job: Job, env: Env, *, is_new: bool = False) -> JobDetail:
+async def _save(draft: files.Draft, env: Env, *, is_new: bool = False) -> JobDetail:
+    save = partial(files.save_job, env.home, env.config, draft, replace=not is_new)
+    async with _keeping(draft.name, env):
+        job = await trio.to_thread.run_sync(save)
     warnings = []
     if job.header.on_mail:
         warnings = await listen_for_mail(env, job.name if is_new else None)
@@ -333,9 +262,9 @@ async def _saved(job: Job, env: Env, *, is_new: bool = False) -> JobDetail:
 
 async def _detail(job: Job | BrokenJob, env: Env) -> JobDetail:
     detail = JobDetail(**asdict(await env.db.read(view, job), recurse=False))
-    if isinstance(job, Job):
-        return evolve(detail, header=job.header, prompt=job.prompt)
-    return detail
+    if isinstance(job, BrokenJob):
+        return detail
+    return evolve(detail, header=job.header, prompt=job.prompt, upcoming=_slots(job, now()))
 
 
 @frozen

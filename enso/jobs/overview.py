@@ -20,7 +20,6 @@ from enso.runs.model import FAILURES, Run
 from enso.store.marks import get_mark
 
 LAST_TICK = "jobs.last_tick"
-NEXT_RUNS = 3
 RECENT_RUNS = 10
 
 
@@ -33,6 +32,7 @@ class JobView:
     path: Path
     enabled: bool = False
     schedule: str | None = None
+    schedule_words: str | None = None
     timezone: str | None = None
     workspace: str | None = None
     agent: Agent | None = None
@@ -52,6 +52,9 @@ class JobView:
 
 @frozen
 class JobDetail(JobView):
+    """`upcoming` is the schedule's next times in the job's own zone, even while it is disabled."""
+
+    upcoming: list[str] = Factory(list)
     header: Header | None = None
     prompt: str = ""
 
@@ -89,6 +92,7 @@ def view(db: apsw.Connection, job: Job | BrokenJob) -> JobView:
         title=header.name,
         enabled=header.enabled,
         schedule=header.schedule,
+        schedule_words=job.schedule.words if job.schedule else None,
         timezone=str(job.zone),
         workspace=header.workspace,
         agent=header.agent,
@@ -97,7 +101,7 @@ def view(db: apsw.Connection, job: Job | BrokenJob) -> JobView:
         events=header.events,
         on_mail=header.on_mail,
         warnings=warnings,
-        next_runs=job.schedule.upcoming(now(), NEXT_RUNS) if job.schedule and job.rhythm else [],
+        next_runs=job.schedule.upcoming(now()) if job.schedule and job.rhythm else [],
         missed_slot=state.missed_slot if state else None,
     )
 

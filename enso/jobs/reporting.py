@@ -9,6 +9,7 @@ from enso.core.wording import as_text
 from enso.engine import Caller
 from enso.operations import ROUTINE, Env, operation, perform
 from enso.runs import store
+from enso.runs.model import Result
 
 NOTHING_TO_REPORT = "NOTHING_TO_REPORT"
 MAX_REASON = 500
@@ -39,10 +40,18 @@ def has_news(answer: str) -> bool:
     return bool(lines) and lines[-1].strip(" *_`\"'.!") != NOTHING_TO_REPORT
 
 
-async def deliver(env: Env, run_id: int, answer: str, variables: dict[str, str]) -> None:
-    """Send a run's final answer as if the run had, so that it is marked and remembered alike."""
-    if has_news(answer) and not await env.db.read(store.has_sent, run_id):
-        await perform("outbox.send", {"text": answer}, evolve(env, caller=Caller(variables)))
+async def deliver(env: Env, run_id: int, result: Result, variables: dict[str, str]) -> Result:
+    """Send a run's final answer as if the run had, so that it is marked and remembered alike.
+
+    The run fails if its answer is refused.
+    """
+    if not has_news(result.output) or await env.db.read(store.has_sent, run_id):
+        return result
+    try:
+        await perform("outbox.send", {"text": result.output}, evolve(env, caller=Caller(variables)))
+    except EnsoError as error:
+        return evolve(result, status="error", error=f"Its answer could not be sent. {error}")
+    return result
 
 
 @operation("jobs.fail", effect=ROUTINE, for_guests=True)

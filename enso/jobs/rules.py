@@ -12,7 +12,7 @@ from enso.home.paths import Home
 from enso.jobs.model import Header
 from enso.providers.catalog import agent_problems
 from enso.runs.rules import MAX_SECONDS, mail_problems, setting_problems
-from enso.schedules.cron import Schedule
+from enso.schedules.schedule import Schedule
 
 _RANGES = {
     "timeout": (1, MAX_SECONDS),

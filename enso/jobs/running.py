@@ -108,6 +108,9 @@ def open_run(
         event = events.take_replayed(db, job.name, order.input, run.id)
     if event:
         return run, evolve(order, event=event, input=event.body)
+    input = runs.input_of(db, plan.stopped_id) if plan else order.input
+    if input:
+        runs.keep_input(db, run.id, input)
     return run, order
 
 
@@ -144,7 +147,7 @@ def _finish(
         events.settle(db, event.id)
         failed_events.tell_of_success(db, run)
     elif event:
-        failed_events.tell_of_failure(db, run, run.error or "Its prerun crashed.")
+        failed_events.tell_of_failure(db, run, run.error or "Its check crashed.")
     elif prerun == "crashed":
         alerts.tell_of_crash(db, run)
     else:

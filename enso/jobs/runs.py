@@ -29,6 +29,7 @@ class ShowRun:
 class RunDetail(Run):
     attempts: list[Attempt] = Factory(list)
     event: Event | None = None
+    input: str = ""  # What it was given by hand.
 
 
 @operation("jobs.runs.list", effect=ROUTINE)
@@ -49,5 +50,6 @@ async def show(request: ShowRun, env: Env) -> RunDetail:
         raise EnsoError(f"There is no run {request.id}.", hint="See those kept: enso runs list")
     attempts = await env.db.read(run_store.attempts, run.id)
     event = await env.db.read(events.get, run.event_id)
+    input = await env.db.read(run_store.input_of, run.id)
     await expose_to(env, [f"run:{run.id}"])
-    return RunDetail(**asdict(run, recurse=False), attempts=attempts, event=event)
+    return RunDetail(**asdict(run, recurse=False), attempts=attempts, event=event, input=input)

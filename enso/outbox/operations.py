@@ -149,6 +149,7 @@ async def _queue(place: Place, text: str, file: Path | None, key: str | None, en
         record_lasting(db, doer, f"the message to {place}")
         id, is_new = store.add_sent(db, place, text, caller.name, caller.turn_id, file, our_key)
         exposure.hand_on(db, doer, f"message:{id}")
+        env.parts.note_sent(db, caller)
         return id, is_new
 
     try:

@@ -34,7 +34,7 @@ def tell_of_failure(db: apsw.Connection, run: Run) -> None:
 
 def tell_of_crash(db: apsw.Connection, run: Run) -> None:
     """Tell of a prerun's traceback without quoting it, since it may hold a secret."""
-    news = "has a prerun that crashes. That counts as no work, so its agent does not start."
+    news = "has a check that crashes. That counts as no work, so its agent does not start."
     _tell(db, run, "prerun_error crash", news, None)
 
 
@@ -70,7 +70,7 @@ def tell_of_recovery(db: apsw.Connection, run: Run, prerun_works: bool, failed_e
     if all(failure.endswith(fingerprint(INTERRUPTED)) for failure in ended):
         return  # Nothing was wrong with the job itself.
     if all(map(_is_of_prerun, ended)):
-        how = "its prerun works again"
+        how = "its check works again"
     else:
         how = f"run {run.id} has succeeded"
     text = f"Job `{run.job}` has recovered: {how}."

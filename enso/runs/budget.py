@@ -35,8 +35,8 @@ async def background_held(env: Env) -> str | None:
         return None
     occasion = f"{midnight(now(), config.zone).date()} {budget}"
     text = (
-        f"{reason} Jobs, beats and tasks start no agent until midnight; chat goes on. To raise "
-        "the budget, run `enso config set agent.daily_budget_usd AMOUNT`."
+        f"{reason} Jobs, follow-ups and tasks start no agent until midnight; chat goes on. To "
+        "raise the budget, run `enso config set agent.daily_budget_usd AMOUNT`."
     )
     await notices.tell_owner(env, "budget", occasion, text)
     return reason

@@ -101,18 +101,20 @@ def end_attempt(
 
 
 def close_run(db: apsw.Connection, id: int, result: Result, note: str) -> Run | None:
-    """None if it was closed already."""
+    """None if it was closed already. Only the process that ran it knows how long it took."""
     sql = "UPDATE _enso_attempts SET status = ? WHERE run_id = ? AND status = 'running'"
     db.execute(sql, ("interrupted" if result.error == INTERRUPTED else "error", id))
+    ending = (result.status, result.exit_code, tail(result.output), result.error, note, now())
     return fetch_one(
         db,
         Run,
         """
         UPDATE _enso_runs SET status = ?2, exit_code = ?3, output = ?4, error = ?5, note = ?6,
-                              ended_at = ?7, duration_ms = max(0, ?7 - started_at)
+                              ended_at = ?7,
+                              duration_ms = iif(owner = ?8, max(0, ?7 - started_at), NULL)
         WHERE id = ?1 AND ended_at IS NULL RETURNING *
         """,
-        (id, result.status, result.exit_code, tail(result.output), result.error, note, now()),
+        (id, *ending, lineage.myself()),
     )
 
 
@@ -174,16 +176,27 @@ def attempts(db: apsw.Connection, id: int) -> list[Attempt]:
 
 
 def standing_failure(db: apsw.Connection, job: str) -> int | None:
-    """The job's latest failed run, unless a later one shows that the fault has gone.
+    """The job's latest failed run, unless a later one has worked or has found no work.
 
-    An event's does not count, since the event itself stays until it is settled.
+    A prerun that crashes has failed. An event's failure does not count, since the event itself
+    stays until it is settled.
     """
     sql = f"""
-        SELECT id FROM (SELECT id, status FROM _enso_runs
-                        WHERE job = ?1 AND (status = 'ok' OR ({_FAILED} AND event_id IS NULL))
-                        ORDER BY id DESC LIMIT 1) AS last
-        WHERE {_FAILED} AND NOT (status = 'prerun_error' AND EXISTS (
-            SELECT 1 FROM _enso_runs WHERE job = ?1 AND id > last.id AND status = 'no_work'))
+        WITH ended AS (
+            SELECT id, event_id,
+                   {_FAILED} OR (status = 'no_work' AND note LIKE '%traceback%') AS has_failed
+            FROM _enso_runs WHERE job = ? AND status NOT IN ('running', 'skipped'))
+        SELECT iif(has_failed, id, NULL) FROM ended
+        WHERE event_id IS NULL OR NOT has_failed ORDER BY id DESC LIMIT 1
     """
     run: int | None = scalar(db, sql, (job,))
     return run
+
+
+def keep_input(db: apsw.Connection, id: int, input: str) -> None:
+    db.execute("UPDATE _enso_runs SET input = ? WHERE id = ?", (input, id))
+
+
+def input_of(db: apsw.Connection, id: int) -> str:
+    """What a run was given by hand, so that a retry can have it too."""
+    return str(scalar(db, "SELECT input FROM _enso_runs WHERE id = ?", (id,)) or "")

@@ -83,8 +83,8 @@ async def test_a_prerun_that_crashes_is_told_once_without_its_words(enso, jobs):
             assert await jobs.fire() == "no_work"
             enso.sql("UPDATE _enso_notices SET told_at = 0")
     crashes, recovered = jobs.said()
-    assert ("prerun that crashes" in crashes, "hunter2" in crashes) == (True, False)
-    assert "its prerun works again" in recovered
+    assert ("check that crashes" in crashes, "hunter2" in crashes) == (True, False)
+    assert "its check works again" in recovered
 
 
 @pytest.mark.parametrize(

@@ -157,7 +157,7 @@ async def test_a_job_has_not_recovered_while_failed_events_remain(enso, jobs, qu
         await queue.runs(*["prerun_error"] * 3, "no_work")
     counted, works = jobs.said()[2:]
     assert "keeps 2 failed events" in counted
-    assert "still has 2 failed events, though its prerun works again" in works
+    assert "still has 2 failed events, though its check works again" in works
 
 
 async def test_a_rerun_that_fails_in_the_same_way_is_told(enso, jobs, queue):

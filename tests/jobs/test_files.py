@@ -113,17 +113,21 @@ async def test_next_is_in_the_jobs_own_zone(enso, jobs):
         assert await enso.call("jobs.next", name="there", **asked) == ["2026-03-08T03:00:00-04:00"]
 
 
-async def test_a_bundled_job_keeps_its_first_agent_through_a_refresh(enso, jobs):
+async def test_a_bundled_job_follows_the_background_agent_until_it_is_edited(enso, jobs):
     template = bundled.TEMPLATES / "enso-demo/JOB.md"
     template.parent.mkdir(parents=True)
     text = (jobs.write(provider="{{provider}}", model='"{{model}}"') / "JOB.md").read_text()
     template.write_text(text)
+    installed = enso.home.jobs / "enso-demo/JOB.md"
+    haiku = '{"provider": "claude", "model": "haiku", "effort": "low"}'
     async with enso.offline():
-        assert (await enso.call("jobs.show", name="enso-demo"))["agent"]["model"] == "opus"
-        enso.configure(defaults={"model": "sonnet"})
-        template.write_text(text + " again")
-        shown = await enso.call("jobs.show", name="enso-demo")
-    assert (shown["agent"]["model"], shown["prompt"]) == ("opus", "SAY: done again")
+        await enso.call("settings.set", path="defaults.model", value="sonnet")
+        assert 'model: "sonnet"' in installed.read_text()
+        await enso.call("settings.set", path="agent.background", value=haiku)
+        assert 'model: "haiku"' in installed.read_text()
+        await enso.call("jobs.update", name="enso-demo", timeout=60)
+        await enso.call("settings.unset", path="agent.background")
+        assert 'model: "haiku"' in installed.read_text()
 
 
 async def test_the_real_bundled_jobs_are_valid_and_gated(enso):

@@ -33,7 +33,7 @@ async def test_input_reaches_the_prerun_and_the_prompt_and_is_not_expanded(enso,
     ("prerun", "status", "error"),
     [
         ("exit 1", "no_work", None),
-        ("echo secret >&2; exit 2", "prerun_error", "The prerun exited with status 2."),
+        ("echo secret >&2; exit 2", "prerun_error", "The check exited with status 2."),
         ("echo ENSO_ERROR: no VPN >&2; exit 3", "prerun_error", "status 3: no VPN"),
         ("sleep 60", "prerun_error", "was stopped after 1s."),
         ("head -c 2000000 /dev/zero", "prerun_error", "limit of 1,048,576 bytes."),
@@ -102,10 +102,10 @@ async def test_a_follow_up_resumes_the_session_without_the_prerun(enso, jobs):
 @pytest.mark.parametrize(
     ("job", "turns", "error"),
     [
-        ({"postrun": "echo again; exit 10"}, 3, "still objected after 2 follow-ups"),
-        ({"postrun": "echo again; exit 10", "max_followups": 0}, 1, "after 0 follow-ups"),
+        ({"postrun": "echo again; exit 10"}, 3, "still objected after 2 more turns"),
+        ({"postrun": "echo again; exit 10", "max_followups": 0}, 1, "after 0 more turns"),
         ({"postrun": "exit 10"}, 1, "printed no message"),
-        ({"postrun": "exit 1"}, 1, "postrun exited with status 1"),
+        ({"postrun": "exit 1"}, 1, "closing script exited with status 1"),
         ({"postrun": "echo again; exit 10", "prompt": "FAIL: broken"}, 1, "broken"),
     ],
 )

@@ -45,7 +45,7 @@ async def reply_to(bot, text, user=OWNER, chat=None):
 
 async def test_the_morning_brief_comes_at_once_and_again_after_a_sleep(enso, bot):
     search = r'USE: WebSearch {\\"query\\": \\"weather\\"}'
-    play_the_model(enso, {"weather in Berlin": [search, "RUN: enso message send Sunny"]})
+    play_the_model(enso, {"weather in Berlin": [search, "SAY: Sunny"]})
     clock = WallClock("2030-03-11T06:00Z")
     async with clock.running(enso):
         await paste(enso, recipe("A morning brief"))
@@ -98,7 +98,7 @@ async def test_a_bug_is_fixed_and_committed_as_the_transcript_shows(enso, bot):
 
 
 async def test_the_github_hook_reports_a_new_issue_and_nothing_else(enso, bot):
-    play_the_model(enso, {"this new issue": ["RUN: enso message send 'It leaks.'"]})
+    play_the_model(enso, {"this new issue": ["SAY: It leaks."]})
     port = str(free_port())
     async with enso.running(), httpx.AsyncClient(trust_env=False, verify=False) as github:
         printed = await paste(enso, recipe("A GitHub hook").replace("8790", port))

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from enso.jobs.files import save_job
+from enso.jobs.files import Draft, save_job
 from enso.settings.format import config_source
 from tests.support.harness import eventually
 
@@ -60,7 +60,7 @@ class Shop:
         """Make this script the stage's agent. It runs in the task's directory."""
         path = self.enso.script(f"agent-{stage}", f'cd "$ENSO_TASK_DIR"\n{script}')
         config = config_source(self.enso.home).current()
-        save_job(self.enso.home, config, f"en-{stage}", {}, f"RUN: {path}")
+        save_job(self.enso.home, config, Draft(f"en-{stage}", {}, f"RUN: {path}"))
 
     async def add(self, title="Add coffee", **options):
         return (await self.enso.call("tasks.add", project="EN", title=title, **options))["ref"]

@@ -1,3 +1,4 @@
+from datetime import datetime
 from typing import Any
 
 import click
@@ -17,8 +18,14 @@ from enso.cli.kit import (
 from enso.core import text
 
 _settings = options(
-    click.option("--prompt", type=TEXT, help="What the agent does; - reads stdin."),
+    click.option("--prompt", type=TEXT, help="The work, complete in itself; - reads stdin."),
     click.option("--schedule", help='Five cron fields, like "0 9 * * 1-5", or @daily.'),
+    click.option(
+        "--repeat",
+        metavar="RULE",
+        help='Or daily, weekdays, "every 2 weeks" or an iCalendar rule, counted from --at.',
+    ),
+    click.option("--at", metavar="TIME", help='The rule\'s first time, like "Friday 7am".'),
     click.option("--events/--no-events", default=None, help="Run for each event; see job hook."),
     click.option(
         "--on-mail",
@@ -30,20 +37,35 @@ _settings = options(
     click.option("--title", "--name", "title", help="A name for people."),
     click.option("--timezone", help="By default the one in config.json."),
     click.option("--workspace", help="By default the current one."),
-    click.option("--enabled/--disabled", "--enable/--disable", "enabled", default=None),
-    click.option("--provider", help="With --model and --effort; by default the workspace's agent."),
-    click.option("--model"),
+    click.option(
+        "--enabled/--disabled",
+        "--enable/--disable",
+        "enabled",
+        default=None,
+        help="Resume or pause it.",
+    ),
+    click.option("--provider", help="Another one also needs --model and --effort."),
+    click.option("--model", help="By default that of agent.background, or the workspace's."),
     click.option("--effort"),
     click.option("--notify", help="Where messages and alerts go; by default this chat."),
-    click.option("--prerun-script", type=TEXT, help="Bash text, saved as prerun.sh."),
-    click.option("--postrun-script", type=TEXT, help="Bash text, saved as postrun.sh."),
+    click.option(
+        "--deliver/--no-deliver",
+        default=None,
+        help="Send its final answer there. On for a job that is made in chat.",
+    ),
+    click.option(
+        "--prerun-script",
+        type=TEXT,
+        help="Bash that runs first. Exit 1 means no work; its output is {{prerun_output}}.",
+    ),
+    click.option("--postrun-script", type=TEXT, help="Bash that gets the final answer on stdin."),
     click.option(
         "--allow",
         multiple=True,
         metavar="RULE",
         callback=lambda _context, _option, rules: list(rules) or None,
-        help="A right that it needs: web, read:PATH, write:PATH, shell:PREFIX or tool:NAME. "
-        "Repeat for more.",
+        help="A right that it needs: web (to search or fetch), host:NAME, read:PATH, write:PATH, "
+        "secret:NAME, outside:PREFIX or tool:NAME. Repeat for more; an update replaces them all.",
     ),
     click.option("--timeout", type=int, help="Seconds for all the agent's turns."),
     click.option("--prerun-timeout", type=int),
@@ -99,7 +121,7 @@ def list_jobs() -> None:
 def create(name: str | None, **settings: Any) -> None:
     """Create a job, with its scripts.
 
-    Example: enso job create inbox --schedule "0 9 * * 1-5" --prompt "Send me an inbox summary."
+    Example: enso job create inbox --repeat weekdays --at 9am --deliver --prompt "Sum up my mail."
     """
     name = name or settings["title"]
     if not name:
@@ -110,15 +132,20 @@ def create(name: str | None, **settings: Any) -> None:
 
 @job.command()
 @click.argument("name")
+@click.argument("others", metavar="[NAME]...", nargs=-1)
 @click.option("--unset", multiple=True, metavar="KEY", help="Remove a key from the header.")
 @_settings
-def update(name: str, unset: tuple[str, ...], **settings: Any) -> None:
-    """Change a job. The rest of its JOB.md stays as it was typed.
+def update(others: tuple[str, ...], **settings: Any) -> None:
+    """Change or pause one job, or several alike. The rest of each JOB.md stays as it was typed.
 
     Example: enso job update inbox --disabled
     """
-    changed = call("jobs.update", name=name, unset=unset, **settings)
-    report(changed, lambda: f"Updated {_summary(changed)}")
+    if others:
+        changed = call("jobs.update_several", others=others, **settings)
+        report(changed, lambda: "\n".join(f"Updated {_summary(each)}" for each in changed))
+    else:
+        changed = call("jobs.update", **settings)
+        report(changed, lambda: f"Updated {_summary(changed)}")
 
 
 @job.command()
@@ -247,7 +274,7 @@ def dismiss(**choice: Any) -> None:
 
 @job.command("next")
 @click.argument("name")
-@click.option("--after", metavar="ISO", help="Start from this time instead of now.")
+@click.option("--after", metavar="TIME", help="Start from this time instead of now.")
 @click.option("-n", "count", type=int, help="How many; by default 5.")
 @json_option
 def next_slots(name: str, after: str | None, count: int | None) -> None:
@@ -256,7 +283,7 @@ def next_slots(name: str, after: str | None, count: int | None) -> None:
     Example: enso job next inbox -n 3
     """
     slots = call("jobs.next", name=name, after=after, count=count)
-    report(slots, "\n".join(slots) or "It has no schedule, and runs when there is work for it.")
+    report(slots, "\n".join(slots) or "It has no scheduled time to come.")
 
 
 def _state(row: dict[str, Any]) -> str:
@@ -275,7 +302,7 @@ def _when(row: dict[str, Any]) -> str:
     mail = row["on_mail"] and ("mail" if row["on_mail"] == "*" else f"mail ({row['on_mail']})")
     waiting = row["waiting_events"] and f"{row['waiting_events']:,} waiting"
     failed = row["failed_events"] and f"{row['failed_events']:,} failed"
-    return ", ".join(filter(None, (stage or row["schedule"], events, mail, waiting, failed)))
+    return ", ".join(filter(None, (stage or row["schedule_words"], events, mail, waiting, failed)))
 
 
 def _remarks(row: dict[str, Any]) -> list[str]:
@@ -284,7 +311,12 @@ def _remarks(row: dict[str, Any]) -> list[str]:
 
 
 def _summary(row: dict[str, Any]) -> str:
-    upcoming = [f"Next: {', '.join(row['next_runs'])}"] if row["next_runs"] else []
+    upcoming = []
+    if row["schedule_words"] and not row["stage"]:
+        upcoming.append(f"When: {row['schedule_words']} ({row['timezone']})")
+    if row["enabled"] and row["upcoming"]:
+        times = (f"{datetime.fromisoformat(at):%a %Y-%m-%d %H:%M}" for at in row["upcoming"])
+        upcoming.append(f"Next: {', '.join(times)}")
     if row["events"]:
         counts = f"{row['waiting_events']:,} waiting, {row['failed_events']:,} failed"
         command = "events" if row["waiting_events"] or row["failed_events"] else "hook"
