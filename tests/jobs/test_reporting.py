@@ -73,7 +73,7 @@ async def test_a_job_and_a_beat_are_told_the_profile_and_their_rights(enso, jobs
         await enso.call("authority.add", rule="host:example.org")
         await jobs.run()
         beat = {"title": "Dinner", "instructions": "Plan it", "completion": "Planned", "at": "now"}
-        await enso.call("beats.create", definition=beat | {"allowed_actions": "None"})
+        await enso.call("beats.create", allowed_actions="None", **beat)
         await eventually(lambda: len(enso.calls()) == 2)
     job, beat = (call["prompt"] for call in enso.calls())
     assert "Allergic to shellfish" in job
