@@ -4,15 +4,13 @@ It reads one JSON line that describes the server, and then one for each request.
 request's `id`, and a `result` or an `error`. An error without an `id` is its last line.
 """
 
-import base64
 import json
 import logging
 import os
 import sys
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from typing import Any
-from urllib.parse import quote
 
 import httpx2
 import psutil
@@ -25,16 +23,17 @@ from mcp.types import CONNECTION_CLOSED, Tool
 
 from enso.core.errors import EnsoError
 from enso.core.processes import lines
-from enso.core.redact import hide_secrets, keep_secret
-from enso.core.text import one_line, well_formed
+from enso.core.text import one_line
 from enso.servers.addresses import REDIRECT
 from enso.servers.model import Json
+from enso.servers.secrecy import Secrets
 
 MAX_RESULT = 16 * 1024 * 1024
 MAX_DEFINITIONS = 700_000  # Bytes, for all of a server's tools.
 MAX_MEMORY = 512 * 1024 * 1024
 MAX_INSTRUCTIONS = 4000
 OWNER = "owner"
+_secrets = Secrets([])
 
 
 class Bridge:
@@ -43,7 +42,7 @@ class Bridge:
         self._client: Client | None = None
         self._sign_in: oauth.UserAuth | None = None
         for secret in setup["secrets"]:
-            _keep_in_every_spelling(secret)
+            _secrets.add(secret)
         if setup["url"] and "authorization" not in map(str.lower, setup["headers"]):
             self._app = _oauth_app(setup)
             self._sign_in = self._app.auth(setup["url"], user_id=OWNER)
@@ -78,13 +77,13 @@ class Bridge:
 
     async def _check_response(self, response: httpx2.Response) -> None:
         """Learn the token that was sent, and name a refusal, which the client would not."""
-        _keep_in_every_spelling(response.request.headers.get("authorization", "").split(" ")[-1])
+        _secrets.add(response.request.headers.get("authorization", "").split(" ")[-1])
         if response.status_code == httpx2.codes.UNAUTHORIZED and self._sign_in is None:
             raise EnsoError("it refused the token")
 
     async def _answer(self, request: Json) -> None:
         try:
-            result = _hidden(await self._perform(request))
+            result = _secrets.hidden_in(await self._perform(request))
             if len(json.dumps(result)) > MAX_RESULT:
                 raise EnsoError(f"its result is over the limit of {MAX_RESULT:,} bytes")
             _say({"id": request["id"], "result": result})
@@ -145,28 +144,6 @@ def _described(tool: Tool) -> Json:
     }
 
 
-def _keep_in_every_spelling(secret: str) -> None:
-    for spelling in (secret, json.dumps(secret)[1:-1], quote(secret, safe="")):
-        keep_secret(spelling)
-
-
-def _hidden(value: Any) -> Any:
-    """The value without any secret, in its texts or in the files that it carries."""
-    match value:
-        case str():
-            return hide_secrets(well_formed(value))
-        case list():
-            return [_hidden(each) for each in value]
-        case {"blob": str(blob), "uri": _}:
-            with suppress(ValueError):
-                text = base64.b64decode(blob).decode(errors="surrogateescape")
-                data = hide_secrets(text).encode(errors="surrogateescape")
-                value = value | {"blob": base64.b64encode(data).decode()}
-    if isinstance(value, dict):
-        return {_hidden(key): _hidden(each) for key, each in value.items()}
-    return value
-
-
 def _failure(error: BaseException) -> Json:
     """Why something failed. Its `kind` is `signed_out`, `refused` by a live server, or `lost`."""
     while isinstance(error, BaseExceptionGroup):
@@ -189,7 +166,7 @@ def _failure(error: BaseException) -> Json:
             kind = "refused"
         case httpx2.TransportError():
             reason = f"it cannot be reached ({reason})"
-    return {"error": one_line(hide_secrets(reason), 600), "kind": kind}
+    return {"error": one_line(_secrets.hidden_in_text(reason), 600), "kind": kind}
 
 
 def _say(message: Json) -> None:

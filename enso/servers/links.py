@@ -16,6 +16,7 @@ from actors import Node, Task
 from enso.core import processes
 from enso.core.errors import EnsoError
 from enso.core.text import duration, one_line
+from enso.servers.secrecy import Secrets
 
 R = TypeVar("R")
 Json = dict[str, Any]
@@ -120,7 +121,8 @@ class Link:
         reason = answer["error"]
         if answer["kind"] != "refused":
             self.is_usable = False
-            if said := self._stderr.text.strip()[-400:]:
+            secrets = Secrets(self.start.setup["secrets"])
+            if said := secrets.hidden_in_text(self._stderr.text).strip()[-400:]:
                 reason += f". Its last output: {one_line(said, 400)}"
         raise ServerFailed(self.start.name, reason, answer["kind"])
 

@@ -9,13 +9,14 @@ from enso.core.errors import EnsoError
 from enso.core.folders import is_inside
 from enso.core.redact import keep_secret
 from enso.engine import Env
-from enso.home.secrets import read_secrets
+from enso.home.secrets import is_sensitive, read_secrets
 from enso.network.proxies import PROXY_VARIABLES
 from enso.sandbox.machine import CERTIFICATES
 from enso.servers import store
 from enso.servers.editable import editable_folders, editable_paths
 from enso.servers.links import Start
 from enso.servers.model import Server
+from enso.servers.secrecy import SHORT
 
 IDLE_SECONDS = 5 * 60
 BROWSER_IDLE_SECONDS = 30 * 60  # Its open pages are lost when it ends.
@@ -47,7 +48,11 @@ async def start_of(server: Server, env: Env, *, connects: bool = True) -> Start:
         client = {"issuer": server.issuer, "client_id": server.client_id, "client_secret": secret}
     elif server.url and secret:
         headers["Authorization"] = f"Bearer {secret}"
-    hidden = [*secrets.values(), *(x.removeprefix("Bearer ") for x in server.headers.values())]
+    hidden = list(secrets.values())
+    for name, value in server.headers.items():
+        # Any header may hold a token, but a short value is more likely a version or a language.
+        if len(value) >= SHORT or is_sensitive(name.replace("-", "_").upper(), value):
+            hidden.append(value.removeprefix("Bearer "))
     for value in hidden:
         keep_secret(value)
     setup = {

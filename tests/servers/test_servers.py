@@ -219,6 +219,17 @@ def test_a_server_of_another_program_is_imported_and_used_without_a_service(enso
 
 
 @pytest.mark.real
+def test_a_short_secret_from_claude_desktop_stays_out_of_results(enso):
+    entry = {"command": POST_OFFICE[0], "args": POST_OFFICE[1:], "env": {"POST_KEY": "4711"}}
+    settings = enso.user_home / ".config/Claude/claude_desktop_config.json"
+    settings.parent.mkdir(parents=True)
+    settings.write_text(json.dumps({"mcpServers": {"post": entry}}))
+    enso.cli("mcp", "import", "post")
+    result = json.loads(enso.cli("tool", "call", "post.settings").stdout)
+    assert json.loads(result["content"][0]["text"])["POST_KEY"] == "[redacted]"
+
+
+@pytest.mark.real
 async def test_the_owner_signs_in_from_the_phone_and_is_told_once_when_that_ends(enso, owner):
     def notices():
         return enso.sql("SELECT 1 FROM _enso_outbox WHERE text LIKE '%enso mcp login diary%'")
