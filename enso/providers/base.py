@@ -69,6 +69,7 @@ class Provider(LiveCli):
 
     top_effort: str | None = None  # Its highest rung of the ladder, or None if it has no ladder.
     maker: str | None = None  # Whose models it takes, under their ids in the models.dev catalog.
+    reports_cost = True  # If not, its tokens are priced from that catalog.
     takes_any_maker = False  # Whether it takes everyone's, as maker/model.
     metered_key: str | None = None  # A variable that moves it from a subscription to metering.
     home_variables: tuple[str, ...] = ()  # The variables that move its files.

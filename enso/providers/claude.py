@@ -21,9 +21,19 @@ _DEFAULT_ENV = {
     "CLAUDE_CODE_DISABLE_AUTO_MEMORY": "1",
     # What the model put in Claude Code's own scheduler would die with the process.
     "CLAUDE_CODE_DISABLE_CRON": "1",
+    # Its tool for these is the largest of all, and they are steered from its own screen.
+    "CLAUDE_CODE_DISABLE_WORKFLOWS": "1",
     # The default of ten keeps a signed-out user waiting for three minutes.
     "CLAUDE_CODE_MAX_RETRIES": "3",
 }
+# Every request pays for these, and they serve only coding.
+_WITHOUT_CODING = {
+    "CLAUDE_CODE_DISABLE_BUNDLED_SKILLS": "1",
+    "CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS": "1",
+}
+_CODING_TOOLS = ("ReportFindings",)
+# These need a process that stays, or the other sessions at a desk.
+_UNUSABLE_TOOLS = ("ScheduleWakeup", "ListAgents")
 _BYPASS = "--dangerously-skip-permissions"
 _USUAL_COMMAND_SECONDS = 120
 _IN_CONTEXT = ("input", "cache_creation_input", "cache_read_input", "output")
@@ -79,6 +89,11 @@ class Claude(Provider):
             argv += ["--plugin-dir", str(launch.home / ".claude")]
         argv += [*launch.model_flags("--model"), "--effort", launch.agent.effort]
         env = dict(_DEFAULT_ENV)
+        left_out = list(_UNUSABLE_TOOLS)
+        if not launch.is_coding:
+            env |= _WITHOUT_CODING
+            left_out += _CODING_TOOLS
+        argv.append(f"--disallowedTools={','.join(left_out)}")
         if launch.tool_seconds > _USUAL_COMMAND_SECONDS:
             env["BASH_DEFAULT_TIMEOUT_MS"] = str(launch.tool_seconds * 1000)
         env = launch.env_defaults(env)

@@ -50,8 +50,11 @@ def settings_for(launch: Launch, owners: Settings) -> Settings:
 
 def _sandbox(sandbox: Sandbox) -> Settings:
     policy = sandbox.policy
-    readable = [path for path, access in policy.paths.items() if access != "hidden"]
     hidden = [*_all_but(Path("/"), policy), *policy.with_access("hidden")]
+    # It recites these lists to the model, so they leave out what can be read anyway.
+    by_default = Policy({Path("/"): "read", **policy.paths, **dict.fromkeys(hidden, "hidden")})
+    opened = (path for path, access in policy.paths.items() if access != "hidden")
+    readable = [path for path in opened if by_default.access_around(path) == "hidden"]
     return {
         "enabled": True,
         "failIfUnavailable": True,

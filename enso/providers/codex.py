@@ -9,6 +9,7 @@ from typing import Any
 from attrs import evolve
 
 from enso.config.agents import DEFAULT_MODEL
+from enso.core.folders import resolved
 from enso.engine.callers import RunningAgents
 from enso.home.paths import BUNDLES
 from enso.providers import codex_sandbox
@@ -52,6 +53,7 @@ class Codex(Provider):
     takes_instructions = "at_start"
     top_effort = "xhigh"
     maker = "openai"
+    reports_cost = False
     metered_key = "CODEX_API_KEY"
     home_variables = ("CODEX_HOME",)
     suggested_model = "gpt-6.2-sol"
@@ -113,6 +115,13 @@ class Codex(Provider):
                 yield Finished()
 
     def live(self, launch: Launch) -> AppServer:
+        skills = []
+        if launch.sandbox and launch.cwd == launch.workspace:
+            # It starts a sandbox for each look at a skill that it finds itself, which adds up to
+            # seconds. Those that it is told of are read directly.
+            unfound = launch.sandbox.policy.adding({resolved(launch.home) / ".agents": "hidden"})
+            launch = evolve(launch, sandbox=evolve(launch.sandbox, policy=unfound))
+            skills = [str(launch.home / "skills")]
         argv = [launch.program, "app-server", *_overrides(launch)]
         # Otherwise it may ask a question only while it is planning.
         argv += ["-c", "features.default_mode_request_user_input=true"]
@@ -132,7 +141,7 @@ class Codex(Provider):
                 thread.setdefault("sandbox", value)
             elif flag in _BYPASS:
                 thread |= {"sandbox": "danger-full-access", "approvalPolicy": "never"}
-        return CodexServer(self, launch, Command(argv), thread)
+        return CodexServer(self, launch, Command(argv), thread, skills)
 
     def sessions(self, launch: Launch, agents: RunningAgents) -> CodexSessions:
         return CodexSessions(self, launch, agents)
@@ -147,7 +156,15 @@ class Codex(Provider):
 class CodexServer(AppServer):
     """Compacting is a call of its own, which runs as a turn."""
 
+    def __init__(
+        self, provider: Codex, launch: Launch, command: Command, thread: Message, skills: list[str]
+    ) -> None:
+        super().__init__(provider, launch, command, thread)
+        self._skill_folders = skills
+
     async def call(self, method: str, /, **params: Any) -> Message:
+        if self._skill_folders and method in ("thread/start", "thread/resume"):
+            await super().call("skills/extraRoots/set", extraRoots=self._skill_folders)
         result = await super().call(method, **params)
         wanted = params.get("permissions") if method.startswith("thread/") else None
         if wanted and (result.get("activePermissionProfile") or {}).get("id") != wanted:

@@ -63,7 +63,9 @@ def _is_metered(name: str, provider: Provider) -> bool:
     return name == provider.metered_key or (is_its_own and name.endswith("_API_KEY"))
 
 
-async def confine(env: Env, provider: Provider, launch: Launch, openings: Openings) -> Launch:
+async def confine(
+    env: Env, provider: Provider, launch: Launch, openings: Openings, series: str
+) -> Launch:
     """The launch with its sandbox. Raises if it needs one and cannot have it."""
     workspace = launch.workspace.name
     config = env.config
@@ -84,7 +86,8 @@ async def confine(env: Env, provider: Provider, launch: Launch, openings: Openin
         needed += provider.skill_folders()
     more: dict[Path, Access] = dict.fromkeys(filter(None, needed), "read")
     settings = project_settings(config)
-    reach = Reach(workspace, launch.folders, openings, settings, litter(config), more | own.paths)
+    more |= own.paths
+    reach = Reach(workspace, launch.folders, openings, settings, litter(config), more, series)
     sandbox = await Sandbox.prepare(env, reach, launch.env)
     await trio.to_thread.run_sync(_refuse_links_out, launch, sandbox)
     environ = {**launch.env, **sandbox.variables, **own.variables}

@@ -41,8 +41,16 @@ from enso.providers.session_files import is_running, read_json
 from enso.providers.sessions import AcpSessions
 from enso.sandbox.policy import Access
 
-# By default it retries an outage in silence for over seven minutes, and then starts over.
-_DEFAULT_ENV = {"GROK_MAX_RETRIES": "3", "GROK_TURN_TRANSIENT_RETRY": "0"}
+_DEFAULT_ENV = {
+    # By default it retries an outage in silence for over seven minutes, and then starts over.
+    "GROK_MAX_RETRIES": "3",
+    "GROK_TURN_TRANSIENT_RETRY": "0",
+    # After each turn it would send the whole session again, for a line on its own dashboard.
+    "GROK_TURN_SUMMARY": "0",
+    # Every request pays for the tools of these, which are used from its own screen.
+    "GROK_WORKFLOWS": "0",
+    "GROK_FEEDBACK_ENABLED": "0",
+}
 _BYPASS = ("--always-approve", "--yolo")
 _LIVE_FLAGS = {
     **dict.fromkeys(("--allow", "--allowedTools", "--permission-mode"), True),

@@ -9,7 +9,8 @@ from typing import Any
 from attrs import Factory, frozen
 
 from enso.config.agents import DEFAULT_MODEL, Agent
-from enso.providers.model import Event
+from enso.core.folders import is_repository
+from enso.providers.model import Event, Price
 from enso.sandbox.box import Sandbox
 
 UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -35,6 +36,7 @@ class Launch:
     # In a repository, a file with the instructions that the CLI would have found in the workspace.
     instructions: Path | None = None
     sandbox: Sandbox | None = None
+    price: Price | None = None  # For a CLI that reports tokens but no cost.
     lacks_sandbox: bool = False  # It should have one, but none can work on this machine.
 
     @property
@@ -61,6 +63,11 @@ class Launch:
     @property
     def folders(self) -> list[Path]:
         return [self.cwd, *self.extra_folders]
+
+    @property
+    def is_coding(self) -> bool:
+        """Whether it works in a repository, or in a task's worktree."""
+        return any(map(is_repository, self.folders))
 
     @property
     def session_flags(self) -> list[str]:

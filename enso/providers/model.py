@@ -6,7 +6,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Literal, Protocol
 
-from attrs import Factory, astuple, field, frozen
+from attrs import Factory, astuple, evolve, field, frozen
 
 from enso.config.agents import Agent
 from enso.engine.callers import ConsentRequest
@@ -54,6 +54,23 @@ class Usage:
             else:
                 growth.append(total - before)
         return Usage(*growth)
+
+
+@frozen
+class Price:
+    """Dollars for a million tokens of each kind."""
+
+    input: float
+    cached: float
+    output: float
+
+    def applied_to(self, usage: Usage) -> Usage:
+        if usage.cost_usd is not None or usage.input_tokens is None:
+            return usage
+        cost = usage.input_tokens * self.input
+        cost += (usage.cached_tokens or 0) * self.cached
+        cost += (usage.output_tokens or 0) * self.output
+        return evolve(usage, cost_usd=cost / 1_000_000)
 
 
 @frozen

@@ -1,11 +1,13 @@
-"""Which models there are to choose from, according to the models.dev catalog."""
+"""The models to choose from, and their prices, according to the models.dev catalog."""
 
 import json
+import logging
 import math
 import os
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +24,15 @@ from enso.network.download import download
 from enso.operations import ROUTINE, Env, operation
 from enso.providers.base import Provider
 from enso.providers.catalog import PROVIDERS
+from enso.providers.model import Price
 
 URL = "https://models.dev/api.json"
 FRESH = timedelta(hours=24)
 MAX_CATALOG = 32 * 1024 * 1024
 FETCH_SECONDS = 20
+PRICES_FRESH = timedelta(days=7)
+RETRY_AFTER = timedelta(hours=1)
+log = logging.getLogger(__name__)
 
 
 @frozen
@@ -68,7 +74,7 @@ class _Catalog:
 
 @operation("providers.models.list", effect=ROUTINE, needs_db=False)
 async def list_models(request: ListModels, env: Env) -> Models:
-    own = env.home.cache / "models.json"
+    own = _own_cache(env)
     warning = None
     catalog = await trio.to_thread.run_sync(_newest, own, _opencode_cache())
     if request.refresh or not catalog or abs(now() - catalog.fetched_at) > FRESH:
@@ -86,6 +92,49 @@ async def list_models(request: ListModels, env: Env) -> Models:
     return Models(models, catalog.path, catalog.fetched_at, warning)
 
 
+async def price_of(env: Env, maker: str, model: str) -> Price | None:
+    """What a model's tokens cost, if known. The catalog is fetched for this only under a budget."""
+    own = _own_cache(env)
+    if env.config.agent.daily_budget_usd is not None:
+        await _keep_prices_fresh(env, own)
+    copies = tuple((path, _written(path)) for path in (own, _opencode_cache()) if path.is_file())
+    if not copies:
+        return None
+    return await trio.to_thread.run_sync(_price_in, copies, maker, model)
+
+
+async def _keep_prices_fresh(env: Env, own: Path) -> None:
+    """A turn waits for this, so a catalog that cannot be reached is not tried for every turn."""
+    tried = own.with_suffix(".tried")
+    for path, enough in ((own, PRICES_FRESH), (tried, RETRY_AFTER)):
+        if path.is_file() and abs(now() - _written(path)) < enough:
+            return
+    try:
+        await trio.to_thread.run_sync(write_atomic, tried, "")
+        await _refresh(env, own)
+    except (EnsoError, OSError) as error:
+        log.warning("The prices of models were not fetched: %s", error)
+
+
+@lru_cache(maxsize=32)
+def _price_in(copies: tuple[tuple[Path, datetime], ...], maker: str, model: str) -> Price | None:
+    """Read a price from the newest copy. The times are given so that a change is read anew."""
+    catalog = _newest(*(path for path, _ in copies))
+    cost = _at(catalog and catalog.makers, maker, model, "cost")
+    fresh, cached, output = (_number(_at(cost, key)) for key in ("input", "cache_read", "output"))
+    if fresh is None or output is None:
+        return None
+    return Price(fresh, fresh if cached is None else cached, output)
+
+
+def _written(path: Path) -> datetime:
+    return datetime.fromtimestamp(path.stat().st_mtime, UTC)
+
+
+def _own_cache(env: Env) -> Path:
+    return env.home.cache / "models.json"
+
+
 def _opencode_cache() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "opencode/models.json")
 
@@ -94,8 +143,7 @@ def _newest(*paths: Path) -> _Catalog | None:
     """The most recent of the caches that can be read."""
     for path in sorted(filter(os.path.isfile, paths), key=os.path.getmtime, reverse=True):
         with suppress(EnsoError):
-            written = datetime.fromtimestamp(path.stat().st_mtime, UTC)
-            return _Catalog(_parse(read_text(path, MAX_CATALOG), str(path)), path, written)
+            return _Catalog(_parse(read_text(path, MAX_CATALOG), str(path)), path, _written(path))
     return None
 
 

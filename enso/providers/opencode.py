@@ -195,11 +195,19 @@ def _config_variable(launch: Launch, config: Message, *, is_live: bool) -> dict[
     if launch.instructions:
         config["instructions"] = [str(launch.instructions)]
         config["skills"] = {"paths": list(map(str, launch.skill_folders))}
+        variables = {}
+    else:
+        # It would find each of Enso's skills by two links, and name whichever came first. A request
+        # whose opening differs like that is not cached.
+        variables = launch.env_defaults({"OPENCODE_DISABLE_CLAUDE_CODE_SKILLS": "1"})
+        owners = Path(launch.env.get("HOME", "/"), ".claude/skills")
+        if variables and owners.is_dir():
+            config["skills"] = {"paths": [str(owners)]}
     try:
         config = config | json.loads(launch.env.get(_CONFIG) or "{}")
     except (ValueError, TypeError):
         raise EnsoError(f"{_CONFIG} is not a JSON object.", hint="Mend or unset it.") from None
-    return {_CONFIG: json.dumps(config)}
+    return variables | {_CONFIG: json.dumps(config)}
 
 
 def _safe_permissions(launch: Launch, *, is_live: bool) -> Message:

@@ -28,6 +28,7 @@ from enso.providers.model import (
     Mode,
     Outcome,
     PathsAllowed,
+    Price,
     Refused,
     ToolUsed,
     Turn,
@@ -44,6 +45,7 @@ from enso.store.marks import get_mark, remove_mark, set_mark
 
 OnEvent = Callable[[Event], None]
 TURN_ID = "ENSO_TURN_ID"
+_RUN_IDS = ("ENSO_RUN_ID", "ENSO_BEAT_RUN_ID")
 CONSENT_MARGIN = 60  # Seconds that a tool is given beyond the wait for an answer.
 MAX_WIDENINGS = 5  # In one turn.
 _WIDENED = "Your sandbox has been changed. If something was waiting for that, finish it now."
@@ -132,6 +134,7 @@ class _TurnRun:
     _limit: _TimeLimit = field(init=False)
     _transcript: Transcript = field(init=False)
     _openings: Openings = Openings()
+    _price: Price | None = None
     _widening: Widening = Factory(Widening)
     _started_as: int | None = None
     _ended_background: bool = False
@@ -140,6 +143,7 @@ class _TurnRun:
     async def run(self) -> Outcome:
         if self.approver is not None:
             self._openings = await self.approver.openings()
+        self._price = await self._look_up_price()
         launch = self._launch()
         self._limit = _TimeLimit(self.turn.timeout)
         if self.turn.session:
@@ -159,6 +163,13 @@ class _TurnRun:
                 ended_background=self._ended_background,
             )
         return self.control.outcome
+
+    async def _look_up_price(self) -> Price | None:
+        if self.provider.reports_cost or self.provider.maker is None:
+            return None
+        from enso.providers.models import price_of
+
+        return await price_of(self.env, self.provider.maker, self.turn.agent.model)
 
     def _cut_short(self) -> Outcome:
         so_far = evolve(self._transcript.outcome(None, "", complete=False), failure=None)
@@ -248,6 +259,7 @@ class _TurnRun:
             tools=[str(env.home.bin / "enso"), "mcp"],
             extra_folders=[path for path in own_folders(env.home, variables) if path != cwd],
             instructions=turn.instructions,
+            price=self._price,
             tool_seconds=config.agent.approval_timeout + CONSENT_MARGIN,
         )
         if turn.session:
@@ -312,11 +324,21 @@ class _TurnRun:
 
     async def _new_process(self) -> AgentProcess:
         launch = self._transcript.launch
-        protocol = self._protocol(await confine(self.env, self.provider, launch, self._openings))
+        confined = await confine(self.env, self.provider, launch, self._openings, self._series)
+        protocol = self._protocol(confined)
         if not protocol.can_assign_session:
             self._transcript.launch = evolve(launch, assign=None)
         identity = CallingAgent(launch.tool_env, provider=self.provider.name, has_acted=False)
         return AgentProcess(protocol, identity, self.env.agents)
+
+    @property
+    def _series(self) -> str:
+        """What this turn shares with the others of its conversation or run, which never overlap."""
+        continuity = self.turn.continuity
+        if continuity is None and not any(name in self.turn.variables for name in _RUN_IDS):
+            return ""
+        caller = self._transcript.launch.tool_env | {TURN_ID: ""}
+        return repr((continuity and continuity.key, sorted(caller.items())))
 
     def _protocol(self, launch: Launch) -> Protocol:
         """A live one, unless the CLI has none or one of the owner's flags rules it out."""
@@ -395,7 +417,7 @@ class _TurnRun:
                     edited.append(Path(root, name).stat().st_mtime_ns)
         with suppress(OSError):  # It lists its tools once, too.
             edited.append((self.env.home.secrets / "mcp").stat().st_mtime_ns)
-        fixed = evolve(launch, prompt="", env=env, resume=None, assign=None)
+        fixed = evolve(launch, prompt="", env=env, resume=None, assign=None, price=None)
         config = self.env.config
         sandbox = (self._is_confined, self._openings)
         return fixed, edited, sandbox, config.memory.enabled, config.guest_workspaces

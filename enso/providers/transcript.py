@@ -201,7 +201,10 @@ class Transcript:
     def _usage(self) -> Usage:
         before = Usage() if self._replaced else self.earlier
         growth = (self._totals or Usage()).since(before)
-        return sum(self._unsettled.values(), self._steps + growth)
+        usage = sum(self._unsettled.values(), self._steps + growth)
+        if self.launch.price is None:
+            return usage
+        return self.launch.price.applied_to(usage)
 
     def _running_totals(self) -> Usage:
         totals = self.earlier

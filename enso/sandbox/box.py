@@ -13,6 +13,7 @@ from attrs import define
 from enso.config.model import Config
 from enso.core import processes
 from enso.core.client import DOOR
+from enso.core.files import sha256
 from enso.core.folders import is_repository, resolved
 from enso.core.processes import CannotStart
 from enso.engine import Env
@@ -50,7 +51,7 @@ class Sandbox:
     def _prepare(
         cls, env: Env, config: Config, reach: Reach, environ: Mapping[str, str]
     ) -> "Sandbox":
-        scratch = resolved(_SCRATCH_PARENT) / f"enso-{os.urandom(6).hex()}"
+        scratch = _scratch_for(reach)
         cache = cache_of(env.home, reach.workspace)
         cache.mkdir(parents=True, exist_ok=True)
         checkout = next(filter(is_repository, reach.folders), reach.folders[0])
@@ -149,3 +150,20 @@ class Sandbox:
     def _is_missing(self, name: str) -> bool:
         paths = [folder / name for folder in self.reach.folders if is_repository(folder)]
         return not any(path.exists() and not placeholders.is_placeholder(path) for path in paths)
+
+
+def _scratch_for(reach: Reach) -> Path:
+    """Choose a free path for a sandbox's scratch folder, the same one throughout a series.
+
+    CLIs tell the model this path. A new one would have them repeat their whole account of the
+    sandbox, or change the opening of the request, which would then not be cached.
+    """
+    parent = resolved(_SCRATCH_PARENT)
+    if reach.series:
+        usual = parent / f"enso-{sha256(repr((reach.series, reach.openings)))[:12]}"
+        with suppress(OSError):
+            if usual.lstat().st_uid == os.getuid():  # A killed service has left it.
+                shutil.rmtree(usual)
+        if not os.path.lexists(usual):
+            return usual
+    return parent / f"enso-{os.urandom(6).hex()}"

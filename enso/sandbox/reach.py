@@ -28,6 +28,8 @@ class Reach:
     settings: Sequence[str] = ()  # What CLIs would load from a folder, and so must not be written.
     litter: Sequence[str] = ()  # The placeholders that CLIs' own sandboxes make in a folder.
     more: Mapping[Path, Access] = Factory(dict)  # What the program itself needs.
+    # The same for sandboxes that follow one another in one session, and for no other.
+    series: str = ""
 
 
 def cache_of(home: Home, workspace: str) -> Path:

@@ -104,7 +104,7 @@ def _dispatch(id: object, method: str, params: object) -> Json:
         case "ping", _:
             result = {}
         case "tools/list", _:
-            result = {"tools": call("tools.list")}
+            result = {"tools": call("tools.list", abridged=True)}
         case "tools/call", {"name": str(name), **rest}:
             result = _call_tool(name, rest.get("arguments"))
         case "initialize" | "tools/call", _:

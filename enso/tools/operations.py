@@ -1,14 +1,23 @@
 """Listing and calling tools, for `enso tool` and `enso mcp` alike."""
 
+import json
 from typing import Any
 
 from attrs import Factory, evolve, frozen
 
 from enso.core.documents import schema_of, structure
 from enso.core.errors import EnsoError
-from enso.operations import ROUTINE, Caller, Env, Nothing, operation
+from enso.operations import ROUTINE, Caller, Env, operation
 from enso.operations.registry import Operation, perform, tools
 from enso.servers import offering, store
+
+MAX_SCHEMA = 2000  # Characters. Every request pays for a schema, so a longer one is abridged.
+_ABRIDGED = "Call it with no arguments to have them explained."
+
+
+@frozen
+class ListTools:
+    abridged: bool = False
 
 
 @frozen
@@ -19,11 +28,12 @@ class CallTool:
 
 
 @operation("tools.list", effect=ROUTINE, needs_db=False, for_guests=True)
-async def list_tools(request: Nothing, env: Env) -> list[dict[str, object]]:
+async def list_tools(request: ListTools, env: Env) -> list[dict[str, object]]:
     """The tools on offer, as MCP describes them."""
     remembers = env.config.memory.enabled
     offered = [each for name, each in tools().items() if remembers or "memory_" not in name]
-    return [*map(_describe, offered), *offering.offers(store.for_caller(env), tools())]
+    described = [_describe(each, may_abridge=request.abridged) for each in offered]
+    return [*described, *offering.offers(store.for_caller(env), tools())]
 
 
 @operation("tools.call", effect=ROUTINE, for_guests=True)
@@ -32,6 +42,8 @@ async def call_tool(request: CallTool, env: Env) -> object:
     found = tools().get(request.name)
     if found is None:
         return await _call_a_servers(request.name, request.args, env)
+    if not request.args and _is_long(schema_of(found.request)):
+        return _describe(found, may_abridge=False)
     return await perform(found.name, _without_nulls(request.args), env)
 
 
@@ -69,11 +81,25 @@ def _acting(principal: str, env: Env) -> Caller:
     return Caller(caller.variables | {"ENSO_WORKSPACE": principal})
 
 
-def _describe(offered: Operation) -> dict[str, object]:
+def _describe(offered: Operation, *, may_abridge: bool) -> dict[str, object]:
     assert offered.tool is not None
+    description = offered.tool.description
+    schema = schema_of(offered.request)
+    if may_abridge and _is_long(schema):
+        description = f"{description} {_ABRIDGED}"
+        types = {name: _type_only(each) for name, each in schema["properties"].items()}
+        schema = {"type": "object", "properties": types}
     return {
         "name": offered.tool.name,
-        "description": offered.tool.description,
-        "inputSchema": schema_of(offered.request),
+        "description": description,
+        "inputSchema": schema,
         "annotations": {"readOnlyHint": offered.tool.read_only},
     }
+
+
+def _is_long(schema: dict[str, Any]) -> bool:
+    return len(json.dumps(schema)) > MAX_SCHEMA
+
+
+def _type_only(schema: dict[str, Any]) -> dict[str, Any]:
+    return {key: schema[key] for key in ("type", "items", "enum", "anyOf") if key in schema}

@@ -4,6 +4,8 @@ import time
 
 import pytest
 
+from enso.providers.model import Usage
+from enso.providers.models import price_of
 from enso.wiring import open_env
 from tests.support.loopback import Loopback
 
@@ -87,3 +89,21 @@ async def test_without_the_site_any_readable_copy_serves(enso, site, answer):
     cache(enso.user_home / ".cache/opencode/models.json", ["damaged"], hours_old=0)
     assert "earlier copy" in (await enso.call("providers.models.list"))["warning"]
     assert await ids(enso) == ["old", "opus"]
+
+
+async def test_prices_are_fetched_only_under_a_budget_and_not_for_every_turn(enso, site):
+    assert await price_of(enso.env, "anthropic", "fetched") is None
+    assert site.asked == 0
+    enso.configure(agent={"daily_budget_usd": 5})
+    site.answer = (503, {})
+    for _ in range(2):
+        assert await price_of(enso.env, "anthropic", "fetched") is None
+    assert site.asked == 1
+
+    site.answer = (200, catalog("fetched"))
+    cache(enso.home.cache / "models.tried", "", hours_old=2)
+    price = await price_of(enso.env, "anthropic", "fetched")
+    assert price.applied_to(Usage(1000, 2000, 100)).cost_usd == pytest.approx(0.0105)
+    assert price.applied_to(Usage()) == Usage()
+    assert await price_of(enso.env, "anthropic", "odd") is None
+    assert site.asked == 2
