@@ -83,5 +83,5 @@ def _beats(db: apsw.Connection, env: Env) -> Iterator[tuple[str, str, str]]:
         if _is_on_callers_side(beat.workspace, env):
             kind = "reminder" if beat.reminder else "beat"
             name = f"{kind} {beat.ref} ({one_line(beat.title, 60)})"
-            text = "\n".join((beat.title, beat.instructions, beat.completion))
+            text = "\n".join((beat.title, beat.instructions, beat.completion, beat.watch or ""))
             yield name, f"enso heartbeat show {beat.ref}", text

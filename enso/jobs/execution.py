@@ -12,7 +12,7 @@ from enso.core.errors import EnsoError
 from enso.core.folders import resolved
 from enso.core.locks import locked
 from enso.core.text import count, duration
-from enso.core.times import now, spoken
+from enso.core.times import now, spoken, zone_variables
 from enso.engine import Env
 from enso.home.paths import Home
 from enso.jobs import events, limits, reporting
@@ -354,7 +354,7 @@ class Execution:
         stdin: str,
         variables: dict[str, str],
     ) -> ScriptResult:
-        variables = self.variables | variables | {"TZ": str(self.job.zone)}
+        variables = self.variables | variables | zone_variables(self.job.zone)
         environ = self._env.child_env(self.job.header.workspace, variables)
         async with self._env.script_slot():
             attempt = await self._begin(kind, self._turns)

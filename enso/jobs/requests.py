@@ -1,6 +1,7 @@
 """Requests to create or change a job, and what they put into its files."""
 
 import re
+from datetime import tzinfo
 
 from attrs import Factory, asdict, evolve, fields_dict, frozen
 
@@ -13,8 +14,8 @@ from enso.engine import Env
 from enso.jobs import rules
 from enso.jobs.model import Header
 from enso.runs.rights import background_agent
-from enso.schedules.rule import is_rule
 from enso.schedules.schedule import new_schedule
+from enso.schedules.starts import moved
 
 
 @frozen
@@ -123,29 +124,28 @@ def scripts(request: JobRequest) -> dict[str, str]:
 
 
 def _schedule(request: JobRequest, before: Header | None, env: Env) -> str | None:
-    """The text of the schedule that the request gives, if any. `at` alone moves a rule's start."""
+    """The text of the schedule that the request gives, if any. `at` alone moves the present one."""
     if request.schedule and request.repeat:
         raise EnsoError("Give either --schedule or --repeat.")
     given = request.repeat or request.schedule
-    if request.at and not given:
-        given = _rule_to_move(before)
-    if not given:
+    if given:
+        return new_schedule(given, request.at, _zone(request, before, env))
+    if not request.at:
         return request.schedule
-    timezone = request.timezone or (before.timezone if before else None)
-    if timezone and (problem := zone_problem(timezone)):
-        raise EnsoError(f"timezone: {problem}")
-    return new_schedule(given, request.at, env.config.zone_for(timezone))
-
-
-def _rule_to_move(before: Header | None) -> str:
     if before is None or before.schedule is None:
         raise EnsoError(
             "A job recurs, so --at needs --repeat, such as --repeat daily.",
             hint="For something that happens once, see: enso heartbeat --help",
         )
-    if not is_rule(before.schedule):
-        raise EnsoError(
-            f'Its schedule is the cron line "{before.schedule}", which has no start to move.',
-            hint="Give the new line with --schedule, or add --repeat.",
-        )
-    return before.schedule
+    zone = _zone(request, before, env)
+    try:
+        return moved(before.schedule, request.at, zone)
+    except EnsoError as error:
+        raise EnsoError(error.message, hint="Give both --repeat and --at.") from None
+
+
+def _zone(request: JobRequest, before: Header | None, env: Env) -> tzinfo:
+    timezone = request.timezone or (before.timezone if before else None)
+    if timezone and (problem := zone_problem(timezone)):
+        raise EnsoError(f"timezone: {problem}")
+    return env.config.zone_for(timezone)

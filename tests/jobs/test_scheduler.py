@@ -10,7 +10,7 @@ from enso.jobs.execution import Order
 from enso.jobs.model import Header, Job, due
 from enso.jobs.running import open_run
 from enso.runs.store import list_runs
-from enso.schedules.cron import Schedule
+from enso.schedules.schedule import Schedule
 from enso.store.schema import open_writer
 from tests.support.harness import eventually, is_running, until
 

@@ -61,7 +61,7 @@ async def test_both_reminders_come_with_their_buttons_and_no_model(enso, bot):
     async with clock.running(enso):
         await paste(enso, recipe("A reminder"))
         clock.set("2030-03-12T09:00Z")
-        assert list(await eventually(bot.buttons)) == ["Done", "Snooze"]
+        assert list(await eventually(bot.buttons))[:2] == ["Done", "Snooze 1 hour"]
         clock.set("2030-03-12T19:00Z")
         await eventually(lambda: len(bot.replies()) == 2)
     assert bot.replies() == ["Call the bank", "Put the bins out"]
