@@ -1,16 +1,19 @@
-"""What the viewer asks of a vault of 5,000 linked notes, in CPU time."""
+"""What the viewer and a chat turn ask of a vault of 5,000 linked notes, in CPU time."""
 
 import random
 import statistics
 import tempfile
 import time
+from datetime import UTC
 from pathlib import Path
 
+from enso.chat.briefing_knowledge import recall
 from enso.home.paths import Home
 from enso.knowledge.audit import audit
 from enso.knowledge.library import Index, Library
 from enso.knowledge.move import move_file
 from enso.knowledge.search import search
+from enso.memory.request import Request
 
 NOTES = 5000
 
@@ -40,6 +43,9 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         home = Home(Path(scratch))
         write_vault(home.knowledge)
+        request = Request.parse("Where are word1234 and word2345 in note 7?", UTC, [])
+        for name, times in (("recall for a first turn", 1), ("recall for a later turn", 9)):
+            measure(name, lambda: recall(home, "default", request, [], is_guest=False), times)
         index = Index(home)
         measure(f"read {NOTES:,} notes and their links", index.warm, 1)
         measure("check every file for changes", index.current)
