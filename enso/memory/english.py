@@ -95,6 +95,7 @@ MONTHS = _words(
 )
 QUESTION = re.compile(r"[?؟]|^\W*(?:what|when|where|which|who|whose|why|how|did|was|were)\b")
 POLITE_ORDER = re.compile(r"^\W*(?:can|could|would|will) you\b(?! (?:tell|remind|remember|recall))")
+ASKS_ADVICE = frozenset(_words("advice ideas recommend recommendations suggest suggestions tips"))
 ASKS_WHEN = re.compile(r"\b(when|how long|(what|which) (time|day|date|week|month|year))\b")
 TIME_WORDS = frozenset(
     MONTHS

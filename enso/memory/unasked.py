@@ -34,8 +34,7 @@ CANDIDATES = 24
 FURTHER_COVERAGE = 0.25  # What each message after the best must cover.
 FROM_NEIGHBOUR = 0.7
 FEW_NOTES = 100  # Fewer than this say too little about which words are common.
-# A note must have two of a request's telling words. One is enough among this many or fewer.
-SHORT_QUESTION, SHORT_ORDER = 4, 2
+SHORT_REQUEST = 4  # Telling words.
 _HEADING_ROOM = 80
 
 
@@ -90,15 +89,20 @@ def _notes(db: apsw.Connection, reader: Reader, request: Request) -> list[Summar
     if not total:
         return []
     telling = [word for word in request.words if word not in english.EVERYDAY and JOIN not in word]
+    # A note needs two of these. One will do in a short question, or for "call my dentist", but in
+    # any other order a single word is mostly chance: "put the results in a table".
+    decisive: set[str] = set()
+    if len(telling) <= SHORT_REQUEST:
+        asks = request.is_question or not english.ASKS_ADVICE.isdisjoint(telling)
+        decisive = set(telling) if asks else request.own_things
     scores: dict[int, float] = defaultdict(float)
     shared: dict[int, int] = defaultdict(int)
     for word in telling:
         ids = matching.summaries_with(db, "notes", reader, request.query.forms([word]), POSTINGS)
         for id in ids:
             scores[id] += ranking.rarity(len(ids), max(total, FEW_NOTES))
-            shared[id] += 1
-    is_short = len(telling) <= (SHORT_QUESTION if request.is_question else SHORT_ORDER)
-    enough = [id for id in scores if is_short or shared[id] >= 2]
+            shared[id] += 2 if word in decisive else 1
+    enough = [id for id in scores if shared[id] >= 2]
     best = sorted(enough, key=lambda id: (scores[id], id), reverse=True)[:CANDIDATES]
     return summaries.get(db, "notes", best, reader)
 

@@ -5,7 +5,8 @@
 FILE is JSON: [{topic, preference, question}]. Each preference is said once and saved as an unpinned
 note, with its line of cues.txt, and all of them share one workspace. Then each question starts a
 new session. The topics are numbered in alphabetical order. The odd ones and the odd lines of
-unrelated.txt are for choosing thresholds, and the rest for reporting.
+unrelated.txt are for choosing thresholds, and the rest for reporting. The rule for
+orders with one shared word was changed after both had been seen, so neither is independent.
 """
 
 import argparse

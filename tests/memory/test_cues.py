@@ -33,8 +33,9 @@ def fact(summary, sources, **more):
 async def test_cues_bring_a_note_to_mind_however_common_they_are_in_chat(memory):
     await memory.add(*(f"The restaurant bill was {number}" for number in range(200)))
     await memory.note("diet", await memory.add(GLUTEN), summary=GLUTEN, cues=CUES)
-    assert GLUTEN in await recalled(memory)
-    assert await recalled(memory, "Export the recipe table as a spreadsheet") == ""
+    for text in (QUESTION, "Suggest a recipe", "Plan our dinner", "Send me a dinner recipe"):
+        assert GLUTEN in await recalled(memory, text)
+    assert await recalled(memory, "Export the recipe") == ""
     memory.lend("work", "default")
     assert GLUTEN not in await recalled(memory, workspace="work")
 

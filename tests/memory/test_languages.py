@@ -1,15 +1,17 @@
 """Stems and stop words of other languages."""
 
 import pytest
+import trio
 from hypothesis import given
 from hypothesis import strategies as st
 
 from enso.chat import briefing
 from enso.chat.model import ChatTurn
 from enso.core.place import Origin
+from enso.engine.wakeups import Tick
 from enso.memory import languages, words
 from enso.memory.access import update_index
-from enso.memory.store import index
+from enso.memory.store import index, spoken
 from enso.transports.base import Incoming
 from tests.bench.recall import added_to_prompt
 from tests.memory.support import on_disk
@@ -42,6 +44,15 @@ async def test_a_change_of_the_setting_reindexes_what_is_there(memory):
     assert await memory.found("car insurance") == ["The car is red"]  # A French stop word.
     memory.enso.configure(memory={"languages": ["en"]})
     assert await memory.found("Haus") == []
+
+
+async def test_the_service_reindexes_by_itself_after_the_next_tick(enso, chatting):
+    await chatting.add(HOUSES)
+    enso.configure(memory={"languages": ["de"]})
+    enso.env.wakeups.send(Tick())
+    while not await enso.env.db.read(spoken.is_indexed, enso.env.config):
+        await trio.sleep(0.01)
+    assert HOUSES in await added_to_prompt(enso.env, "default", "Welches Haus hat ein neues Dach?")
 
 
 async def test_the_machines_language_is_kept_when_another_process_has_none(memory, monkeypatch):
