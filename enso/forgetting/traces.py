@@ -3,12 +3,14 @@
 import apsw
 
 from enso.chat.erasing import FORGOTTEN, end_sessions
+from enso.chat.overheard import WordsForgotten
 from enso.forgetting.places import Words
 from enso.history import trimming
 from enso.history.vault import Vault
 from enso.home.paths import Home
 from enso.memory.entries import KNOWLEDGE
 from enso.memory.store import summaries
+from enso.store import after_commit
 
 Traces = dict[str, list[int]]  # The ids of rows, by the statement that clears them.
 
@@ -78,6 +80,7 @@ def clear(db: apsw.Connection, words: Words, traces: Traces, digests: list[str])
         WHERE kind = 'file' AND substr(before, -64) IN (SELECT value FROM json_each(?))
     """
     db.execute(sql, (digests,))
+    after_commit(WordsForgotten())
 
 
 def drop_cues(db: apsw.Connection, words: Words, workspace: str | None) -> None:
