@@ -1,7 +1,7 @@
 """A beat as operations return it."""
 
 from collections.abc import Iterator
-from datetime import datetime, tzinfo
+from datetime import datetime, time, tzinfo
 from pathlib import Path
 from typing import TypeVar
 
@@ -86,6 +86,8 @@ def warnings(beat: Beat, env: Env) -> Iterator[str]:
         yield "Its expires_at has passed, so it expires at once."
     elif has_come(beat.due_at, now() - LATE):
         yield "Its time has passed, so it runs at once."
+    if beat.at and beat.at.astimezone(env.config.zone_for(beat.timezone)).time() == time():
+        yield "It comes at midnight, as that day begins. For another time of day, update it."
     schedule = beat.schedule_in(env.config.zone)
     if schedule:
         yield from (f"schedule: {each}" for each in schedule.warnings)

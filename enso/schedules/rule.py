@@ -50,6 +50,7 @@ _TOO_SLOW = {
 _MOST_TIMES_A_DAY = 48
 _MOST_LISTED = 31
 _MOST_YEARS_APART = 12
+_HORIZON = datetime(2200, 1, 1)
 
 
 @frozen
@@ -186,8 +187,15 @@ def parse_rule(text: str, zone: tzinfo) -> Rule:
     if "UNTIL" in parts:
         return evolve(rule, until=_reading("UNTIL", parts["UNTIL"], zone))
     if "COUNT" in parts:
-        return evolve(rule, until=max(islice(rule._walk(rule.start), numbers["COUNT"][0])))
+        return evolve(rule, until=_counted_end(rule, numbers["COUNT"][0]))
     return rule
+
+
+def _counted_end(rule: Rule, count: int) -> datetime:
+    readings = list(islice(evolve(rule, until=_HORIZON)._walk(rule.start), count))
+    if len(readings) < count:
+        raise EnsoError(f"COUNT={count} would last beyond the year {_HORIZON.year}; leave it out.")
+    return readings[-1]
 
 
 def _numbers(key: str, text: str | None) -> tuple[int, ...]:

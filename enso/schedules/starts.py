@@ -1,5 +1,6 @@
 """Giving a new rule the start that it is counted from, and moving a schedule to another."""
 
+import calendar
 import re
 from datetime import datetime, timedelta, tzinfo
 
@@ -25,6 +26,10 @@ _WORDS = {frequency.lower(): f"FREQ={frequency}" for frequency in UNITS} | {
     "every weekday": f"FREQ=WEEKLY;BYDAY={','.join(WEEKDAYS[:5])}",
 }
 _FREQUENCIES = {unit: frequency for frequency, unit in UNITS.items()}
+_FREQUENCIES |= {
+    name.lower(): f"WEEKLY;BYDAY={day}"
+    for name, day in zip(calendar.day_name, WEEKDAYS, strict=True)
+}
 _EVERY = re.compile(rf"every (?:(other|[0-9]{{1,4}}) )?({'|'.join(_FREQUENCIES)})s?")
 
 

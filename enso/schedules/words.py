@@ -87,7 +87,7 @@ def _rule_days(rule: Rule) -> str:
         words = f"every other {_weekdays(weekdays)}"
     elif not dates:
         words = f"{every} on {_weekdays(weekdays, plural=True)}" if weekdays else every
-    elif rule.unit == "month" and not months:
+    elif every == "every month" and not months:
         return f"on {dates} of {every}"
     elif rule.unit == "year" and months:
         return f"{every} on {dates} of {months}"

@@ -1,5 +1,5 @@
 from datetime import UTC, datetime, timedelta
-from itertools import islice
+from itertools import islice, pairwise
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -40,13 +40,13 @@ def shown(instant):
     [
         ("FREQ=WEEKLY;INTERVAL=2", "friday 7am", "every other Friday at 7:00",
          "03-19 07:00, 04-02 07:00, 04-16 07:00"),
-        ("freq=weekly; interval=2; byday=mo", "07:00", "every other Monday at 7:00",
+        ("Every other Monday", "07:00", "every other Monday at 7:00",
          "03-22 07:00, 04-05 07:00, 04-19 07:00"),
         ("RRULE:FREQ=MONTHLY;BYDAY=MO,TU,WE,TH,FR;BYSETPOS=-1;BYHOUR=16", None,
          "on the last weekday of every month at 16:00", "03-31 16:00, 04-30 16:00, 05-31 16:00"),
         ("FREQ=DAILY;COUNT=2", "2027-03-27T02:30", "every day at 2:30, until 28 Mar 2027",
          "03-27 02:30, 03-28 03:00"),
-        ("FREQ=DAILY;UNTIL=20270319", "9pm", "every day at 21:00, until 19 Mar 2027",
+        ("freq=daily; until=20270319", "9pm", "every day at 21:00, until 19 Mar 2027",
          "03-17 21:00, 03-18 21:00, 03-19 21:00"),
         ("yearly", "1960-05-04T09:00", "every year on the 4th of May at 9:00",
          "05-04 09:00, 05-04 09:00, 05-04 09:00"),
@@ -90,6 +90,7 @@ def test_a_stored_cron_line_in_words(cron, words):
         ("FREQ=DAILY;INTERVAL=0", "9am", "1 to 1000"),
         ("FREQ=WEEKLY;BYDAY=2FR", "9am", "INTERVAL=2"),
         ("FREQ=DAILY;COUNT=2", "2020-01-01T09:00", "ended already"),
+        ("FREQ=DAILY;BYMONTH=2;BYMONTHDAY=29;COUNT=1000", "9am", "leave it out"),
         ("FREQ=DAILY", "2027-04-01", "no time of day"),
         ("FREQ=WEEKLY", "9am", "which day"),
     ],
@@ -97,6 +98,15 @@ def test_a_stored_cron_line_in_words(cron, words):
 def test_what_would_not_do_as_meant_is_refused(text, at, cause):
     with pytest.raises(EnsoError, match=cause):
         made(text, at)
+
+
+@pytest.mark.parametrize(
+    ("rule", "gaps"), [("hourly", [1, 1, 1, 1]), ("FREQ=HOURLY;INTERVAL=2", [2, 3, 2, 2])]
+)
+def test_only_a_rule_for_every_hour_keeps_real_time_when_the_clocks_go_back(rule, gaps):
+    schedule = made(rule, "2027-10-31T00:00")
+    slots = schedule.upcoming(NOW, 5)
+    assert [(b - a) / timedelta(hours=1) for a, b in pairwise(slots)] == gaps
 
 
 def test_a_rule_that_has_ended_has_no_next_slot():

@@ -370,7 +370,7 @@ def _with_weekday(instant: str) -> str:
 def _summary(beat: dict[str, Any]) -> str:
     lines = [f"{beat['ref']} is {beat['state']}: {beat['title']}"]
     next_time = _next(beat)
-    if beat["schedule_words"]:
+    if beat["schedule_words"] and not beat["closed_at"]:
         lines.append(f"It repeats {beat['schedule_words']}.")
     # A snooze, a follow-up or a time that is overdue comes before the schedule's own.
     times = dict.fromkeys(filter(None, (next_time, *beat["upcoming"])))
