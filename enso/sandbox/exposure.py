@@ -48,7 +48,7 @@ async def expose(env: Env) -> None:
     doer = await doer_of(env)
     if doer is None:
         return
-    await env.db.write(_mark_with_sessions, doer)
+    await env.db.write(_mark_with_sessions, doer, env.caller.conversation)
     agent = env.caller.agent
     if agent is not None and agent.has_any_host:
         raise EnsoError(
@@ -63,8 +63,8 @@ async def expose_to(env: Env, subjects: Sequence[str]) -> None:
         await expose(env)
 
 
-def _mark_with_sessions(db: apsw.Connection, doer: Doer) -> None:
+def _mark_with_sessions(db: apsw.Connection, doer: Doer, conversation: str | None) -> None:
     """The sessions are marked now, since the turn may be killed before it ends."""
     sql = "SELECT id FROM _enso_sessions WHERE conversation = ? AND workspace = ?"
-    ids = [id for (id,) in db.execute(sql, (doer.conversation, doer.workspace))]
+    ids = [id for (id,) in db.execute(sql, (conversation, doer.workspace))]
     mark(db, doer.key, *(f"session:{id}" for id in ids))

@@ -3,6 +3,7 @@
 import logging
 from pathlib import Path
 
+from enso.config.model import Config
 from enso.core.errors import EnsoError
 from enso.engine import Env
 from enso.home.accounts import Accounts
@@ -43,12 +44,15 @@ def every(home: Home) -> list[Server]:
 
 
 def for_caller(env: Env) -> list[Server]:
-    """The servers that serve the caller's workspace."""
-    workspace = env.caller.workspace
-    is_owners = not env.config.is_for_guests(workspace)
+    return serving(env.home, env.config, env.caller.workspace)
+
+
+def serving(home: Home, config: Config, workspace: str) -> list[Server]:
+    """The servers that serve a workspace."""
+    is_owners = not config.is_for_guests(workspace)
     return [
         server
-        for server in every(env.home)
+        for server in every(home)
         if workspace in server.workspaces or (is_owners and not server.workspaces)
     ]
 

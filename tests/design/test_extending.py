@@ -60,7 +60,8 @@ def run_console(enso, block):
 def test_the_examples_give_commands_a_button_a_provider_and_a_platform_that_work(enso, tmp_path):
     source = tmp_path / "source"
     shutil.copytree(ROOT / "enso", source / "enso")
-    for language, block in BLOCKS:
+    examples = [("python", path.read_text()) for path in ROOT.glob("docs/examples/**/*.py")]
+    for language, block in [*examples, *BLOCKS]:
         if language in ("python", "diff"):
             add_to(source, language, block)
     enso.command = [enso.script("enso", f'PYTHONPATH={source} exec {sys.executable} -m enso "$@"')]
