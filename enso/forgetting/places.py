@@ -117,7 +117,7 @@ def _in_memory(db: apsw.Connection, words: Words, workspace: str | None) -> Iter
 def _in_beats(db: apsw.Connection, words: Words, workspace: str | None) -> Iterator[Holder]:
     for beat in beats.list_beats(db):
         texts = (beat.title, beat.instructions, beat.completion, beat.allowed_actions)
-        if workspace in (None, beat.workspace) and words.are_in(*texts):
+        if workspace in (None, beat.workspace) and words.are_in(*texts, beat.watch):
             yield Holder("beat", beat.ref, one_line(beat.title))
 
 

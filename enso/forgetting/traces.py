@@ -48,6 +48,7 @@ _RECORDS = (
     ("_enso_job_events", "body, prerun_output", _SETTLED_EVENTS),
     ("_enso_beat_events", "message", f"UPDATE _enso_beat_events SET message = {_BLANK}"),
     ("_enso_beats", "checkpoint, problem", "UPDATE _enso_beats SET checkpoint = '', problem = ''"),
+    ("_enso_beat_baselines", "command, output", "DELETE FROM _enso_beat_baselines"),
     ("_enso_continuations", "request", f"UPDATE _enso_continuations SET request = {_BLANK}"),
     ("_enso_revisions", "text", "DELETE FROM _enso_revisions"),
     ("_enso_briefings", "recalled", _KNOWLEDGE_NAMES),

@@ -52,6 +52,8 @@ class MemoryUpkeep(Worker[_Chores, Never]):
         self._env = env
 
     async def next_work(self) -> _Chores | None:
+        if self._env.admission.is_sealed:  # A tick follows the end of the update.
+            return None
         return await self._env.db.read(_chores, self._env.config)
 
     async def perform(self, work: _Chores) -> None:

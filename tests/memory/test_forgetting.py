@@ -4,6 +4,7 @@ import pytest
 
 from enso.core.errors import EnsoError
 from enso.memory import forgetting
+from enso.memory.store.index import SUMMARIES
 from enso.store.schema import open_reader
 from tests.memory.support import on_disk
 
@@ -94,3 +95,15 @@ async def test_a_reader_that_holds_the_log_is_reported_and_asking_again_finishes
     reader.close()
     await memory.call("memory.forget", id=id)
     assert b"qxkv" not in on_disk(memory.enso)
+
+
+async def test_snapshots_go_too_but_not_while_an_update_needs_them(memory):
+    env = memory.enso.env
+    snapshot = env.home.runtime / "operations/1/backup"
+    snapshot.mkdir(parents=True)
+    env.admission.close("1", seal=True)
+    await forgetting.sweep(env, SUMMARIES)
+    assert snapshot.exists()
+    env.admission.open()
+    await memory.call("memory.forget", id=(await memory.add("zwqxkv"))[0])
+    assert not snapshot.exists()
