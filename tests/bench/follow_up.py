@@ -32,10 +32,10 @@ def new_home(model, provider="claude"):
         yield real
 
 
-def write_directly(cli):
+def write_directly(cli, text=TEXT):
     began = time.perf_counter()
     print(
-        json.dumps({"type": "user", "message": {"role": "user", "content": TEXT}}), file=cli.stdin
+        json.dumps({"type": "user", "message": {"role": "user", "content": text}}), file=cli.stdin
     )
     cli.stdin.flush()
     while json.loads(cli.stdout.readline())["type"] != "result":
