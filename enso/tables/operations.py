@@ -72,12 +72,12 @@ async def register(request: Register, env: Env) -> Table:
     check_size("The title and description", len(f"{title}{description}".encode()), MAX_DESCRIPTION)
     _check(Exec(request.sql), LONGEST_EXEC)
     how = (request.name, title, description, request.sql)
-    return await _write(env, request.sql, lambda db: store.register(db, *how))
+    return await write_undoably(env, lambda db: store.register(db, *how), request.sql)
 
 
 @operation("tables.unregister", effect=ROUTINE)
 async def unregister(request: Named, env: Env) -> Named:
-    if not await _write(env, "", lambda db: store.unregister(db, request.name)):
+    if not await write_undoably(env, lambda db: store.unregister(db, request.name)):
         raise EnsoError(f"{request.name} is not registered.", hint="See: enso table list")
     return request
 
@@ -100,10 +100,12 @@ async def query(request: Query, env: Env) -> Rows:
 async def execute(request: Exec, env: Env) -> Executed:
     _check(request, LONGEST_EXEC)
     how = (request.sql, request.params, request.timeout)
-    return await _write(env, request.sql, lambda db: store.execute(db, *how))
+    return await write_undoably(env, lambda db: store.execute(db, *how), request.sql)
 
 
-async def _write(env: Env, sql: str, work: Callable[[apsw.Connection], R]) -> R:
+async def write_undoably(
+    env: Env, work: Callable[[apsw.Connection], R], sql: str = "", action: str = "Run this SQL."
+) -> R:
     """Do the work so that it can be undone or, if that would take too much, with consent."""
     doer = await doer_of(env)
 
@@ -114,7 +116,7 @@ async def _write(env: Env, sql: str, work: Callable[[apsw.Connection], R]) -> R:
     with _deferred_constraints():
         with suppress(keeper.CannotKeep):
             return await env.db.write_alone(kept)
-        text = f"Run this SQL. It changes too much to keep, so it cannot be undone:\n{sql}"
+        text = f"{action} It changes too much to keep, so it cannot be undone:\n{sql}"
         change = Change(text, lasting="SQL that changed too much to keep")
         return await with_consent([change], lambda _: env.db.write_alone(work), env)
 

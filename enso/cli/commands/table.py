@@ -4,8 +4,9 @@ from typing import Any
 
 import click
 
-from enso.cli.kit import TEXT, call, echo, json_option, report, report_rows, wants_json
-from enso.core.text import count
+from enso.cli.kit import PATH, TEXT, call, echo, json_option, report, report_rows, wants_json
+from enso.core.errors import EnsoError
+from enso.core.text import count, printable
 
 
 def JSON(value: str) -> Any:
@@ -15,6 +16,7 @@ def JSON(value: str) -> Any:
         raise click.BadParameter(f"not JSON ({error})") from None
 
 
+_ALL_ROWS = 100_000  # The most that a query may ask for.
 _MAY_OPEN_WITH_A_COMMENT = {"ignore_unknown_options": True}
 sql_argument = click.argument("sql", type=TEXT)
 params_option = click.option(
@@ -30,6 +32,21 @@ def _print_rows(result: dict[str, Any]) -> None:
     report_rows(result["rows"], headings, "No rows.")
     if result["truncated"]:
         echo(f"Only the first {count(len(result['rows']), 'row')} are shown.", err=True)
+
+
+def _print_csv(result: dict[str, Any]) -> None:
+    import csv
+    import io
+
+    from enso.tables.cells import guarded
+
+    file = io.StringIO()
+    writer = csv.writer(file, lineterminator="\n")
+    for row in (result["columns"], *result["rows"]):
+        writer.writerow(guarded(printable(x)) if isinstance(x, str) else x for x in row)
+    text = file.getvalue()
+    mark = "" if text.isascii() else "\ufeff"  # Without it, Excel does not take it for UTF-8.
+    click.echo(f"{mark}{text}".encode(errors="replace"), nl=False)
 
 
 @click.group()
@@ -104,14 +121,25 @@ def schema(name: str) -> None:
 @sql_argument
 @params_option
 @click.option("--limit", type=int, help="Return at most this many rows (1000).")
+@click.option("--csv", "as_csv", is_flag=True, help="Print all rows as CSV, for a spreadsheet.")
 @timeout_option
 @json_option
-def query(**args: Any) -> None:
+def query(as_csv: bool, limit: int | None, **args: Any) -> None:
     """Run one statement that only reads.
 
     Example: enso table query "SELECT * FROM weights WHERE kg > ?" --params "[80]"
     """
-    result = call("tables.query", **args)
+    if as_csv and wants_json():
+        raise click.UsageError("Give --csv or --json, not both.")
+    is_export = as_csv and limit is None
+    result = call("tables.query", limit=_ALL_ROWS if is_export else limit, **args)
+    if is_export and result["truncated"]:
+        raise EnsoError(
+            f"Only the first {count(len(result['rows']), 'row')} would fit, so none is printed.",
+            hint="Export it in parts, with WHERE.",
+        )
+    if as_csv:
+        return _print_csv(result)
     if wants_json():
         return report(result, "")
     return _print_rows(result)
@@ -132,3 +160,36 @@ def execute(**args: Any) -> None:
         _print_rows(done)
     changed = count(done["changes"], "row")
     report(done, f"Ran {count(done['statements'], 'statement')}; {changed} changed.")
+
+
+@table.command("import")
+@click.argument("file", type=PATH)
+@click.argument("name")
+@click.option("--description", "-d", type=TEXT, help="What the table holds, and how.")
+@click.option("--text", multiple=True, metavar="COLUMN", help="Keep this column as it is written.")
+@click.option("--dates", type=click.Choice(["dmy", "mdy", "ymd"]), help="The order in 01/02/2026.")
+@click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark in 1.234.")
+@click.option("--delimiter", help="The character between cells, or `tab`.")
+@click.option("--encoding", help="The file's, such as cp1252.")
+@click.option("--header", type=click.IntRange(0), metavar="LINE", help="Its line, or 0 for none.")
+@click.option("--last", type=click.IntRange(1), metavar="LINE", help="The line of the last row.")
+@json_option
+def import_file(**args: Any) -> None:
+    """Add the rows of a CSV or TSV file that a table lacks, creating it if need be.
+
+    The options are needed only where the file leaves something open.
+
+    Example: enso table import statement.csv spending -d "Bank transactions, in euros"
+    """
+    done = call("tables.import", **args)
+    columns = ", ".join(f"{name} {type}".strip() for name, type in done["columns"].items())
+    lines = [
+        f"Added {count(done['added'], 'row')} to {done['name']}, which had "
+        f"{done['already_there']:,} of the file's already.",
+        f"Columns: {columns}",
+    ]
+    if done["lines_left_out"]:
+        lines.append(f"Lines that are not rows: {', '.join(map(str, done['lines_left_out']))}")
+    if not done["encoding"].startswith("utf"):
+        lines.append(f"Encoding: {done['encoding']}. If letters look wrong, give --encoding.")
+    report(done, "\n".join(lines))
