@@ -4,7 +4,7 @@ from typing import Any
 
 import apsw
 
-from enso.chat import background, briefing_store, refusals, store
+from enso.chat import background, briefing_store, overheard, refusals, store
 from enso.core.place import main_of
 from enso.memory.model import Message, Summary
 from enso.memory.store import erasing, messages
@@ -71,7 +71,10 @@ def erase_copies(db: apsw.Connection, turn_id: int, role: str, text: str) -> Non
         WHERE id IN (SELECT value FROM json_each(?))
     """
     outbox.blank_quotes(db, text, FORGOTTEN, senders, list(db.execute(sql, (involved,))))
-    _blank_contexts(db, conversation, turn_id, _platform_ids(db, involved, role))
+    ids = _platform_ids(db, involved, role)
+    for quoting in overheard.erase(db, conversation, ids):
+        end_sessions(db, quoting)
+    _blank_contexts(db, conversation, turn_id, ids)
 
 
 def _platform_ids(db: apsw.Connection, turn_ids: list[int], role: str) -> list[str]:

@@ -5,7 +5,7 @@ import io
 import re
 import unicodedata
 from collections import Counter
-from itertools import groupby, islice, pairwise
+from itertools import groupby, islice
 
 from attrs import frozen
 
@@ -15,6 +15,7 @@ from enso.tables.cells import is_date, is_number
 
 DELIMITERS = "\t;|,"  # In a tie the first wins, as the later ones are commoner in text.
 SAMPLE = 200  # Rows by which the delimiter and the header are found.
+MAX_TITLE = 30  # Rows.
 MAX_COLUMNS = 500
 # Those that such files come in, the commonest first. A few names seldom tell them apart.
 _ENCODINGS = (
@@ -22,7 +23,10 @@ _ENCODINGS = (
     *("cp1252", "cp1250", "cp1251", "cp1253", "cp1255", "cp1256", "cp932", "gb18030", "cp949"),
 )
 _SPREADSHEETS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"%PDF")
-_TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|gesamt|totaa?le?|somme):?", re.IGNORECASE)
+_TOTAL = re.compile(
+    r"((grand |sub)?totals?|sum|summe|gesamt|totaa?le?|somme|(closing|ending) balance|(end)?saldo):?",
+    re.IGNORECASE,
+)
 _YEAR = re.compile(r"(19|20)\d\d")
 
 
@@ -151,16 +155,32 @@ def _header_of(rows: list[Row]) -> Row:
     width = cells_by_width.most_common(1)[0][0]
     wide = [row for row in sample if len(row.cells) >= width and not _is_sparse(row)]
     first = (wide or [row for row in rows if row.cells])[0]
+    later = _heading_after_gap(sample[:MAX_TITLE], first)
+    if later:
+        return later
     if _is_heading(first):
         return first
-    gaps = {later.line for earlier, later in pairwise(sample) if not earlier.cells}
-    for row in wide[1:4]:
-        if row.line in gaps and _is_heading(row) and all(row.cells):
-            return row
     raise EnsoError(
         f"Line {first.line} has numbers or dates, so it does not look like the header.",
         hint="Give the header's line with --header LINE, or --header 0 if there is none.",
     )
+
+
+def _heading_after_gap(rows: list[Row], first: Row) -> Row | None:
+    """The header below a summary that is as wide as the table, but has no row like the table's."""
+    for gap, row, below in zip(rows, rows[1:], rows[2:], strict=False):
+        is_apart = not gap.cells and row.line > first.line
+        is_full = all(row.cells) and len(row.cells) >= len(first.cells)
+        if is_apart and is_full and _is_heading(row) and not _is_heading(below):
+            above = [_shape(each) for each in rows if each.line < row.line]
+            return None if _shape(below) in above else row
+    return None
+
+
+def _shape(row: Row) -> list[tuple[int, bool]]:
+    """Where a row has its numbers and dates."""
+    places = enumerate(row.cells)
+    return [(place, is_date(cell)) for place, cell in places if is_number(cell) or is_date(cell)]
 
 
 def _is_sparse(row: Row) -> bool:

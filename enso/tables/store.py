@@ -1,7 +1,6 @@
 """The catalog, schemas as SQLite has them, and guarded statements."""
 
 from itertools import islice
-from typing import Any, cast
 
 import apsw
 
@@ -9,7 +8,7 @@ from enso.core.errors import EnsoError
 from enso.core.text import one_line
 from enso.store.rows import fetch, scalar
 from enso.tables.guard import Guard
-from enso.tables.model import Column, Executed, Params, Rows, Schema, Table, is_reserved, quoted
+from enso.tables.model import Column, Executed, Params, Rows, Schema, Table, is_reserved
 from enso.tables.script import statements, verb
 
 DEADLINE = 5.0
@@ -96,48 +95,6 @@ def query(
     if len(found) != 1:
         raise EnsoError("A query is exactly one statement.")
     return Guard(db, seconds).run(found[0], params, limit)
-
-
-def page(
-    db: apsw.Connection,
-    schema: Schema,
-    limit: int,
-    offset: int,
-    *,
-    words: str = "",
-    sort: str = "",
-    descending: bool = False,
-) -> Rows:
-    """Some of the rows that have each of the words. `sort` is the name of a column."""
-    source, params = _matching(db, schema, words)
-    order = ""
-    if sort:
-        direction = "DESC" if descending else "ASC"
-        order = f"ORDER BY {quoted(sort)} COLLATE NOCASE {direction} NULLS LAST"
-    return query(db, f"SELECT * FROM {source} {order} LIMIT -1 OFFSET ?", [*params, offset], limit)
-
-
-def count(db: apsw.Connection, schema: Schema, words: str = "") -> int:
-    source, params = _matching(db, schema, words)
-    [[total]] = query(db, f"SELECT count(*) FROM {source}", params).rows
-    return cast(int, total)
-
-
-def _matching(db: apsw.Connection, schema: Schema, words: str) -> tuple[str, list[Any]]:
-    """A table with the condition that a row has each word, in any letter case, and its values."""
-    table = quoted(schema.table.name)
-    if not words.split():
-        return table, []
-    db.create_scalar_function("enso_has_words", _has_words, 2, deterministic=True)
-    names = [quoted(column.name) for column in schema.columns]
-    cells = [f"iif(typeof({name}) IN ('blob', 'null'), '', {name})" for name in names]
-    text = " || ' ' || ".join(["''", *cells])
-    return f"{table} WHERE enso_has_words({text}, ?)", [words]
-
-
-def _has_words(*values: object) -> bool:
-    text, words = (str(value).casefold() for value in values)
-    return all(word in text for word in words.split())
 
 
 def execute(

@@ -61,6 +61,7 @@ async def test_it_is_bounded_and_can_be_stopped_and_run_again(enso):
         with pytest.raises(EnsoError, match="cannot start more"):
             await enso.call("chat.background.start", caller=variables(work), request="more")
         assert await enso.ask("SAY: free") == "free"  # A slot is kept for the chat.
+        assert "Background work goes on" in await enso.ask("/stop")
         assert await enso.ask("/bg stop 3") == "Stopped background work 3."
         assert await enso.ask("/bg stop") == "Stopped background work 1, 2."
         await eventually(lambda: not is_running(work["pid"]))
@@ -137,7 +138,7 @@ async def test_a_command_that_would_end_what_the_agent_left_running_asks_first(e
     async with enso.running():
         await enso.ask(LEAVE_RUNNING)
         (call,) = enso.calls()
-        for command in ("/repo off", "/compact", "/resume 1234", "/desk"):
+        for command in ("/repo off", "/new", "/model sonnet", "/compact", "/resume 1234", "/desk"):
             assert "has left a command running" in await enso.ask(command)
         assert "works in its workspace" in await enso.ask("/repo")
         assert is_running(call["pid"])

@@ -133,6 +133,13 @@ def test_a_first_row_is_not_taken_for_a_missing_header():
     assert rows_of(text, header=0) == [COFFEE, RENT]
 
 
+def test_a_summary_as_wide_as_the_table_is_left_out_but_rows_above_a_gap_are_not():
+    summary = "Konto;Giro\nSaldo;12,50\n\nDatum;Betrag\n13.05.2026;1,50\n"
+    assert rows_of(summary) == [("2026-05-13", 1.5)]
+    guests = "Name;Age\nAl;3\n\nBob;n/a\nCy;5\n"
+    assert rows_of(guests) == [("Al", 3), ("Bob", None), ("Cy", 5)]
+
+
 @given(st.integers(-(10**11), 10**11), st.dates(date(1970, 1, 1), date(2060, 1, 1)))
 def test_any_amount_and_day_as_a_german_bank_writes_them(cents, day):
     amount = f"{cents / 100:,.2f}".translate(str.maketrans(".,", ",."))

@@ -16,7 +16,7 @@ from enso.store import scalar
 from enso.transports.base import Incoming
 
 _ALWAYS = ("clear", "compact", "desk")
-_WITH_WORDS = ("bind", "model", "repo", "resume")  # Bare, they only show something.
+_WITH_WORDS = ("bind", "model", "repo", "resume", "think")  # Bare, they only show something.
 
 
 @frozen
