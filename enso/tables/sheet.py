@@ -24,7 +24,8 @@ _ENCODINGS = (
 )
 _SPREADSHEETS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"%PDF")
 _TOTAL = re.compile(
-    r"((grand |sub)?totals?|sum|summe|gesamt|totaa?le?|somme|(closing|ending) balance|(end)?saldo):?",
+    r"((grand |sub)?totals?|sum|summe|gesamt|totaa?le?|somme"
+    r"|(closing|ending) balance|(end)?saldo):?",
     re.IGNORECASE,
 )
 _YEAR = re.compile(r"(19|20)\d\d")

@@ -7,6 +7,8 @@ import pytest
 from enso.core.errors import EnsoError
 from tests.chat.test_control import WAIT, release
 from tests.chat.test_turns import replies, say
+from tests.guests.test_guests import GUEST, guest, says  # noqa: F401
+from tests.jobs.test_limits import Subscription, assert_goes_on
 from tests.memory.support import on_disk
 from tests.support.harness import eventually, is_running
 
@@ -127,6 +129,41 @@ async def test_forgetting_its_request_stops_it_and_leaves_no_copy(enso, how):
 def test_a_single_message_waits_for_the_work_that_its_agent_starts(enso):
     printed = enso.cli("chat", "RUN: enso bg 'SAY: found it'").stdout
     assert "Started background work 1." in printed and "found it" in printed
+
+
+@pytest.mark.slow
+async def test_it_goes_on_after_a_usage_limit_and_is_listed_meanwhile(enso):
+    subscription = Subscription(enso)
+    subscription.spend()
+    async with enso.running():
+        await enso.ask("/bg SAY: at last")
+        assert "`!bg stop 1`" in await reported(enso, "Background work 1 has not finished.")
+        assert "1, waiting for a usage limit" in await enso.ask("/bg")
+        subscription.reset()
+        assert (await reported(enso, "Background work 1 is done.")).endswith("at last")
+    assert_goes_on(*enso.calls(), "SAY: at last")
+    assert enso.sql("SELECT * FROM _enso_sessions") == []
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("guest")
+async def test_a_guests_work_takes_their_file_asks_the_owner_and_stops_by_its_button(enso, bot):
+    def is_asked():
+        return "Allow" in bot.buttons()
+
+    async with enso.running():
+        document = bot.file(b"three quotes", file_name="quotes.txt")
+        bot.say(user=GUEST, caption="/bg ASK: cat /etc/shells", document=document)
+        await eventually(is_asked)
+        assert await says(bot, "SAY: free") == "free"
+        bot.press("Stop", user=GUEST)
+        await eventually(lambda: not is_asked())
+        assert await enso.call("chat.background.list") == []
+    work = enso.calls()[0]
+    assert "quotes.txt" in work["prompt"] and work["env"]["ENSO_WORKSPACE"] == "partner"
+    ((chat, question),) = enso.sql("SELECT chat, text FROM _enso_outbox WHERE kind = 'question'")
+    assert chat == "telegram:42"
+    assert question.startswith("Background work 1 in the guest workspace partner asks:")
 
 
 LEAVE_RUNNING = "EMIT: " + json.dumps(

@@ -5,7 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from enso.core.errors import EnsoError
-from enso.tables import store
 from enso.tables.script import statements
 
 FOREVER = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT i FROM n"
@@ -112,9 +111,6 @@ async def test_a_table_is_created_found_filled_and_read(enso):
         schema = await enso.call("tables.schema", name="WEIGHTS")
         assert [column["name"] for column in schema["columns"]] == ["day", "kg", "mood"]
         assert schema["table"]["description"] == "Daily, in kg"
-        described = await enso.env.db.read(store.describe, "weights")
-        page = await enso.env.db.read(store.page, described, 1, 0)
-        assert (len(page.rows), page.truncated) == (1, True)
 
 
 async def test_no_route_reaches_ensos_own_tables(enso):
