@@ -26,7 +26,7 @@ class Started:
 
 @frozen
 class Stop:
-    number: int | None = None  # None stops all.
+    number: int
 
 
 @operation("chat.background.start", effect=ROUTINE, for_guests=True)

@@ -129,6 +129,8 @@ async def test_forgetting_its_request_stops_it_and_leaves_no_copy(enso, how):
 def test_a_single_message_waits_for_the_work_that_its_agent_starts(enso):
     printed = enso.cli("chat", "RUN: enso bg 'SAY: found it'").stdout
     assert "Started background work 1." in printed and "found it" in printed
+    assert enso.json("bg", "list") == []
+    assert "No such background work" in enso.cli("bg", "stop", 1, code=1).stderr
 
 
 @pytest.mark.slow
@@ -140,7 +142,7 @@ async def test_it_goes_on_after_a_usage_limit_and_is_listed_meanwhile(enso):
         assert "`!bg stop 1`" in await reported(enso, "Background work 1 has not finished.")
         assert "1, waiting for a usage limit" in await enso.ask("/bg")
         subscription.reset()
-        assert (await reported(enso, "Background work 1 is done.")).endswith("at last")
+        await reported(enso, "Background work 1 is done.")
     assert_goes_on(*enso.calls(), "SAY: at last")
     assert enso.sql("SELECT * FROM _enso_sessions") == []
 

@@ -2,55 +2,28 @@ import click
 
 from enso.cli.kit import TEXT, call, json_option, report, report_rows
 
-
-class _StartsByDefault(click.Group):
-    def resolve_command(
-        self, ctx: click.Context, args: list[str]
-    ) -> tuple[str | None, click.Command | None, list[str]]:
-        if args[0] not in self.commands:
-            args = ["start", *args]
-        return super().resolve_command(ctx, args)
+_COLUMNS = {"Number": "number", "State": "state", "Chat": "conversation", "Request": "request"}
 
 
-@click.group(cls=_StartsByDefault, context_settings={"ignore_unknown_options": True})
-def bg() -> None:
-    """Do long work beside the chat, which stays free. `enso bg REQUEST` starts it.
+@click.command()
+@click.argument("words", nargs=-1, type=TEXT, metavar="REQUEST | list | stop NUMBER")
+@json_option
+def bg(words: tuple[str, ...]) -> None:
+    """Do long work beside the chat, which stays free; or list such work, or stop it.
+
+    Another agent takes the request. It knows the last exchanges, and reports to the chat.
 
     Example: enso bg "Compare the three quotes in uploads/"
     """
-
-
-@bg.command()
-@click.argument("request", type=TEXT)
-@json_option
-def start(request: str) -> None:
-    """Hand a request to another agent, which knows the last exchanges and reports to the chat.
-
-    Example: enso bg start "Compare the three quotes in uploads/"
-    """
-    started = call("chat.background.start", request=request)
-    number = started["number"]
-    report(started, f"Started background work {number}. It reports to the chat, so do not wait.")
-
-
-@bg.command("list")
-@json_option
-def list_work() -> None:
-    """List the background work that is under way.
-
-    Example: enso bg list
-    """
-    columns = {"Number": "number", "State": "state", "Chat": "conversation", "Request": "request"}
-    report_rows(call("chat.background.list"), columns, "No background work is under way.")
-
-
-@bg.command()
-@click.argument("number", type=int)
-@json_option
-def stop(number: int) -> None:
-    """Stop a piece of background work.
-
-    Example: enso bg stop 3
-    """
-    said = call("chat.background.stop", number=number)
-    report({"ok": True, "number": number}, said)
+    match words:
+        case () | ("list" | "status",):
+            report_rows(call("chat.background.list"), _COLUMNS, "No background work is under way.")
+        case ("stop" | "cancel", number) if number.isdecimal():
+            said = call("chat.background.stop", number=int(number))
+            report({"ok": True, "number": int(number)}, said)
+        case ("stop" | "cancel",) | ("stop" | "cancel", _):
+            raise click.UsageError("Give the number that `enso bg list` shows: enso bg stop 3")
+        case _:
+            started = call("chat.background.start", request=" ".join(words))
+            said = f"Started background work {started['number']}."
+            report(started, f"{said} It reports to the chat, so do not wait for it.")
