@@ -202,7 +202,7 @@ def marked(skill):
     return pytest.param(skill, marks=mark)
 
 
-@pytest.mark.parametrize("skill", map(marked, SKILLS))
+@pytest.mark.parametrize("skill", [marked(skill) for skill in SKILLS])
 async def test_every_example_runs_as_its_skill_says(enso, owner, monkeypatch, skill):
     put_enso_on_the_path(enso)
     monkeypatch.setenv("PATH", enso.environ["PATH"])
