@@ -7,18 +7,27 @@ OLDEST_PYTHON ?= /usr/bin/python3
 # An upgrade of Python can take away the interpreter that a finished environment links to.
 IF_BROKEN := $(shell test -x $(PY) || echo broken)
 
-.PHONY: run install dev test test-real test-oldest soak bench demo release check format broken
+.PHONY: run install uninstall dev test test-real test-oldest test-system
+.PHONY: soak bench demo release check format broken
 
 run: .venv/run.stamp
 	@$(PY) -I -m enso chat
 
-install:
-	@sh enso/install/ensure-venv "$(PREFIX)/share/enso" "$(PYTHON)"
-	"$(PREFIX)/share/enso/bin/python" -m pip install --quiet ".[web]"
-	mkdir -p "$(PREFIX)/bin"
-	ln -sf "$(PREFIX)/share/enso/bin/enso" "$(PREFIX)/bin/enso"
-	@echo "Installed $(PREFIX)/bin/enso"
-	@command -v enso >/dev/null || echo "Add $(PREFIX)/bin to your PATH to run it by name."
+# This installs, and upgrades too. uv builds the release, so it is told pip's index and trusts the
+# system's certificates as pip does.
+install: .venv/run.stamp
+	@echo "Building Enso from this clone ..." >&2
+	@index=$$($(PY) -m pip config list | sed -n "s/^[^=]*\.index-url='\(.*\)'/\1/p" | head -n 1); \
+	UV_DEFAULT_INDEX="$${UV_DEFAULT_INDEX:-$$index}" UV_SYSTEM_CERTS=1 \
+	$(PY) -I -m enso update install . --bin-dir "$(PREFIX)/bin"
+
+# Before 0.3, `make install` made share/enso and a link to it.
+uninstall: .venv/run.stamp
+	@$(PY) -I -m enso update uninstall --bin-dir "$(PREFIX)/bin"
+	@if [ "$$(readlink "$(PREFIX)/bin/enso")" = "$(PREFIX)/share/enso/bin/enso" ]; then \
+		rm "$(PREFIX)/bin/enso"; fi
+	@if [ -f "$(PREFIX)/share/enso/pyvenv.cfg" ]; then rm -r "$(PREFIX)/share/enso"; fi
+	@echo "Enso is uninstalled."
 
 dev: .venv/dev.stamp
 
@@ -31,6 +40,10 @@ test-real: dev .cache/clis/stamp test-oldest
 
 test-oldest: .cache/oldest/stamp
 	.cache/oldest/bin/python -m pytest -q -n 4
+
+# As root on Debian, with debootstrap, e2fsprogs and qemu-system-x86.
+test-system: dev .cache/system/base.stamp
+	$(PY) -m pytest -x -v --timeout 3600 tests/system/under_systemd.py
 
 soak: dev
 	$(PY) -m pytest -q -s -m soak --timeout 3600
@@ -73,6 +86,10 @@ format: dev
 	$(PY) -m uv pip compile --quiet --python $(@D) --resolution lowest-direct --no-deps \
 		--extra web --output-file $(@D)/lowest.txt pyproject.toml
 	$(PY) -m uv pip install --quiet --python $(@D) --constraint $(@D)/lowest.txt --editable ".[dev]"
+	@touch $@
+
+.cache/system/base.stamp: tests/system/build-base
+	$< $(basename $@)
 	@touch $@
 
 .cache/clis/stamp: tests/real/package.json

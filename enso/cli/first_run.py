@@ -44,13 +44,17 @@ def mention_sandbox_trouble() -> None:
             _say(f"{finding['message']}. {finding['fix']}")
 
 
-def mention_other_agents() -> None:
-    """Offer the agent CLIs that are installed but not in config.json."""
+def offer_other_agents() -> None:
+    """Offer to add each agent CLI that is installed but not in config.json."""
     for provider in call("providers.list"):
-        if provider["path"] and not provider["configured"]:
+        if not provider["path"] or provider["configured"]:
+            continue
+        title = provider["title"]
+        _say(f"{title} is installed too, and needs {provider['needs']}.")
+        if click.confirm(f"Add {title}?", default=True, err=True):
             settings = json.dumps(provider["settings"])
-            _say(f"{provider['title']} is installed too, and needs {provider['needs']}. To add it:")
-            _say(f"  enso config set providers.{provider['name']} '{settings}'")
+            call("settings.set", path=f"providers.{provider['name']}", value=settings)
+            _say(f"Added. To switch to it in a chat, send /model {provider['name']}")
 
 
 def _choose(installed: list[dict[str, Any]]) -> dict[str, Any]:

@@ -101,6 +101,8 @@ class Update:
     def summary(self) -> str:
         old = self.before.version
         new = self.after.version
+        if new == old:
+            new += " (another build)"
         sentence = {
             "running": f"Enso is updating from {old} to {new}.",
             "succeeded": f"Enso was updated from {old} to {new}.",
@@ -122,6 +124,7 @@ class Daemon:
     ready: bool
     admitting: bool
     accepted: list[str]
+    build: str = ""  # Releases before 0.3 do not state it.
 
 
 @frozen

@@ -1,7 +1,10 @@
 """runtime/: the installed releases, and what the service and the updater tell each other."""
 
 import json
+import os
+import re
 import shlex
+import shutil
 import sys
 from datetime import datetime
 from pathlib import Path
@@ -15,6 +18,7 @@ from enso.core.errors import EnsoError
 from enso.core.files import write_atomic
 from enso.core.place import Place
 from enso.home.paths import Home
+from enso.home.version import installed_build
 from enso.install.durable import sync
 from enso.install.model import Daemon, Install, Update
 
@@ -31,7 +35,11 @@ home={home}
 name=current
 [ -e "$home/runtime/maintenance.json" ] && [ -e "$home/runtime/previous" ] && name=previous
 # Resolved now, or a running process would import from whichever release came next.
-release=$(cd -P "$home/runtime/$name" && pwd) || exit 1
+release=$(cd -P "$home/runtime/$name" 2>/dev/null && pwd) || {{
+    echo "Error: Enso was installed in $home/runtime, and is no longer there." >&2
+    echo "Install it again. In its clone, run: make install" >&2
+    exit 1
+}}
 ENSO_HOME=${{ENSO_HOME:-$home}} exec "$release/bin/python" -I -m enso "$@"
 """
 
@@ -44,6 +52,7 @@ class Runtime:
         self.operations = self.root / "operations"
         self.current = self.root / "current"
         self.previous = self.root / "previous"
+        self.own_feed = self.root / "feed"  # Where a clone's release is built.
         self.update_lock = self.root / "update.lock"
 
     def installed(self) -> Install | None:
@@ -55,13 +64,26 @@ class Runtime:
             return install
         raise EnsoError(
             "This Enso is not a managed install, so it cannot update itself.",
-            hint="Make it one: enso update install FEED",
+            hint="To upgrade it and make it one, run in a clone: make install",
         )
 
     def select(self, install: Install) -> None:
         self.point(self.current, install.release)
         write_atomic(self.root / "install.json", to_json(install), 0o600)
         sync(self.root)
+
+    def remove_releases(self) -> list[Path]:
+        """Delete the install and its tools, and return the folders. Snapshots stay."""
+        for name in ("install.json", "update.json", self.current.name, self.previous.name):
+            (self.root / name).unlink(missing_ok=True)
+        others = (self.root / name for name in ("tools", "python", "cache/downloads"))
+        folders = [path for path in (self.releases, self.own_feed, *others) if path.exists()]
+        for folder in folders:
+            shutil.rmtree(folder)
+        return folders
+
+    def is_from_clone(self, install: Install) -> bool:
+        return Path(install.feed).parent == self.own_feed
 
     def point(self, link: Path, release: str) -> None:
         draft = link.with_suffix(".draft")
@@ -73,6 +95,15 @@ class Runtime:
         script = _LAUNCHER.format(home=shlex.quote(str(self.home.root)))
         # A link here leads to the program of another install, which must stay as it is.
         write_atomic(path, script, 0o755, follow_link=False)
+
+    @staticmethod
+    def home_of_launcher(path: Path) -> Path | None:
+        """Return the home whose install the file launches, if it is a launcher."""
+        if path.is_symlink() or not path.is_file():
+            return None
+        with path.open("rb") as file:
+            found = re.search(rb"(?s)stable launcher.*?\nhome=(.*)\nname=current", file.read(8192))
+        return Path(shlex.split(os.fsdecode(found[1]))[0]) if found else None
 
     def python(self, release: str) -> Path:
         return self.releases / release / "bin" / "python"
@@ -87,6 +118,22 @@ class Runtime:
         else:
             python = Path(sys.executable)
         return [str(python), "-I", "-m", "enso"]
+
+    def build(self) -> str | None:
+        """Return the build that the service would run if it were started now."""
+        return installed_build(self.current if self.installed() else None)
+
+    def outdated_service(self) -> Daemon | None:
+        """Return the running service if other code has been installed since it started."""
+        daemon = self.daemon()
+        if daemon is None or self.unfinished():
+            return None
+        build = self.build()
+        if build is None or daemon.build == build:
+            return None
+        if not daemon.build and build.startswith(f"{daemon.version}+"):
+            return None
+        return daemon
 
     def last_update(self) -> Update | None:
         return _read(self.root / "update.json", Update)

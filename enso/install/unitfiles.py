@@ -71,8 +71,11 @@ def launchd_label(name: str) -> str:
     return f"local.{name}"
 
 
+def launchd_output(unit: Unit) -> str:
+    return f"{unit.environment['ENSO_HOME']}/runtime/{unit.name}.out"
+
+
 def launchd_text(unit: Unit) -> str:
-    output = f"{unit.environment['ENSO_HOME']}/runtime/{unit.name}.out"
     agent = {
         "Label": launchd_label(unit.name),
         "ProgramArguments": unit.argv,
@@ -81,7 +84,7 @@ def launchd_text(unit: Unit) -> str:
         "KeepAlive": True,
         "ExitTimeOut": STOP_SECONDS,
         "ProcessType": "Interactive",  # Or macOS throttles the agents' CPU and disk.
-        "StandardErrorPath": output,
+        "StandardErrorPath": launchd_output(unit),
     }
     return plistlib.dumps(agent).decode()
 

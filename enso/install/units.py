@@ -1,21 +1,22 @@
 """Installing and controlling the user units of the service and of the viewer."""
 
-import itertools
 import os
 import shutil
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
+import psutil
 import trio
-from attrs import frozen
+from attrs import evolve, frozen
 
 from enso.config.file import config_text
 from enso.core.errors import EnsoError
+from enso.core.polling import poll_until
 from enso.home.paths import Home
 from enso.home.secrets import read_secrets
 from enso.install.detached import is_inside_service, send_helper
-from enso.install.managers import Manager, manager_for
+from enso.install.managers import Manager, Standing, linger_advice, manager_for
 from enso.install.runtime import Runtime
 from enso.install.unitfiles import Unit
 from enso.network.proxies import PROXY_VARIABLES
@@ -23,7 +24,7 @@ from enso.operations import ROUTINE, Env, needs_consent, operation
 from enso.providers.catalog import PROVIDERS
 
 SERVICE, VIEWER = "enso", "enso-web"
-READY_SECONDS = 60
+READY_SECONDS = 120
 Name = Literal["enso", "enso-web"]
 
 _ARGUMENTS = {SERVICE: ["serve"], VIEWER: ["web", "start", "--foreground"]}
@@ -55,6 +56,7 @@ class InstallUnit:
     arguments: list[str] | None = None
     start: bool = True
     force: bool = False  # Take the unit over from another home.
+    linger: bool = False  # Also keep it running after logout.
 
 
 @frozen
@@ -68,6 +70,8 @@ class UnitStatus:
     pid: int | None
     search_path: str | None
     notes: list[str]
+    problem: str | None  # That it keeps failing, or that its manager cannot be asked.
+    stops_at_logout: bool
 
 
 @operation("upkeep.units.install", effect=needs_consent("Install the service"), needs_db=False)
@@ -80,11 +84,15 @@ async def install(request: InstallUnit, env: Env) -> UnitStatus:
     carried = {name: os.environ[name] for name in _CARRIED if os.environ.get(name)}
     environment = {"ENSO_HOME": str(env.home.root), "PATH": _search_path(env.home), **carried}
     manager.write(Unit(request.unit, argv, environment))
+    if request.linger:
+        with suppress(EnsoError):  # The notes then name the command that needs sudo.
+            await manager.outlast_logout()
     try:
         await manager.enable()
     except EnsoError as error:
-        raise EnsoError(f"Wrote {manager.path}, but {error.message}", hint=error.hint) from None
-    notes = manager.advice()
+        hint = linger_advice() if await manager.stops_at_logout() else error.hint
+        raise EnsoError(f"Wrote {manager.path}, but {error.message}", hint=hint) from None
+    notes = []
     if request.unit == SERVICE:
         notes += _left_in_the_shell(env.home)
     if request.start and (rival := await _rival(manager, env.home)):
@@ -113,13 +121,24 @@ def _left_in_the_shell(home: Home) -> list[str]:
 @operation("upkeep.units.uninstall", effect=needs_consent("Uninstall the service"), needs_db=False)
 async def uninstall(request: UnitName, env: Env) -> UnitStatus:
     manager = manager_for(request.unit)
-    notes = []
-    if own_unit(manager, env.home, strict=True):
-        try:
-            notes = await _carry_out("remove", manager, env)
-        except EnsoError as error:
-            notes = [f"Deleted {manager.path}, but {error.message}"]
+    notes = await remove(manager, env) if own_unit(manager, env.home, strict=True) else []
     return await _describe(manager, env.home, notes)
+
+
+async def remove(manager: Manager, env: Env) -> list[str]:
+    """Stop and delete a unit. Without a manager to stop it, it is deleted only if nothing runs."""
+    try:
+        return await _carry_out("remove", manager, env)
+    except EnsoError as error:
+        pid = _stated_pid(manager, env.home)
+        if pid:
+            raise EnsoError(
+                f"{manager.name} is still running (pid {pid}), so its unit was kept. "
+                f"{error.message}",
+                hint="Stop it, or log in as this user, and try again.",
+            ) from None
+        manager.delete()
+        return [f"Deleted {manager.path}, but {error.message}"]
 
 
 @operation("upkeep.units.start", effect=needs_consent("Start the service"), needs_db=False)
@@ -139,9 +158,31 @@ async def restart(request: UnitName, env: Env) -> UnitStatus:
 
 @operation("upkeep.units.status", effect=ROUTINE, needs_db=False, watches=True)
 async def status(request: UnitName, env: Env) -> UnitStatus:
-    manager = manager_for(request.unit)
-    rival = await _rival(manager, env.home)
-    return await _describe(manager, env.home, [rival] if rival else [])
+    return await status_of(request.unit, env.home)
+
+
+async def status_of(name: str, home: Home) -> UnitStatus:
+    manager = manager_for(name)
+    rival = await _rival(manager, home)
+    return await _describe(manager, home, [rival] if rival else [])
+
+
+async def move_to_launcher(home: Home) -> list[str]:
+    """Have the home's units start the managed install. Returns a note for each that may not."""
+    command = Runtime(home).command()
+    notes = []
+    for name in (SERVICE, VIEWER):
+        manager = manager_for(name)
+        unit = own_unit(manager, home)
+        if unit is None or unit.argv[:1] == command:
+            continue
+        python_words = 4 if unit.argv[1:4] == ["-I", "-m", "enso"] else 1
+        manager.write(evolve(unit, argv=[*command, *unit.argv[python_words:]]))
+        try:
+            await manager.reload()
+        except EnsoError as error:
+            notes.append(f"{manager.path} now starts this install, but {error.message}")
+    return notes
 
 
 def own_unit(manager: Manager, home: Home, *, strict: bool = False) -> Unit | None:
@@ -190,23 +231,43 @@ async def _carry_out(verb: str, manager: Manager, env: Env) -> list[str]:
         await send_helper(env.home, "unit", verb)
         return ["This takes effect as soon as the work now running, yours included, has ended."]
     await getattr(manager, verb)()
-    if manager.name == SERVICE and verb in ("start", "restart"):
-        await _until_ready(manager, Runtime(env.home))
+    if verb in ("start", "restart"):
+        await _until_ready(manager, env.home)
     return []
 
 
-async def _until_ready(manager: Manager, runtime: Runtime) -> None:
+async def _until_ready(manager: Manager, home: Home) -> None:
+    """Return once the unit's process serves, or raise with the reason why it ended."""
     with trio.move_on_after(READY_SECONDS):
-        for look in itertools.count(1):
-            if runtime.daemon():
-                return
-            await trio.sleep(0.05)
-            if look % 100 == 0 and not await _pid(manager):
+        while True:
+            await poll_until(lambda: _stated_pid(manager, home), 2)
+            pid = await _pid(manager)
+            if pid is None:
                 break
+            if pid == _stated_pid(manager, home):
+                return
+            await trio.sleep(0.2)
+    said = await manager.last_error()
     raise EnsoError(
-        "The unit was started, but Enso did not become ready.",
-        hint="See why: enso doctor, or enso serve",
+        f"{manager.name} was started, but did not become ready. {said}".strip(),
+        hint=_see_why(manager),
     )
+
+
+def _see_why(manager: Manager) -> str:
+    return f"To see it start, run: enso {' '.join(_ARGUMENTS[manager.name])}"
+
+
+def _stated_pid(manager: Manager, home: Home) -> int | None:
+    """Return the pid that the service or the viewer has written, which each does once it serves."""
+    if manager.name == SERVICE:
+        daemon = Runtime(home).daemon()
+        return daemon.pid if daemon else None
+    with suppress(OSError, ValueError):
+        pid = int((home.root / "web.pid").read_text())
+        if psutil.pid_exists(pid):
+            return pid
+    return None
 
 
 async def _pid(manager: Manager) -> int | None:
@@ -228,10 +289,44 @@ async def _rival(manager: Manager, home: Home) -> str | None:
 
 async def _describe(manager: Manager, home: Home, notes: list[str]) -> UnitStatus:
     unit = own_unit(manager, home)
-    pid = await _pid(manager) if unit else None
-    path = unit.environment.get("PATH") if unit else None
-    where = (manager.name, manager.title, manager.path)
-    return UnitStatus(True, *where, unit is not None, pid is not None, pid, path, notes)
+    pid = None
+    problem = None
+    if unit:
+        try:
+            standing = await manager.standing()
+            pid = standing.pid
+            problem = await _failure(manager, standing, home)
+        except EnsoError as error:
+            problem = f"{manager.title} cannot be asked about it: {error.message}"
+            if stated := _stated_pid(manager, home):
+                problem += f" {manager.name} itself is running (pid {stated})."
+    stops_at_logout = await manager.stops_at_logout()
+    if unit and stops_at_logout:
+        notes = [*notes, f"It stops when you log out. {linger_advice()}"]
+    return UnitStatus(
+        ok=problem is None,
+        unit=manager.name,
+        manager=manager.title,
+        path=manager.path,
+        installed=unit is not None,
+        active=pid is not None,
+        pid=pid,
+        search_path=unit.environment.get("PATH") if unit else None,
+        notes=notes,
+        problem=problem,
+        stops_at_logout=stops_at_logout,
+    )
+
+
+async def _failure(manager: Manager, standing: Standing, home: Home) -> str | None:
+    """Describe a restart loop, whether the unit is caught between two tries or during one."""
+    is_starting = standing.pid is not None and standing.pid != _stated_pid(manager, home)
+    is_standing_by = Runtime(home).unfinished() is not None
+    is_trying_again = is_starting and standing.restarts > 1 and not is_standing_by
+    if not (standing.is_between_tries or is_trying_again):
+        return None
+    said = await manager.last_error() or _see_why(manager)
+    return f"{manager.name} has failed, and {manager.title} keeps restarting it. {said}"
 
 
 def _search_path(home: Home) -> str:

@@ -11,7 +11,7 @@ from enso.core.documents import to_json
 from enso.core.times import now
 from enso.engine import Env
 from enso.engine.wakeups import ConfigChanged, RestartRequested, Tick
-from enso.home.version import version
+from enso.home.version import running_build, version
 from enso.install.model import Daemon
 
 JUMP = 5.0  # Seconds by which the wall clock may stray from the monotonic one unremarked.
@@ -65,7 +65,8 @@ def _skew() -> float:
 
 
 def _write_state(env: Env, admitting: bool, accepted: list[str]) -> None:
-    daemon = Daemon(os.getpid(), lineage.myself(), version(), env.mode, True, admitting, accepted)
+    who = (os.getpid(), lineage.myself(), version())
+    daemon = Daemon(*who, env.mode, True, admitting, accepted, running_build())
     # Not synced: it means nothing once this process is gone, and the loop must not wait on a disk.
     draft = env.home.daemon.with_suffix(".draft")
     draft.write_text(to_json(daemon))

@@ -13,7 +13,7 @@ from enso.core.errors import EnsoError
 from enso.core.locks import locked
 from enso.engine.admission import Admission
 from enso.home.paths import Home
-from enso.home.version import version
+from enso.home.version import running_build
 from enso.install.detached import send_recovery
 from enso.install.runtime import Runtime
 
@@ -49,7 +49,7 @@ def outwait_update(home: Home) -> bool:
             )
         time.sleep(0.1)
     install = runtime.installed()
-    if not install or install.version == version():
+    if not install or running_build() == runtime.build() or not _has_succeeded(runtime):
         return runtime.daemon() is not None
     deadline = time.monotonic() + COMEBACK_SECONDS
     while time.monotonic() < deadline:
@@ -60,6 +60,11 @@ def outwait_update(home: Home) -> bool:
         f"Enso became {install.version} while this command waited, so nothing was done.",
         hint="Run it again.",
     )
+
+
+def _has_succeeded(runtime: Runtime) -> bool:
+    update = runtime.last_update()
+    return update is not None and update.state == "succeeded"
 
 
 def hold_message(home: Home) -> None:

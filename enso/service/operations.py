@@ -7,7 +7,10 @@ from attrs import Factory, evolve, frozen
 
 from actors import Snapshot
 from enso.chat import store as chat
+from enso.core.errors import EnsoError
 from enso.home.version import version
+from enso.install.managers import manager_for
+from enso.install.units import SERVICE, own_unit, status_of
 from enso.jobs.overview import last_tick
 from enso.operations import ROUTINE, Env, Nothing, operation
 from enso.outbox import store as outbox
@@ -35,7 +38,8 @@ async def status(request: Nothing, env: Env) -> ServiceStatus:
     tick = await env.db.read(last_tick)
     tree = env.parts.tree
     if tree is None:
-        return ServiceStatus(False, version(), turns=turns, outbox=waiting, last_tick=tick)
+        stopped = ServiceStatus(False, version(), turns=turns, outbox=waiting, last_tick=tick)
+        return evolve(stopped, problems=await _unit_problems(env))
     health = env.parts.transports.health()
     paused = None if env.admission.is_open else "An update has paused new work."
     problems = [str(p) for p in (env.source.problem, env.db.trouble, paused) if p]
@@ -51,6 +55,16 @@ async def status(request: Nothing, env: Env) -> ServiceStatus:
         _with_receivers(tree.snapshot(), health),
         tick,
     )
+
+
+async def _unit_problems(env: Env) -> list[str]:
+    try:
+        if not own_unit(manager_for(SERVICE), env.home):
+            return []
+        problem = (await status_of(SERVICE, env.home)).problem
+    except EnsoError as error:
+        problem = str(error)
+    return [problem] if problem else []
 
 
 def _with_receivers(tree: Snapshot, health: dict[str, Health]) -> Snapshot:

@@ -1,10 +1,7 @@
 """The operations behind `enso update`. None of them does the updating: a helper does."""
 
-import os
-from pathlib import Path
-
 import trio
-from attrs import Factory, evolve, frozen
+from attrs import evolve, frozen
 
 from enso.core import lineage
 from enso.core.documents import to_json
@@ -15,24 +12,16 @@ from enso.core.polling import poll_until
 from enso.core.times import now
 from enso.home.version import version
 from enso.install.detached import is_inside_service, send_helper
-from enso.install.managers import manager_for
-from enso.install.model import Install, Update, UpdateEnded, precedence
+from enso.install.model import Install, Manifest, Update, UpdateEnded, precedence
 from enso.install.runtime import Runtime
-from enso.install.units import READY_SECONDS, SERVICE, VIEWER, own_unit, require_config
+from enso.install.units import READY_SECONDS, require_config
 from enso.network.download import shown
 from enso.operations import ROUTINE, Change, Env, Nothing, needs_consent, operation
 from enso.outbox.notices import tell_owner
 from enso.update import feed, updater
-from enso.update.staging import stage
 
 RECOVER = "Finish it: enso update recover"
-
-
-@frozen
-class InstallRelease:
-    feed: str
-    bin_dir: str
-    extras: list[str] = Factory(list)
+PATIENCE = 600  # Seconds for which an update waits for running work.
 
 
 @frozen
@@ -43,15 +32,7 @@ class Check:
 @frozen
 class Apply:
     feed: str | None = None
-    patience: int = 600
-
-
-@frozen
-class Installed:
-    ok: bool
-    version: str
-    launcher: Path
-    notes: list[str]
+    patience: int = PATIENCE
 
 
 @frozen
@@ -76,30 +57,6 @@ class UpdateStatus:
     summary: str
 
 
-@operation(
-    "upkeep.updates.install", effect=needs_consent("Install a release of Enso"), needs_db=False
-)
-async def install(request: InstallRelease, env: Env) -> Installed:
-    runtime = Runtime(env.home)
-    source = feed.locate(request.feed)
-    manifest = await feed.read_manifest(source)
-    release = manifest.directory(request.extras)
-    launcher = Path(request.bin_dir, "enso")
-    wanted = Install(manifest.version, release, source, request.extras, launcher)
-    env.home.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-    runtime.root.mkdir(mode=0o700, exist_ok=True)
-    with locked(runtime.update_lock) as ours:
-        _refuse_overlap(runtime, ours)
-        _check_adoption(runtime, wanted)
-        await stage(runtime, manifest, wanted, runtime.root / "cache" / "downloads")
-        runtime.write_launcher(launcher)
-        runtime.select(wanted)
-    notes = _stale_units(runtime)
-    if request.bin_dir not in os.environ.get("PATH", "").split(os.pathsep):
-        notes.append(f"Add {request.bin_dir} to your PATH to run it by name.")
-    return Installed(True, wanted.version, launcher, notes)
-
-
 async def _feed_changes(request: Check, env: Env) -> list[Change]:
     if request.feed:
         return [Change(f"Read the release feed {request.feed}")]
@@ -108,9 +65,12 @@ async def _feed_changes(request: Check, env: Env) -> list[Change]:
 
 @operation("upkeep.updates.check", effect=_feed_changes, needs_db=False, watches=True)
 async def check(request: Check, env: Env) -> Available:
-    install = Runtime(env.home).installed()
+    runtime = Runtime(env.home)
+    install = runtime.installed()
     present = install.version if install else version()
-    source = request.feed or (install and install.feed)
+    source = request.feed
+    if not source and install and not runtime.is_from_clone(install):
+        source = install.feed
     if not source:
         return Available(True, present, None, False)
     latest = (await feed.read_manifest(feed.locate(source))).version
@@ -134,25 +94,37 @@ async def announce(request: Check, env: Env) -> Available:
     "upkeep.updates.apply", effect=needs_consent("Update Enso"), needs_db=False, watches=True
 )
 async def apply(request: Apply, env: Env) -> UpdateStatus:
-    """Hand the update to a helper process, and follow it to its end.
-
-    A caller inside the service returns at once instead, as the update waits for it to finish.
-    """
     runtime = Runtime(env.home)
     before = runtime.managed()
-    _refuse_overlap(runtime, True)
+    refuse_overlap(runtime, True)
+    if not request.feed and runtime.is_from_clone(before):
+        raise EnsoError(
+            f"Enso {before.version} was installed from a clone, and is upgraded there.",
+            hint="In the clone, run: git pull && make install",
+        )
     source = feed.locate(request.feed or before.feed)
     manifest = await feed.read_manifest(source)
     if precedence(manifest.version) <= precedence(before.version):
         summary = f"Enso {before.version} is up to date; the feed has {manifest.version}."
         return evolve(_standing(env), ok=True, state="current", steps=[], summary=summary)
-    daemon = runtime.daemon()
-    if daemon and daemon.mode == "chat":
-        raise EnsoError(updater.CHAT_IS_OPEN, hint="Then, in a shell: enso update apply")
-    if env.home.config.exists():
-        require_config(env)
     release = manifest.directory(before.extras)
     after = evolve(before, version=manifest.version, release=release, feed=source)
+    return await run_update(env, manifest, before, after, request.patience)
+
+
+async def run_update(
+    env: Env, manifest: Manifest, before: Install, after: Install, patience: int
+) -> UpdateStatus:
+    """Hand an update to a helper process, and follow it to its end.
+
+    A caller inside the service returns at once instead, as the update waits for it to finish.
+    """
+    runtime = Runtime(env.home)
+    daemon = runtime.daemon()
+    if daemon and daemon.mode == "chat":
+        raise EnsoError(updater.CHAT_IS_OPEN, hint="Then run this again, in a shell.")
+    if env.home.config.exists():
+        require_config(env)
     origin = env.caller.origin
     id = f"{now():%Y%m%dT%H%M%S%f}"
     place = None
@@ -160,9 +132,9 @@ async def apply(request: Apply, env: Env) -> UpdateStatus:
         place = origin.place
     elif is_inside_service(env):
         place = env.config.notify
-    update = Update(id, before, after, now(), lineage.myself(), request.patience, place)
+    update = Update(id, before, after, now(), lineage.myself(), patience, place)
     with locked(runtime.update_lock) as ours:
-        _refuse_overlap(runtime, ours)
+        refuse_overlap(runtime, ours)
         write_atomic(runtime.operations / id / feed.MANIFEST, to_json(manifest))
         runtime.record(update)
     with trio.CancelScope(shield=True):
@@ -227,38 +199,11 @@ def _standing(env: Env) -> UpdateStatus:
     )
 
 
-def _refuse_overlap(runtime: Runtime, lock_is_ours: bool) -> None:
+def refuse_overlap(runtime: Runtime, lock_is_ours: bool) -> None:
     if runtime.abandoned():
         raise EnsoError("An earlier update was interrupted.", hint=RECOVER)
     if runtime.unfinished() or not lock_is_ours:
         raise EnsoError("An update is already under way.", hint="Follow it: enso update status")
-
-
-def _check_adoption(runtime: Runtime, wanted: Install) -> None:
-    """Refuse to install over a managed home or a newer one, since installing takes no snapshot."""
-    install = runtime.installed()
-    present = install.version if install else version()
-    if install and precedence(wanted.version) != precedence(present):
-        raise EnsoError(
-            f"This home already has a managed Enso {present}, and the feed has {wanted.version}.",
-            hint="Move to a newer release safely: enso update apply --feed FEED",
-        )
-    if runtime.home.db.exists() and precedence(wanted.version) < precedence(present):
-        raise EnsoError(f"Release {wanted.version} is older than the {present} this home has used.")
-    if wanted.launcher.exists() and b"enso" not in wanted.launcher.read_bytes()[:4096].lower():
-        raise EnsoError(f"{wanted.launcher} is some other program.", hint="Choose a --bin-dir.")
-
-
-def _stale_units(runtime: Runtime) -> list[str]:
-    """Find the units that would miss updates, because they do not start Enso by its launcher."""
-    notes = []
-    for name, group in ((SERVICE, "service"), (VIEWER, "web")):
-        unit = own_unit(manager_for(name), runtime.home)
-        if unit and unit.argv[:1] != runtime.command():
-            notes.append(
-                f"Move the {name} unit to this install: {runtime.command()[0]} {group} install"
-            )
-    return notes
 
 
 async def _hand_over(runtime: Runtime, update: Update) -> None:

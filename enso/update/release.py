@@ -15,19 +15,23 @@ from enso.update.feed import MANIFEST
 from enso.update.staging import find_uv
 
 EXTRAS = ("web",)
+_INDEX = "If it could not reach a package index, set UV_DEFAULT_INDEX to the one that you use."
 
 
-def build(source: Path, out: Path) -> Manifest:
+def build(source: Path, out: Path, uv: str | None = None) -> Manifest:
+    uv = uv or find_uv()
+    if not uv:
+        raise EnsoError("Making a release needs uv.", hint="Install it: make dev")
     project = tomllib.loads(read_text(source / "pyproject.toml"))["project"]
     version = project["version"]
     python = project["requires-python"]
     precedence(version)
     with tempfile.TemporaryDirectory() as scratch:
-        _uv(source, "build", "--wheel", "--out-dir", scratch)
+        _uv(uv, source, "build", "--wheel", "--no-cache", "--out-dir", scratch)
         [built] = Path(scratch).glob("*.whl")
         wheel = _publish(out, built.name, built.read_bytes())
     requirements = {
-        name: _publish(out, f"requirements-{version}-{name}.txt", _pin(source, name, python))
+        name: _publish(out, f"requirements-{version}-{name}.txt", _pin(uv, source, name, python))
         for name in (BASE, *EXTRAS)
     }
     return publish_manifest(out, Manifest(1, version, python, wheel, requirements))
@@ -39,9 +43,10 @@ def publish_manifest(out: Path, manifest: Manifest) -> Manifest:
     return manifest
 
 
-def _pin(source: Path, extra: str, python: str) -> bytes:
+def _pin(uv: str, source: Path, extra: str, python: str) -> bytes:
     """List the dependencies with versions and hashes for every platform, with no index's URL."""
     return _uv(
+        uv,
         source,
         *("pip", "compile", "pyproject.toml", "--universal", "--generate-hashes"),
         *("--no-header", "--no-annotate", "--python-version", python.removeprefix(">=")),
@@ -54,13 +59,10 @@ def _publish(out: Path, name: str, data: bytes) -> Artifact:
     return Artifact(name, sha256(data), len(data))
 
 
-def _uv(source: Path, *arguments: str) -> bytes:
-    uv = find_uv()
-    if not uv:
-        raise EnsoError("Making a release needs uv.", hint="Install it: make dev")
+def _uv(uv: str, source: Path, *arguments: str) -> bytes:
     done = subprocess.run([uv, "--quiet", *arguments], cwd=source, stdout=subprocess.PIPE)
     if done.returncode:
-        raise EnsoError(f"`uv {' '.join(arguments[:2])}` failed.")
+        raise EnsoError(f"`uv {' '.join(arguments[:2])}` failed.", hint=_INDEX)
     return done.stdout
 
 

@@ -31,7 +31,7 @@ async def stage(runtime: Runtime, manifest: Manifest, install: Install, download
             await _check_version(runtime, python, manifest)
             return
     shutil.rmtree(target, ignore_errors=True)
-    uv = await _own_uv(runtime)
+    uv = await own_uv(runtime)
     into = ("pip", "install", "--python", python, "--compile-bytecode", "--no-deps")
     try:
         await _run(runtime, uv, "venv", "--no-project", "-p", manifest.requires_python, target)
@@ -53,9 +53,14 @@ async def stage(runtime: Runtime, manifest: Manifest, install: Install, download
 
 async def _check_version(runtime: Runtime, python: Path, manifest: Manifest) -> None:
     """Raise unless the release states its version. One that is not marked first syncs itself."""
-    stated = await _run(runtime, python, "-I", "-m", "enso", "--version")
-    if stated.split()[-1:] != [manifest.version]:
-        raise EnsoError(f"The wheel is {one_line(stated)}, not {manifest.version}.")
+    stated = await stated_version(runtime, python)
+    if stated != manifest.version:
+        raise EnsoError(f"The wheel is enso {one_line(stated)}, not {manifest.version}.")
+
+
+async def stated_version(runtime: Runtime, python: Path) -> str:
+    printed = await _run(runtime, python, "-I", "-m", "enso", "--version")
+    return printed.strip().rpartition(" ")[2]
 
 
 def find_uv() -> str | None:
@@ -63,7 +68,7 @@ def find_uv() -> str | None:
     return shutil.which("uv", path=beside) or shutil.which("uv")
 
 
-async def _own_uv(runtime: Runtime) -> Path:
+async def own_uv(runtime: Runtime) -> Path:
     """Return a uv kept in runtime/tools, so that updates depend on nothing outside the home."""
     tools = runtime.root / "tools"
     uv = tools / "bin" / "uv"

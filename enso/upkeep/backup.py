@@ -94,7 +94,7 @@ async def restore(request: Restore, env: Env) -> Archived:
     if taken:
         raise EnsoError(
             f"{root} is not empty: it holds {taken[0]}.",
-            hint="Move it aside, or set ENSO_HOME to a new directory.",
+            hint="Set ENSO_HOME to a new directory, or move this one aside and install again.",
         )
     try:
         return await trio.to_thread.run_sync(_restore, env.home, Path(request.file))

@@ -128,7 +128,9 @@ def take_turn(prompt):
     emit(type="result", result=answer, session_id=session, usage=usage, total_cost_usd=turns / 100)
 
 
-if live:
+if argv in (["auth", "status"], ["login", "status"], ["models"]):  # The doctor asks this.
+    print(json.dumps({"loggedIn": not os.path.exists(f"{home}/signed-out")}))
+elif live:
     while first := receive():
         if first["type"] == "control_request":
             control(first)

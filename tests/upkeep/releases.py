@@ -60,7 +60,12 @@ def network():
 def copy_source(target, version=None):
     for package in ("enso", "actors"):
         shutil.copytree(ROOT / package, target / package, ignore=shutil.ignore_patterns("*.pyc"))
-    for name in ("README.md", "pyproject.toml", *(p.name for p in ROOT.glob("LICENSE*"))):
+    for name in (
+        "Makefile",
+        "README.md",
+        "pyproject.toml",
+        *(p.name for p in ROOT.glob("LICENSE*")),
+    ):
         shutil.copy(ROOT / name, target)
     if version:
         project = target / "pyproject.toml"

@@ -1,6 +1,7 @@
 """A `systemctl` and a `launchctl` that really run a unit's command, with only its environment.
 
-Called as `standin_manager.py systemctl|launchctl ARGUMENT...`; its state is in $HOME/manager.
+Called as `standin_manager.py systemctl|launchctl|loginctl|journalctl ARGUMENT...`. Its state is in
+$HOME/manager, where a test may put `no-linger`, and `no-polkit` to have enabling it refused.
 """
 
 import os
@@ -39,6 +40,7 @@ def stop(name):
         os.kill(pid, signal.SIGTERM)
     while pid_of(name):
         time.sleep(0.05)
+    (STATE / f"{name}.pid").unlink(missing_ok=True)
 
 
 def systemctl(user, verb, name="", *options):
@@ -55,7 +57,23 @@ def systemctl(user, verb, name="", *options):
         pairs = [shlex.split(v)[0].split("=", 1) for k, v in settings if k == "Environment"]
         start(name, argv, dict(pairs))
     if verb == "show":
-        print(f"MainPID={pid_of(name)}")
+        pid = pid_of(name)
+        has_failed = not pid and (STATE / f"{name}.pid").exists()
+        state = "running" if pid else "auto-restart" if has_failed else "dead"
+        print(f"MainPID={pid}", "NRestarts=0", f"SubState={state}", sep="\n")
+
+
+def journalctl(*arguments):
+    print((STATE / f"{arguments[-1].partition('=')[2]}.out").read_text())
+
+
+def loginctl(verb, *arguments):
+    if verb == "show-user":
+        print("Linger=no" if (STATE / "no-linger").exists() else "Linger=yes")
+    elif (STATE / "no-polkit").exists():
+        sys.exit("Could not enable linger: Access denied")
+    else:
+        (STATE / "no-linger").unlink()
 
 
 def launchctl(verb, target, path=""):
@@ -75,4 +93,5 @@ if __name__ == "__main__":
     STATE.mkdir(exist_ok=True)
     with open(STATE / "calls", "a") as calls:
         print(*sys.argv[1:], file=calls)
-    {"systemctl": systemctl, "launchctl": launchctl}[sys.argv[1]](*sys.argv[2:])
+    commands = (systemctl, launchctl, loginctl, journalctl)
+    {command.__name__: command for command in commands}[sys.argv[1]](*sys.argv[2:])

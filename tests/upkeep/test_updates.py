@@ -71,7 +71,8 @@ def test_a_default_install_into_a_new_home_needs_only_its_launcher(enso, feeds):
     del enso.environ["ENSO_HOME"]
     assert "offline agent" in enso.cli("chat", "hello").stdout
     assert (root / "enso.db").exists() and list(root.glob("runtime/current/lib/*/*/starlette"))
-    assert "update apply" in enso.json("update", "install", feeds / "new", code=1)["error"]
+    assert enso.json("update", "install", feeds / "new")["state"] == "succeeded"
+    assert "older than" in enso.json("update", "install", feeds / "old", code=1)["error"]
 
 
 def test_an_update_asked_for_in_chat_migrates_and_reports_there(

@@ -1,6 +1,9 @@
 import click
 
 from enso.cli.kit import call, json_option, report_findings
+from enso.cli.outside import call_outside
+from enso.core.errors import EnsoError
+from enso.home.paths import Home
 
 
 @click.command()
@@ -13,4 +16,15 @@ def doctor(quick: bool) -> None:
 
     Example: enso doctor
     """
-    report_findings(call("upkeep.doctor.run", quick=quick), "No errors.")
+    ask = call_outside if _is_service_outdated() else call
+    report_findings(ask("upkeep.doctor.run", quick=quick), "No errors.")
+
+
+def _is_service_outdated() -> bool:
+    """Whether the service runs earlier code, which may not know to report that of itself."""
+    from enso.install.runtime import Runtime
+
+    try:
+        return Runtime(Home.locate()).outdated_service() is not None
+    except (EnsoError, OSError):
+        return False  # The examination names the damaged record.

@@ -17,13 +17,14 @@ def service() -> None:
 @service.command()
 @click.option("--start/--no-start", default=True, help="Start it now, not just at each login.")
 @click.option("--force", is_flag=True, help="Replace a unit that serves another home.")
+@click.option("--linger", is_flag=True, help="On Linux, also keep it running after you log out.")
 @json_option
-def install(start: bool, force: bool) -> None:
+def install(start: bool, force: bool, linger: bool) -> None:
     """Write the unit with this shell's PATH, enable it and start it.
 
     Example: enso service install
     """
-    _show(call_outside("upkeep.units.install", start=start, force=force))
+    _show(call_outside("upkeep.units.install", start=start, force=force, linger=linger))
 
 
 @service.command()
@@ -74,7 +75,7 @@ def restart() -> None:
 @service.command()
 @json_option
 def status() -> None:
-    """Say whether the unit is installed and running.
+    """Say whether the unit is installed and running. Exits 1 if it keeps failing.
 
     Example: enso service status
     """
@@ -82,10 +83,13 @@ def status() -> None:
 
 
 def _show(unit: dict[str, Any]) -> None:
-    if unit["active"]:
-        state = f"running (pid {unit['pid']})"
+    if not unit["installed"]:
+        line = f"No {unit['manager']} unit is installed for this home."
+    elif unit["problem"]:
+        line = f"{unit['path']} is installed, but {unit['problem']}"
+        unit = unit | {"error": line}
+    elif unit["active"]:
+        line = f"{unit['path']} is installed and running (pid {unit['pid']})."
     else:
-        state = "not running"
-    line = f"{unit['path']} is installed and {state}."
-    absent = f"No {unit['manager']} unit is installed for this home."
-    report(unit, "\n".join([line if unit["installed"] else absent, *unit["notes"]]))
+        line = f"{unit['path']} is installed and not running."
+    report(unit, "\n".join([line, *unit["notes"]]), ok=unit["ok"])

@@ -25,7 +25,7 @@ def setup(api_url: str | None) -> None:
     if Home.locate().config.exists():  # Otherwise choosing the agent says so.
         first_run.mention_sandbox_trouble()
     require_agent(interactive=True)
-    first_run.mention_other_agents()
+    first_run.offer_other_agents()
     _confirm_time_zone()
     places = click.Choice([*PLATFORMS, "terminal"], case_sensitive=False)
     where = click.prompt("Where will you talk to Enso?", type=places, default=DEFAULT_PLATFORM.name)
@@ -38,14 +38,21 @@ def setup(api_url: str | None) -> None:
         echo("Paired. Asking the agent to say hello there ...")
         show(call("connect.finish") | {"next": "Its answer is in your chat."})
     if click.confirm("Install Enso as a service, so that it is always running?", default=True):
-        for note in call_outside("upkeep.units.install")["notes"]:
-            echo(note)
-        echo("Enso is running. See how it is: enso status")
+        _install_service()
     else:
         echo("Start it when you want it: enso serve")
     with suppress(click.Abort):  # All that setup needs is done by now.
         mail.offer()
         calendar.offer()
+
+
+def _install_service() -> None:
+    linger = False
+    if call_outside("upkeep.units.status")["stops_at_logout"]:
+        linger = click.confirm("Keep it running after you log out?", default=True)
+    for note in call_outside("upkeep.units.install", linger=linger)["notes"]:
+        echo(note)
+    echo("Enso is running. See how it is: enso status")
 
 
 def _confirm_time_zone() -> None:

@@ -24,6 +24,8 @@ def _describe(result: dict[str, Any]) -> Iterator[str]:
         else:
             how = ", only for as long as `enso chat` is open"
         yield f"Enso {result['version']} is running (pid {result['pid']}{how})."
+    elif result["problems"]:
+        yield "Enso is not running."
     else:
         yield "Enso is not running. Start it: enso serve"
     yield from (f"Problem: {problem}" for problem in result["problems"])

@@ -4,6 +4,7 @@ import click
 
 from enso.cli.kit import PATH, call, echo, json_option, report, wants_json
 from enso.cli.outside import call_outside
+from enso.home.paths import Home
 
 _STEPS = {
     "staged": "Built and checked the new release.",
@@ -13,6 +14,9 @@ _STEPS = {
     "switched": "Switched releases; migrating and trying it out.",
     "verified": "It starts.",
 }
+_bin_dir = click.option(
+    "--bin-dir", type=PATH, default="~/.local/bin", help="The launcher's folder."
+)
 
 
 def FEED(value: str) -> str:
@@ -23,7 +27,7 @@ def FEED(value: str) -> str:
 
 @click.group()
 def update() -> None:
-    """Install Enso from a release feed, and update it safely.
+    """Install Enso from a clone or a release feed, and update it safely.
 
     Example: enso update check
     """
@@ -31,18 +35,38 @@ def update() -> None:
 
 @update.command()
 @click.argument("feed", type=FEED)
-@click.option("--bin-dir", type=PATH, default="~/.local/bin", help="Where the launcher goes.")
+@_bin_dir
 @click.option("--web/--no-web", default=True, help="With the web viewer's libraries.")
 @json_option
 def install(feed: str, bin_dir: str, web: bool) -> None:
-    """Make a managed install from FEED, a directory or https:// address with a manifest.json.
+    """Install from FEED: a clone, or a directory or https:// address with a manifest.json.
+
+    A home that has data is updated, with a snapshot and a rollback. `make install` runs this.
 
     Example: enso update install dist
     """
     extras = ["web"] if web else []
-    made = call_outside("upkeep.updates.install", feed=feed, bin_dir=bin_dir, extras=extras)
-    line = f"Installed Enso {made['version']} as {made['launcher']}."
-    report(made, "\n".join([line, *made["notes"]]))
+    _conclude(
+        call_outside("upkeep.updates.install", _progress, feed=feed, bin_dir=bin_dir, extras=extras)
+    )
+
+
+@update.command()
+@_bin_dir
+@json_option
+def uninstall(bin_dir: str) -> None:
+    """Stop Enso, and remove its units, its launcher and its releases. The home is kept.
+
+    Example: enso update uninstall
+    """
+    from enso.web import process
+
+    gone = call_outside("upkeep.updates.uninstall", bin_dir=bin_dir)
+    process.stop(Home.locate())  # A viewer that was started by hand.
+    lines = [*(f"Removed {path}" for path in gone["removed"]), *gone["notes"]]
+    if gone["home"]:
+        lines.append(f"Your home is kept, with its settings, secrets and history: {gone['home']}")
+    report(gone, "\n".join(lines))
 
 
 @update.command()
@@ -64,7 +88,7 @@ def check(feed: str | None, announce: bool) -> None:
     elif found["latest"]:
         report(found, f"Enso {found['version']} is up to date.")
     else:
-        report(found, "There is no feed to ask. Choose one: enso update install FEED")
+        report(found, "There is no feed to ask. To upgrade a clone: git pull && make install")
 
 
 @update.command()
@@ -85,15 +109,7 @@ def apply(feed: str | None, wait: int) -> None:
 
     Example: enso update apply --wait 120
     """
-
-    def progress(step: str) -> None:
-        if not wants_json():
-            echo(_STEPS.get(step, step), err=True)
-
-    result = call_outside("upkeep.updates.apply", progress, feed=feed, patience=wait)
-    if result["state"] == "running":
-        result["summary"] += " It waits for this work to end, then reports in chat."
-    _conclude(result)
+    _conclude(call_outside("upkeep.updates.apply", _progress, feed=feed, patience=wait))
 
 
 @update.command()
@@ -125,6 +141,14 @@ def recover() -> None:
     _conclude(call_outside("upkeep.updates.recover"))
 
 
+def _progress(step: str) -> None:
+    if not wants_json():
+        echo(_STEPS.get(step, step), err=True)
+
+
 def _conclude(result: dict[str, Any]) -> None:
+    if result["state"] == "running":
+        result["summary"] += " It waits for this work to end, then reports in chat."
     error = {} if result["ok"] else {"error": result["summary"]}
-    report(result | error, result["summary"], ok=result["ok"])
+    lines = [result["summary"], *result.get("notes", ())]
+    report(result | error, "\n".join(lines), ok=result["ok"])
