@@ -29,11 +29,12 @@ _DEFAULT_ENV = {
 # Every request pays for these, and they serve only coding.
 _WITHOUT_CODING = {
     "CLAUDE_CODE_DISABLE_BUNDLED_SKILLS": "1",
+    "CLAUDE_CODE_DISABLE_EXPLORE_PLAN_AGENTS": "1",
     "CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS": "1",
 }
 _CODING_TOOLS = ("ReportFindings",)
-# These need a process that stays, or the other sessions at a desk.
-_UNUSABLE_TOOLS = ("ScheduleWakeup", "ListAgents")
+# These need a process that stays, or its screen and the other sessions at a desk.
+_UNUSABLE_TOOLS = ("ScheduleWakeup", "ListAgents", "Agent(statusline-setup)")
 _BYPASS = "--dangerously-skip-permissions"
 _USUAL_COMMAND_SECONDS = 120
 _IN_CONTEXT = ("input", "cache_creation_input", "cache_read_input", "output")

@@ -12,7 +12,7 @@ from enso.operations.registry import Operation, perform, tools
 from enso.servers import offering, store
 
 MAX_SCHEMA = 2000  # Characters. Every request pays for a schema, so a longer one is abridged.
-_ABRIDGED = "Call it with no arguments to have them explained."
+_ABRIDGED = "First call it with no arguments, which returns all that it takes."
 
 
 @frozen
@@ -87,8 +87,8 @@ def _describe(offered: Operation, *, may_abridge: bool) -> dict[str, object]:
     schema = schema_of(offered.request)
     if may_abridge and _is_long(schema):
         description = f"{description} {_ABRIDGED}"
-        types = {name: _type_only(each) for name, each in schema["properties"].items()}
-        schema = {"type": "object", "properties": types}
+        required = {name: schema["properties"][name] for name in schema["required"]}
+        schema = {"type": "object", "properties": required, "additionalProperties": True}
     return {
         "name": offered.tool.name,
         "description": description,
@@ -99,7 +99,3 @@ def _describe(offered: Operation, *, may_abridge: bool) -> dict[str, object]:
 
 def _is_long(schema: dict[str, Any]) -> bool:
     return len(json.dumps(schema)) > MAX_SCHEMA
-
-
-def _type_only(schema: dict[str, Any]) -> dict[str, Any]:
-    return {key: schema[key] for key in ("type", "items", "enum", "anyOf") if key in schema}
