@@ -49,10 +49,6 @@ class Schedule:
         return self.pattern.text
 
     @property
-    def cron(self) -> str:
-        return self.text
-
-    @property
     def warnings(self) -> tuple[str, ...]:
         return self.pattern.warnings
 

@@ -87,3 +87,14 @@ async def test_only_show_gives_what_a_beat_may_have_from_mail(enso, beats):
         shown = await beats.do("show", {"ENSO_RUN_ID": "7"})
         assert shown["checkpoint"] == "From a mail"
         assert await env.db.read(exposure.has_any, ["run:7"])
+
+
+async def test_forgetting_reaches_the_output_and_the_watch_goes_on(enso, beats, tmp_path):
+    shop = tmp_path / "shop.txt"
+    shop.write_text("Gift for Marguerite")
+    async with enso.running():
+        await beats.create(watch=f"cat {shop}")
+        await enso.call("memory.forget_matching", words="Marguerite")
+        assert (await beats.do("show"))["baseline"] is None
+        shop.write_text("Nothing")
+        assert (await beats.check())["baseline"] == "Nothing"
