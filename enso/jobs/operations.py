@@ -75,6 +75,7 @@ async def show(request: Named, env: Env) -> JobDetail:
 def _new_draft(request: JobRequest, env: Env) -> files.Draft:
     name = requests.new_name(request)
     files.check_new(name, env.home.jobs / name / files.FILE)
+    requests.check_trigger(request)
     changes = requests.defaults(request, env) | requests.header_changes(request, None, env)
     return files.Draft(name, changes, request.prompt, requests.scripts(request), request.text or "")
 

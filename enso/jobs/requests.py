@@ -85,6 +85,17 @@ def new_name(request: JobRequest) -> str:
     return name
 
 
+def check_trigger(request: JobRequest) -> None:
+    """Refuse a new job that nothing would start, in terms of flags rather than of its file."""
+    timing = (request.schedule, request.repeat, request.at, request.text)
+    others = (request.events, request.on_mail is not None, request.project, request.stage)
+    if not any((*timing, *others)):
+        raise EnsoError(
+            "A job needs a schedule, or something else that starts it.",
+            hint="Add --repeat daily --at 9am, --schedule CRON, --events or --on-mail.",
+        )
+
+
 def defaults(request: JobRequest, env: Env) -> dict[str, object]:
     """The header's keys that a new job has unless the request gives them."""
     if request.text:  # A whole JOB.md says all that it means to.

@@ -95,7 +95,8 @@ async def show(request: Nothing, env: Env) -> Shown:
 async def get_value(request: Key, env: Env) -> object:
     """The value that is in force, which is the default where the file has none."""
     in_force = json.loads(to_json(env.config)) | {"timezone": str(env.config.zone)}
-    value = _hide_tokens(_overlaid(in_force, config_document(env.home)))
+    stated = config_document(env.home) if env.home.config.exists() else {}
+    value = _hide_tokens(_overlaid(in_force, stated))
     for key in request.path.split("."):
         if value is None:
             break

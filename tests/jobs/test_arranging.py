@@ -2,8 +2,10 @@
 
 import pytest
 from attrs import evolve
+from click.testing import CliRunner
 
 from enso.chat.old_facts import outdated_words
+from enso.cli.commands.job import job
 from enso.core.errors import EnsoError
 from enso.engine.callers import Caller, CallingAgent
 from enso.operations import perform
@@ -77,6 +79,7 @@ async def test_a_rule_is_counted_from_its_first_time(home):
     [
         ({"schedule": "0 7 * * 5/2"}, "INTERVAL=2"),
         ({"schedule": None, "at": "tomorrow 9am"}, "needs --repeat"),
+        ({"schedule": None}, "--repeat daily"),
         ({"repeat": "daily"}, "--at"),
         ({"repeat": "daily", "at": "9am", "timezone": "Berlin"}, "Europe/Berlin"),
     ],
@@ -84,6 +87,10 @@ async def test_a_rule_is_counted_from_its_first_time(home):
 async def test_a_time_that_would_be_misread_is_refused_with_the_fix(home, given, fix):
     with pytest.raises(EnsoError, match=fix):
         await create(home, **given)
+
+
+def test_a_guess_at_a_command_is_answered_with_the_right_one():
+    assert "Use: enso job update NAME --disabled" in CliRunner().invoke(job, ["pause", "a"]).output
 
 
 async def test_a_question_shows_what_changes_and_only_that(home):
@@ -123,6 +130,12 @@ async def test_config_get_gives_the_value_in_force_and_never_a_token(home, bot):
     assert (await get("transports"))["telegram"]["bot_token"] == "[redacted]"
     with pytest.raises(EnsoError, match="provider, model, effort"):
         await get("defaults.modle")
+
+
+async def test_config_get_works_before_there_is_a_file(enso):
+    enso.home.config.unlink()
+    async with enso.offline(inline=True):
+        assert await enso.call("settings.get", path="runs.keep") == 500
 
 
 @pytest.mark.parametrize(

@@ -87,7 +87,26 @@ _chosen_events = options(
 )
 
 
-@click.group()
+_INSTEAD = {
+    "update NAME --disabled": ("pause", "disable", "stop", "cancel"),
+    "update NAME --enabled": ("resume", "enable"),
+    "update NAME": ("edit", "set"),
+    "create NAME": ("add", "new"),
+    "delete NAME": ("remove", "rm"),
+}
+
+
+class _Jobs(click.Group):
+    """Answers a fair guess at a command's name with the one to type."""
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        for command, guesses in _INSTEAD.items():
+            if cmd_name in guesses and not ctx.resilient_parsing:
+                ctx.fail(f"No such command {cmd_name!r}. Use: enso job {command}")
+        return super().get_command(ctx, cmd_name)
+
+
+@click.group(cls=_Jobs)
 def job() -> None:
     """Manage work that runs on a schedule, on outside events, or for a stage of a project.
 
