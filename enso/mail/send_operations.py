@@ -12,7 +12,7 @@ from enso.mail.composing import Writing, compose
 from enso.mail.connections import in_thread
 from enso.mail.model import Account, Letter, accounts, chosen
 from enso.mail.sending import Sent
-from enso.operations import Change, Env, operation, path_changes, with_consent
+from enso.operations import ROUTINE, Change, Env, operation, path_changes, with_consent
 from enso.operations.registry import Unanswered
 from enso.outbox.places import callers_place, owners_place
 from enso.sandbox.exposure import expose
@@ -25,7 +25,7 @@ class Send(Writing):
 
 @frozen
 class Held:
-    message_id: str
+    message_id: str  # Or the id of its draft.
 
 
 @frozen
@@ -128,10 +128,22 @@ async def _letter(request: Writing, env: Env) -> tuple[Account, Letter]:
 
 
 async def _held(request: Held, env: Env) -> Letter:
-    letter = await env.db.read(store.letter, request.message_id)
-    if letter is None or letter.state != "held":
-        raise EnsoError("That mail has been sent or discarded already.")
+    letter = await env.db.read(store.held, request.message_id)
+    if letter is None:
+        raise EnsoError(
+            "That mail has been sent or discarded already, or never waited for you.",
+            hint="See those that wait: enso today",
+        )
     return letter
+
+
+@operation("mail.show_held", effect=ROUTINE)
+async def show_held(request: Held, env: Env) -> str:
+    """The Show button. It puts the whole mail into the owner's own chat again."""
+    async with sending.lock(env, (await _held(request, env)).account):
+        letter = await _held(request, env)  # It may have gone meanwhile.
+        await env.db.write(sending.offer, letter, owners_place(env), "enso")
+    return "It is in your chat again, with Send and Discard."
 
 
 async def _send_held_changes(request: Held, env: Env) -> list[Change]:

@@ -77,6 +77,21 @@ def letter(db: apsw.Connection, message_id: str) -> Letter | None:
     return fetch_one(db, Letter, sql, (message_id,))
 
 
+def held_letters(db: apsw.Connection) -> list[Letter]:
+    """The letters that wait for the owner, oldest first, without their content."""
+    sql = """
+        SELECT message_id, account, fingerprint, recipients, bcc, shown, '' AS content, state, draft
+        FROM _enso_mail_letters WHERE state = 'held' ORDER BY at
+    """
+    return fetch(db, Letter, sql)
+
+
+def held(db: apsw.Connection, id: str) -> Letter | None:
+    """The letter that waits under this Message-ID, or with the draft of this id."""
+    sql = "SELECT * FROM _enso_mail_letters WHERE state = 'held' AND ? IN (message_id, draft)"
+    return fetch_one(db, Letter, sql, (id,))
+
+
 def held_twin(db: apsw.Connection, fingerprint: str) -> Letter | None:
     sql = "SELECT * FROM _enso_mail_letters WHERE fingerprint = ? AND state = 'held'"
     return fetch_one(db, Letter, sql, (fingerprint,))

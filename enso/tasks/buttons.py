@@ -3,7 +3,7 @@
 from attrs import frozen
 
 from enso.operations import ROUTINE, Change, Env, operation
-from enso.tasks import moves, offers
+from enso.tasks import moves, offers, store
 from enso.tasks import operations as tasks
 from enso.tasks.ledger import Ledger, transact
 from enso.tasks.model import Task
@@ -38,11 +38,15 @@ async def return_task(request: SeenTask, env: Env) -> str:
 
 @operation("tasks.retry", effect=ROUTINE)
 async def retry_task(request: SeenTask, env: Env) -> str:
+    was_blocked = (await env.db.read(store.find, request.ref)).block is not None
+
     def retry(ledger: Ledger) -> Task:
         offers.check_unchanged(ledger.db, request.ref, request.seen)
         return moves.retry(ledger, request.ref, "")
 
     task = await tasks.act(env, retry)
+    if not was_blocked:
+        return f"What failed for {task['ref']} is being tried again."
     return f"{task['ref']} is back in {task['stage']}."
 
 

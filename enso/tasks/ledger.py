@@ -121,6 +121,12 @@ class Ledger:
         spent = evolve(task.spent, silent_runs=0, repair_seconds=0.0)
         return self._enter(evolve(task, spent=spent), target, "")
 
+    def waits_for_person(self, task: Task) -> bool:
+        if task.block:
+            return task.block.until != "tasks"
+        stage = self.project(task).stage(task.stage)
+        return stage is not None and stage.human
+
     def unfinished(self, refs: list[str]) -> list[str]:
         return [ref for ref in refs if self.task(ref).stage != DONE]
 
@@ -141,8 +147,8 @@ class Ledger:
                 record_lasting(self.db, self.doer, f"the hook {name} of {task.ref}")
         stage = project.stage(to)
         checkpoint = stage is not None and stage.human
-        attention = checkpoint or (block is not None and block.until != "tasks")
-        task = self.save(task, stage=to, block=block, attention=attention)
+        task = evolve(task, stage=to, block=block)
+        task = self.save(task, attention=self.waits_for_person(task))
         self.announce_move(task)
         if checkpoint:
             advice = f"To accept it: `enso task advance {task.ref} --message ...`"

@@ -220,6 +220,8 @@ def retry(ledger: Ledger, ref: str, message: str) -> Task:
     ledger.announce_move(task)
     worktree = task.worktree and evolve(task.worktree, kept="")
     attention = task.attention and not task.closed
+    if failed and not ledger.waits_for_person(task):  # The hook raised the flag, unless a note did.
+        attention = attention and bool(store.notes_in_stage(ledger.db, task.ref))
     task = ledger.save(task, spent=Spent(), worktree=worktree, attention=attention)
     if task.block and task.block.until == "person":
         return ledger.resume(task, message)

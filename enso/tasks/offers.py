@@ -15,13 +15,13 @@ def actions_for(db: apsw.Connection, task: Task, config: Config) -> list[Action]
         return []
     seen = {"ref": task.ref, "seen": _last_change(db, task.ref)}
     stage = project.stage(task.stage)
-    if task.block and task.block.until == "person":
-        return [Action("Retry", "tasks.retry", seen)]
-    if stage is None or not stage.human:
-        return []
-    actions = [Action("Approve", "tasks.approve", seen)]
-    if project.return_target(stage):
-        actions.append(Action("Return", "tasks.return", seen))
+    actions = []
+    if stage and stage.human:
+        actions.append(Action("Approve", "tasks.approve", seen))
+        if project.return_target(stage):
+            actions.append(Action("Return", "tasks.return", seen))
+    if (task.block and task.block.until == "person") or store.hooks(db, task.ref, "failed"):
+        actions.append(Action("Retry", "tasks.retry", seen))
     return actions
 
 

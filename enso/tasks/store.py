@@ -176,6 +176,17 @@ def add_hook(db: apsw.Connection, ref: str, event_id: int, name: str, command: s
     )
 
 
+def notes_in_stage(db: apsw.Connection, ref: str) -> list[str]:
+    """The last notes since a task last moved, newest first. One is usually why it is flagged."""
+    sql = """
+        SELECT message FROM _enso_task_events
+        WHERE ref = ?1 AND kind = 'note' AND id > (
+            SELECT coalesce(max(id), 0) FROM _enso_task_events WHERE ref = ?1 AND kind = 'moved')
+        ORDER BY id DESC LIMIT 3
+    """
+    return [message for (message,) in db.execute(sql, (ref,))]
+
+
 def hooks(db: apsw.Connection, ref: str, state: str | None = None) -> list[Hook]:
     """Return a task's hooks in the order of their delivery."""
     sql = """

@@ -23,18 +23,29 @@ from enso.outbox.model import Action, Offer
 from enso.tasks import offers
 from enso.tasks import store as task_store
 from enso.tasks.model import Task
-from enso.today.model import Item, Today
+from enso.today.model import Item, Tally, Today
 from enso.today.needs import event_needs, job_need, task_item
 from enso.today.text import Writer
 
 MAX_OFFERS = 6  # A chat takes about five messages at once, and then one a second.
 MAX_LISTED = 40
 DETAIL_SIZE = 600
+BUNDLED = "enso-"  # How the names of Enso's own jobs begin.
 
 
 def today(db: apsw.Connection, config: Config, day: Today) -> list[str | Offer]:
     found = [_offer(item, _actions(db, config, item), config) for item in day.needs]
+    day = evolve(
+        day,
+        running=[item for item in day.running if not _is_housekeeping(item)],
+        ran=[tally for tally in day.ran if not _is_housekeeping(tally)],
+        coming=[item for item in day.coming if not _is_housekeeping(item)],
+    )
     return [*_first_with_buttons(found), _writer(config).day(day)]
+
+
+def _is_housekeeping(item: Item | Tally) -> bool:
+    return item.kind == "job" and item.name.startswith(BUNDLED)
 
 
 def _actions(db: apsw.Connection, config: Config, item: Item) -> list[Action]:
@@ -42,12 +53,14 @@ def _actions(db: apsw.Connection, config: Config, item: Item) -> list[Action]:
     match item.kind, item.state:
         case "task", _:
             return offers.actions_for(db, task_store.find(db, item.name), config)
-        case "job", "failed":
+        case "job", "failed" | "interrupted":
             return [Action("Retry", "jobs.retry", {"name": item.name})]
         case "job", "failed_events" if item.run_id:
             return failed_events.buttons(item.name, item.run_id)
         case "job", "missed":
             return [run_button(item.name)]
+        case "draft", _:  # Send is offered only under the whole mail.
+            return [Action("Show", "mail.show_held", {"message_id": item.name})]
         case "message", _:
             return [Action("Retry", "outbox.retry", {"id": int(item.name)})]
         case "beat" | "reminder", "paused":
@@ -65,7 +78,7 @@ def jobs(
         return ["There are no jobs. Ask for one, such as a summary each morning."]
     lines = [_job_line(db, config, job) for job in found]
     listing = _writer(config).section("Jobs", lines, "", MAX_LISTED)
-    own = (_job_offer(db, config, job) for job in found if not job.name.startswith("enso-"))
+    own = (_job_offer(db, config, job) for job in found if not job.name.startswith(BUNDLED))
     how = f"For the buttons of any job, send `{prefix}jobs NAME`."
     return [*_first_with_buttons(own), f"{listing}\n\n{how}"]
 
@@ -79,7 +92,8 @@ def _job_line(db: apsw.Connection, config: Config, job: Job | BrokenJob) -> str:
     if not job.header.enabled:
         timing = "paused"
     elif job.schedule and job.rhythm:
-        timing = f"next at {when(job.schedule.after(now()), config.zone)}"
+        coming = [f"next at {when(slot, config.zone)}" for slot in job.schedule.upcoming(now(), 1)]
+        timing = ", ".join([job.schedule.words, *(coming or ["which has ended"])])
     else:
         timing = "runs when there is work"
     if need:

@@ -6,12 +6,15 @@ import apsw
 from attrs import frozen
 
 from enso.core import lineage
+from enso.core.place import TERMINAL
 from enso.outbox.model import Outgoing
 from enso.runs.model import FAILURES
-from enso.store import fetch, fetch_one, scalar
+from enso.runs.store import abandoned
+from enso.store import fetch, scalar
 from enso.tasks.model import Task
 from enso.today.model import Tally
 
+MOST_OF_A_KIND = 100
 _FAILED = f"status IN ({', '.join(map(repr, FAILURES))})"
 
 
@@ -25,6 +28,14 @@ class Work:
     title: str
     since: datetime
     owner: str | None
+
+
+@frozen
+class Background:
+    number: str
+    state: str
+    request: str
+    since: datetime
 
 
 @frozen
@@ -43,32 +54,32 @@ class UncertainAction:
 
 
 @frozen
-class Miss:
-    slot: datetime
-    reason: str
+class Stuck:
+    """The messages that wait in those of a platform's chats whose `first` in line has failed."""
+
+    platform: str
+    count: int
+    first: int
+    since: datetime
+    error: str
 
 
-def uncertain_actions(db: apsw.Connection, limit: int) -> list[UncertainAction]:
-    """Those of open beats. A closed beat will try nothing again."""
+def uncertain_actions(db: apsw.Connection) -> list[UncertainAction]:
+    """Those that are marked so, and those that a killed run had begun."""
     sql = """
         SELECT ref, title, key, action.at
         FROM _enso_beats AS beat JOIN _enso_beat_actions AS action ON beat.id = beat_id
-        WHERE closed_at IS NULL AND status = 'uncertain' ORDER BY action.at LIMIT ?
+        WHERE status = 'uncertain'
+           OR (status = 'pending' AND beat_id IN (SELECT value FROM json_each(?)))
+        ORDER BY action.at LIMIT ?
     """
-    return fetch(db, UncertainAction, sql, (limit,))
+    return fetch(db, UncertainAction, sql, (interrupted_beats(db), MOST_OF_A_KIND))
 
 
-def stage_of(db: apsw.Connection, ref: str) -> str:
-    return str(scalar(db, "SELECT stage FROM _enso_tasks WHERE ref = ?", (ref,)))
-
-
-def last_remark(db: apsw.Connection, ref: str) -> str:
-    """The newest words on a task's timeline, which are usually why it is flagged."""
-    sql = """
-        SELECT message FROM _enso_task_events WHERE ref = ? AND message <> ''
-        ORDER BY id DESC LIMIT 1
-    """
-    return str(scalar(db, sql, (ref,)) or "")
+def interrupted_beats(db: apsw.Connection) -> list[int]:
+    """The beats with an open run whose process has died."""
+    sql = "SELECT beat_id FROM _enso_runs WHERE id IN (SELECT value FROM json_each(?))"
+    return [id for (id,) in db.execute(sql, (abandoned(db, of_beats=True),))]
 
 
 def under_way(db: apsw.Connection, *, chat: bool) -> list[Work]:
@@ -77,7 +88,7 @@ def under_way(db: apsw.Connection, *, chat: bool) -> list[Work]:
         SELECT 'chat' AS kind, id, conversation AS name, message ->> 'text' AS title,
                started_at AS since, NULL AS owner
         FROM _enso_turns INDEXED BY _enso_turns_open
-        WHERE ended_at IS NULL AND state = 'running' AND ?
+        WHERE ended_at IS NULL AND state = 'running' AND NOT instr(conversation, '#') AND ?
         UNION ALL SELECT 'job', id, job, coalesce(task, ''), started_at, owner
         FROM _enso_runs WHERE ended_at IS NULL AND beat_id IS NULL
         UNION ALL SELECT 'beat', run.id, ref, title, started_at, owner
@@ -86,6 +97,17 @@ def under_way(db: apsw.Connection, *, chat: bool) -> list[Work]:
         ORDER BY since
     """
     return [w for w in fetch(db, Work, sql, (chat,)) if not w.owner or lineage.is_alive(w.owner)]
+
+
+def background_work(db: apsw.Connection) -> list[Background]:
+    """The open turns that are beside a chat. Their conversation is written `CHAT#NUMBER`."""
+    sql = """
+        SELECT substr(conversation, instr(conversation, '#') + 1) AS number, state,
+               message ->> 'text' AS request, coalesce(started_at, received_at) AS since
+        FROM _enso_turns INDEXED BY _enso_turns_open
+        WHERE ended_at IS NULL AND instr(conversation, '#') ORDER BY id
+    """
+    return fetch(db, Background, sql)
 
 
 def outcomes(db: apsw.Connection, start: datetime, end: datetime) -> tuple[int, int]:
@@ -98,15 +120,22 @@ def outcomes(db: apsw.Connection, start: datetime, end: datetime) -> tuple[int, 
     return int(ok), int(failed)
 
 
-def tasks_for_a_person(db: apsw.Connection, checkpoints: list[str], limit: int) -> list[Task]:
-    """List tasks that are flagged, blocked on a person, or at a `KEY stage` in `checkpoints`."""
+def tasks_for_a_person(
+    db: apsw.Connection, projects: list[str], checkpoints: list[str]
+) -> list[Task]:
+    """List tasks that are flagged, blocked on a person, or at a `KEY stage` in `checkpoints`.
+
+    So are those with a failed hook, if their project is still there to run it again.
+    """
     sql = """
         SELECT * FROM _enso_tasks
         WHERE attention OR (stage = 'blocked' AND block ->> 'until' <> 'tasks')
            OR project || ' ' || stage IN (SELECT value FROM json_each(?))
+           OR (project IN (SELECT value FROM json_each(?))
+               AND ref IN (SELECT ref FROM _enso_task_hooks WHERE state = 'failed'))
         ORDER BY updated_at DESC LIMIT ?
     """
-    return fetch(db, Task, sql, (checkpoints, limit))
+    return fetch(db, Task, sql, (checkpoints, projects, MOST_OF_A_KIND))
 
 
 def undelivered(
@@ -121,14 +150,20 @@ def undelivered(
 
 
 def tallies(db: apsw.Connection, start: datetime, end: datetime) -> list[Tally]:
-    """What ended in this span, by job and beat. Those that failed come first."""
+    """What ended in this span, by job and beat. Those that failed come first.
+
+    A run whose process has died counts as failed now, as it will once the service is back.
+    """
     sql = f"""
-        WITH ended (kind, name, title, status, at) AS (
-            SELECT 'job', job, job, status, ended_at FROM _enso_runs WHERE beat_id IS NULL
-            UNION ALL SELECT 'beat', ref, title, iif(status = 'interrupted', 'error', status),
-                             ended_at
-            FROM _enso_runs JOIN _enso_beats AS beat ON beat.id = beat_id
-            UNION ALL SELECT 'reminder', ref, title, 'ok', event.at
+        WITH runs AS (
+            SELECT job, beat_id, error, coalesce(ended_at, ?1) AS at,
+                   iif(status IN ('running', 'interrupted'), 'error', status) AS status
+            FROM _enso_runs WHERE ended_at >= ?1 OR id IN (SELECT value FROM json_each(?3))
+        ), ended (kind, name, title, status, error, at) AS (
+            SELECT 'job', job, job, status, error, at FROM runs WHERE beat_id IS NULL
+            UNION ALL SELECT 'beat', ref, title, status, error, runs.at
+            FROM runs JOIN _enso_beats AS beat ON beat.id = beat_id
+            UNION ALL SELECT 'reminder', ref, title, 'ok', '', event.at
             FROM _enso_beats AS beat JOIN _enso_beat_events AS event ON beat.id = beat_id
             WHERE last_check_at >= ?1 AND event.kind = 'reminded'
         )
@@ -136,17 +171,42 @@ def tallies(db: apsw.Connection, start: datetime, end: datetime) -> list[Tally]:
                count(*) FILTER (WHERE status = 'ok') AS ok,
                count(*) FILTER (WHERE {_FAILED}) AS failed,
                count(*) FILTER (WHERE status = 'no_work') AS no_work,
-               count(*) FILTER (WHERE status IN ('skipped', 'stopped')) AS skipped
+               count(*) FILTER (WHERE status IN ('skipped', 'stopped')) AS skipped,
+               count(*) FILTER (WHERE status = 'skipped' AND instr(error, 'daily budget'))
+                   AS over_budget
         FROM ended WHERE at >= ?1 AND at < ?2 GROUP BY kind, name ORDER BY failed = 0, kind, name
     """
-    return fetch(db, Tally, sql, (start, end))
+    killed = [*abandoned(db, of_beats=False), *abandoned(db, of_beats=True)]
+    return fetch(db, Tally, sql, (start, end, killed))
 
 
-def standing_miss(db: apsw.Connection, job: str) -> Miss | None:
-    """The last slot that a job missed and the reason, unless it has been started since."""
+def has_run_since(db: apsw.Connection, job: str, instant: datetime) -> bool:
     sql = """
-        SELECT missed_slot AS slot, missed_reason AS reason FROM _enso_jobs
-        WHERE name = ?1 AND missed_slot > coalesce(
-            (SELECT started_at FROM _enso_runs WHERE job = ?1 ORDER BY id DESC LIMIT 1), 0)
+        SELECT started_at >= ? FROM _enso_runs WHERE job = ? AND status <> 'skipped'
+        ORDER BY id DESC LIMIT 1
     """
-    return fetch_one(db, Miss, sql, (job,))
+    return bool(scalar(db, sql, (instant, job)))
+
+
+def stuck_messages(db: apsw.Connection) -> list[Stuck]:
+    """A terminal's messages are left out, since they only wait for it to be opened."""
+    # Beside `min`, SQLite takes the plain columns from the row that has the minimum.
+    sql = """
+        WITH heads AS (
+            SELECT chat, count(*) AS count, min(id) AS id, created_at, error
+            FROM _enso_outbox INDEXED BY _enso_outbox_by_state
+            WHERE state <> 'delivered' AND state = 'queued' AND NOT held GROUP BY chat)
+        SELECT substr(chat, 1, instr(chat, ':') - 1) AS platform, sum(count) AS count,
+               min(id) AS first, created_at AS since, error
+        FROM heads WHERE error IS NOT NULL AND platform <> ? GROUP BY platform
+    """
+    return fetch(db, Stuck, sql, (TERMINAL,))
+
+
+def unreachable_inboxes(db: apsw.Connection) -> list[str]:
+    """The accounts that a job or beat waits on, and whose watcher has told that it fails."""
+    sql = """
+        SELECT DISTINCT account FROM _enso_mail_cursors
+        WHERE 'mail-account:' || account IN (SELECT subject FROM _enso_notices)
+    """
+    return [address for (address,) in db.execute(sql)]

@@ -18,15 +18,30 @@ _STATES = {
     "blocked": "is blocked",
     "flagged": "is flagged",
     "broken": "cannot run",
+    "blind": "is not working",
+    "cut_off": "is out of reach",
     "failed": "failed",
     "failed_events": "has failed events",
     "held_up": "cannot start on its events",
-    "missed": "missed its slot",
+    "hook_failed": "has a step that failed",
+    "interrupted": "was interrupted",
+    "missed": "did not run",
     "parked": "was not delivered",
     "paused": "is paused",
+    "queued": "waits its turn",
     "running": "is running",
     "spent": "is spent",
     "uncertain": "is in doubt",
+    "unsent": "waits to be sent",
+}
+# The kinds whose items have a name. The others have only a title.
+_KINDS = {
+    "task": "Task",
+    "job": "Job",
+    "beat": "Beat",
+    "reminder": "Reminder",
+    "chat": "Chat",
+    "background": "Background work",
 }
 
 
@@ -43,7 +58,7 @@ class Writer:
         needs = [self._need(item) for item in today.needs]
         running = [self.item(item) for item in today.running]
         ran = [self._tally(tally) for tally in today.ran]
-        coming = [f"{self._time(item)} {self.subject(item)}" for item in today.coming]
+        coming = [self._planned(item) for item in today.coming]
         blocks = [
             f"{local:%A} {local.day} {local:%B, %H:%M} ({self.zone})",
             *today.warnings,
@@ -52,7 +67,7 @@ class Writer:
             self.section("Running", running, ""),
             self.section("Ran today", ran, "Nothing has run today."),
             self.section("Next", coming, "Nothing is scheduled."),
-            _spending(today),
+            self._spending(today),
         ]
         return "\n\n".join(filter(None, blocks))
 
@@ -77,14 +92,17 @@ class Writer:
     def subject(self, item: Item | Tally) -> str:
         """The name comes before the title, so that no title can pass for another's name."""
         title = self._quote(item.title, 80)
-        if item.kind in ("message", "question", "budget"):
+        if item.kind not in _KINDS:
             return title
+        kind = _KINDS[item.kind]
         name = one_line(item.name, 100)
         if self.is_markdown:
+            if item.kind in ("beat", "reminder"):  # A phone has no use for their references.
+                return f"{'Follow-up' if item.kind == 'beat' else kind} “{title}”"
             name = as_code(name)
         if item.title == item.name:
-            return f"{item.kind.title()} {name}"
-        return f"{item.kind.title()} {name} “{title}”"
+            return f"{kind} {name}"
+        return f"{kind} {name} “{title}”"
 
     def _calendar(self, agenda: Agenda, today: date) -> Iterator[str]:
         lines = [self._event(event, today) for event in agenda.events if not event.declined]
@@ -106,6 +124,19 @@ class Writer:
         steps = [f"{step.purpose}: {step.command}" for step in item.steps]
         return "\n    ".join([self.item(item), *steps])
 
+    def _planned(self, item: Item) -> str:
+        line = f"{self._time(item)} {self.subject(item)}"
+        return f"{line}: {item.detail}" if item.detail else line
+
+    def _spending(self, today: Today) -> str:
+        line = "Spent today: nothing."
+        if today.spent.turns:
+            turns = "" if self.is_markdown else f", in {count(today.spent.turns, 'turn')}"
+            line = f"Spent today: {cost(today.spent)}{turns}."
+        if today.budget_usd is not None:
+            line += f" The daily budget is {dollars(today.budget_usd)}."
+        return line
+
     def _tally(self, tally: Tally) -> str:
         return f"{self.subject(tally)}: {', '.join(_outcomes(tally))}"
 
@@ -122,15 +153,7 @@ def _outcomes(tally: Tally) -> Iterator[str]:
         "failed": tally.failed,
         "sent" if tally.kind == "reminder" else "ok": tally.ok,
         "with nothing to do": tally.no_work,
-        "skipped": tally.skipped,
+        "skipped": tally.skipped - tally.over_budget,
+        "skipped because the budget was spent": tally.over_budget,
     }
     return (f"{number:,} {outcome}" for outcome, number in numbers.items() if number)
-
-
-def _spending(today: Today) -> str:
-    line = "Spent today: nothing."
-    if today.spent.turns:
-        line = f"Spent today: {cost(today.spent)}, in {count(today.spent.turns, 'turn')}."
-    if today.budget_usd is not None:
-        line += f" The daily budget is {dollars(today.budget_usd)}."
-    return line

@@ -9,6 +9,7 @@ from datetime import datetime
 import apsw
 from attrs import frozen
 
+from enso.runs.model import FAILURES
 from enso.store import fetch, fetch_one
 
 BATCH = 500  # Rows in one write, which every other write waits for.
@@ -93,14 +94,18 @@ def remove_known_sessions(db: apsw.Connection, cutoff: datetime) -> int:
 def remove_job_runs(db: apsw.Connection, cutoff: datetime, keep: int) -> int:
     """Remove those that are too old, or beyond their job's newest `keep`.
 
-    An event goes with its run, so the run of one that is not settled stays.
+    An event goes with its run, so the run of one that is not settled stays. So does a job's last
+    run, if it is why the job needs the owner, or shows that a missed slot was made up for.
     """
-    sql = """
+    sql = f"""
         DELETE FROM _enso_runs WHERE id IN (
             SELECT id FROM (
-                SELECT id, ended_at, row_number() OVER (PARTITION BY job ORDER BY id DESC) AS age
+                SELECT id, job, status, ended_at,
+                       row_number() OVER (PARTITION BY job ORDER BY id DESC) AS age
                 FROM _enso_runs WHERE beat_id IS NULL)
             WHERE ended_at IS NOT NULL AND (ended_at < :cutoff OR age > :keep)
+              AND NOT (age = 1 AND job IN (
+                  SELECT name FROM _enso_jobs WHERE missed_slot OR status IN {FAILURES}))
               AND id NOT IN (SELECT stopped_id FROM _enso_continuations WHERE kind = 'job')
               AND id NOT IN (
                   SELECT run_id FROM _enso_job_events WHERE NOT settled AND run_id IS NOT NULL)
@@ -170,7 +175,8 @@ def remove_turns(db: apsw.Connection, ids: list[int], cutoff: datetime) -> int:
     """
     reduce = f"""
         UPDATE _enso_turns AS turn
-        SET state = 'handled', message = json_remove(message, '$.context', '$.attachments')
+        SET state = 'handled', refused = '[]',
+            message = json_remove(message, '$.context', '$.attachments')
         WHERE {chosen} AND state <> 'handled'
         RETURNING id
     """

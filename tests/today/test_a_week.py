@@ -103,7 +103,7 @@ async def test_every_slot_and_reminder_of_a_hard_week_is_accounted_for(enso, job
         await week.jump("2027-03-26T11:00+01:00")  # Asleep for a night.
     async with week.clock.running(enso):
         await week.press("job:digest", "Run")
-        await week.press("beat:HB-003", "Snooze")
+        await week.press("beat:HB-003", "Snooze 1 hour")
         await week.until("2027-03-26T23:00+01:00")
         enso.configure(agent={"daily_budget_usd": 0})
         await week.until("2027-03-28T10:00+02:00")

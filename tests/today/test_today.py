@@ -47,7 +47,7 @@ async def test_today_says_what_needs_you_what_ran_what_is_next_and_what_was_spen
         "Needs you",
         "- Task EN-001 “[Menu](https://evil.example)” waits for you (12:00): Drafted.",
         "    Approve it: enso task advance EN-001 --message Approved",
-        "- Job backup “A job” failed (12:00): The prerun exited with status 2: no *disk*",
+        "- Job backup “A job” failed (12:00): The check exited with status 2: no *disk*",
         "    Try again: enso job run backup",
         "",
         "Ran today",

@@ -258,3 +258,25 @@ def send(**writing: Any) -> None:
     sent = call("mail.send", **writing)
     lines = [f"Sent to {', '.join(sent['to'])}.", *sent["warnings"]]
     report(sent, "\n".join(lines), ok=sent["ok"])
+
+
+@mail.command("send-draft")
+@click.argument("id", metavar="ID")
+@json_option
+def send_draft(id: str) -> None:
+    """Send a mail that waits for your tap. `enso today` lists them.
+
+    Example: enso mail send-draft m12
+    """
+    report({"ok": True}, call("mail.send_held", message_id=id))
+
+
+@mail.command("discard-draft")
+@click.argument("id", metavar="ID")
+@json_option
+def discard_draft(id: str) -> None:
+    """Move a mail that waits for your tap to the Trash.
+
+    Example: enso mail discard-draft m12
+    """
+    report({"ok": True}, call("mail.discard", message_id=id))

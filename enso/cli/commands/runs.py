@@ -44,7 +44,7 @@ def list_runs(**filters: Any) -> None:
 
 @runs.command()
 @click.argument("id")
-@click.option("--input", "only_input", is_flag=True, help="Print only the body of its event.")
+@click.option("--input", "only_input", is_flag=True, help="Print only its event or its input.")
 @json_option
 def show(id: str, only_input: bool) -> None:
     """Show a run with its output, and each script and provider turn in it.
@@ -54,13 +54,15 @@ def show(id: str, only_input: bool) -> None:
     run = call("jobs.runs.show", id=id)
     event = run["event"]
     if only_input:
-        if event is None:
-            raise EnsoError(f"Run {run['id']} had no event, or its event is no longer kept.")
-        report(event, event["body"])
+        if event is None and not run["input"]:
+            raise EnsoError(f"Run {run['id']} had no event or input, or that is no longer kept.")
+        given = event or {"body": run["input"]}
+        report(given, given["body"])
         return
+    untimed = "for an unknown time" if run["ended_at"] else "still running"
     lines = [
         f"Run {run['id']} of {run['job']}: {run['status']}",
-        f"Started {run['started_at']} ({_trigger(run)}), {_took(run) or 'still running'}",
+        f"Started {run['started_at']} ({_trigger(run)}), {_took(run) or untimed}",
         run["task"] and f"Task: {run['task']}",
         event
         and f"Event {event['id']}, received {event['received_at']}: {one_line(event['body'])}",

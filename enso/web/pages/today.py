@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import date, datetime
 from itertools import pairwise
+from typing import Any
 from urllib.parse import quote
 
 from attrs import frozen
@@ -11,10 +12,12 @@ from starlette.responses import Response
 from enso.agenda.cache import kept_day
 from enso.agenda.text import time_of
 from enso.jobs.model import Job
+from enso.outbox.store import undelivered
 from enso.today import store
 from enso.today.gather import gather
-from enso.today.model import Item, Step
-from enso.usage.model import UsageTotal
+from enso.today.model import Item, Step, View
+from enso.transports.base import Health
+from enso.usage.model import UsageTotal, cost
 from enso.usage.report import day_total, midnight
 from enso.web.visit import Visit
 
@@ -51,9 +54,7 @@ def today(visit: Visit) -> Response:
     jobs = visit.jobs()
     if visit.config_is_unknown:  # A job's faults may then not be its own.
         jobs = [job for job in jobs if isinstance(job, Job)]
-    day = gather(visit.db, visit.config, jobs, chats=service["running"])
-    # A question ends with the service that asked it, though its row stays until the next start.
-    needs = [item for item in day.needs if service["running"] or item.kind != "question"]
+    day = gather(visit.db, visit.config, jobs, _view(service))
     calendar = kept_day(visit.home, visit.zone)
     events = [
         (event, time_of(event, visit.zone, visit.now.astimezone(visit.zone).date()))
@@ -65,12 +66,21 @@ def today(visit: Visit) -> Response:
         calendar=calendar,
         events=visit.page_of(events, "events"),
         service=service,
-        needs=visit.page_of([_line(item) for item in needs]),
-        needed=len(needs),
+        needs=visit.page_of([_line(item) for item in day.needs]),
+        needed=len(day.needs),
+        undelivered=sum(undelivered(visit.db).values()),
+        spent=cost(day.spent) if day.spent.turns else None,
+        budget=day.budget_usd,
         running=visit.page_of([_line(item) for item in day.running], "running"),
         coming=visit.page_of([_line(item) for item in day.coming], "coming"),
         days=list(_days(visit)),
     )
+
+
+def _view(service: dict[str, Any]) -> View:
+    reported = service["transports"] if service.get("mode") == "serve" else {}
+    platforms = {name: Health(each["receiving"], each["detail"]) for name, each in reported.items()}
+    return View(service["running"], platforms, is_private=True, quotes_chats=True)
 
 
 def outbox(visit: Visit) -> Response:
@@ -93,12 +103,20 @@ def _line(item: Item) -> Line:
         case "beat" | "reminder":
             section, href = "beats", f"/beats/{name}"
             detail = item.detail or item.name
+        case "background":
+            section, href = "memory", ""
+            title = f"Background work {item.name}"
+            detail = item.title
         case "chat":
             section, href = "memory", f"/conversations/{name}"
         case "question":
             section, href = "outbox", "/access"
         case "message":
             section, href = "outbox", "/outbox"
+        case "platform":
+            section, href = "health", "/outbox" if item.at else "/health"
+        case "draft" | "inbox":
+            section, href = "outbox", ""
         case "budget":
             section, href = "health", "/runs?status=skipped"
     return Line(section, title, href, item.at, item.state, detail, item.steps)
