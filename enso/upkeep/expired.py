@@ -105,7 +105,8 @@ def remove_job_runs(db: apsw.Connection, cutoff: datetime, keep: int) -> int:
                 FROM _enso_runs WHERE beat_id IS NULL)
             WHERE ended_at IS NOT NULL AND (ended_at < :cutoff OR age > :keep)
               AND NOT (age = 1 AND job IN (
-                  SELECT name FROM _enso_jobs WHERE missed_slot OR status IN {FAILURES}))
+                  SELECT name FROM _enso_jobs
+                  WHERE missed_slot <= ended_at OR status IN {FAILURES}))
               AND id NOT IN (SELECT stopped_id FROM _enso_continuations WHERE kind = 'job')
               AND id NOT IN (
                   SELECT run_id FROM _enso_job_events WHERE NOT settled AND run_id IS NOT NULL)
