@@ -43,10 +43,12 @@ async def _rights(env: Env, turn: Turn, asker: Asker) -> str:
     rules = [*map(Rule.parse, asker.allow), *await env.db.read(grants.rules_for, asker.scopes)]
     lines = [RIGHTS_HEADER]
     lines += dict.fromkeys(f"- {one_line(rule.label, 500)}" for rule in rules)
+    if env.config.is_for_guests(turn.workspace):
+        lines.append("- search the web")
+    elif not rules:
+        lines.append("Nothing.")
     if narrowed(rules) != rules:
         lines.append("Work that has read mail may still search, but reaches only named hosts.")
-    if not rules:
-        lines.append("Nothing.")
     if env.config.asks_about_tools(turn.workspace):
         lines.append("For more the owner is asked, who may not be there to answer.")
     return "\n".join(lines)

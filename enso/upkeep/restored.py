@@ -89,7 +89,9 @@ def _hold_back(
             "Letting in invited guests. Their codes have ended: see `enso connect invite`."
         )
     if mail.drop_cursors(db):
-        lines.append("Starting jobs and follow-ups for the mail that came since. It is in the inbox.")
+        lines.append(
+            "Starting jobs and follow-ups for the mail that came since. It is in the inbox."
+        )
     store.interrupt_presses(db)
     inbox.pass_over_waiting(db)
     _hold_beats(db, restored_at)

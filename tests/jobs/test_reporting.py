@@ -8,6 +8,7 @@ from enso.jobs.reporting import has_news
 from enso.runs.briefing import RIGHTS_HEADER
 from tests.memory.support import Memory
 from tests.support.harness import eventually
+from tests.tasks.shop import Shop
 
 TELEGRAM = {"bot_token": "1:" + "a" * 35, "allowed_users": ["42"], "api_url": "http://127.0.0.1:9"}
 
@@ -81,6 +82,18 @@ async def test_a_job_and_a_beat_are_told_the_profile_and_their_rights(enso, jobs
     assert f"{RIGHTS_HEADER}\n- web\n- host:example.org\n" in job
     assert f"{RIGHTS_HEADER}\n- host:example.org\n" in beat
     assert job.startswith("[Job demo")
+
+
+async def test_a_stage_is_told_the_profile_and_that_it_may_read_its_repository(enso):
+    shop = Shop(enso)
+    async with enso.running():
+        await pin(Memory(enso), "style", "Prefers tabs", "telegram:42")
+        await shop.project(["work"])
+        await shop.add()
+        prompt = (await eventually(enso.calls))[0]["prompt"]
+    assert "Prefers tabs" in prompt
+    assert f"{RIGHTS_HEADER}\n- read:{shop.repo}\n" in prompt
+    assert "enso job fail" not in prompt
 
 
 async def test_private_notes_stay_out_of_work_that_others_hear(enso):
