@@ -162,15 +162,6 @@ def get_run(db: apsw.Connection, id: int) -> Run | None:
     return fetch_one(db, Run, "SELECT * FROM _enso_runs WHERE id = ? AND beat_id IS NULL", (id,))
 
 
-def recent_refusals(db: apsw.Connection, limit: int) -> list[Run]:
-    """The latest runs that were refused something, without their output."""
-    sql = f"""
-        SELECT {_WITHOUT_OUTPUT} FROM _enso_runs
-        WHERE refused <> '[]' AND beat_id IS NULL ORDER BY id DESC LIMIT ?
-    """
-    return fetch(db, Run, sql, (limit,))
-
-
 def attempts(db: apsw.Connection, id: int) -> list[Attempt]:
     return fetch(db, Attempt, "SELECT * FROM _enso_attempts WHERE run_id = ? ORDER BY id", (id,))
 
