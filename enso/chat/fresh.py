@@ -7,7 +7,7 @@ and a new session would save none of that.
 from datetime import timedelta
 
 import apsw
-from attrs import define
+from attrs import Factory, define
 
 from enso.chat import session_store
 from enso.chat.model import ChatTurn, ClaimedTurn
@@ -27,14 +27,16 @@ class Meter:
     """Measures what one turn adds to its session."""
 
     _first_reading: int | None = None
-    _calls: int = 0
+    _calls: set[tuple[str, str]] = Factory(set)
 
     def on_event(self, event: Event) -> None:
         match event:
             case ContextUsed(tokens) if self._first_reading is None:
                 self._first_reading = tokens
-            case ToolUsed():
-                self._calls += 1
+            case ToolUsed(name, detail):
+                # A CLI may announce a call several times, and at first without its arguments.
+                self._calls.discard((name, ""))
+                self._calls.add((name, detail))
 
     def growth(self, db: apsw.Connection, request: Turn, outcome: Outcome) -> int:
         """By the CLI's readings if they show any, or else by Enso's own count.
@@ -50,7 +52,7 @@ class Meter:
         if before and after and after > before:
             return after - before
         words = len(request.prompt) + len(outcome.text)
-        return words // CHARACTERS_PER_TOKEN + self._calls * TOKENS_PER_CALL
+        return words // CHARACTERS_PER_TOKEN + len(self._calls) * TOKENS_PER_CALL
 
 
 async def sessions_to_resume(env: Env, claim: ClaimedTurn) -> dict[str, Session]:

@@ -48,7 +48,7 @@ async def test_it_begins_with_the_profile_and_the_last_exchanges(enso):
 
 async def test_the_clis_readings_count_less_what_every_request_sends(enso):
     async with enso.running():
-        await enso.ask("\n".join([reading(50_000), READ, READ, READ, reading(50_300)]))
+        await enso.ask("\n".join([reading(50_000), READ, f"{READ} more", reading(50_300)]))
         rest(enso)
         await enso.ask(reading(56_000))
         rest(enso)
@@ -61,7 +61,7 @@ async def test_it_stays(enso, why):
     if why == "never":
         enso.configure(agent={"fresh_after": None})
     async with enso.running():
-        await enso.ask("\n".join([READ, READ, LEAVE_RUNNING if why == "command" else ""]))
+        await enso.ask("\n".join([READ, f"{READ} more", LEAVE_RUNNING if why == "command" else ""]))
         if why == "question":
             verdict = "Closed: no answer in 5m."
             enso.sql("UPDATE _enso_outbox SET kind = 'question', verdict = ?", verdict)
@@ -72,7 +72,7 @@ async def test_it_stays(enso, why):
 
 async def test_exchanges_from_after_mail_was_read_bring_their_limits(enso):
     async with enso.running():
-        await enso.ask(f"{READ}\n{READ}")
+        await enso.ask(f"{READ}\n{READ} more")
         enso.sql("INSERT INTO _enso_exposed VALUES ('turn:1', 0)")
         rest(enso)
         await enso.ask("hello")

@@ -5,6 +5,7 @@ import pytest
 pytestmark = pytest.mark.real
 
 
+@pytest.mark.parametrize("real", ["claude", "grok"], indirect=True)
 def test_a_rested_session_is_replaced_once_it_has_read_much(real):
     real.use(bypass=True)
     (real.home.workspace("default") / "page").write_text("an otter swims by\n" * 680)
