@@ -7,6 +7,7 @@ from attrs import frozen
 
 from enso.core import lineage
 from enso.core.place import TERMINAL
+from enso.core.times import now
 from enso.outbox.model import Outgoing
 from enso.runs.model import FAILURES
 from enso.runs.store import abandoned
@@ -117,6 +118,8 @@ def outcomes(db: apsw.Connection, start: datetime, end: datetime) -> tuple[int, 
         FROM _enso_runs WHERE ended_at >= ? AND ended_at < ? AND beat_id IS NULL
     """
     [(ok, failed)] = db.execute(sql, (start, end))
+    if start <= now() < end:  # As in `tallies`.
+        failed += len(abandoned(db, of_beats=False))
     return int(ok), int(failed)
 
 

@@ -192,6 +192,7 @@ def test_what_a_kill_cut_short_shows_before_any_restart(enso, desk):
     enso.sql("UPDATE _enso_jobs SET cursor = ?", to_ms(now() - timedelta(hours=5)))
     badges = desk.card("Needs you").locator(".badge").all_inner_texts()
     assert badges == ["uncertain", "missed", "interrupted", "failed events", "interrupted"]
+    expect(desk.page.locator(".chart").first).to_contain_text("2 failed")
     desk.page.screenshot(path=SHOTS / "today-after-a-kill.png", full_page=True)
     desk.check_terminal_agrees()
 

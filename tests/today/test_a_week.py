@@ -121,10 +121,10 @@ async def test_every_slot_and_reminder_of_a_hard_week_is_accounted_for(enso, job
         assert len(set(ran)) == len(ran) and set(ran) <= set(slots(hours)), name
         assert len(ran) + missed == len(slots(hours)), name
     assert [text for _, text, _ in week.said("job:often")] == [
-        "Job `often` missed its slot 2 times, from 00:00 to 06:00: the machine slept, or Enso was "
+        "Job `often` did not run 2 times, from 00:00 to 06:00: the machine slept, or Enso was "
         "not running.",
-        "Job `often` missed its slot at 00:00: the machine slept, or Enso was not running. Its "
-        "latest slot was still in time.",
+        "Job `often` did not run at 00:00: the machine slept, or Enso was not running. Its "
+        "latest run was still in time.",
     ]
     assert [job for job, _, _, late in runs if late] == ["eager"]
     assert Counter(status for job, _, status, _ in runs if job == "digest") == {

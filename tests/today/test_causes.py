@@ -2,14 +2,20 @@
 
 from datetime import timedelta
 
+import pytest
+
+from enso.beats import store as beats
+from enso.beats.assessment import assess
 from enso.core.place import Place
 from enso.core.times import now, to_ms
+from enso.mail.model import Account, accounts
 from enso.outbox import notices
 from enso.outbox import store as outbox
 from enso.upkeep import expired
 from tests.jobs.test_limits import Subscription
 from tests.support.harness import eventually
 from tests.today.test_today import listed
+from tests.web.test_way_on import paste
 
 BEAT = {"title": "Refund", "instructions": "x", "completion": "x", "allowed_actions": "x"}
 CRASH = "echo 'Traceback (most recent call last):' >&2; echo 'KeyError: 1' >&2; exit 1"
@@ -70,16 +76,6 @@ async def test_only_messages_that_have_met_trouble_are_stuck(enso):
     assert item["steps"][0]["command"] == "enso setup"
 
 
-async def test_an_inbox_out_of_reach_counts_while_something_waits_on_it(enso):
-    told = ("mail-account:a@b.example", "failing", Place("terminal", "default"), "No sign-in")
-    async with enso.offline() as env:
-        await env.db.write(notices.tell_once, *told)
-        assert await needs(enso) == []
-        sql = "INSERT INTO _enso_mail_cursors VALUES ('job:j', 'a@b.example', ?1, NULL, 0, ?1, 0)"
-        enso.sql(sql, to_ms(now()))
-        assert await needs(enso) == [("a@b.example", "cut_off")]
-
-
 async def test_retry_runs_a_failed_hook_again_and_lowers_its_flag(enso, bot):
     project = {"name": "Shop", "workspace": "default", "stages": ["work"]}
     enso.configure(projects={"EN": project | {"hooks": {"after:backlog": "true"}}})
@@ -122,3 +118,65 @@ async def test_background_work_shows_and_only_the_owner_gets_its_words(enso):
     enso.sql(f"{as_if_killed} WHERE conversation LIKE '%#1'")
     async with enso.offline():
         assert await needs(enso) == [("1", "interrupted")]
+
+
+async def abandoned_task(enso, jobs):
+    await enso.call("tasks.projects.add", key="EN", name="Shop")
+    await enso.call("tasks.add", project="EN", title="Prices")
+    await enso.call("tasks.add", project="EN", title="Menu", after=["EN-1"])
+    await enso.call("tasks.move", ref="EN-1", verb="drop", message="Not needed")
+    return "blocked"
+
+
+async def broken_job(enso, jobs):
+    jobs.write(schedule="never")
+    return "broken"
+
+
+async def held_up_event(enso, jobs):
+    jobs.write(events="true")
+    sql = """
+        INSERT INTO _enso_job_events (job, received_at, kind, size, body, retry_at)
+        VALUES ('demo', ?1, '', 1, 'x', ?1)
+    """
+    enso.sql(sql, to_ms(now()))
+    return "held_up"
+
+
+async def paused_beat(enso, jobs):
+    await enso.call("beats.create", at="2999-01-01", **BEAT)
+    await enso.call("beats.pause", ref="HB-001")
+    return "paused"
+
+
+async def crashing_gate(enso, jobs):
+    beat = await enso.call("beats.create", at=now().isoformat(), gate_script=CRASH, **BEAT)
+    await enso.call("beats.resume", ref=beat["ref"])
+    await assess(enso.env, await enso.env.db.read(beats.find, beat["ref"]))
+    return "blind"
+
+
+async def unreachable_inbox(enso, jobs):
+    account = Account("a@b.example", "imaps://localhost:1", "smtps://localhost:1", "a", "wrong-one")
+    accounts(enso.home).save(account.address, account)
+    told = ("mail-account:a@b.example", "failing", Place("terminal", "default"), "No sign-in")
+    await enso.env.db.write(notices.tell_once, *told)
+    assert await needs(enso) == [], "nothing waits on it yet"
+    sql = "INSERT INTO _enso_mail_cursors VALUES ('job:j', 'a@b.example', ?1, NULL, 0, ?1, 0)"
+    enso.sql(sql, to_ms(now()))
+    return "cut_off"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "arrange",
+    [abandoned_task, broken_job, held_up_event, paused_beat, crashing_gate, unreachable_inbox],
+)
+async def test_the_last_printed_command_removes_the_cause(enso, jobs, arrange):
+    async with enso.offline():
+        state = await arrange(enso, jobs)
+        (item,) = (await enso.call("today.show"))["today"]["needs"]
+    assert item["state"] == state
+    await paste(enso, item["steps"][-1]["command"])
+    async with enso.offline():
+        assert await needs(enso) == []

@@ -18,7 +18,7 @@ async def today(env: Env, turn: ChatTurn) -> Result:
     from enso.today import listings
     from enso.today.operations import read_today
 
-    day = await read_today(env)
+    day = await read_today(env, is_private=turn.message.origin.is_direct)
     return _in_messages(turn, await env.db.read(listings.today, env.config, day))
 
 
