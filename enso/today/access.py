@@ -33,8 +33,6 @@ from enso.servers.model import Server
 from enso.store import fetch
 from enso.today.model import Step
 
-_KEEP = "Keep only the others"
-
 
 @frozen
 class Right:
@@ -147,9 +145,7 @@ class Survey:
             rights = self._granted(scope)
             for rule, others in _each_with_the_others(header.allow):
                 flags = [f"--allow={other}" for other in others] or ["--unset", "allow"]
-                step = Step.of(
-                    _KEEP if others else "Take it back", "job", "update", job.name, *flags
-                )
+                step = Step.of(_purpose(others), "job", "update", job.name, *flags)
                 rights.append(Right(rule, step))
             names = filter(None, (header.prerun, header.postrun))
             yield Holder(scope, f"Job {job.name}", rights, [str(job.directory / x) for x in names])
@@ -163,7 +159,7 @@ class Survey:
             for rule, others in _each_with_the_others(beat.allow):
                 change = shlex.quote(json.dumps({"allow": others}))
                 command = f"printf %s {change} | enso heartbeat update {beat.ref} --file -"
-                rights.append(Right(rule, Step(_KEEP if others else "Take it back", command)))
+                rights.append(Right(rule, Step(_purpose(others), command)))
             scripts = [str(self.home.heartbeat / beat.ref / beat.gate)] if beat.gate else []
             if beat.watch:
                 scripts = [beat.watch]
@@ -186,6 +182,10 @@ class Survey:
 def _each_with_the_others(allow: list[str]) -> Iterator[tuple[Rule, list[str]]]:
     for text in dict.fromkeys(allow):
         yield Rule.parse(text), [other for other in allow if other != text]
+
+
+def _purpose(others: list[str]) -> str:
+    return "Keep only the others" if others else "Take it back"
 
 
 def refusals(db: apsw.Connection, start: int, limit: int) -> list[Refused]:
