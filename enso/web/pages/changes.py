@@ -25,6 +25,8 @@ def changes(visit: Visit) -> Response:
         )
     )
     rows = [(_view(visit, deed), _address_of_doer(visit, deed)) for deed in page.items]
+    # A run that made a file and removed it again has edits, but has changed nothing.
+    rows = [(view, address) for view, address in rows if view.changes or view.cannot_undo]
     return visit.render("changes.html", deeds=evolve(page, items=rows))
 
 
