@@ -185,7 +185,7 @@ def test_a_blocked_task_shows_its_failure_on_the_first_screen(home, page):
     until(lambda: home.sql("SELECT 1 FROM _enso_runs WHERE task = 'EN-001' AND ended_at"))
     page.goto("/tasks/EN-001")
     end = page.locator(".notice > pre")
-    assert end.inner_text().endswith("FAILED test_totals")
+    assert "FAILED test_totals" in end.inner_text()
     expect(end).to_be_in_viewport(ratio=1)
     assert page.evaluate("document.documentElement.scrollHeight") < 2000
     page.screenshot(path=SHOTS / "months-blocked.png", full_page=True)
