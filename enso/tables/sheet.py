@@ -17,11 +17,8 @@ DELIMITERS = "\t;|,"  # In a tie the first wins, as the later ones are commoner 
 SAMPLE = 200  # Rows by which the delimiter and the header are found.
 MAX_TITLE = 30  # Rows.
 MAX_COLUMNS = 500
-# Those that such files come in, the commonest first. A few names seldom tell them apart.
-_ENCODINGS = (
-    *("utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
-    *("cp1252", "cp1250", "cp1251", "cp1253", "cp1255", "cp1256", "cp932", "gb18030", "cp949"),
-)
+# One code page for each script, since a few names cannot tell two of them apart.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252", "cp1251", "cp932", "gb18030"]
 _SPREADSHEETS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"%PDF")
 _TOTAL = re.compile(
     r"((grand |sub)?totals?|sum|summe|gesamt|totaa?le?|somme"
@@ -52,16 +49,12 @@ def decoded(data: bytes, encoding: str) -> tuple[str, str]:
         raise EnsoError("That is a workbook or a document, not text.", hint="Save it as CSV.")
     hint = "Name its encoding, as in --encoding cp1252, or save it as UTF-8."
     if not encoding:
-        matches = charset_normalizer.from_bytes(data, cp_isolation=list(_ENCODINGS), threshold=1)
-        # Text is never valid UTF-8 by chance, though a few odd names may make it look messy.
-        ranked = [
-            (name != "utf_8", match.chaos, _ENCODINGS.index(name))
-            for match in matches
-            for name in match.could_be_from_charset
-        ]
-        if not ranked:
+        matches = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1)
+        # Text is never valid UTF-8 by chance, though a few emoji make it rank lower.
+        best = next((each for each in matches if each.encoding == "utf_8"), matches.best())
+        if best is None:
             raise EnsoError("The file is not text in any usual encoding.", hint=hint)
-        encoding = _ENCODINGS[min(ranked)[2]]
+        encoding = best.encoding
     try:
         text = data.decode(encoding)
         text.encode()  # Some encodings can spell half of a surrogate pair.

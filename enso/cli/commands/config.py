@@ -78,6 +78,9 @@ def apply(text: str, expected_hash: str | None) -> None:
 def set_value(path: str, value: str) -> None:
     """Set one key. VALUE is JSON or plain text, or - for stdin.
 
+    `enso config get` shows a section's keys. An agent, as in defaults or agent.background, is
+    {"provider": ..., "model": ..., "effort": ...}.
+
     Example: enso config set bindings.telegram:123456 default
     """
     report_findings(call("settings.set", path=path, value=value), f"Set {path}.")

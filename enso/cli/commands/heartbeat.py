@@ -33,8 +33,8 @@ def timing_options(command: Command) -> Command:
         click.option(
             "--repeat",
             metavar="RULE",
-            help="daily, weekdays, weekly, monthly, yearly or an iCalendar rule such as "
-            "'FREQ=WEEKLY;INTERVAL=2', counted from --at.",
+            help="'every 15 minutes', daily, weekdays, weekly, monthly, yearly or an iCalendar "
+            "rule such as 'FREQ=WEEKLY;INTERVAL=2', counted from --at.",
         ),
         click.option("--schedule", metavar="CRON", help="Five cron fields, instead of --at."),
         click.option("--timezone", metavar="ZONE", help="Pin it to an IANA zone, not the home's."),
@@ -376,8 +376,10 @@ def _summary(beat: dict[str, Any]) -> str:
     times = dict.fromkeys(filter(None, (next_time, *beat["upcoming"])))
     if times:
         lines.append(f"Next: {', '.join(map(_with_weekday, times))}")
-    if next_time and beat["reminder"]:
+    if not beat["closed_at"]:
         lines.append(f"It goes to {beat['notify']}.")
+    if beat["expires_at"] and not beat["closed_at"]:
+        lines.append(f"It gives up on {_with_weekday(beat['expires_at'])}.")
     if beat["baseline"] is not None and not beat["closed_at"]:
         lines.append(f"It waits for a change to:\n{as_data(beat['baseline'] or '(no output)')}")
     if beat["on_mail"] and beat["state"] == "active":

@@ -336,6 +336,8 @@ def _summary(row: dict[str, Any]) -> str:
     if row["enabled"] and row["upcoming"]:
         times = (f"{datetime.fromisoformat(at):%a %Y-%m-%d %H:%M}" for at in row["upcoming"])
         upcoming.append(f"Next: {', '.join(times)}")
+    if row["agent"]:
+        upcoming.append(f"Agent: {' '.join(row['agent'].values())}")
     if row["events"]:
         counts = f"{row['waiting_events']:,} waiting, {row['failed_events']:,} failed"
         command = "events" if row["waiting_events"] or row["failed_events"] else "hook"
