@@ -16,26 +16,7 @@ import click
 from enso.core.errors import MAX_INPUT, EnsoError, check_size
 from enso.core.files import decode, read_text
 from enso.core.text import one_line, printable
-from enso.service.door import call
-
-__all__ = [
-    "FILE_TEXT",
-    "INPUT_PATH",
-    "OUTPUT_PATH",
-    "PATH",
-    "TEXT",
-    "call",
-    "echo",
-    "fail",
-    "json_option",
-    "options",
-    "read_stdin",
-    "report",
-    "report_findings",
-    "report_rows",
-    "require_consent",
-    "wants_json",
-]
+from enso.service.door import call as call
 
 Command = Callable[..., None]
 
@@ -52,6 +33,18 @@ json_option = click.option(
     callback=_remember_json,
     help="Print one JSON value.",
 )
+
+
+class _Subcommand(click.Command):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        json_option(self)
+
+
+class Group(click.Group):
+    """A group in which every command takes --json."""
+
+    command_class = _Subcommand
 
 
 def options(*each: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -177,22 +170,18 @@ def _cell(value: object) -> str:
     return one_line(str(value), 400)
 
 
-def describe_findings(findings: Sequence[Mapping[str, str]]) -> str:
-    return "\n".join(
-        f"{each['level']}: {each['area']}: {each['message']}"
-        + (f"\n  {each['fix']}" if each["fix"] else "")
-        for each in findings
-    )
-
-
 def report_findings(result: Mapping[str, Any], clean: str) -> None:
     """Print a `Report`, and exit 1 if it holds an error."""
     errors = [each["message"] for each in result["findings"] if each["level"] == "error"]
     whole = dict(result)
     if errors:
         whole["error"] = "; ".join(errors)
-    lines = [describe_findings(result["findings"]), "" if errors else clean]
-    report(whole, "\n".join(filter(None, lines)), ok=not errors)
+    lines = []
+    for each in result["findings"]:
+        lines.append(f"{each['level']}: {each['area']}: {each['message']}")
+        if each["fix"]:
+            lines.append(f"  {each['fix']}")
+    report(whole, "\n".join(lines if errors else [*lines, clean]), ok=not errors)
 
 
 def fail(error: EnsoError) -> NoReturn:

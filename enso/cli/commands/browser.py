@@ -3,10 +3,10 @@ import os
 import click
 
 from enso.browser import DESKTOP_VARIABLES
-from enso.cli.kit import call, json_option, report, report_rows
+from enso.cli.kit import Group, call, report, report_rows
 
 
-@click.group()
+@click.group(cls=Group)
 def browser() -> None:
     """Keep private Chrome profiles: sign in once, and let an agent use them.
 
@@ -15,7 +15,6 @@ def browser() -> None:
 
 
 @browser.command("list")
-@json_option
 def list_profiles() -> None:
     """List profiles, and whether each is open.
 
@@ -32,7 +31,6 @@ def list_profiles() -> None:
 @click.argument("profile")
 @click.argument("url", required=False)
 @click.option("--headless", is_flag=True, help="Show no window.")
-@json_option
 def open_profile(profile: str, url: str | None, headless: bool) -> None:
     """Open a profile in Chrome, creating it if it is new.
 
@@ -50,7 +48,6 @@ def open_profile(profile: str, url: str | None, headless: bool) -> None:
 
 @browser.command()
 @click.argument("profile")
-@json_option
 def close(profile: str) -> None:
     """Close a profile's Chrome. Its sign-ins are kept.
 
@@ -59,7 +56,7 @@ def close(profile: str) -> None:
     report(call("browser.close", profile=profile), f"{profile} is closed.")
 
 
-@browser.command()
+@browser.command(cls=click.Command)  # Its output is the server's, so it has no --json.
 @click.argument("profile")
 def mcp(profile: str) -> None:
     """Serve Playwright's browser tools for a profile, over MCP on stdio.

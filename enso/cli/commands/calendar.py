@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from enso.cli.kit import TEXT, call, echo, json_option, options, report, report_rows
+from enso.cli.kit import TEXT, Group, call, echo, options, report, report_rows
 from enso.core.errors import EnsoError
 from enso.core.text import to_the_minute
 
@@ -29,7 +29,7 @@ detail_options = options(
 series_option = click.option("--series", is_flag=True, help="Every occurrence, not just this one.")
 
 
-@click.group()
+@click.group(cls=Group)
 def calendar() -> None:
     """Read and change your calendars.
 
@@ -43,7 +43,6 @@ def calendar() -> None:
 @click.option("--user", help="Your user name on a CalDAV server.")
 @click.option("--password", type=TEXT, help="An app password, or - for stdin.")
 @click.option("--email", help="Your address in invitations, if the server does not know it.")
-@json_option
 def add(password: str | None, **request: Any) -> None:
     """Connect a CalDAV account, or an iCalendar address for reading.
 
@@ -56,7 +55,6 @@ def add(password: str | None, **request: Any) -> None:
 
 
 @calendar.command("list")
-@json_option
 def list_accounts() -> None:
     """List the accounts, and when each was last read.
 
@@ -76,7 +74,6 @@ def list_accounts() -> None:
 
 @calendar.command()
 @click.argument("name")
-@json_option
 def remove(name: str) -> None:
     """Disconnect an account. Its events stay on their server.
 
@@ -87,7 +84,6 @@ def remove(name: str) -> None:
 
 @calendar.command()
 @span_options
-@json_option
 def events(**request: Any) -> None:
     """List events, with each occurrence of those that repeat.
 
@@ -100,7 +96,6 @@ def events(**request: Any) -> None:
 @span_options
 @click.option("--hours", help="The part of each day to look in. By default 09:00-17:00.")
 @click.option("--minutes", type=int, help="The shortest gap to show. By default 30.")
-@json_option
 def free(**request: Any) -> None:
     """List the gaps between events.
 
@@ -114,7 +109,6 @@ def free(**request: Any) -> None:
 @click.option("--start", required=True, help="A time, or a date for whole days.")
 @detail_options
 @click.option("--calendar", help="ACCOUNT or ACCOUNT/CALENDAR, if you have several.")
-@json_option
 def create(**request: Any) -> None:
     """Create an event. Without --end it lasts an hour, or a day.
 
@@ -130,7 +124,6 @@ def create(**request: Any) -> None:
 @detail_options
 @click.option("--uninvite", multiple=True, help="An attendee to take off.")
 @series_option
-@json_option
 def update(**request: Any) -> None:
     """Change an event, or one occurrence of a series.
 
@@ -142,7 +135,6 @@ def update(**request: Any) -> None:
 @calendar.command()
 @click.argument("id")
 @series_option
-@json_option
 def delete(**request: Any) -> None:
     """Delete an event, or one occurrence of a series.
 

@@ -3,7 +3,7 @@ from typing import Any
 import click
 
 from enso.cli import first_run
-from enso.cli.kit import TEXT, call, json_option, report, report_rows
+from enso.cli.kit import TEXT, Group, call, report, report_rows
 from enso.core.errors import EnsoError
 
 _MILESTONES = {
@@ -27,7 +27,7 @@ class _PlatformName(click.Choice[str]):
         return tuple(PLATFORMS)
 
 
-@click.group()
+@click.group(cls=Group)
 def connect() -> None:
     """Pair your chat account, as `enso setup` does in one go, or invite someone else.
 
@@ -42,7 +42,6 @@ def connect() -> None:
     "--app-token", type=TEXT, help="A second token, where the platform has one; - for stdin."
 )
 @click.option("--api-url", help="For a self-hosted or government API server.")
-@json_option
 def start(transport: str | None, **keys: str | None) -> None:
     """Verify the tokens and wait ten minutes, in the background, for a one-time code.
 
@@ -54,7 +53,6 @@ def start(transport: str | None, **keys: str | None) -> None:
 
 
 @connect.command()
-@json_option
 def status() -> None:
     """Show the four milestones and the next step.
 
@@ -64,7 +62,6 @@ def status() -> None:
 
 
 @connect.command()
-@json_option
 def cancel() -> None:
     """Withdraw the code and forget the tokens.
 
@@ -75,7 +72,6 @@ def cancel() -> None:
 
 @connect.command()
 @click.option("--workspace", default="default", help="The workspace to bind the chat to.")
-@json_option
 def finish(workspace: str) -> None:
     """Save the pairing in config.json, and have the agent answer in the chat.
 
@@ -89,7 +85,6 @@ def finish(workspace: str) -> None:
 @click.option("--transport", type=_PlatformName(), help="Needed if several are set up.")
 @click.option("--workspace", required=True, help="The guest's workspace. It may be a new one.")
 @click.option("--hours", type=float, help="How long the code lasts; 48 by default.")
-@json_option
 def invite(**given: object) -> None:
     """Make a one-use code and link that let another person in, as a guest.
 
@@ -105,7 +100,6 @@ def invite(**given: object) -> None:
 
 
 @connect.command("list")
-@json_option
 def list_people() -> None:
     """List the owners, the guests and the open invitations.
 
@@ -117,7 +111,6 @@ def list_people() -> None:
 
 @connect.command()
 @click.argument("id")
-@json_option
 def revoke(id: str) -> None:
     """Shut a person out, or withdraw an invitation. Their workspace is kept.
 

@@ -2,10 +2,10 @@ from typing import Any
 
 import click
 
-from enso.cli.kit import PATH, call, json_option, report, report_rows
+from enso.cli.kit import PATH, Group, call, report, report_rows
 
 
-@click.group()
+@click.group(cls=Group)
 def grant() -> None:
     """Manage what agents may do without asking. Answering Always to a question adds a grant.
 
@@ -14,7 +14,6 @@ def grant() -> None:
 
 
 @grant.command("list")
-@json_option
 def list_grants() -> None:
     """List the grants, each with its id and scope.
 
@@ -31,7 +30,6 @@ def list_grants() -> None:
 @click.option("--job", help="For this job alone.")
 @click.option("--beat", metavar="REF", help="For this beat alone.")
 @click.option("--exact", is_flag=True, help="Cover this very command, and no longer one.")
-@json_option
 def add(**request: Any) -> None:
     """Add a RULE, which opens something beyond the agent's sandbox.
 
@@ -46,7 +44,6 @@ def add(**request: Any) -> None:
 
 @grant.command()
 @click.argument("id", type=click.IntRange(1, 1 << 62), metavar="ID")
-@json_option
 def revoke(id: int) -> None:
     """Remove a grant. It stops counting at once, also in a turn that is running.
 

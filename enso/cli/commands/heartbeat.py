@@ -1,11 +1,10 @@
 import json
-from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
 import click
 
-from enso.cli.kit import FILE_TEXT, TEXT, call, json_option, report, report_rows
+from enso.cli.kit import FILE_TEXT, TEXT, Group, call, options, report, report_rows
 from enso.core.errors import EnsoError, Invalid
 from enso.core.text import as_data, one_line
 
@@ -22,62 +21,47 @@ _CLEARABLE = (
     "expires_at",
     "followup_at",
 )
-Command = Callable[..., None]
 
 
-def timing_options(command: Command) -> Command:
-    options = (
-        click.option(
-            "--at", metavar="TIME", help='Like "tomorrow 9am", "in 2 hours" or 2027-03-09T09:00.'
-        ),
-        click.option(
-            "--repeat",
-            metavar="RULE",
-            help="'every 15 minutes', daily, weekdays, weekly, monthly, yearly or an iCalendar "
-            "rule such as 'FREQ=WEEKLY;INTERVAL=2', counted from --at.",
-        ),
-        click.option("--schedule", metavar="CRON", help="Five cron fields, instead of --at."),
-        click.option("--timezone", metavar="ZONE", help="Pin it to an IANA zone, not the home's."),
-        click.option(
-            "--to", metavar="PLACE", help="Where it goes; by default this chat, or notify."
-        ),
-    )
-    for option in reversed(options):
-        command = option(command)
-    return command
+timing_options = options(
+    click.option(
+        "--at", metavar="TIME", help='Like "tomorrow 9am", "in 2 hours" or 2027-03-09T09:00.'
+    ),
+    click.option(
+        "--repeat",
+        metavar="RULE",
+        help="'every 15 minutes', daily, weekdays, weekly, monthly, yearly or an iCalendar "
+        "rule such as 'FREQ=WEEKLY;INTERVAL=2', counted from --at.",
+    ),
+    click.option("--schedule", metavar="CRON", help="Five cron fields, instead of --at."),
+    click.option("--timezone", metavar="ZONE", help="Pin it to an IANA zone, not the home's."),
+    click.option("--to", metavar="PLACE", help="Where it goes; by default this chat, or notify."),
+)
 
 
-def definition_options(command: Command) -> Command:
-    options = (
-        click.option(
-            "--text", "--instructions", "instructions", type=TEXT, help="What it sends or does."
-        ),
-        timing_options,
-        click.option(
-            "--watch", metavar="COMMAND", help="Wake when its output changes; by default hourly."
-        ),
-        click.option("--on-mail", metavar="SEARCH", help="Wake for each new mail that matches."),
-        click.option(
-            "--llm-checks", is_flag=True, default=None, help="Run the agent at every check."
-        ),
-        click.option("--followup-at", metavar="TIME", help="Wake then, even if nothing is new."),
-        click.option("--expires-at", "--until", metavar="TIME", help="When to give up."),
-        click.option("--title", type=TEXT, help="A few words that name it."),
-        click.option("--completion", type=TEXT, help="What must be true for it to be finished."),
-        click.option(
-            "--allowed-actions", type=TEXT, help="What it may do; by default, what it is told."
-        ),
-        click.option(
-            "--allow", metavar="RULE", multiple=True, help="A right for its runs, like web."
-        ),
-        click.option("--file", type=FILE_TEXT, help="The keys as a JSON object; - reads stdin."),
-    )
-    for option in reversed(options):
-        command = option(command)
-    return command
+definition_options = options(
+    click.option(
+        "--text", "--instructions", "instructions", type=TEXT, help="What it sends or does."
+    ),
+    timing_options,
+    click.option(
+        "--watch", metavar="COMMAND", help="Wake when its output changes; by default hourly."
+    ),
+    click.option("--on-mail", metavar="SEARCH", help="Wake for each new mail that matches."),
+    click.option("--llm-checks", is_flag=True, default=None, help="Run the agent at every check."),
+    click.option("--followup-at", metavar="TIME", help="Wake then, even if nothing is new."),
+    click.option("--expires-at", "--until", metavar="TIME", help="When to give up."),
+    click.option("--title", type=TEXT, help="A few words that name it."),
+    click.option("--completion", type=TEXT, help="What must be true for it to be finished."),
+    click.option(
+        "--allowed-actions", type=TEXT, help="What it may do; by default, what it is told."
+    ),
+    click.option("--allow", metavar="RULE", multiple=True, help="A right for its runs, like web."),
+    click.option("--file", type=FILE_TEXT, help="The keys as a JSON object; - reads stdin."),
+)
 
 
-@click.group()
+@click.group(cls=Group)
 def heartbeat() -> None:
     """Manage beats: one action in the future, or a situation followed until it is settled.
 
@@ -88,7 +72,6 @@ def heartbeat() -> None:
 @heartbeat.command()
 @click.argument("text", type=TEXT)
 @timing_options
-@json_option
 def remind(**request: Any) -> None:
     """Send TEXT at a set time, with Done and Snooze buttons. It needs no model.
 
@@ -100,7 +83,6 @@ def remind(**request: Any) -> None:
 @heartbeat.command()
 @click.argument("text", metavar="[INSTRUCTIONS]", type=TEXT, required=False)
 @definition_options
-@json_option
 def create(text: str | None, file: str | None, **flags: Any) -> None:
     """Have an agent follow INSTRUCTIONS at a time, when a command's output changes, or on mail.
 
@@ -132,7 +114,6 @@ def create(text: str | None, file: str | None, **flags: Any) -> None:
 @click.argument("ref")
 @definition_options
 @click.option("--if-revision", type=int, help="Refuse if the beat has changed since this one.")
-@json_option
 def update(ref: str, file: str | None, if_revision: int | None, **flags: Any) -> None:
     """Change a reminder, even one that has been sent, or a beat. The value none clears a setting.
 
@@ -148,7 +129,6 @@ def update(ref: str, file: str | None, if_revision: int | None, **flags: Any) ->
 
 @heartbeat.command("list")
 @click.option("--all", is_flag=True, help="Closed beats too.")
-@json_option
 def list_beats(all: bool) -> None:
     """List the open reminders and beats.
 
@@ -161,7 +141,6 @@ def list_beats(all: bool) -> None:
 
 @heartbeat.command()
 @click.argument("ref")
-@json_option
 def show(ref: str) -> None:
     """Show a beat with its pending evidence, its actions and its last runs.
 
@@ -199,7 +178,6 @@ def show(ref: str) -> None:
 @click.argument("ref")
 @click.option("--before", type=int, metavar="ID", help="Only events older than this one.")
 @click.option("-n", "--limit", type=click.IntRange(1), help="How many; by default the last 100.")
-@json_option
 def history(**request: Any) -> None:
     """Show what has happened to a beat, oldest first. Quiet checks leave no trace here.
 
@@ -211,7 +189,6 @@ def history(**request: Any) -> None:
 
 @heartbeat.command()
 @click.argument("ref")
-@json_option
 def check(ref: str) -> None:
     """Try a beat's gate or watched command now. Records nothing and starts no agent.
 
@@ -226,7 +203,6 @@ def check(ref: str) -> None:
 @heartbeat.command()
 @click.argument("ref")
 @remark_option
-@json_option
 def pause(**request: Any) -> None:
     """Stop checking a beat, and end its run if it has one.
 
@@ -238,7 +214,6 @@ def pause(**request: Any) -> None:
 @heartbeat.command()
 @click.argument("ref")
 @remark_option
-@json_option
 def resume(**request: Any) -> None:
     """Start checking a paused beat.
 
@@ -250,7 +225,6 @@ def resume(**request: Any) -> None:
 @heartbeat.command()
 @click.argument("ref")
 @remark_option
-@json_option
 def cancel(**request: Any) -> None:
     """Close a reminder or beat that is no longer wanted.
 
@@ -262,7 +236,6 @@ def cancel(**request: Any) -> None:
 @heartbeat.command()
 @click.argument("ref")
 @message_option
-@json_option
 def complete(**request: Any) -> None:
     """Close a beat as fulfilled.
 
@@ -278,7 +251,6 @@ def complete(**request: Any) -> None:
     "--followup-at", metavar="TIME", help="Wake the agent then, even if the gate is quiet."
 )
 @click.option("--checkpoint", type=TEXT, help="What later checks get as ENSO_BEAT_CHECKPOINT.")
-@json_option
 def wait(**request: Any) -> None:
     """Mark the pending evidence as handled, and keep the beat open.
 
@@ -291,7 +263,6 @@ def wait(**request: Any) -> None:
 @click.argument("ref")
 @click.argument("text", type=TEXT, required=False)
 @remark_option
-@json_option
 def note(ref: str, text: str | None, message: str | None) -> None:
     """Add a line to a beat's history, for its next run to see.
 
@@ -305,7 +276,6 @@ def note(ref: str, text: str | None, message: str | None) -> None:
 @click.argument("ref")
 @click.argument("key")
 @remark_option
-@json_option
 def action(**request: Any) -> None:
     """Claim a key before an outside action. Fails if that action may have happened already.
 
@@ -324,7 +294,6 @@ def action(**request: Any) -> None:
     required=True,
 )
 @remark_option
-@json_option
 def action_result(**request: Any) -> None:
     """Record how an action went. Only one that failed can be tried again.
 

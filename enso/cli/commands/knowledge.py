@@ -8,9 +8,9 @@ from enso.cli.kit import (
     FILE_TEXT,
     PATH,
     TEXT,
+    Group,
     call,
     echo,
-    json_option,
     options,
     read_stdin,
     report,
@@ -37,7 +37,6 @@ def _no_option(value: str) -> str:
 scoped = options(
     click.option("--workspace", help="Use this workspace's notes."),
     click.option("--shared", is_flag=True, help="Use the shared notes."),
-    json_option,
 )
 with_text = options(
     click.argument("text", type=_note_text, required=False),
@@ -63,7 +62,7 @@ def _warn(event: dict[str, Any]) -> None:
     echo(f"warning: {event['problem']}", err=True)
 
 
-@click.group()
+@click.group(cls=Group)
 def knowledge() -> None:
     """Keep linked Markdown notes, shared or in a workspace.
 

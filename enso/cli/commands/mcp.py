@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from enso.cli.kit import call, echo, json_option, report, report_rows, wants_json
+from enso.cli.kit import Group, call, echo, report, report_rows, wants_json
 
 _USES = {
     "unasked": "These say that they only read, and go ahead unasked",
@@ -16,7 +16,7 @@ editable_option = click.option(
 )
 
 
-@click.group(invoke_without_command=True)
+@click.group(cls=Group, invoke_without_command=True)
 @click.pass_context
 def mcp(ctx: click.Context) -> None:
     """Add MCP servers for every agent. Alone, serve Enso's tools on stdin and stdout.
@@ -42,7 +42,6 @@ def mcp(ctx: click.Context) -> None:
 @click.option("--client-id", help="An OAuth client that you registered. --secret is its secret.")
 @click.option("--issuer", metavar="URL", help="Where that client is registered.")
 @editable_option
-@json_option
 def add(
     command: tuple[str, ...],
     secret: tuple[str, ...],
@@ -93,7 +92,6 @@ def _secret(name: str) -> str:
 
 @mcp.command("list")
 @click.argument("name", required=False)
-@json_option
 def list_servers(name: str | None) -> None:
     """List the servers, or the tools of one.
 
@@ -116,7 +114,6 @@ def list_servers(name: str | None) -> None:
 @mcp.command("import")
 @click.argument("name", required=False)
 @editable_option
-@json_option
 def import_server(name: str | None, allow_editable: bool) -> None:
     """List the servers of Claude Code, Codex and Claude Desktop, or add one of them.
 
@@ -134,7 +131,6 @@ def import_server(name: str | None, allow_editable: bool) -> None:
 
 @mcp.command()
 @click.argument("name")
-@json_option
 def remove(name: str) -> None:
     """Remove a server, with its secrets, its sign-in and its grants.
 
@@ -147,7 +143,6 @@ def remove(name: str) -> None:
 @mcp.command()
 @click.argument("name")
 @click.argument("address", required=False)
-@json_option
 def login(name: str, address: str | None) -> None:
     """Begin signing in to a server, or finish with the address that the browser ended at.
 

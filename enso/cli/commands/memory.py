@@ -12,9 +12,9 @@ from enso.cli.kit import (
     INPUT_PATH,
     OUTPUT_PATH,
     TEXT,
+    Group,
     call,
     echo,
-    json_option,
     options,
     report,
     wants_json,
@@ -41,7 +41,7 @@ _PAGING = (
 )
 
 
-@click.group()
+@click.group(cls=Group)
 def memory() -> None:
     """Search, correct and forget what Enso remembers of conversations.
 
@@ -51,7 +51,7 @@ def memory() -> None:
 
 @memory.command()
 @click.argument("query", nargs=-1, required=True, type=TEXT)
-@options(*_FILTERS, *_PAGING, json_option)
+@options(*_FILTERS, *_PAGING)
 def search(query: tuple[str, ...], **given: Any) -> None:
     """Find messages, episodes or notes, best match first. The query is plain text.
 
@@ -61,7 +61,7 @@ def search(query: tuple[str, ...], **given: Any) -> None:
 
 
 @memory.command()
-@options(*_FILTERS, *_PAGING, json_option)
+@options(*_FILTERS, *_PAGING)
 def recent(**given: Any) -> None:
     """List the newest messages, episodes or notes.
 
@@ -72,7 +72,6 @@ def recent(**given: Any) -> None:
 
 @memory.command()
 @click.argument("id")
-@json_option
 def show(id: str) -> None:
     """Show a message with those around it, or an episode (E12) or note (N7) with its sources.
 
@@ -87,7 +86,6 @@ def show(id: str) -> None:
 @click.argument("id")
 @click.argument("summary", required=False, type=TEXT)
 @click.option("--topic", help="A new topic.")
-@json_option
 def correct(id: str, summary: str | None, topic: str | None) -> None:
     """Rewrite an episode (E12) or a note (N7). Messages stay as they were said.
 
@@ -101,7 +99,6 @@ def correct(id: str, summary: str | None, topic: str | None) -> None:
 @click.argument("ids", nargs=-1, metavar="[ID]...")
 @click.option("--matching", is_flag=True, help="Take the arguments as words, and erase by those.")
 @click.option("--yes", is_flag=True, help="With --matching, do not ask first.")
-@json_option
 def forget(ids: tuple[str, ...], matching: bool, yes: bool) -> None:
     """Erase messages from the database file, with every episode and note that cites them.
 
@@ -153,7 +150,6 @@ def _yours(found: dict[str, Any]) -> list[str]:
 )
 @click.option("--workspace", help="Where they go, unless a line names its own.")
 @click.option("--summarize", is_flag=True, help="Have episodes written for them, using tokens.")
-@json_option
 def import_messages(file: str, source: str | None, **given: Any) -> None:
     """Add messages from FILE, or from stdin for -. Those already known are skipped.
 
@@ -186,7 +182,7 @@ def import_messages(file: str, source: str | None, **given: Any) -> None:
 @memory.command()
 @click.argument("file", type=OUTPUT_PATH, default="-")
 @click.option("--force", is_flag=True, help="Replace FILE even if it is not an earlier export.")
-@options(*_FILTERS, json_option)
+@options(*_FILTERS)
 def export(file: str, force: bool, **filters: Any) -> None:
     """Write messages as JSON Lines, to FILE or stdout, in the form that import reads.
 
@@ -209,7 +205,6 @@ def export(file: str, force: bool, **filters: Any) -> None:
 @memory.command()
 @click.option("--workspace", help="By default, the one that has waited longest.")
 @click.option("--check", is_flag=True, help="Print nothing; exit 0 if there is work, 3 if not.")
-@json_option
 def pending(workspace: str | None, check: bool) -> None:
     """Show the next batch of exchanges that have no episode yet, all from one workspace.
 
@@ -231,7 +226,6 @@ def pending(workspace: str | None, check: bool) -> None:
 
 @memory.command()
 @click.argument("document", default="-", type=TEXT)
-@json_option
 def record(document: str) -> None:
     """Store the episodes and notes of the pending batch, and mark all of it as handled.
 

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from enso.cli.kit import PATH, TEXT, call, json_option, report, report_rows
+from enso.cli.kit import PATH, TEXT, Group, call, report, report_rows
 from enso.core.text import one_line, to_the_minute
 
 to_option = click.option(
@@ -14,7 +14,7 @@ key_option = click.option(
 )
 
 
-@click.group()
+@click.group(cls=Group)
 def message() -> None:
     """Send to a chat outside a reply, and see what Enso has sent.
 
@@ -26,7 +26,6 @@ def message() -> None:
 @click.argument("text", type=TEXT)
 @to_option
 @key_option
-@json_option
 def send(text: str, to: str | None, action_key: str | None) -> None:
     """Send Markdown text; `-` reads it from stdin.
 
@@ -42,7 +41,6 @@ def send(text: str, to: str | None, action_key: str | None) -> None:
 @click.argument("caption", type=TEXT, required=False)
 @to_option
 @key_option
-@json_option
 def attach(file: str, caption: str | None, to: str | None, action_key: str | None) -> None:
     """Send a file, with an optional caption.
 
@@ -55,7 +53,6 @@ def attach(file: str, caption: str | None, to: str | None, action_key: str | Non
 @click.option("-n", "--limit", type=click.IntRange(1), help="How many.  [default: 20]")
 @click.option("--state", type=click.Choice(["queued", "delivered", "parked", "dropped"]))
 @to_option
-@json_option
 def list_messages(limit: int | None, state: str | None, to: str | None) -> None:
     """List the latest messages, newest first, and every parked one.
 
@@ -77,7 +74,6 @@ def list_messages(limit: int | None, state: str | None, to: str | None) -> None:
 
 @message.command()
 @click.argument("id", type=click.IntRange(1, 1 << 62), metavar="ID")
-@json_option
 def retry(id: int) -> None:
     """Queue a parked message again, from the part that was refused.
 
@@ -88,7 +84,6 @@ def retry(id: int) -> None:
 
 @message.command()
 @click.argument("id", type=click.IntRange(1, 1 << 62), metavar="ID")
-@json_option
 def drop(id: int) -> None:
     """Give up on a parked or waiting message.
 

@@ -2,10 +2,10 @@ from typing import Any
 
 import click
 
-from enso.cli.kit import PATH, call, json_option, report, report_rows
+from enso.cli.kit import PATH, Group, call, report, report_rows
 
 
-@click.group()
+@click.group(cls=Group)
 def project() -> None:
     """Manage projects: a key, a workspace, stages and perhaps a Git repository.
 
@@ -26,7 +26,6 @@ def describe(found: dict[str, Any]) -> str:
 
 
 @project.command("list")
-@json_option
 def list_projects() -> None:
     """List projects with their stages and how many tasks are in each.
 
@@ -57,7 +56,6 @@ def list_projects() -> None:
 @click.option("--worktree-root", help="Default: .worktrees in the repository.")
 @click.option("--setup", help="A command to run in each new worktree.")
 @click.option("--copy", multiple=True, help="An untracked path to copy into each. Repeatable.")
-@json_option
 def add(stages: str, **settings: Any) -> None:
     """Add a project, and a job for each stage that is not human.
 
@@ -69,7 +67,6 @@ def add(stages: str, **settings: Any) -> None:
 
 @project.command()
 @click.argument("key")
-@json_option
 def sync(key: str) -> None:
     """Write the missing stage jobs, after stages were added in config.json.
 

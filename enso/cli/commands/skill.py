@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from enso.cli.kit import call, json_option, report, report_rows
+from enso.cli.kit import Group, call, report, report_rows
 from enso.core.text import one_line
 
 workspace_option = click.option("--workspace", "-w", help="As this workspace's agent sees them.")
@@ -19,7 +19,7 @@ def _scope(row: dict[str, Any]) -> str:
     return f"{row['scope']} {row['workspace'] or ''}"
 
 
-@click.group()
+@click.group(cls=Group)
 def skill() -> None:
     """See the skills that agents can use, and install optional ones.
 
@@ -31,7 +31,6 @@ def skill() -> None:
 @workspace_option
 @click.option("--all", "everything", is_flag=True, help="Add every workspace's and the user's own.")
 @click.option("--available", is_flag=True, help="List the official catalog instead (online).")
-@json_option
 def list_skills(workspace: str | None, everything: bool, available: bool) -> None:
     """List the home's skills.
 
@@ -57,7 +56,6 @@ def list_skills(workspace: str | None, everything: bool, available: bool) -> Non
 @skill.command()
 @click.argument("name")
 @workspace_option
-@json_option
 def show(name: str, workspace: str | None) -> None:
     """Print a skill's instructions, and where it is.
 
@@ -72,7 +70,6 @@ def show(name: str, workspace: str | None) -> None:
 
 @skill.command()
 @click.argument("name")
-@json_option
 def install(name: str) -> None:
     """Install a skill from the official catalog, with those it requires.
 

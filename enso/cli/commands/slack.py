@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from enso.cli.commands.message import key_option, report_sent
-from enso.cli.kit import PATH, TEXT, call, json_option, report
+from enso.cli.kit import PATH, TEXT, Group, call, report
 from enso.core.text import as_data, count, to_the_minute
 
 thread_option = click.option("-t", "--thread", metavar="TS", help="Post in this thread.")
@@ -14,7 +14,7 @@ def _call(verb: str, /, **args: Any) -> Any:
     return call(f"slack.{verb}", **args)
 
 
-@click.group()
+@click.group(cls=Group)
 def slack() -> None:
     """Read and write Slack as the bot. A CHANNEL is an id, '#name' or '@person'.
 
@@ -23,7 +23,6 @@ def slack() -> None:
 
 
 @slack.command()
-@json_option
 def manifest() -> None:
     """Print the manifest to create the Slack app from.
 
@@ -38,7 +37,6 @@ def manifest() -> None:
 @click.argument("text", type=TEXT)
 @thread_option
 @key_option
-@json_option
 def send(channel: str, text: str, thread: str | None, action_key: str | None) -> None:
     """Post Markdown text. With --json, `ts` names the message.
 
@@ -54,7 +52,6 @@ def send(channel: str, text: str, thread: str | None, action_key: str | None) ->
 @click.argument("caption", type=TEXT, required=False)
 @thread_option
 @key_option
-@json_option
 def upload(
     channel: str, file: str, caption: str | None, thread: str | None, action_key: str | None
 ) -> None:
@@ -70,7 +67,6 @@ def upload(
 @click.argument("channel")
 @click.argument("ts")
 @click.argument("text", type=TEXT)
-@json_option
 def edit(channel: str, ts: str, text: str) -> None:
     """Replace the text of one of the bot's messages.
 
@@ -82,7 +78,6 @@ def edit(channel: str, ts: str, text: str) -> None:
 @slack.command()
 @click.argument("channel")
 @click.argument("ts")
-@json_option
 def delete(channel: str, ts: str) -> None:
     """Delete one of the bot's messages.
 
@@ -96,7 +91,6 @@ def delete(channel: str, ts: str) -> None:
 @click.argument("ts")
 @click.argument("emoji")
 @click.option("--remove", is_flag=True, help="Take the reaction back.")
-@json_option
 def react(channel: str, ts: str, emoji: str, remove: bool) -> None:
     """React to a message with an emoji's name.
 
@@ -110,7 +104,6 @@ def react(channel: str, ts: str, emoji: str, remove: bool) -> None:
 @click.argument("channel")
 @click.argument("ts")
 @click.option("-n", "--limit", type=int, help="How many, from the root on.  [default: 200]")
-@json_option
 def thread(channel: str, ts: str, limit: int | None) -> None:
     """Read a thread, given its root.
 
@@ -123,7 +116,6 @@ def thread(channel: str, ts: str, limit: int | None) -> None:
 @click.argument("channel")
 @click.option("-n", "--limit", type=int, help="How many of the latest.  [default: 20]")
 @click.option("--since", metavar="WHEN", help="A span such as 12h or 7d, or a date.")
-@json_option
 def history(channel: str, limit: int | None, since: str | None) -> None:
     """Read a channel's latest top-level messages, oldest first.
 
@@ -134,7 +126,6 @@ def history(channel: str, limit: int | None, since: str | None) -> None:
 
 @slack.command("lookup-user")
 @click.argument("query")
-@json_option
 def lookup_user(query: str) -> None:
     """Find people by id, or by all or part of a name.
 
@@ -145,7 +136,6 @@ def lookup_user(query: str) -> None:
 
 @slack.command("lookup-channel")
 @click.argument("query")
-@json_option
 def lookup_channel(query: str) -> None:
     """Find channels by id, or by all or part of a name.
 
@@ -156,7 +146,6 @@ def lookup_channel(query: str) -> None:
 
 @slack.command("open-dm")
 @click.argument("user")
-@json_option
 def open_dm(user: str) -> None:
     """Print the id of the bot's direct messages with a person.
 
@@ -167,7 +156,6 @@ def open_dm(user: str) -> None:
 
 
 @slack.command()
-@json_option
 def refresh() -> None:
     """Fetch the directory of people and channels again.
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from enso.cli.kit import TEXT, call, json_option, report
+from enso.cli.kit import TEXT, Group, call, report
 from enso.core.text import as_data, one_line, to_the_minute
 
 Task = dict[str, Any]
@@ -21,7 +21,7 @@ after_option = click.option(
 )
 
 
-@click.group()
+@click.group(cls=Group)
 def task() -> None:
     """File tasks, read the board and move work along it.
 
@@ -118,7 +118,6 @@ def _page(found: Task) -> Iterator[str]:
 @click.option("--priority", type=int, default=0, help="Higher goes first. Default: 0.")
 @click.option("--backlog", is_flag=True, help="Keep it from starting until it is resumed.")
 @after_option
-@json_option
 def add(**args: Any) -> None:
     """File a task. It starts as soon as its first stage's job is free.
 
@@ -132,7 +131,6 @@ def add(**args: Any) -> None:
 @click.option("--stage", help="Only this stage, which may be done or cancelled.")
 @click.option("--all", is_flag=True, help="Closed tasks too.")
 @click.option("--attention", is_flag=True, help="Only tasks that need a person.")
-@json_option
 def list_tasks(**filters: Any) -> None:
     """Show the board: tasks by stage, in the order they will be taken.
 
@@ -145,7 +143,6 @@ def list_tasks(**filters: Any) -> None:
 
 @task.command()
 @ref_argument
-@json_option
 def show(ref: str) -> None:
     """Show a task with its whole timeline.
 
@@ -161,7 +158,6 @@ def show(ref: str) -> None:
 @click.option("--body", type=TEXT, metavar="TEXT", help="The spec, or - for stdin.")
 @click.option("--priority", type=int)
 @click.option("--attention/--no-attention", default=None, help="Set or clear the flag.")
-@json_option
 def edit(**args: Any) -> None:
     """Change a task. The timeline keeps what it was.
 
@@ -176,7 +172,6 @@ def edit(**args: Any) -> None:
 @click.argument("text", type=TEXT, required=False)
 @message_option
 @click.option("--attention", is_flag=True, help="Flag the task for a person.")
-@json_option
 def note(ref: str, text: str | None, message: str, attention: bool) -> None:
     """Add a note, which the task's later runs are shown.
 
@@ -190,7 +185,6 @@ def note(ref: str, text: str | None, message: str, attention: bool) -> None:
 @ref_argument
 @click.argument("kind")
 @click.argument("value", required=False)
-@json_option
 def link(ref: str, kind: str, value: str | None) -> None:
     """Point a task at something outside: a URL, a commit, a file. KIND may be left out.
 
@@ -205,7 +199,6 @@ def link(ref: str, kind: str, value: str | None) -> None:
 @message_option
 @click.option("--commit", is_flag=True, help="First commit every change in the task's worktree.")
 @force_option
-@json_option
 def advance(**args: Any) -> None:
     """Hand a task on to its next stage, if its checks pass. In a run this only submits.
 
@@ -218,7 +211,6 @@ def advance(**args: Any) -> None:
 @ref_argument
 @message_option
 @force_option
-@json_option
 def return_(**args: Any) -> None:
     """Send a task back to an earlier stage, saying what must change.
 
@@ -231,7 +223,6 @@ def return_(**args: Any) -> None:
 @ref_argument
 @message_option
 @after_option
-@json_option
 def block(**args: Any) -> None:
     """Hold a task until a person resumes it, or until other tasks are done. Stops its run.
 
@@ -244,7 +235,6 @@ def block(**args: Any) -> None:
 @ref_argument
 @message_option
 @click.option("--to", metavar="STAGE", help="An earlier stage to start again from.")
-@json_option
 def resume(**args: Any) -> None:
     """Put a blocked task back in its stage, or start one from the backlog.
 
@@ -256,7 +246,6 @@ def resume(**args: Any) -> None:
 @task.command()
 @ref_argument
 @message_option
-@json_option
 def drop(**args: Any) -> None:
     """Cancel a task and stop its run. Unmerged work stays in its worktree.
 
@@ -269,7 +258,6 @@ def drop(**args: Any) -> None:
 @ref_argument
 @message_option
 @force_option
-@json_option
 def release(**args: Any) -> None:
     """Stop the run that holds a task, and leave the task ready for another.
 
@@ -280,7 +268,6 @@ def release(**args: Any) -> None:
 
 @task.command()
 @click.option("--project", metavar="KEY")
-@json_option
 def sweep(project: str | None) -> None:
     """Remove the worktrees of closed tasks that are clean and merged, and say why others stay.
 

@@ -2,11 +2,11 @@ import json
 
 import click
 
-from enso.cli.kit import TEXT, call, json_option, report, report_rows
+from enso.cli.kit import TEXT, Group, call, report, report_rows
 from enso.core.errors import EnsoError
 
 
-@click.group()
+@click.group(cls=Group)
 def tool() -> None:
     """Use the tools that agents get.
 
@@ -15,7 +15,6 @@ def tool() -> None:
 
 
 @tool.command("list")
-@json_option
 def list_tools() -> None:
     """List the tools. With --json, each has the schema of its arguments.
 
@@ -28,7 +27,6 @@ def list_tools() -> None:
 @click.argument("name")
 @click.option("--args", default="{}", metavar="JSON", help="The arguments, or - for stdin.")
 @click.option("--principal", default="me", metavar="WORKSPACE", help="Act as this workspace.")
-@json_option
 def call_tool(name: str, args: str, principal: str) -> None:
     """Call a tool, or a server's as SERVER.TOOL. A result or a refusal is always JSON.
 

@@ -2,12 +2,12 @@ from typing import Any
 
 import click
 
-from enso.cli.kit import call, json_option, report, report_rows
+from enso.cli.kit import Group, call, report, report_rows
 
 MAX_NAMED = 4
 
 
-class _ByNumber(click.Group):
+class _ByNumber(Group):
     """Takes a number for the command `put-back` with that number."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -26,7 +26,6 @@ def undo() -> None:
 @undo.command("list")
 @click.option("--workspace", help="Only those of this workspace.")
 @click.option("-n", "--limit", type=int, help="How many; by default 20.")
-@json_option
 def list_deeds(**request: Any) -> None:
     """List the turns and runs of the last 30 days that changed something, newest first.
 
@@ -38,7 +37,6 @@ def list_deeds(**request: Any) -> None:
 
 @undo.command("put-back")
 @click.argument("id", type=click.IntRange(1, 1 << 62), metavar="ID")
-@json_option
 def put_back(id: int) -> None:
     """The same as `enso undo ID`. What has changed since is left alone, and named.
 

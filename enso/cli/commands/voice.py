@@ -1,10 +1,10 @@
 import click
 
-from enso.cli.kit import PATH, echo, json_option, report
+from enso.cli.kit import PATH, Group, echo, report
 from enso.cli.outside import call_outside
 
 
-@click.group()
+@click.group(cls=Group)
 def voice() -> None:
     """Turn voice notes into text on this machine.
 
@@ -15,7 +15,6 @@ def voice() -> None:
 @voice.command()
 @click.option("--model", help="tiny, base, small (the default), or a name on Hugging Face.")
 @click.option("--from", "folder", type=PATH, help="A folder that has the model already.")
-@json_option
 def install(model: str | None, folder: str | None) -> None:
     """Install Whisper, and use it for voice notes from now on.
 

@@ -5,13 +5,13 @@ import click
 
 from enso.cli.commands.project import describe, flow
 from enso.cli.commands.task import at_commit, message_option, ref_argument, standing
-from enso.cli.kit import call, json_option, report
+from enso.cli.kit import Group, call, report
 from enso.core.text import as_data
 
 SHOWN_LINES = 30
 
 
-@click.group()
+@click.group(cls=Group)
 def workflow() -> None:
     """Set up a project's stages and checks, and see the evidence on a task.
 
@@ -59,7 +59,6 @@ def _page(found: dict[str, Any]) -> Iterator[str]:
 @click.option("--lint", metavar="COMMAND", help="A check that must pass.")
 @click.option("--test", metavar="COMMAND", help="Another.")
 @click.option("--base", metavar="BRANCH", help="The branch to land on.")
-@json_option
 def init(**args: Any) -> None:
     """Replace a project's stages: basic is work; dev is plan, implement, review, integrate.
 
@@ -73,7 +72,6 @@ def init(**args: Any) -> None:
 
 @workflow.command()
 @ref_argument
-@json_option
 def show(ref: str) -> None:
     """Show a task's budgets, check results and hooks.
 
@@ -85,7 +83,6 @@ def show(ref: str) -> None:
 
 @workflow.command()
 @ref_argument
-@json_option
 def verify(ref: str) -> None:
     """Run the checks of a task's stage now, without moving it or spending a repair.
 
@@ -99,7 +96,6 @@ def verify(ref: str) -> None:
 @workflow.command()
 @ref_argument
 @message_option
-@json_option
 def retry(**args: Any) -> None:
     """Renew a task's budgets, resume it if it is blocked, and run its failed hooks again.
 
@@ -112,7 +108,6 @@ def retry(**args: Any) -> None:
 @workflow.command("approve-rules")
 @ref_argument
 @message_option
-@json_option
 def approve_rules(**args: Any) -> None:
     """Approve a task's changes to the files that define its checks, as they are now.
 

@@ -1,9 +1,9 @@
 import click
 
-from enso.cli.kit import call, json_option, report, report_findings, report_rows
+from enso.cli.kit import Group, call, report, report_findings, report_rows
 
 
-@click.group()
+@click.group(cls=Group)
 def workspace() -> None:
     """Manage the directories that agents work in.
 
@@ -12,7 +12,6 @@ def workspace() -> None:
 
 
 @workspace.command("list")
-@json_option
 def list_workspaces() -> None:
     """List workspaces with their agents and bindings.
 
@@ -31,7 +30,6 @@ def list_workspaces() -> None:
 
 @workspace.command()
 @click.argument("name")
-@json_option
 def create(name: str) -> None:
     """Create a workspace with the standard layout.
 
@@ -44,7 +42,6 @@ def create(name: str) -> None:
 @workspace.command()
 @click.argument("name", required=False)
 @click.option("--fix", is_flag=True, help="Create and relink what is missing. Deletes nothing.")
-@json_option
 def audit(name: str | None, fix: bool) -> None:
     """Check the layout of the home and its workspaces.
 
