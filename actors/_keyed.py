@@ -63,13 +63,6 @@ class Keyed(Node, Generic[M]):
     def __contains__(self, key: str) -> bool:
         return key in self._members
 
-    def is_prompt(self, key: str) -> bool:
-        """Whether a message would find nothing ahead of it: no mail, no restart and no stop."""
-        member = self._members.get(key)
-        if member is None:
-            return key not in self._retiring
-        return member.state == "running" and not member.ref.depth
-
     async def tell(self, key: str, message: M) -> None:
         await self._ref(key).tell(message)
 

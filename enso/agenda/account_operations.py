@@ -11,7 +11,7 @@ from enso.agenda.model import Account, accounts
 from enso.core.errors import EnsoError
 from enso.core.redact import keep_secret
 from enso.core.text import one_line
-from enso.operations import ROUTINE, Change, Env, Nothing, operation
+from enso.operations import ROUTINE, Change, Env, Named, Nothing, operation
 from enso.operations.effects import needs_consent
 
 
@@ -22,11 +22,6 @@ class Add:
     user: str = ""
     password: str = field(default="", repr=False)
     email: str = ""
-
-
-@frozen
-class Named:
-    name: str
 
 
 @frozen

@@ -3,12 +3,13 @@
 from datetime import datetime
 from typing import Never
 
-from actors import Child, Node, Ref
+from actors import Node
 from enso.agenda.model import accounts
 from enso.core.times import now
 from enso.engine import Env
+from enso.engine.rounds import woken_by
 from enso.engine.wakeups import Tick
-from enso.engine.worker import Message, Wake, Worker
+from enso.engine.worker import Worker
 
 REFRESH_SECONDS = 15 * 60
 
@@ -31,6 +32,4 @@ class Refresher(Worker[list[str], Never]):
 
 
 def node(env: Env) -> Node:
-    ref: Ref[Message[Never]] = Ref("calendars")
-    env.wakeups.on(Tick, lambda _: ref.wake(Wake()))
-    return Child(ref, lambda: Refresher(env))
+    return woken_by(env, "calendars", lambda: Refresher(env), Tick)

@@ -15,7 +15,7 @@ from attrs import Factory, frozen
 
 from enso.agenda import caldav, fetching
 from enso.agenda.caldav import Collection, Conflict, Resource
-from enso.agenda.connection import Connection, NoAnswer, connected
+from enso.agenda.connection import NoAnswer, connected
 from enso.agenda.editing import Editor, Revision, Wanted
 from enso.agenda.model import (
     Account,
@@ -236,10 +236,7 @@ async def _write(target: Target, resource: Resource, revision: Revision, env: En
         question = f"Change your calendar, which may send mail to: {', '.join(revision.attendees)}"
         changes = [Change(f"{question}\n{text}", lasting=f"the {label}, which has attendees")]
 
-    async def save(env: Env) -> None:
-        async with connected(target.account) as server:
-            await _save(server, target, resource, revision.text, label, changes, env)
-
+    save = partial(_save, target, resource, revision.text, label, changes)
     await with_consent(changes, save, env)
     await fetching.read_all(env.home, [target.name], zone, seconds=fetching.GLANCE_SECONDS)
     notices = [] if env.caller.is_operator else [DATA_NOTICE]
@@ -249,32 +246,27 @@ async def _write(target: Target, resource: Resource, revision: Revision, env: En
 
 
 async def _save(
-    server: Connection,
-    target: Target,
-    old: Resource,
-    text: str | None,
-    label: str,
-    changes: list[Change],
-    env: Env,
+    target: Target, old: Resource, text: str | None, label: str, changes: list[Change], env: Env
 ) -> None:
     """Write, and keep the way back unless the write is one of the lasting `changes`."""
     doer = await doer_of(env)
     edit = partial(Edit, "event", label, f"{target.name} {target.url}", old.text)
     in_doubt = [Edit("lasting", change.lasting) for change in changes] or [edit(text)]
-    try:
-        stored = await caldav.replace(server, old, text)
-    except trio.Cancelled:
-        with trio.CancelScope(shield=True, relative_deadline=RECORD_SECONDS):
+    async with connected(target.account) as server:
+        try:
+            stored = await caldav.replace(server, old, text)
+        except trio.Cancelled:
+            with trio.CancelScope(shield=True, relative_deadline=RECORD_SECONDS):
+                await env.db.write(history.record, doer, in_doubt)
+            raise
+        except NoAnswer as error:
             await env.db.write(history.record, doer, in_doubt)
-        raise
-    except NoAnswer as error:
-        await env.db.write(history.record, doer, in_doubt)
-        raise EnsoError(
-            f"{error.message} It may have made the change all the same.",
-            hint="Look before you try again: enso calendar events",
-        ) from None
-    if not changes:
-        await env.db.write(history.record, doer, [edit(stored.text)])
+            raise EnsoError(
+                f"{error.message} It may have made the change all the same.",
+                hint="Look before you try again: enso calendar events",
+            ) from None
+        if not changes:
+            await env.db.write(history.record, doer, [edit(stored.text)])
 
 
 def _event(target: Target, revision: Revision, component: Component, env: Env) -> Event:

@@ -14,7 +14,7 @@ from enso.home.paths import Home
 
 def audit(db: apsw.Connection, home: Home, config: Config) -> list[Finding]:
     beats = store.list_beats(db, closed=False)
-    found = [finding for beat in beats for finding in _findings(db, beat, home, config)]
+    found = [finding for beat in beats for finding in _findings(beat, home, config)]
     found += (each for beat in store.list_beats(db) for each in _uncertain(db, beat))
     if beats and not config.heartbeat.enabled:
         problem = "heartbeat.enabled is false, so the open beats are not checked"
@@ -22,7 +22,7 @@ def audit(db: apsw.Connection, home: Home, config: Config) -> list[Finding]:
     return found
 
 
-def _findings(db: apsw.Connection, beat: Beat, home: Home, config: Config) -> Iterator[Finding]:
+def _findings(beat: Beat, home: Home, config: Config) -> Iterator[Finding]:
     faults = [*saved_agent_problems(beat.agent, config)]
     if not beat.reminder and not (home.workspaces / beat.workspace).is_dir():
         faults.append(f"there is no workspace named {beat.workspace}")

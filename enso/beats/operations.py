@@ -1,7 +1,7 @@
 """Creating, reading and steering beats."""
 
 from functools import partial
-from typing import Any, Literal, ParamSpec
+from typing import Any, Concatenate, Literal, ParamSpec
 
 import apsw
 from attrs import evolve, frozen
@@ -29,16 +29,17 @@ from enso.core.text import one_line
 from enso.core.times import now
 from enso.core.wording import when
 from enso.history.keeping import doer_of
-from enso.operations import ROUTINE, Change, Env, Tool, operation
+from enso.operations import ROUTINE, Caller, Change, Env, Tool, operation
 from enso.operations.registry import closed_to_guests
 from enso.outbox.places import callers_place, destination
 from enso.runs.mail import listen_for_mail
 from enso.runs.rights import check_tool_rules
 from enso.runs.scripts import save_script
 from enso.sandbox import exposure
-from enso.store.database import StoreFunction
+from enso.store.database import StoreFunction, Work
 
 P = ParamSpec("P")
+BeatAction = StoreFunction[Concatenate[str, Caller, P], Beat]
 MAX_CHECKPOINT = 16 * 1024
 MAX_MESSAGE = 64 * 1024
 
@@ -167,7 +168,7 @@ async def _remind_changes(request: Remind, env: Env) -> list[Change]:
 async def remind(request: Remind, env: Env) -> BeatDetail:
     """Create a beat that sends a text at its time, with no agent."""
     draft = await _draft_reminder(request, env)
-    return await _change(env, None, lifecycle.create, draft, env.caller)
+    return await _change(env, None, lambda db: lifecycle.create(db, draft, env.caller))
 
 
 async def _draft_reminder(request: Remind, env: Env) -> Beat:
@@ -289,30 +290,22 @@ async def check(request: Named, env: Env) -> GateTrial:
 
 @operation("beats.pause", effect=_within_reach, for_guests=True)
 async def pause(request: Named, env: Env) -> BeatDetail:
-    return await _change(
-        env, request.ref, lifecycle.pause, request.ref, env.caller, request.message
-    )
+    return await _steer(env, lifecycle.pause, request.ref, request.message)
 
 
 @operation("beats.resume", effect=_within_reach, for_guests=True)
 async def resume(request: Named, env: Env) -> BeatDetail:
-    ref = request.ref
-    root = env.home.heartbeat
-    return await _change(env, request.ref, lifecycle.resume, ref, env.caller, request.message, root)
+    return await _steer(env, lifecycle.resume, request.ref, request.message, env.home.heartbeat)
 
 
 @operation("beats.cancel", effect=_within_reach, for_guests=True)
 async def cancel(request: Named, env: Env) -> BeatDetail:
-    return await _change(
-        env, request.ref, lifecycle.close, request.ref, env.caller, "cancelled", request.message
-    )
+    return await _steer(env, lifecycle.close, request.ref, "cancelled", request.message)
 
 
 @operation("beats.complete", effect=_within_reach, for_guests=True)
 async def complete(request: Named, env: Env) -> BeatDetail:
-    return await _change(
-        env, request.ref, lifecycle.close, request.ref, env.caller, "fulfilled", _why(request)
-    )
+    return await _steer(env, lifecycle.close, request.ref, "fulfilled", _why(request))
 
 
 @operation("beats.wait", effect=_within_reach, for_guests=True)
@@ -323,16 +316,7 @@ async def wait(request: Wait, env: Env) -> BeatDetail:
     followup = moment(request.followup_at, zone) if request.followup_at else None
     if has_come(followup, now() - LATE):
         raise EnsoError(f"The follow-up time {request.followup_at} has passed.")
-    return await _change(
-        env,
-        beat.ref,
-        lifecycle.wait,
-        beat.ref,
-        env.caller,
-        _why(request),
-        followup,
-        request.checkpoint,
-    )
+    return await _steer(env, lifecycle.wait, beat.ref, _why(request), followup, request.checkpoint)
 
 
 @operation("beats.note", effect=_within_reach, for_guests=True)
@@ -373,9 +357,13 @@ def _save_check(
         directory.mkdir(parents=True, exist_ok=True)
 
 
-async def _change(
-    env: Env, ref: str | None, change: StoreFunction[P, Beat], *args: P.args, **kwargs: P.kwargs
+async def _steer(
+    env: Env, act: BeatAction[P], ref: str, *args: P.args, **kwargs: P.kwargs
 ) -> BeatDetail:
+    return await _change(env, ref, lambda db: act(db, ref, env.caller, *args, **kwargs))
+
+
+async def _change(env: Env, ref: str | None, change: Work[Beat]) -> BeatDetail:
     """Change a beat or, without `ref`, make one.
 
     It is read in the same transaction, since once woken it may move on at once.
@@ -387,7 +375,7 @@ async def _change(
     def change_and_read(db: apsw.Connection) -> BeatDetail:
         zones.follow_home(db, zone)
         before = keeper.state(db, ref) if ref else None
-        beat = change(db, *args, **kwargs)
+        beat = change(db)
         keeper.note(db, doer, beat.ref, label_of(beat), before)
         if ref is None or before != keeper.state(db, ref):
             exposure.hand_on(db, doer, beat.subject)

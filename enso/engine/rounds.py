@@ -4,7 +4,7 @@ import logging
 from collections.abc import Awaitable, Callable
 from typing import Never
 
-from actors import Child, Node, Ref
+from actors import Actor, Child, Node, Ref
 from enso.core.errors import EnsoError
 from enso.engine.env import Env
 from enso.engine.wakeups import Tick
@@ -33,9 +33,14 @@ class _Rounds(Worker[Never, Never]):
         """Do nothing, since the work is that of the actors which a round wakes."""
 
 
+def woken_by(env: Env, name: str, make: Callable[[], Actor[Message[Never]]], *kinds: type) -> Node:
+    """A worker that looks for work at its start, and on the wake-ups named."""
+    ref: Ref[Message[Never]] = Ref(name)
+    for kind in kinds:
+        env.wakeups.on(kind, lambda _: ref.wake(Wake()))
+    return Child(ref, make)
+
+
 def rounds(env: Env, name: str, look: Look, *also_on: type) -> Node:
     """An actor that calls `look` at its start, on each tick, and on the wake-ups named."""
-    ref: Ref[Message[Never]] = Ref(name)
-    for kind in (Tick, *also_on):
-        env.wakeups.on(kind, lambda _: ref.wake(Wake()))
-    return Child(ref, lambda: _Rounds(name, look))
+    return woken_by(env, name, lambda: _Rounds(name, look), Tick, *also_on)

@@ -1,11 +1,9 @@
 """Mail's branch of the service. It loads and connects nothing until an account has work."""
 
-from datetime import date
 from typing import Never
 
 from actors import Actor, Keyed, Node, Supervisor
 from enso.beats.model import BeatChanged
-from enso.core.times import now
 from enso.engine import Env
 from enso.engine.rounds import rounds
 from enso.engine.worker import Message, Wake
@@ -15,7 +13,6 @@ from enso.mail.model import MailChanged, accounts
 
 
 def branch(env: Env) -> Node:
-    swept: date | None = None
     watched: set[str] = set()
 
     def new_watcher(address: str) -> Actor[Message[Never]]:
@@ -26,7 +23,7 @@ def branch(env: Env) -> Node:
     watchers: Keyed[Message[Never]] = Keyed("inboxes", new_watcher)
 
     async def wake_watchers() -> None:
-        nonlocal swept, watched
+        nonlocal watched
         addresses = accounts(env.home).names()
         waiting = await listeners.refresh(env, addresses) if addresses else {}
         needed = set()
@@ -37,9 +34,6 @@ def branch(env: Env) -> Node:
         for address in needed | watched:  # One that is no longer needed has to hang up.
             watchers.wake(address, Wake())
         watched = needed
-        if addresses and swept != now().date():
-            swept = now().date()
-            await env.db.write(store.remove_expired)
 
     also_on = (JobsChanged, BeatChanged, MailChanged)
     return Supervisor("mail", watchers, rounds(env, "listeners", wake_watchers, *also_on))

@@ -116,8 +116,7 @@ def _start(text: str, env: Env) -> datetime:
     if ago:
         start = now() - timedelta(hours=int(ago[1]) * {"h": 1, "d": 24, "w": 168}[ago[2]])
     else:
-        is_day = re.fullmatch(r"\d{4}-\d\d-\d\d", text)
-        start = parse_instant(f"{text}T00:00" if is_day else text, env.config.zone)
+        start = parse_instant(text, env.config.zone)
     return max(start, datetime(1970, 1, 2, tzinfo=UTC))
 
 

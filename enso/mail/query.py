@@ -4,10 +4,10 @@ import re
 from datetime import date
 
 from enso.core.errors import EnsoError
+from enso.core.times import MONTHS
 
 MAX_QUERY = 1000  # Characters.
 _TERM = re.compile(r'(-?)(?:(from|to|cc|subject):)?(?:"([^"]*)"|(\S+))', re.IGNORECASE)
-_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 
 # Bytes are IMAP's own words. A text is somebody's, and is sent as a literal.
 Terms = list[bytes | str]
@@ -30,7 +30,7 @@ def checked(text: str) -> str:
 
 
 def since(day: date) -> Terms:
-    return [b"SINCE", f"{day.day}-{_MONTHS[day.month - 1]}-{day.year:04}".encode()]
+    return [b"SINCE", f"{day.day}-{MONTHS[day.month - 1].title()}-{day.year:04}".encode()]
 
 
 def any_of(choices: list[Terms]) -> Terms:

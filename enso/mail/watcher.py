@@ -36,16 +36,13 @@ class Watcher(Worker[Account, Never]):
         self._pause = trio.CancelScope()
 
     async def next_work(self) -> Account | None:
-        return self._account()
-
-    def _account(self) -> Account | None:
         try:
             return accounts(self._env.home).get(self._address)
         except EnsoError:  # It has been removed, or is damaged, which the doctor reports.
             return None
 
     async def woken_while_busy(self, work: Account) -> None:
-        if self._account() == work:
+        if await self.next_work() == work:
             self._pause.cancel()
         else:
             self.cancel_work()

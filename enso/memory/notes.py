@@ -46,8 +46,7 @@ class Read:
 
 
 @frozen
-class Forget:
-    id: str = fields.text("The note's key.", fields.MAX_NAME)
+class Forget(Read):
     expected_revision: int = fields.number("Its current revision.", 0)
 
 

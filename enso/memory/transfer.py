@@ -39,12 +39,9 @@ class Import:
     summarize: bool = False  # Old history is not worth a model's time unless asked for.
 
 
-@frozen
-class ImportHistory:
-    path: str
+@frozen(kw_only=True)
+class ImportHistory(Import):
     source: Source
-    workspace: str | None = None
-    summarize: bool = False
 
 
 @frozen

@@ -6,12 +6,13 @@ from typing import Never
 import apsw
 from attrs import frozen
 
-from actors import Child, Node, Ref
+from actors import Node
 from enso.config.model import Config
 from enso.core.errors import EnsoError
-from enso.engine import Env, worker
+from enso.engine import Env
+from enso.engine.rounds import woken_by
 from enso.engine.wakeups import Tick
-from enso.engine.worker import Wake, Worker
+from enso.engine.worker import Worker
 from enso.memory.access import update_index
 from enso.memory.forgetting import sweep
 from enso.memory.store import erasing, index, spoken
@@ -39,10 +40,8 @@ def request_sweep(db: apsw.Connection, turn_id: int) -> None:
 
 
 def node(env: Env) -> Node:
-    ref: Ref[worker.Message[Never]] = Ref("memory")
-    for kind in (SweepRequested, Tick):  # By the next tick the languages may have changed.
-        env.wakeups.on(kind, lambda _: ref.wake(Wake()))
-    return Child(ref, lambda: MemoryUpkeep(env))
+    # By the next tick the languages may have changed.
+    return woken_by(env, "memory", lambda: MemoryUpkeep(env), SweepRequested, Tick)
 
 
 class MemoryUpkeep(Worker[_Chores, Never]):

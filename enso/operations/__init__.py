@@ -3,14 +3,26 @@
 from enso.engine.callers import Caller, Change
 from enso.engine.env import Env
 from enso.operations.effects import ROUTINE, needs_consent, path_changes
-from enso.operations.registry import Nothing, Tool, answer, find, operation, perform, with_consent
+from enso.operations.registry import (
+    Named,
+    Nothing,
+    Numbered,
+    Tool,
+    answer,
+    find,
+    operation,
+    perform,
+    with_consent,
+)
 
 __all__ = [
     "ROUTINE",
     "Caller",
     "Change",
     "Env",
+    "Named",
     "Nothing",
+    "Numbered",
     "Tool",
     "answer",
     "find",

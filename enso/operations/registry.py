@@ -46,6 +46,16 @@ class Nothing:
 
 
 @frozen
+class Named:
+    name: str
+
+
+@frozen
+class Numbered:
+    id: int
+
+
+@frozen
 class Tool:
     """How an operation is offered to agents. Its schema comes from the request class."""
 

@@ -10,21 +10,11 @@ from attrs import Factory, evolve, frozen
 from enso.config.agents import DEFAULT_MODEL, LADDER, Agent
 from enso.core.errors import EnsoError
 from enso.engine.callers import RunningAgents
-from enso.providers.launch import Command, Launch
+from enso.providers.launch import Command as Command
+from enso.providers.launch import Launch as Launch
 from enso.providers.protocols.base import LiveCli
 from enso.providers.sessions import Sessions
 from enso.sandbox.policy import Access
-
-__all__ = [
-    "EDITS_AND_ENSO",
-    "WORKS_IN_SANDBOX",
-    "Command",
-    "Launch",
-    "OwnFiles",
-    "Provider",
-    "SafeFlag",
-    "user_folder",
-]
 
 # What the safe mode of most CLIs permits.
 EDITS_AND_ENSO = "it may edit its own files and run enso commands; other commands need approval"

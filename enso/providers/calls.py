@@ -9,6 +9,7 @@ from pathlib import Path
 from attrs import evolve
 
 from enso.core.folders import is_inside, is_ordinary_file_in
+from enso.core.loose_json import as_record
 from enso.providers.launch import Launch
 from enso.providers.model import ToolCall
 from enso.sandbox.policy import Access
@@ -105,9 +106,8 @@ def show_edit(arguments: object) -> str | None:
 
 def texts_at(arguments: object, *keys: str) -> tuple[str, ...]:
     """The values under these keys that are text."""
-    if not isinstance(arguments, dict):
-        return ()
-    return tuple(arguments[key] for key in keys if isinstance(arguments.get(key), str))
+    values = map(as_record(arguments).get, keys)
+    return tuple(value for value in values if isinstance(value, str))
 
 
 def text_at(arguments: object, *keys: str) -> str:
@@ -128,12 +128,8 @@ def stays_in_own_folders(call: ToolCall, launch: Launch) -> bool:
 
 def gist(arguments: object) -> str:
     """The part of a tool's arguments that tells a person what it is doing."""
-    if isinstance(arguments, dict):
-        for key in ("command", "CommandLine", "file_path", "filePath", "path", "url", "query"):
-            value = arguments.get(key)
-            if isinstance(value, str):
-                return value
-    return ""
+    keys = ("command", "CommandLine", "file_path", "filePath", "path", "url", "query")
+    return text_at(arguments, *keys)
 
 
 def web_call(call: ToolCall, arguments: object) -> ToolCall:

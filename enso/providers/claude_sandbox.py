@@ -8,6 +8,7 @@ from typing import Any
 
 from enso.core.errors import EnsoError
 from enso.core.folders import is_inside
+from enso.core.loose_json import as_list, as_record
 from enso.providers.launch import Launch
 from enso.providers.session_files import read_json
 from enso.sandbox import machine
@@ -115,7 +116,7 @@ def take_owners_flag(args: list[str], cwd: Path) -> tuple[list[str], Settings]:
             settings = json.loads(text)
         except (OSError, ValueError) as error:
             raise EnsoError(f"The --settings of Claude Code cannot be read ({error}).") from None
-    return rest, settings if isinstance(settings, dict) else {}
+    return rest, as_record(settings)
 
 
 def _stated(launch: Launch, owners: Settings) -> Iterator[tuple[str, Settings]]:
@@ -124,9 +125,7 @@ def _stated(launch: Launch, owners: Settings) -> Iterator[tuple[str, Settings]]:
     files = [launch.cli_folder("CLAUDE_CONFIG_DIR", ".claude") / "settings.json"]
     files += (launch.cwd / ".claude" / name for name in ("settings.json", "settings.local.json"))
     for path in files:
-        settings = read_json(path)
-        if isinstance(settings, dict):
-            yield str(path), settings
+        yield str(path), as_record(read_json(path))
 
 
 def _refuse_holes(launch: Launch, owners: Settings) -> None:
@@ -150,6 +149,5 @@ def _widenings(settings: Settings) -> Iterator[tuple[str, str]]:
     ):
         value: Any = settings
         for name in key.split("."):
-            value = value.get(name) if isinstance(value, dict) else None
-        if isinstance(value, list):
-            yield from ((key, str(entry)) for entry in value)
+            value = as_record(value).get(name)
+        yield from ((key, str(entry)) for entry in as_list(value))

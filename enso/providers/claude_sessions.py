@@ -9,6 +9,7 @@ from pathlib import Path
 import trio
 from attrs import evolve
 
+from enso.core.loose_json import as_record
 from enso.providers.launch import UUID, Launch
 from enso.providers.model import Usage
 from enso.providers.protocols.one_shot import OneShot
@@ -84,8 +85,7 @@ def project_folders(launch: Launch) -> list[Path]:
 def _title(path: Path) -> str:
     latest: dict[str, object] = {}
     for record in last_records(path, *_TITLES):
-        if isinstance(record, dict):
-            latest = record | latest
+        latest = as_record(record) | latest
     for key in _TITLES:
         if latest.get(key):
             return str(latest[key])

@@ -10,6 +10,7 @@ from urllib.parse import quote, unquote
 import trio
 from attrs import evolve
 
+from enso.core.loose_json import as_list
 from enso.engine.callers import RunningAgents
 from enso.providers.base import (
     EDITS_AND_ENSO,
@@ -147,9 +148,7 @@ class GrokSessions(AcpSessions):
     def is_open_elsewhere(self, id: str, *, is_warm: bool) -> bool:
         """Only a desk enters itself in this list, so Enso's own process is never in it."""
         desks = read_json(self.launch.cli_folder("GROK_HOME", ".grok") / "active_sessions.json")
-        if not isinstance(desks, list):
-            return False
-        for desk in desks:
+        for desk in as_list(desks):
             match desk:
                 case {"session_id": session, "pid": pid} if session == id and is_running(pid):
                     return True

@@ -160,8 +160,7 @@ class ProcessPool:
             del self._idle[key]
             idle.pass_on_late_reply()
             return process
-        process.close()
-        await process.ended.wait()
+        await self.release(key)
         return None
 
 

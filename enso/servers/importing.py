@@ -12,6 +12,7 @@ from attrs import frozen
 
 from enso.core.documents import structure
 from enso.core.errors import EnsoError
+from enso.core.loose_json import as_record
 from enso.home.secrets import is_sensitive
 from enso.providers.base import user_folder
 from enso.providers.session_files import read_json
@@ -31,7 +32,7 @@ def find_all() -> dict[str, Found]:
     """By name. Of two with the same name, the first is offered."""
     found: dict[str, Found] = {}
     for source, entries in _settings():
-        for name, entry in entries.items() if isinstance(entries, dict) else ():
+        for name, entry in as_record(entries).items():
             with suppress(EnsoError, AttributeError, TypeError):  # It is not a server's entry.
                 server = _server(name, entry)
                 if server.url or (server.command and Path(server.command[0]).name != "enso"):
@@ -40,7 +41,7 @@ def find_all() -> dict[str, Found]:
 
 
 def _settings() -> Iterator[tuple[str, Any]]:
-    claude = _object(user_folder("CLAUDE_CONFIG_DIR", "~") / ".claude.json")
+    claude = as_record(read_json(user_folder("CLAUDE_CONFIG_DIR", "~") / ".claude.json"))
     yield "Claude Code", claude.get("mcpServers")
     with suppress(AttributeError):
         for project in claude.get("projects", {}).values():
@@ -50,12 +51,7 @@ def _settings() -> Iterator[tuple[str, Any]]:
         yield "Codex", tomllib.loads(text).get("mcp_servers")
     for folder in _DESKTOP:
         path = Path(os.path.expanduser(folder), "claude_desktop_config.json")
-        yield "Claude Desktop", _object(path).get("mcpServers")
-
-
-def _object(path: Path) -> Json:
-    value = read_json(path)
-    return value if isinstance(value, dict) else {}
+        yield "Claude Desktop", as_record(read_json(path)).get("mcpServers")
 
 
 def _server(name: str, entry: Json) -> Server:

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import trio
 from attrs import field, frozen
@@ -16,10 +16,10 @@ from actors import Node, Task
 from enso.core import processes
 from enso.core.errors import EnsoError
 from enso.core.text import duration, one_line
+from enso.servers.model import Json
 from enso.servers.secrecy import Secrets
 
 R = TypeVar("R")
-Json = dict[str, Any]
 START_SECONDS = 90  # A first `npx` or `uvx` downloads the server.
 CLOSE_SECONDS = 4
 _BRIDGE = (sys.executable, "-I", "-m", "enso.servers.bridge")

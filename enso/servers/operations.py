@@ -12,7 +12,7 @@ from attrs import Factory, evolve, field, frozen
 from enso.authority import store as grants
 from enso.core.errors import EnsoError
 from enso.core.text import KEBAB, one_line
-from enso.operations import ROUTINE, Change, Env, Nothing, operation, with_consent
+from enso.operations import ROUTINE, Change, Env, Named, Nothing, operation, with_consent
 from enso.outbox.notices import settle
 from enso.servers import importing, sign_in, store
 from enso.servers.editable import editable_folders, editable_paths
@@ -38,11 +38,6 @@ class Add:
     tools: list[str] = Factory(list)
     timeout: int = CALL_SECONDS
     allow_editable: bool = False
-
-
-@frozen
-class Named:
-    name: str
 
 
 @frozen

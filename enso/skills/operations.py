@@ -10,7 +10,7 @@ from attrs import asdict, frozen
 from enso.core.documents import parse_json
 from enso.core.errors import EnsoError
 from enso.core.files import read_text
-from enso.operations import ROUTINE, Env, Nothing, needs_consent, operation
+from enso.operations import ROUTINE, Env, Named, Nothing, needs_consent, operation
 from enso.operations.registry import closed_to_guests
 from enso.skills import catalog
 from enso.skills.model import RECEIPT, Receipt, Skill
@@ -27,11 +27,6 @@ class ListSkills:
 class Show:
     name: str
     workspace: str | None = None
-
-
-@frozen
-class Install:
-    name: str
 
 
 @frozen
@@ -82,7 +77,7 @@ async def available(request: Nothing, env: Env) -> list[Available]:
 
 
 @operation("skills.install", effect=needs_consent("Install a skill"), needs_db=False)
-async def install(request: Install, env: Env) -> Installed:
+async def install(request: Named, env: Env) -> Installed:
     env.home.require()
     name = request.name.lower()
     pinned = await _pin(env)

@@ -15,10 +15,10 @@ from enso.operations import ROUTINE, Env, Nothing, needs_consent, operation
 from enso.tasks import presets, store, worktrees
 from enso.tasks.audit import jobs_by_stage
 from enso.tasks.model import parse_key
+from enso.tasks.operations import View
 from enso.tasks.rules import Who, project_of, require_person
 
 STAGE_TIMEOUT = 3600
-View = dict[str, Any]
 
 
 @frozen

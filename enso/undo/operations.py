@@ -10,7 +10,7 @@ from enso.history.keeping import doer_for
 from enso.history.model import Deed, Doer
 from enso.history.reports import DeedView
 from enso.history.versions import unescaped
-from enso.operations import ROUTINE, Change, Env, operation
+from enso.operations import ROUTINE, Change, Env, Numbered, operation
 from enso.operations.registry import closed_to_guests
 from enso.undo import recovery, undoing
 from enso.undo.undoing import Undone
@@ -22,11 +22,6 @@ MAX_LISTED = 500
 class ListDeeds:
     workspace: str | None = None
     limit: int = 20
-
-
-@frozen
-class Numbered:
-    id: int
 
 
 @operation("undo.list", effect=ROUTINE, for_guests=True)

@@ -12,7 +12,7 @@ import apsw
 import trio
 from attrs import frozen
 
-from actors import Child, Node, Ref
+from actors import Node
 from enso.beats import store as beats
 from enso.config.model import Config
 from enso.core.errors import EnsoError
@@ -20,11 +20,13 @@ from enso.core.folders import entries_below
 from enso.core.text import count
 from enso.core.times import days_before, from_ms, now, to_ms
 from enso.engine import Env
+from enso.engine.rounds import woken_by
 from enso.engine.wakeups import Tick
-from enso.engine.worker import Message, Wake, Worker
+from enso.engine.worker import Worker
 from enso.history import trimming
 from enso.home.paths import uploads_of
 from enso.jobs.events import KEY_DAYS
+from enso.mail import store as mail
 from enso.store.marks import get_mark, set_mark
 from enso.tasks.set_aside import set_aside_folders
 from enso.upkeep import expired
@@ -134,6 +136,7 @@ async def _expire_background_work(env: Env, sweep: Sweep) -> int:
     oldest_run = sweep.cutoff(config.runs.max_age_days)
     total = await _in_batches(env, expired.remove_job_runs, oldest_run, config.runs.keep)
     total += await _in_batches(env, expired.remove_event_keys, sweep.cutoff(KEY_DAYS))
+    await env.db.write(mail.remove_expired)
     oldest_beat = sweep.cutoff(config.heartbeat.retention_days)
     for ref in await env.db.read(beats.closed_before, oldest_beat):
         # The directory first: without its row, nothing would come back for it.
@@ -217,6 +220,4 @@ def _is_in_use(folder: Path, cutoff: datetime) -> bool:
 
 
 def node(env: Env) -> Node:
-    ref: Ref[Message[Never]] = Ref("retention")
-    env.wakeups.on(Tick, lambda _: ref.wake(Wake()))
-    return Child(ref, lambda: Sweeper(env))
+    return woken_by(env, "retention", lambda: Sweeper(env), Tick)

@@ -9,7 +9,7 @@ from enso.core.errors import EnsoError
 from enso.core.findings import Report
 from enso.home.layout import ensure_workspace, prepare_home
 from enso.home.paths import check_workspace_name
-from enso.operations import ROUTINE, Env, Nothing, operation
+from enso.operations import ROUTINE, Env, Named, Nothing, operation
 from enso.workspaces.audit import audit
 
 
@@ -19,11 +19,6 @@ class Workspace:
     path: Path
     agent: Agent
     bindings: list[str]
-
-
-@frozen
-class CreateWorkspace:
-    name: str
 
 
 @frozen
@@ -38,7 +33,7 @@ async def list_workspaces(request: Nothing, env: Env) -> list[Workspace]:
 
 
 @operation("workspaces.create", effect=ROUTINE, needs_db=False)
-async def create(request: CreateWorkspace, env: Env) -> Workspace:
+async def create(request: Named, env: Env) -> Workspace:
     path = env.home.workspaces / check_workspace_name(request.name)
     if path.exists():
         raise EnsoError(f"The workspace {request.name} already exists, at {path}.")

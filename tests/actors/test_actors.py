@@ -179,17 +179,6 @@ async def test_a_keyed_actor_retires_only_when_it_has_no_mail_and_no_tasks(autoj
         assert keyed.snapshot().children == ()
 
 
-async def test_a_keyed_actor_is_not_prompt_while_it_restarts(autojump_clock):
-    keyed = Keyed("pool", lambda key: Recorder(), idle_after=1000)
-    async with running(keyed):
-        assert keyed.is_prompt("a")
-        await keyed.tell("a", "crash")
-        await trio.testing.wait_all_tasks_blocked()
-        assert not keyed.is_prompt("a")
-        await trio.sleep(100)
-        assert keyed.is_prompt("a")
-
-
 @pytest.mark.parametrize("seed", range(20))
 async def test_no_message_is_lost_or_reordered_at_the_moment_of_retirement(autojump_clock, seed):
     rng, heard, lives = random.Random(seed), [], []

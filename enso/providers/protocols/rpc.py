@@ -9,6 +9,7 @@ from typing import Any
 import trio
 from attrs import Factory, define
 
+from enso.core.loose_json import as_record
 from enso.providers.launch import Cli, Launch
 from enso.providers.model import Decision, Failed, Mode
 from enso.providers.protocols.base import Message, Protocol, from_enso
@@ -21,7 +22,7 @@ class RpcError(Exception):
     """The CLI answered a call with an error."""
 
     def __init__(self, error: object) -> None:
-        self.code = error.get("code") if isinstance(error, dict) else None
+        self.code = as_record(error).get("code")
         match error:
             case {"data": str(detail)}:
                 super().__init__(detail)
@@ -40,10 +41,7 @@ class PendingCall:
         await self.answered.wait()
         if self.response.get("error") is not None:
             raise RpcError(self.response["error"])
-        result = self.response.get("result")
-        if isinstance(result, dict):
-            return result
-        return {}
+        return as_record(self.response.get("result"))
 
 
 class Rpc(Protocol):
