@@ -10,6 +10,11 @@ import time
 from tests.system.image import BASE
 
 PATIENCE = 900  # Emulation on a busy machine is very slow.
+# All but the first two only save the emulator work.
+_KERNEL_WORDS = (
+    "root=/dev/vda console=ttyS0 quiet mitigations=off cryptomgr.notests nokaslr init_on_alloc=0 "
+    "systemd.mask=e2scrub_reap.service systemd.mask=systemd-udev-trigger.service"
+)
 _SSH = "ssh -n -o BatchMode=yes -S /run/login owner@localhost"
 
 
@@ -23,10 +28,10 @@ class Guest:
     def boot(self):
         [kernel] = BASE.glob("boot/vmlinuz-*")
         [initrd] = BASE.glob("boot/initrd.img-*")
-        machine = "qemu-system-x86_64 -accel tcg -cpu max -smp 1 -m 1536 -nic none -display none"
-        argv = [*machine.split(), "-monitor", "none", "-no-reboot"]
+        machine = "qemu-system-x86_64 -accel tcg -smp 1 -m 1536 -nic none -display none"
+        argv = [*machine.split(), "-monitor", "none", "-no-reboot", "-nodefaults"]
         argv += ["-kernel", kernel, "-initrd", initrd]
-        argv += ["-append", "root=/dev/vda console=ttyS0 mitigations=off"]
+        argv += ["-append", _KERNEL_WORDS]
         argv += ["-drive", f"file={self.disk},format=raw,if=virtio"]
         argv += ["-serial", f"file:{self.console}", "-serial", "stdio"]
         self._qemu = subprocess.Popen(
