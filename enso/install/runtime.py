@@ -111,8 +111,9 @@ class Runtime:
     def command(self) -> list[str]:
         """Return the command line that starts whichever release is selected when it is run."""
         install = self.installed()
-        if install and install.launcher.exists():
-            return [str(install.launcher)]
+        shared = install or _install_of_this_process()
+        if shared and shared.launcher.exists():
+            return [str(shared.launcher)]
         if install:
             python = self.python(install.release)
         else:
@@ -167,6 +168,14 @@ class Runtime:
         if daemon and lineage.is_alive(daemon.owner):
             return daemon
         return None
+
+
+def _install_of_this_process() -> Install | None:
+    """Return the install that a second home is using, whose updates will delete this release."""
+    releases = Path(sys.prefix).parent
+    if releases.name != "releases":
+        return None
+    return _read(releases.parent / "install.json", Install)
 
 
 def _read(path: Path, cls: type[T]) -> T | None:

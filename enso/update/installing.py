@@ -106,7 +106,8 @@ def _check_launcher(runtime: Runtime, launcher: Path) -> None:
     if other and other != runtime.home.root and (other / "runtime" / "current").exists():
         raise EnsoError(
             f"{launcher} starts the Enso that is installed in {other}.",
-            hint=f"Run this again with ENSO_HOME={shlex.quote(str(other))}, or another PREFIX.",
+            hint=f"To upgrade or uninstall that one, set ENSO_HOME={shlex.quote(str(other))}. "
+            "To install a second, choose another PREFIX.",
         )
 
 

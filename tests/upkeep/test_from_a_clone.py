@@ -1,5 +1,6 @@
 """`make install` and `make uninstall`, over what an earlier release's `make install` left."""
 
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -54,6 +55,13 @@ def test_an_earlier_install_is_taken_over_with_a_rollback_and_then_removed(enso,
     assert enso.sql("PRAGMA user_version") == [(NEXT_SCHEMA,)]
     assert "make install" in enso.json("update", "apply", code=1)["error"]
     assert "Installed Enso 90.0.0" in make(enso, clone, "install")
+
+    second = {"ENSO_HOME": str(tmp_path / "second"), "XDG_CONFIG_HOME": str(tmp_path)}
+    assert "another PREFIX" in enso.json("update", "install", clone, env=second, code=1)["error"]
+    enso.cli("init", env=second)
+    shutil.copy(enso.home.config, tmp_path / "second")
+    unit = enso.json("service", "install", "--no-start", env=second)
+    assert f'ExecStart="{launcher}" "serve"' in Path(unit["path"]).read_text()
 
     assert f"home is kept, with its settings, secrets and history: {enso.home.root}" in make(
         enso, clone, "uninstall"

@@ -49,7 +49,9 @@ async def examine(env: Env, *, quick: bool = False) -> list[Finding]:
     found = await trio.to_thread.run_sync(_files, env, config)
     with _area("service", found):
         found += await service.running(Runtime(home))
-        found += files.protected_folders(home, config, is_service=env.mode == "serve")
+        # macOS may hold up a look into a folder while it asks the user.
+        folders = files.protected_folders(home, config, is_service=env.mode == "serve")
+        found += await trio.to_thread.run_sync(lambda: list(folders))
     found += await trio.to_thread.run_sync(_workings, env, config, health, quick)
     if config is None:
         return found
