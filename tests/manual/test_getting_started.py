@@ -33,7 +33,7 @@ def answer_setup(enso, bot):
 
 
 async def test_the_steps_lead_to_a_paired_phone_and_a_first_job(enso, machine):
-    play_the_model(enso, {"one Git tip": ["RUN: enso message send 'Try git switch.'"]})
+    play_the_model(enso, {"one Git tip": ["SAY: Try git switch."]})
     with BotApi() as bot:
         assert await paste(enso, step("Say hello")) == "ok\n"
         assert "Enso is running" in await trio.to_thread.run_sync(answer_setup, enso, bot)

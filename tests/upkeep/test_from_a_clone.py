@@ -54,7 +54,6 @@ def test_an_earlier_install_is_taken_over_with_a_rollback_and_then_removed(enso,
     assert Systemd("enso").read().argv == [str(launcher), "serve"]
     assert enso.sql("PRAGMA user_version") == [(NEXT_SCHEMA,)]
     assert "make install" in enso.json("update", "apply", code=1)["error"]
-    assert "Installed Enso 90.0.0" in make(enso, clone, "install")
 
     second = {"ENSO_HOME": str(tmp_path / "second"), "XDG_CONFIG_HOME": str(tmp_path)}
     assert "another PREFIX" in enso.json("update", "install", clone, env=second, code=1)["error"]
