@@ -230,11 +230,11 @@ async def other_people(stage):
     stage.cue("I could not fetch the forecast.", ask="curl https://weather.example/today")
     async with trio.open_nursery() as nursery:
         nursery.start_soon(partial(call, "jobs.run", name="morning-brief"))
-        await _deny(stage)
+        await _deny(stage, "weather.example")
 
     stage.cue("I left the old scans where they are.", ask="rm -r ~/Scans/2024")
     telegram.say("Tidy up my scans")
-    await _deny(stage)
+    await _deny(stage, "Scans")
 
     job = {"name": "receipts", "title": "Receipts", "prompt": "File this receipt.", "events": True}
     await perform("jobs.create", job | {"enabled": False}, stage.enso.env)  # So its events wait.
@@ -250,7 +250,7 @@ async def other_people(stage):
     await _beat(stage, "Ask about the shed", "The landlord has answered.", at=_in(seconds=1))
     await trio.sleep(1)
     stage.enso.env.wakeups.send(Tick())
-    await _deny(stage)
+    await _deny(stage, "lettings.example")
 
 
 async def last_hour(stage):
@@ -279,8 +279,12 @@ async def last_hour(stage):
     await stage.played(wait_for_end=False)
 
 
-async def _deny(stage):
-    await eventually(lambda: "Deny" in stage.telegram.buttons())
+async def _deny(stage, words):
+    def is_asked():  # An earlier question's buttons may still be showing.
+        message, _ = stage.telegram.buttons().get("Deny", ({}, None))
+        return words in message.get("text", "")
+
+    await eventually(is_asked)
     stage.telegram.press("Deny")
     await stage.played()
 
