@@ -9,7 +9,7 @@ from enso.core import lineage, processes
 from enso.core.client import DOOR
 from enso.core.errors import EnsoError
 from enso.core.folders import is_repository, resolved
-from enso.operations import ROUTINE, Change, Env, Nothing, operation, path_changes
+from enso.operations import ROUTINE, Change, Env, Nothing, Numbered, operation, path_changes
 from enso.operations.effects import Access
 from enso.sandbox.variables import without
 
@@ -26,11 +26,6 @@ class AddGrant:
     repo: str | None = None
     job: str | None = None
     beat: str | None = None
-
-
-@frozen
-class Revoke:
-    id: int
 
 
 @frozen
@@ -70,13 +65,13 @@ async def add(request: AddGrant, env: Env) -> Grant:
     return grant
 
 
-async def _revoke_changes(request: Revoke, env: Env) -> list[Change]:
+async def _revoke_changes(request: Numbered, env: Env) -> list[Change]:
     grants = [each for each in await env.db.read(store.list_grants) if each.id == request.id]
     return [Change(f"Revoke {grant.label} for {scope_in_words(grant.scope)}") for grant in grants]
 
 
 @operation("authority.revoke", effect=_revoke_changes)
-async def revoke(request: Revoke, env: Env) -> Grant:
+async def revoke(request: Numbered, env: Env) -> Grant:
     return await env.db.write(store.revoke, request.id)
 
 

@@ -1,7 +1,5 @@
 """The conversation actor: one turn at a time, in the order the messages came."""
 
-import logging
-
 import trio
 from attrs import frozen
 
@@ -17,8 +15,6 @@ from enso.engine.worker import Worker
 from enso.home.log import tagged
 from enso.runs.continuations import PlanDue
 from enso.store import StorageError
-
-log = logging.getLogger(__name__)
 
 
 @frozen

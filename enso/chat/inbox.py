@@ -53,9 +53,7 @@ def admit(
     elif config.is_guest(message.origin) and not command.for_guests:
         admit_answer(db, message, workspace, "That command is only for this Enso's owner.")
     elif command.name == "steer" and words:
-        turn = store.add_turn(db, evolve(message, text=words), workspace, "queued")
-        if turn:
-            after_commit(SteerQueued(turn))
+        admit_steer(db, evolve(message, text=words), workspace)
     elif command.name == "bg":
         _admit_command(db, for_agent or message, workspace, config, command, may_ask=False)
     else:
@@ -72,6 +70,14 @@ def _admit_request(
     turn = store.add_turn(db, planning.if_announced(db, message, prefixes), workspace, "queued")
     if turn:
         voice.offer_if_missing(db, message, config)
+    return turn is not None
+
+
+def admit_steer(db: apsw.Connection, message: Incoming, workspace: str) -> bool:
+    """Store words for the running turn, or else for the next. False if they were stored before."""
+    turn = store.add_turn(db, message, workspace, "queued")
+    if turn:
+        after_commit(SteerQueued(turn))
     return turn is not None
 
 

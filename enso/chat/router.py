@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import apsw
 import trio
 from attrs import define, evolve, frozen
 
@@ -25,7 +24,7 @@ from enso.outbox import store as outbox
 from enso.providers.catalog import PROVIDERS
 from enso.providers.offline import Offline
 from enso.runs.continuations import PlanDue
-from enso.store import StorageError, after_commit
+from enso.store import StorageError
 from enso.store.marks import get_mark
 from enso.transports.base import Incoming, Press
 
@@ -91,7 +90,7 @@ class Router(Actor[Arrived]):
             return False
         write = self.env.db.write
         if answer.steers and workspace:
-            is_new = await write(_admit_steer, message, workspace)
+            is_new = await write(inbox.admit_steer, message, workspace)
         else:
             is_new = await write(inbox.admit_answer, message, workspace, answer.objection)
         if is_new and not answer.objection:
@@ -103,14 +102,6 @@ class Router(Actor[Arrived]):
         prefixes = self.env.parts.transports.get(message.origin.transport).command_prefixes
         word = (message.text.split(maxsplit=1) or [" "])[0]
         return word[0] in prefixes and word[1:].isalpha()
-
-
-def _admit_steer(db: apsw.Connection, message: Incoming, workspace: str) -> bool:
-    """Store words for the running turn, or else for the next. False if they were stored before."""
-    turn = store.add_turn(db, message, workspace, "queued")
-    if turn:
-        after_commit(SteerQueued(turn))
-    return turn is not None
 
 
 class Chat:

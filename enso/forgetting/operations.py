@@ -21,7 +21,7 @@ from enso.memory.entries import best_part
 from enso.memory.forgetting import sweep
 from enso.memory.model import OPERATOR, Message, Reader
 from enso.memory.store import erasing, index, summaries
-from enso.operations import ROUTINE, Caller, Change, Env, operation
+from enso.operations import ROUTINE, Caller, Change, Env, Named, operation
 
 MAX_SHOWN = 30  # In a question.
 
@@ -143,7 +143,7 @@ async def forget_matching(request: Matching, env: Env) -> Holders:
     for_good = evolve(env, caller=Caller())
     for each in found.to_erase:
         if each.kind == "job":
-            await jobs.delete(jobs.Named(each.id), for_good)
+            await jobs.delete(Named(each.id), for_good)
         elif each.kind == "beat":
             await trio.to_thread.run_sync(shutil.rmtree, env.home.heartbeat / each.id, True)
     await env.db.write(_erase, found.to_erase, await doer_of(env))

@@ -15,9 +15,9 @@ from enso.jobs import guests
 from enso.jobs.consent import input_changes
 from enso.jobs.execution import Order
 from enso.jobs.model import Job
-from enso.jobs.operations import Named, runnable
+from enso.jobs.operations import runnable
 from enso.jobs.running import run_job
-from enso.operations import Change, Env, operation
+from enso.operations import Change, Env, Named, operation
 from enso.outbox.model import MessageQueued
 from enso.outbox.places import owners_place
 from enso.runs.model import JobRunStatus

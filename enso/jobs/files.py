@@ -128,12 +128,10 @@ def _located(problems: Iterable[str], lines: Mapping[str, int]) -> Iterator[str]
     return (f"line {lines.get(each.partition(':')[0], 1)}: {each}" for each in problems)
 
 
-def write_job(
-    home: Home, config: Config, name: str, header: Header, prompt: str, *, replace: bool = False
-) -> Job:
+def write_job(home: Home, config: Config, name: str, header: Header, prompt: str) -> Job:
     """Write a JOB.md that states whatever in `header` is not a default."""
     stated = attrs.asdict(header, recurse=False, filter=_is_stated)
-    return save_job(home, config, Draft(name, stated, prompt, base=""), replace=replace)
+    return save_job(home, config, Draft(name, stated, prompt, base=""), replace=False)
 
 
 def _is_stated(key: "attrs.Attribute[object]", value: object) -> bool:

@@ -27,7 +27,7 @@ from enso.jobs.model import BrokenJob, Job, JobsChanged
 from enso.jobs.overview import JobDetail, JobView, overview, view
 from enso.jobs.requests import JobRequest, UpdateJob, UpdateJobs
 from enso.jobs.running import job_lock
-from enso.operations import ROUTINE, Change, Env, Nothing, Tool, operation
+from enso.operations import ROUTINE, Change, Env, Named, Nothing, Tool, operation
 from enso.runs import alerts, continuations
 from enso.runs.mail import listen_for_mail
 from enso.runs.rights import check_tool_rules
@@ -36,11 +36,6 @@ from enso.schedules.moments import parse_moment
 from enso.schedules.schedule import UPCOMING
 
 MAX_PREVIEW = 1000
-
-
-@frozen
-class Named:
-    name: str
 
 
 @frozen

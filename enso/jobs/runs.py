@@ -6,7 +6,7 @@ from enso.core.errors import EnsoError
 from enso.jobs import events
 from enso.jobs.events import Event
 from enso.jobs.running import recover
-from enso.operations import ROUTINE, Env, operation
+from enso.operations import ROUTINE, Env, Numbered, operation
 from enso.runs import store as run_store
 from enso.runs.model import Attempt, JobRunStatus, Run
 from enso.sandbox.exposure import expose_to
@@ -18,11 +18,6 @@ class ListRuns:
     status: JobRunStatus | None = None
     before: int | None = None
     limit: int = 50
-
-
-@frozen
-class ShowRun:
-    id: int
 
 
 @frozen
@@ -43,7 +38,7 @@ async def list_runs(request: ListRuns, env: Env) -> list[Run]:
 
 
 @operation("jobs.runs.show", effect=ROUTINE)
-async def show(request: ShowRun, env: Env) -> RunDetail:
+async def show(request: Numbered, env: Env) -> RunDetail:
     await recover(env)
     run = await env.db.read(run_store.get_run, request.id)
     if run is None:

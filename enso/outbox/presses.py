@@ -8,10 +8,10 @@ from typing import Never
 import apsw
 import trio
 
-from actors import Child, Context, Keyed, Node, Ref, Supervisor
+from actors import Context, Keyed, Node, Supervisor
 from enso.core.errors import EnsoError
 from enso.core.redact import redact
-from enso.engine.rounds import rounds
+from enso.engine.rounds import rounds, woken_by
 from enso.engine.worker import Message, Wake, Worker
 from enso.operations import Env, perform
 from enso.outbox import button_store, store
@@ -139,9 +139,7 @@ class ButtonRemover(Worker[Outgoing, Never]):
 
 
 def remover(env: Env) -> Node:
-    ref: Ref[Message[Never]] = Ref("buttons")
-    env.wakeups.on(ButtonsChanged, lambda _: ref.wake(Wake()))
-    return Child(ref, lambda: ButtonRemover(env))
+    return woken_by(env, "buttons", lambda: ButtonRemover(env), ButtonsChanged)
 
 
 def branch(env: Env) -> Node:

@@ -10,7 +10,7 @@ from attrs import frozen
 
 from enso.core.errors import EnsoError, check_size
 from enso.history.keeping import doer_of
-from enso.operations import ROUTINE, Change, Env, operation, with_consent
+from enso.operations import ROUTINE, Change, Env, Named, operation, with_consent
 from enso.store.schema import open_reader
 from enso.tables import keeper, store
 from enso.tables.model import Executed, Rows, Schema, Table
@@ -25,11 +25,6 @@ LONGEST_EXEC = 30  # Every other write, a new message's included, waits behind i
 @frozen
 class ListTables:
     all: bool = False
-
-
-@frozen
-class Named:
-    name: str
 
 
 @frozen

@@ -8,6 +8,7 @@ from typing import Any
 
 import trio
 
+from enso.core.loose_json import as_record
 from enso.core.redact import redact
 from enso.network.routes import Unreachable, httpx, new_client
 from enso.transports.base import Rejected, TryLater
@@ -110,12 +111,9 @@ def _timeout(seconds: float) -> httpx.Timeout:
 def answer_of(response: Response) -> dict[str, Any]:
     """The JSON object in a response. A gateway's error page gives an empty one."""
     try:
-        answer = response.json()
+        return as_record(response.json())
     except (ValueError, RecursionError):
         return {}
-    if not isinstance(answer, dict):
-        return {}
-    return answer
 
 
 def retry_after(response: Response, header: str = "retry-after") -> float | None:

@@ -26,11 +26,10 @@ log = logging.getLogger(__name__)
 
 @frozen
 class Bot:
-    """Whom a token belongs to. `team` is the name of a Slack workspace."""
+    """Whom a token belongs to."""
 
     id: str
     name: str
-    team: str = ""
     invite_url: str = ""  # Where the platform has a page for letting the bot in.
     first_steps: str = ""  # What the owner must do before the bot can be written to.
 

@@ -2,10 +2,10 @@ import json
 
 import click
 
-from enso.cli.kit import FILE_TEXT, TEXT, call, json_option, report, report_findings
+from enso.cli.kit import FILE_TEXT, TEXT, Group, call, report, report_findings
 
 
-@click.group()
+@click.group(cls=Group)
 def config() -> None:
     """Read and change config.json. A change applies from the next turn.
 
@@ -14,7 +14,6 @@ def config() -> None:
 
 
 @config.command()
-@json_option
 def show() -> None:
     """Print the file with its tokens hidden, and its hash.
 
@@ -27,7 +26,6 @@ def show() -> None:
 
 @config.command()
 @click.argument("path")
-@json_option
 def get(path: str) -> None:
     """Print one key's value, or its default. Tokens are hidden.
 
@@ -39,7 +37,6 @@ def get(path: str) -> None:
 
 
 @config.command()
-@json_option
 def check() -> None:
     """Name every problem in the file, by path.
 
@@ -49,7 +46,6 @@ def check() -> None:
 
 
 @config.command()
-@json_option
 def schema() -> None:
     """Print the file's JSON Schema.
 
@@ -62,7 +58,6 @@ def schema() -> None:
 @config.command()
 @click.option("--file", "text", type=FILE_TEXT, required=True, help="The new file, or - for stdin.")
 @click.option("--expected-hash", help="Refuse if the present file no longer has this hash.")
-@json_option
 def apply(text: str, expected_hash: str | None) -> None:
     """Replace the whole file, if the new one is valid.
 
@@ -74,7 +69,6 @@ def apply(text: str, expected_hash: str | None) -> None:
 @config.command("set", context_settings={"ignore_unknown_options": True})
 @click.argument("path")
 @click.argument("value", type=TEXT)
-@json_option
 def set_value(path: str, value: str) -> None:
     """Set one key. VALUE is JSON or plain text, or - for stdin.
 
@@ -88,7 +82,6 @@ def set_value(path: str, value: str) -> None:
 
 @config.command()
 @click.argument("path")
-@json_option
 def unset(path: str) -> None:
     """Remove one key.
 

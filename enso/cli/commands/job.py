@@ -7,9 +7,9 @@ from enso.cli.commands.runs import describe_refusals
 from enso.cli.kit import (
     FILE_TEXT,
     TEXT,
+    Group,
     call,
     echo,
-    json_option,
     options,
     report,
     report_rows,
@@ -77,13 +77,11 @@ _settings = options(
     click.option("--project", help="With --stage, makes it a stage job."),
     click.option("--stage"),
     click.option("--file", "text", type=FILE_TEXT, help="A whole JOB.md; - reads stdin."),
-    json_option,
 )
 _chosen_events = options(
     click.argument("name"),
     click.argument("ids", metavar="[EVENT]...", nargs=-1, type=int),
     click.option("--all", is_flag=True, help="Every event of the job that has failed."),
-    json_option,
 )
 
 
@@ -96,7 +94,7 @@ _INSTEAD = {
 }
 
 
-class _Jobs(click.Group):
+class _Jobs(Group):
     """Answers a fair guess at a command's name with the one to type."""
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
@@ -115,7 +113,6 @@ def job() -> None:
 
 
 @job.command("list")
-@json_option
 def list_jobs() -> None:
     """List jobs with their next and last runs, and anything wrong with them.
 
@@ -169,7 +166,6 @@ def update(others: tuple[str, ...], **settings: Any) -> None:
 
 @job.command()
 @click.argument("name")
-@json_option
 def show(name: str) -> None:
     """Show a job's settings, next runs, recent runs and prompt.
 
@@ -185,7 +181,6 @@ def show(name: str) -> None:
 
 @job.command()
 @click.argument("name")
-@json_option
 def delete(name: str) -> None:
     """Delete a job's directory, with everything in it. Its runs stay until they age out.
 
@@ -202,7 +197,6 @@ def delete(name: str) -> None:
 @job.command()
 @click.argument("name")
 @click.option("--rotate", is_flag=True, help="Replace the secret. The old one stops working.")
-@json_option
 def hook(name: str, rotate: bool) -> None:
     """Show the address and the secret with which events are posted to a job.
 
@@ -215,7 +209,6 @@ def hook(name: str, rotate: bool) -> None:
 @job.command()
 @click.argument("name")
 @click.option("--input", type=FILE_TEXT, help="A file for the prerun's stdin and {{input}}.")
-@json_option
 def run(name: str, input: str | None) -> None:
     """Run a job now and wait for it. Exits 1 unless the status is ok or no_work.
 
@@ -235,7 +228,6 @@ def run(name: str, input: str | None) -> None:
 
 @job.command()
 @click.argument("reason", nargs=-1, required=True)
-@json_option
 def fail(reason: tuple[str, ...]) -> None:
     """From inside a run: have it end as failed, so that the user hears why.
 
@@ -247,7 +239,6 @@ def fail(reason: tuple[str, ...]) -> None:
 
 @job.command()
 @click.argument("name", required=False)
-@json_option
 def events(name: str | None) -> None:
     """List the events that wait, are running or have failed, of one job or of all.
 
@@ -295,7 +286,6 @@ def dismiss(**choice: Any) -> None:
 @click.argument("name")
 @click.option("--after", metavar="TIME", help="Start from this time instead of now.")
 @click.option("-n", "count", type=int, help="How many; by default 5.")
-@json_option
 def next_slots(name: str, after: str | None, count: int | None) -> None:
     """Show when a job's schedule fires, in its own time zone.
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from enso.cli.kit import PATH, TEXT, call, echo, json_option, report, report_rows, wants_json
+from enso.cli.kit import PATH, TEXT, Group, call, echo, report, report_rows, wants_json
 from enso.core.errors import EnsoError
 from enso.core.text import count, printable
 
@@ -49,7 +49,7 @@ def _print_csv(result: dict[str, Any]) -> None:
     click.echo(f"{mark}{text}".encode(errors="replace"), nl=False)
 
 
-@click.group()
+@click.group(cls=Group)
 def table() -> None:
     """Keep records in SQLite tables that agents can find.
 
@@ -59,7 +59,6 @@ def table() -> None:
 
 @table.command("list")
 @click.option("--all", "everything", is_flag=True, help="Include tables that are not registered.")
-@json_option
 def list_tables(everything: bool) -> None:
     """List the registered tables and what they hold.
 
@@ -82,7 +81,6 @@ def list_tables(everything: bool) -> None:
 @click.option("--description", "-d", required=True, type=TEXT, help="What it holds, and how.")
 @click.option("--title", help="A name for people.")
 @click.option("--sql", type=TEXT, help="Statements that create it first.")
-@json_option
 def register(**args: Any) -> None:
     """Put a table in the catalog, or change its description.
 
@@ -94,7 +92,6 @@ def register(**args: Any) -> None:
 
 @table.command()
 @click.argument("name")
-@json_option
 def unregister(name: str) -> None:
     """Take a table out of the catalog. Its rows stay.
 
@@ -105,7 +102,6 @@ def unregister(name: str) -> None:
 
 @table.command()
 @click.argument("name")
-@json_option
 def schema(name: str) -> None:
     """Show a table's definition, as SQLite has it.
 
@@ -123,7 +119,6 @@ def schema(name: str) -> None:
 @click.option("--limit", type=int, help="Return at most this many rows (1000).")
 @click.option("--csv", "as_csv", is_flag=True, help="Print all rows as CSV, for a spreadsheet.")
 @timeout_option
-@json_option
 def query(as_csv: bool, limit: int | None, **args: Any) -> None:
     """Run one statement that only reads.
 
@@ -149,7 +144,6 @@ def query(as_csv: bool, limit: int | None, **args: Any) -> None:
 @sql_argument
 @params_option
 @timeout_option
-@json_option
 def execute(**args: Any) -> None:
     """Run statements that write, as one transaction.
 
@@ -173,7 +167,6 @@ def execute(**args: Any) -> None:
 @click.option("--encoding", help="The file's, such as cp1252.")
 @click.option("--header", type=click.IntRange(0), metavar="LINE", help="Its line, or 0 for none.")
 @click.option("--last", type=click.IntRange(1), metavar="LINE", help="The line of the last row.")
-@json_option
 def import_file(**args: Any) -> None:
     """Add the rows of a CSV or TSV file that a table lacks, creating it if need be.
 

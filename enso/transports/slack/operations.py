@@ -13,7 +13,7 @@ from enso.core.errors import EnsoError, check_size
 from enso.core.redact import hide_secrets
 from enso.core.text import well_formed
 from enso.core.times import from_ms, parse_since
-from enso.operations import ROUTINE, Change, Env, Nothing, needs_consent, operation
+from enso.operations import ROUTINE, Change, Env, Named, Nothing, needs_consent, operation
 from enso.transports.slack import context, inbound
 from enso.transports.slack.api import Json, Refused
 from enso.transports.slack.directory import Entry
@@ -21,11 +21,6 @@ from enso.transports.slack.transport import Slack
 
 MAX_MESSAGES = 1000
 NAME_SECONDS = 10.0
-
-
-@frozen
-class Name:
-    name: str
 
 
 @frozen
@@ -98,7 +93,7 @@ async def manifest(request: Nothing, env: Env) -> object:
 
 
 @operation("slack.resolve", effect=ROUTINE, needs_db=False)
-async def resolve(request: Name, env: Env) -> str:
+async def resolve(request: Named, env: Env) -> str:
     async with _slack(env) as slack:
         return await slack.directory.resolve(request.name)
 
@@ -170,17 +165,17 @@ async def thread(request: Thread, env: Env) -> Transcript:
 
 
 @operation("slack.lookup_user", effect=ROUTINE, needs_db=False)
-async def lookup_user(request: Name, env: Env) -> Found:
+async def lookup_user(request: Named, env: Env) -> Found:
     return await _lookup(request.name, env, people=True)
 
 
 @operation("slack.lookup_channel", effect=ROUTINE, needs_db=False)
-async def lookup_channel(request: Name, env: Env) -> Found:
+async def lookup_channel(request: Named, env: Env) -> Found:
     return await _lookup(request.name, env, people=False)
 
 
 @operation("slack.open_dm", effect=ROUTINE, needs_db=False)
-async def open_dm(request: Name, env: Env) -> Done:
+async def open_dm(request: Named, env: Env) -> Done:
     async with _slack(env) as slack:
         user = await slack.directory.resolve(request.name, person=True)
         return Done(await slack.directory.channel_for(user))

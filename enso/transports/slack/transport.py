@@ -80,7 +80,7 @@ class Slack(Remote):
     async def bot(self) -> Bot:
         if self._bot is None:
             me = await self.api.call("auth.test")
-            self._bot = Bot(me["user_id"], me.get("user", ""), me.get("team", ""))
+            self._bot = Bot(me["user_id"], me.get("user", ""))
         return self._bot
 
     async def resolve(self, place: Place) -> Place:
