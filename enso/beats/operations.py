@@ -60,7 +60,7 @@ class Remind:
     at: str | None = optional(AT)
     schedule: str | None = optional(SCHEDULE)
     repeat: str | None = optional(REPEAT)
-    timezone: str | None = optional("Only to pin it; by default it follows the user's zone.")
+    timezone: str | None = optional("Only to pin it; one that repeats follows the user's zone.")
     to: str | None = optional("As PLATFORM:ID; by default this chat.")
 
 

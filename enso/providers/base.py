@@ -30,6 +30,16 @@ class SafeFlag:
 
 
 @frozen
+class SignInCheck:
+    """How to ask a CLI whether it is signed in."""
+
+    words: tuple[str, ...]
+    refusal: str  # A pattern for the answer of a CLI that is signed out.
+    # One for the settings or flags that lead it to a model, though it gives that answer.
+    other_way: str
+
+
+@frozen
 class OwnFiles:
     """A CLI's own paths, and the variables that lead it to any that Enso has chosen."""
 
@@ -44,6 +54,7 @@ class Provider(LiveCli):
     """
 
     needs = ""  # What else it needs, such as a recent version.
+    sign_in_check: SignInCheck | None = None
 
     # Resumed from another directory, most CLIs work in the old one, or hang.
     session_travels = False

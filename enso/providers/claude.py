@@ -8,7 +8,15 @@ from typing import Any
 from enso.core.folders import is_inside
 from enso.engine.callers import RunningAgents
 from enso.providers import claude_sandbox
-from enso.providers.base import WORKS_IN_SANDBOX, Command, Launch, Provider, SafeFlag, user_folder
+from enso.providers.base import (
+    WORKS_IN_SANDBOX,
+    Command,
+    Launch,
+    Provider,
+    SafeFlag,
+    SignInCheck,
+    user_folder,
+)
 from enso.providers.claude_sessions import ClaudeSessions, project_folders
 from enso.providers.model import ContextUsed, Event, ToolCall
 from enso.providers.protocols.stream_json import StreamJson, read_events
@@ -44,6 +52,7 @@ class Claude(Provider):
     name = "claude"
     title = "Claude Code"
     sign_in = "run `claude auth login`"
+    sign_in_check = SignInCheck(("auth", "status"), r'"loggedIn":\s*false', "--settings")
     assigns_session = True
     session_travels = True
     resume_words = ("--resume",)

@@ -13,7 +13,15 @@ from enso.core.folders import resolved
 from enso.engine.callers import RunningAgents
 from enso.home.paths import BUNDLES
 from enso.providers import codex_sandbox
-from enso.providers.base import WORKS_IN_SANDBOX, Command, Launch, Provider, SafeFlag, user_folder
+from enso.providers.base import (
+    WORKS_IN_SANDBOX,
+    Command,
+    Launch,
+    Provider,
+    SafeFlag,
+    SignInCheck,
+    user_folder,
+)
 from enso.providers.codex_sessions import CodexSessions, read_usage
 from enso.providers.model import (
     ContextUsed,
@@ -47,6 +55,9 @@ class Codex(Provider):
     skill_precedence = ()
     title = "Codex"
     sign_in = "run `codex login`"
+    sign_in_check = SignInCheck(
+        ("login", "status"), "Not logged in", "model_provider|--oss|--profile"
+    )
     # A session names the permission profile that Enso gave it, which Codex alone does not have.
     resume_words = ("resume", "-c", "default_permissions=:workspace")
     compacts = True

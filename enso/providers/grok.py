@@ -19,6 +19,7 @@ from enso.providers.base import (
     OwnFiles,
     Provider,
     SafeFlag,
+    SignInCheck,
     user_folder,
 )
 from enso.providers.calls import stays_in_own_folders
@@ -70,6 +71,7 @@ class Grok(Provider):
     name = "grok"
     title = "Grok"
     sign_in = "run `grok login`"
+    sign_in_check = SignInCheck(("models",), "You are not authenticated", "env_key|api_key")
     assigns_session = True
     resume_words = ("--resume",)
     compacts = True

@@ -14,7 +14,7 @@ from typing import Any
 import trio
 from attrs import Factory, evolve, frozen
 
-from enso.config.agents import OFFLINE
+from enso.config.agents import DEFAULT_MODEL, OFFLINE
 from enso.config.model import Config
 from enso.core.errors import EnsoError
 from enso.core.files import decode, read_text, write_atomic
@@ -84,7 +84,7 @@ async def list_models(request: ListModels, env: Env) -> Models:
             if catalog:
                 fallback = "an earlier copy of the catalog"
             else:
-                fallback = "only what is configured"
+                fallback = "only what is configured or suggested"
             warning = f"{error.message} Showing {fallback}."
     models = _select(catalog.makers if catalog else {}, env.config, request.all)
     if catalog is None:
@@ -172,6 +172,9 @@ def _select(makers: dict[str, dict[str, Any]], config: Config, everything: bool)
     configured = _configured(config)
     found = {key: Model(*key, configured=True) for key in configured}
     for provider, maker in _pairs(makers, config, configured, everything):
+        if not makers and provider.suggested_model != DEFAULT_MODEL:
+            key = (provider.name, provider.suggested_model)
+            found.setdefault(key, Model(*key))
         for name, entry in makers.get(maker, {}).items():
             key = (provider.name, f"{maker}/{name}" if provider.takes_any_maker else name)
             model = _describe(found.get(key) or Model(*key), entry)

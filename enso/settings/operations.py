@@ -41,6 +41,14 @@ class Shown:
     config: Any
 
 
+_ONE_OFFS_STAY = Finding(
+    "warning",
+    "timezone",
+    "What repeats follows the new zone. A reminder or beat that comes once keeps its moment.",
+    "To see those in the new zone: enso heartbeat list",
+)
+
+
 @frozen
 class Saved:
     ok: bool
@@ -97,7 +105,7 @@ async def get_value(request: Key, env: Env) -> object:
     in_force = json.loads(to_json(env.config)) | {"timezone": str(env.config.zone)}
     stated = config_document(env.home) if env.home.config.exists() else {}
     value = _hide_tokens(_overlaid(in_force, stated))
-    for key in request.path.split("."):
+    for key in filter(None, request.path.split(".")):
         if value is None:
             break
         keys = list(value) if isinstance(value, dict) else []
@@ -182,7 +190,10 @@ async def set_value(request: Set, env: Env) -> Saved:
         parent, key = _descend(document, request.path, create=True)
         parent[key] = _typed(request)
 
-    return await _saved(env, await env.source.edit(change))
+    saved = await _saved(env, await env.source.edit(change))
+    if request.path == "timezone":
+        return evolve(saved, findings=[*saved.findings, _ONE_OFFS_STAY])
+    return saved
 
 
 @operation("settings.unset", effect=needs_consent("Remove a key from config.json"), needs_db=False)

@@ -107,3 +107,9 @@ async def test_prices_are_fetched_only_under_a_budget_and_not_for_every_turn(ens
     assert price.applied_to(Usage()) == Usage()
     assert await price_of(enso.env, "anthropic", "odd") is None
     assert site.asked == 2
+
+
+async def test_without_a_catalog_each_provider_still_has_a_model_to_offer(enso, site):
+    site.answer = (503, {})
+    enso.configure(providers={"codex": {}})
+    assert await ids(enso) == ["opus", "gpt-6.2-sol"]

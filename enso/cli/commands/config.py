@@ -25,9 +25,9 @@ def show() -> None:
 
 
 @config.command()
-@click.argument("path")
+@click.argument("path", default="")
 def get(path: str) -> None:
-    """Print one key's value, or its default. Tokens are hidden.
+    """Print one key's value or default, or without PATH all of them. Tokens are hidden.
 
     Example: enso config get defaults.model
     """
@@ -72,8 +72,13 @@ def apply(text: str, expected_hash: str | None) -> None:
 def set_value(path: str, value: str) -> None:
     """Set one key. VALUE is JSON or plain text, or - for stdin.
 
-    `enso config get` shows a section's keys. An agent, as in defaults or agent.background, is
-    {"provider": ..., "model": ..., "effort": ...}.
+    `enso config get` lists all keys. These are often wanted:
+
+    \b
+    quiet_hours              Like 22:00-07:00. Reminders and replies still come.
+    agent.daily_budget_usd   Holds jobs, beats and tasks. Chat counts, but goes on.
+    agent.background         {"provider": ..., "model": ..., "effort": ...}
+    agent.fallback           A list of those, for a usage limit. See: enso models
 
     Example: enso config set bindings.telegram:123456 default
     """

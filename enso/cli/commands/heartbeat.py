@@ -343,10 +343,12 @@ def _summary(beat: dict[str, Any]) -> str:
         lines.append(f"It repeats {beat['schedule_words']}.")
     # A snooze, a follow-up or a time that is overdue comes before the schedule's own.
     times = dict.fromkeys(filter(None, (next_time, *beat["upcoming"])))
-    if times:
+    if times and beat["state"] != "paused":
         lines.append(f"Next: {', '.join(map(_with_weekday, times))}")
     if not beat["closed_at"]:
         lines.append(f"It goes to {beat['notify']}.")
+    if beat["followup_at"] and not beat["closed_at"]:
+        lines.append(f"It wakes on {_with_weekday(beat['followup_at'])}, even if nothing is new.")
     if beat["expires_at"] and not beat["closed_at"]:
         lines.append(f"It gives up on {_with_weekday(beat['expires_at'])}.")
     if beat["baseline"] is not None and not beat["closed_at"]:

@@ -326,6 +326,8 @@ def _summary(row: dict[str, Any]) -> str:
     if row["enabled"] and row["upcoming"]:
         times = (f"{datetime.fromisoformat(at):%a %Y-%m-%d %H:%M}" for at in row["upcoming"])
         upcoming.append(f"Next: {', '.join(times)}")
+    if row.get("header") and row["header"]["deliver"]:
+        upcoming.append(f"Its answer goes to {row['header']['notify'] or 'the owner'}.")
     if row["agent"]:
         upcoming.append(f"Agent: {' '.join(row['agent'].values())}")
     if row["events"]:

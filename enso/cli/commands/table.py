@@ -182,7 +182,7 @@ def import_file(**args: Any) -> None:
         f"Columns: {columns}",
     ]
     if done["lines_left_out"]:
-        lines.append(f"Lines that are not rows: {', '.join(map(str, done['lines_left_out']))}")
+        lines.append(f"Left out, as no row: line {', '.join(map(str, done['lines_left_out']))}")
     if not done["encoding"].startswith("utf"):
         lines.append(f"Encoding: {done['encoding']}. If letters look wrong, give --encoding.")
     report(done, "\n".join(lines))

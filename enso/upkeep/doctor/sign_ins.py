@@ -7,8 +7,6 @@ OpenCode needs no sign-in for some models, and the other CLIs have no command th
 import re
 from contextlib import suppress
 
-from attrs import frozen
-
 from enso.config.model import Config
 from enso.core import processes
 from enso.core.errors import EnsoError
@@ -17,26 +15,11 @@ from enso.core.findings import Finding
 from enso.engine import Env
 from enso.providers import confining
 from enso.providers.base import Provider
-from enso.providers.catalog import BUILT_IN, provider_for
+from enso.providers.catalog import provider_for
 from enso.sandbox.policy import Openings
 from enso.upkeep.doctor import programs
 
 PATIENCE_SECONDS = 20
-
-
-@frozen
-class Question:
-    words: tuple[str, ...]
-    refusal: str  # A pattern for the answer of a CLI that is signed out.
-    # One for the settings or flags that lead it to a model, though it gives that answer.
-    other_way: str
-
-
-_QUESTIONS = {
-    "claude": Question(("auth", "status"), r'"loggedIn":\s*false', r"--settings"),
-    "codex": Question(("login", "status"), "Not logged in", r"model_provider|--oss|--profile"),
-    "grok": Question(("models",), "You are not authenticated", r"env_key|api_key"),
-}
 
 
 async def signed_out(env: Env, config: Config) -> list[Finding]:
@@ -52,8 +35,8 @@ async def signed_out(env: Env, config: Config) -> list[Finding]:
 
 
 async def _is_signed_out(env: Env, provider: Provider, workspace: str) -> bool:
-    question = _QUESTIONS.get(provider.name)
-    if question is None or provider is not BUILT_IN[provider.name]:
+    question = provider.sign_in_check
+    if question is None:
         return False
     environ = confining.environment(env, workspace, provider, {}, Openings())
     environ["PATH"] = programs.search_path(env.home) or environ["PATH"]
