@@ -12,7 +12,7 @@ from enso.core.errors import EnsoError, check_size
 from enso.core.place import Place
 from enso.history.keeping import doer_of
 from enso.history.store import record_lasting
-from enso.operations import ROUTINE, Change, Env, Tool, operation, path_changes
+from enso.operations import ROUTINE, Change, Env, Numbered, Tool, operation, path_changes
 from enso.outbox import files, store
 from enso.outbox.delivery import Delivery, UnconfirmedSends, sole_sender
 from enso.outbox.model import Outgoing
@@ -45,11 +45,6 @@ class List:
     limit: int = 20
     state: Literal["queued", "delivered", "parked", "dropped"] | None = None
     to: str | None = None
-
-
-@frozen
-class One:
-    id: int
 
 
 @frozen
@@ -118,12 +113,12 @@ async def list_messages(request: List, env: Env) -> list[Outgoing]:
 
 
 @operation("outbox.retry", effect=ROUTINE)
-async def retry(request: One, env: Env) -> Sent:
+async def retry(request: Numbered, env: Env) -> Sent:
     row = await env.db.write(store.reconsider, request.id, "queued")
     return await _follow(row.id, row.place, env)
 
 
-async def _drop_changes(request: One, env: Env) -> list[Change]:
+async def _drop_changes(request: Numbered, env: Env) -> list[Change]:
     """An agent may withdraw its own message, but not a warning or a question about it."""
     row = await env.db.read(store.get, request.id)
     if row.source == env.caller.name and row.kind == "background" and row.turn_id:
@@ -132,7 +127,7 @@ async def _drop_changes(request: One, env: Env) -> list[Change]:
 
 
 @operation("outbox.drop", effect=_drop_changes)
-async def drop(request: One, env: Env) -> Outgoing:
+async def drop(request: Numbered, env: Env) -> Outgoing:
     row = await env.db.write(store.reconsider, request.id, "dropped")
     files.release(env.home, row.file or files.overflow_path(env.home, row.id))
     return row

@@ -6,9 +6,9 @@ from enso.cli.kit import (
     FILE_TEXT,
     PATH,
     TEXT,
+    Group,
     call,
     echo,
-    json_option,
     options,
     report,
     report_rows,
@@ -29,11 +29,10 @@ _writing = options(
     click.option("--subject"),
     click.option("--attach", type=PATH, multiple=True, help="A file. Repeat for more."),
     _account,
-    json_option,
 )
 
 
-@click.group()
+@click.group(cls=Group)
 def mail() -> None:
     """Search, read, sort and send your mail.
 
@@ -49,7 +48,6 @@ def mail() -> None:
 @click.option("--password", type=click.Choice(["-"]), help="Read it from stdin, without asking.")
 @click.option("--name", help="Your name, as recipients see it.")
 @click.option("--certificate", type=FILE_TEXT, help="Trust only this PEM certificate.")
-@json_option
 def add(address: str, **given: Any) -> None:
     """Connect an account, or give it a new password. Both servers are tried first.
 
@@ -92,7 +90,6 @@ def offer() -> None:
 
 
 @mail.command("list")
-@json_option
 def list_accounts() -> None:
     """List the connected accounts.
 
@@ -104,7 +101,6 @@ def list_accounts() -> None:
 
 @mail.command()
 @click.argument("address")
-@json_option
 def remove(address: str) -> None:
     """Disconnect an account and forget its password. Its mail stays on the server.
 
@@ -121,7 +117,6 @@ def remove(address: str) -> None:
 @click.option("--folder", help="Only this folder.")
 @click.option("-n", "--limit", type=int, help="How many.  [default: 20]")
 @_account
-@json_option
 def search(words: tuple[str, ...], **request: Any) -> None:
     """List the newest matches. Without QUERY or --from, list the inbox.
 
@@ -147,7 +142,6 @@ def _line(found: dict[str, Any], with_account: bool) -> str:
 @mail.command()
 @click.argument("id", metavar="ID")
 @click.option("--full", is_flag=True, help="All of a long text, with the addresses of its links.")
-@json_option
 def read(id: str, full: bool) -> None:
     """Show a message with its thread. It stays unread.
 
@@ -162,7 +156,6 @@ def read(id: str, full: bool) -> None:
 @click.argument("id", metavar="ID")
 @click.argument("number", type=int, required=False)
 @click.option("--to", type=PATH, help="A file or folder; by default the workspace's uploads.")
-@json_option
 def save(**request: Any) -> None:
     """Save an attachment, by default the first.
 
@@ -174,7 +167,6 @@ def save(**request: Any) -> None:
 
 @mail.command()
 @_account
-@json_option
 def folders(account: str | None) -> None:
     """List the folders.
 
@@ -186,7 +178,6 @@ def folders(account: str | None) -> None:
 
 @mail.command()
 @_ids
-@json_option
 def archive(ids: tuple[str, ...]) -> None:
     """Move messages to the archive.
 
@@ -198,7 +189,6 @@ def archive(ids: tuple[str, ...]) -> None:
 @mail.command()
 @_ids
 @click.argument("folder")
-@json_option
 def move(ids: tuple[str, ...], folder: str) -> None:
     """Move messages to a folder that exists.
 
@@ -209,7 +199,6 @@ def move(ids: tuple[str, ...], folder: str) -> None:
 
 @mail.command()
 @_ids
-@json_option
 def trash(ids: tuple[str, ...]) -> None:
     """Move messages to the Trash. Enso never empties it.
 
@@ -222,7 +211,6 @@ def trash(ids: tuple[str, ...]) -> None:
 @_ids
 @click.option("--on/--off", "flagged", default=None, help="Set the flag, or take it away.")
 @click.option("--read/--unread", default=None, help="Mark them so, instead of flagging them.")
-@json_option
 def flag(**request: Any) -> None:
     """Flag messages, or mark them as read or unread.
 
@@ -262,7 +250,6 @@ def send(**writing: Any) -> None:
 
 @mail.command("send-draft")
 @click.argument("id", metavar="ID")
-@json_option
 def send_draft(id: str) -> None:
     """Send a mail that waits for your tap. `enso today` lists them.
 
@@ -273,7 +260,6 @@ def send_draft(id: str) -> None:
 
 @mail.command("discard-draft")
 @click.argument("id", metavar="ID")
-@json_option
 def discard_draft(id: str) -> None:
     """Move a mail that waits for your tap to the Trash.
 

@@ -2,12 +2,12 @@ from typing import Any
 
 import click
 
-from enso.cli.kit import call, json_option, report, report_rows
+from enso.cli.kit import Group, call, report, report_rows
 from enso.core.errors import EnsoError
 from enso.core.text import as_data, duration, one_line
 
 
-@click.group()
+@click.group(cls=Group)
 def runs() -> None:
     """Read the history of job runs.
 
@@ -20,7 +20,6 @@ def runs() -> None:
 @click.option("--status", help="Only those with this status, such as error.")
 @click.option("--before", type=int, metavar="ID", help="Only those older than this run.")
 @click.option("-n", "--limit", type=click.IntRange(1), help="How many; by default 50.")
-@json_option
 def list_runs(**filters: Any) -> None:
     """List runs, newest first.
 
@@ -45,7 +44,6 @@ def list_runs(**filters: Any) -> None:
 @runs.command()
 @click.argument("id")
 @click.option("--input", "only_input", is_flag=True, help="Print only its event or its input.")
-@json_option
 def show(id: str, only_input: bool) -> None:
     """Show a run with its output, and each script and provider turn in it.
 
@@ -78,7 +76,6 @@ def show(id: str, only_input: bool) -> None:
 
 @runs.command()
 @click.argument("id")
-@json_option
 def cancel(id: str) -> None:
     """Keep a run that a usage limit stopped from going on when the limit resets.
 
