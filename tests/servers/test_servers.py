@@ -97,7 +97,8 @@ async def test_a_rule_that_can_match_nothing_is_refused(enso):
         for rule in ("post.unread", "post.*", "mcp__inn__book"):
             await enso.call("authority.add", rule=f"tool:{rule}")
         with pytest.raises(EnsoError, match="shell:WORDS"):
-            await enso.call("jobs.create", name="digest", prompt="Sum up.", allow=["tool:Bash"])
+            job = {"name": "digest", "prompt": "Sum up.", "schedule": "@daily"}
+            await enso.call("jobs.create", **job, allow=["tool:Bash"])
         await enso.call("servers.remove", name="post")
         assert [x["rule"] for x in await enso.call("authority.list")] == ["tool:mcp__inn__book"]
 

@@ -51,7 +51,7 @@ async def test_every_row_is_kept_and_readable(enso, released):
         found = await enso.call("memory.search", query="boiler")
         assert "boiler" in found["items"][0]["text"].lower()
     before = row_counts(released / "enso.db")
-    before["_enso_runs"] += before.pop("_enso_beat_runs")
+    before["_enso_runs"] += before.pop("_enso_beat_runs", 0)
     after = row_counts(enso.home.db)
     assert after.pop("_enso_marks") >= before.pop("_enso_marks")
     assert {table: after[table] for table in before} == before
@@ -68,7 +68,7 @@ async def test_a_conversation_resumes_its_session(enso, released):
     assert enso.calls()[0]["session"] == session
 
 
-@pytest.mark.parametrize("released", HOMES[1:], ids=lambda path: path.name, indirect=True)
+@pytest.mark.parametrize("released", HOMES[1:2], ids=lambda path: path.name, indirect=True)
 async def test_what_the_second_format_added_is_still_read(enso, released):
     async with enso.offline() as env:
         await enso.call("settings.init")
@@ -85,6 +85,27 @@ async def test_what_the_second_format_added_is_still_read(enso, released):
             button = await env.db.read(button_store.get, data)
             operation = find(button.action.operation)
             structure(button.action.args, operation.request, "A stored button")
+
+
+@pytest.mark.parametrize("released", HOMES[2:3], ids=lambda path: path.name, indirect=True)
+async def test_what_the_third_format_added_is_still_read(enso, released):
+    async with enso.offline() as env:
+        await enso.call("settings.init")
+        assert "host:example.org" in [grant["rule"] for grant in await enso.call("authority.list")]
+        assert [each["name"] for each in await enso.call("servers.list")] == ["post"]
+        assert [each["name"] for each in await enso.call("agenda.list")] == ["home"]
+        assert [each["address"] for each in await enso.call("mail.list")] == ["me@example.org"]
+        beats = {each["title"]: each for each in await enso.call("beats.list")}
+        assert beats["Put the paper bin out."]["schedule_words"] == "every other Wednesday at 19:00"
+        assert beats["The shop's stock"]["watch"] == "echo sold out"
+        job = await enso.call("jobs.show", name="timesheet")
+        assert job["header"]["deliver"] and "last weekday" in job["schedule_words"]
+        found = await enso.call("memory.search", query="restaurant", kind="notes")
+        assert [note["summary"] for note in found["items"]] == ["Cannot eat gluten."]
+        assert len(await enso.call("undo.list")) == 6
+        for (data,) in enso.sql("SELECT data FROM _enso_buttons"):
+            button = await env.db.read(button_store.get, data)
+            structure(button.action.args, find(button.action.operation).request, "A stored button")
 
 
 def test_a_released_migration_is_never_edited():
