@@ -247,15 +247,14 @@ async def _until_ready(manager: Manager, home: Home) -> None:
             if pid == _stated_pid(manager, home):
                 return
             await trio.sleep(0.2)
-    said = await manager.last_error()
-    raise EnsoError(
-        f"{manager.name} was started, but did not become ready. {said}".strip(),
-        hint=_see_why(manager),
-    )
+    problem = f"{manager.name} was started, but did not become ready."
+    raise EnsoError(problem, hint=await _cause(manager))
 
 
-def _see_why(manager: Manager) -> str:
-    return f"To see it start, run: enso {' '.join(_ARGUMENTS[manager.name])}"
+async def _cause(manager: Manager) -> str:
+    """Return what the unit's process said as it failed, or else how to find that out."""
+    command = " ".join(_ARGUMENTS[manager.name])
+    return await manager.last_error() or f"To see why, run: enso {command}"
 
 
 def _stated_pid(manager: Manager, home: Home) -> int | None:
@@ -325,7 +324,7 @@ async def _failure(manager: Manager, standing: Standing, home: Home) -> str | No
     is_trying_again = is_starting and standing.restarts > 1 and not is_standing_by
     if not (standing.is_between_tries or is_trying_again):
         return None
-    said = await manager.last_error() or _see_why(manager)
+    said = await _cause(manager)
     return f"{manager.name} has failed, and {manager.title} keeps restarting it. {said}"
 
 

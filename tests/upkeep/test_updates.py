@@ -71,8 +71,6 @@ def test_a_default_install_into_a_new_home_needs_only_its_launcher(enso, feeds):
     del enso.environ["ENSO_HOME"]
     assert "offline agent" in enso.cli("chat", "hello").stdout
     assert (root / "enso.db").exists() and list(root.glob("runtime/current/lib/*/*/starlette"))
-    assert enso.json("update", "install", feeds / "new")["state"] == "succeeded"
-    assert "older than" in enso.json("update", "install", feeds / "old", code=1)["error"]
 
 
 def test_an_update_asked_for_in_chat_migrates_and_reports_there(
@@ -109,6 +107,7 @@ def test_an_update_asked_for_in_chat_migrates_and_reports_there(
     assert (enso.home.root / "AGENTS.md").read_text() == "My own words.\n"
     assert (enso.home.root / "config.example.json").read_text() == example + "\n\n"
     assert enso.json("update", "apply")["state"] == "current"
+    assert "older than" in enso.json("update", "install", feeds / "old", code=1)["error"]
     assert enso.json("doctor")["ok"]
 
 
