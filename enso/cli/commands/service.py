@@ -2,11 +2,11 @@ from typing import Any
 
 import click
 
-from enso.cli.kit import json_option, report
+from enso.cli.kit import Group, report
 from enso.cli.outside import call_outside
 
 
-@click.group()
+@click.group(cls=Group)
 def service() -> None:
     """Keep Enso running as a systemd user unit or a launchd agent.
 
@@ -18,7 +18,6 @@ def service() -> None:
 @click.option("--start/--no-start", default=True, help="Start it now, not just at each login.")
 @click.option("--force", is_flag=True, help="Replace a unit that serves another home.")
 @click.option("--linger", is_flag=True, help="On Linux, also keep it running after you log out.")
-@json_option
 def install(start: bool, force: bool, linger: bool) -> None:
     """Write the unit with this shell's PATH, enable it and start it.
 
@@ -28,7 +27,6 @@ def install(start: bool, force: bool, linger: bool) -> None:
 
 
 @service.command()
-@json_option
 def uninstall() -> None:
     """Stop the service and remove its unit. The home is kept.
 
@@ -43,7 +41,6 @@ def uninstall() -> None:
 
 
 @service.command()
-@json_option
 def start() -> None:
     """Start the service and wait until it is ready.
 
@@ -53,7 +50,6 @@ def start() -> None:
 
 
 @service.command()
-@json_option
 def stop() -> None:
     """Stop the service until the next start or login.
 
@@ -63,7 +59,6 @@ def stop() -> None:
 
 
 @service.command()
-@json_option
 def restart() -> None:
     """Restart the service. Asked from a turn, it waits for the turn to end.
 
@@ -73,7 +68,6 @@ def restart() -> None:
 
 
 @service.command()
-@json_option
 def status() -> None:
     """Say whether the unit is installed and running. Exits 1 if it keeps failing.
 

@@ -2,7 +2,7 @@ from typing import Any
 
 import click
 
-from enso.cli.kit import PATH, call, echo, json_option, report, wants_json
+from enso.cli.kit import PATH, Group, call, echo, report, wants_json
 from enso.cli.outside import call_outside
 from enso.home.paths import Home
 
@@ -25,7 +25,7 @@ def FEED(value: str) -> str:
     return PATH.convert(value, None, None)
 
 
-@click.group()
+@click.group(cls=Group)
 def update() -> None:
     """Install Enso from a clone or a release feed, and update it safely.
 
@@ -37,7 +37,6 @@ def update() -> None:
 @click.argument("feed", type=FEED)
 @_bin_dir
 @click.option("--web/--no-web", default=True, help="With the web viewer's libraries.")
-@json_option
 def install(feed: str, bin_dir: str, web: bool) -> None:
     """Install from FEED: a clone, or a directory or https:// address with a manifest.json.
 
@@ -53,7 +52,6 @@ def install(feed: str, bin_dir: str, web: bool) -> None:
 
 @update.command()
 @_bin_dir
-@json_option
 def uninstall(bin_dir: str) -> None:
     """Stop Enso, and remove its units, its launcher and its releases. The home is kept.
 
@@ -72,7 +70,6 @@ def uninstall(bin_dir: str) -> None:
 @update.command()
 @click.option("--feed", type=FEED, metavar="FEED", help="Ask this feed, not the saved one.")
 @click.option("--announce", is_flag=True, help="Also say so in chat, once for each release.")
-@json_option
 def check(feed: str | None, announce: bool) -> None:
     """Say whether the feed has a newer release. Installs nothing.
 
@@ -101,7 +98,6 @@ def check(feed: str | None, announce: bool) -> None:
     show_default=True,
     help="How long running work may take before the update is put off.",
 )
-@json_option
 def apply(feed: str | None, wait: int) -> None:
     """Update to the feed's release, or change nothing.
 
@@ -113,7 +109,6 @@ def apply(feed: str | None, wait: int) -> None:
 
 
 @update.command()
-@json_option
 def status() -> None:
     """Show the installed release, its feed and how the last update went.
 
@@ -132,7 +127,6 @@ def status() -> None:
 
 
 @update.command()
-@json_option
 def recover() -> None:
     """End an interrupted update, on the old release or the new, and admit work again.
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from enso.cli.kit import json_option, report, require_consent
+from enso.cli.kit import Group, report, require_consent
 from enso.cli.outside import call_outside, refuse_in_sandbox, was_started_by_enso
 from enso.core.errors import EnsoError
 from enso.home.paths import Home
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _WAY_IN = "For the address that lets you in, run this in your own terminal: enso web status"
 
 
-@click.group()
+@click.group(cls=Group)
 def web() -> None:
     """Run the read-only viewer, which shows what Enso is doing and knows.
 
@@ -28,7 +28,6 @@ def web() -> None:
 @web.command()
 @click.option("--port", type=click.IntRange(0, 65535), help="Not web.port; 0 takes a free one.")
 @click.option("--foreground", is_flag=True, help="Stay in this terminal until interrupted.")
-@json_option
 def start(port: int | None, foreground: bool) -> None:
     """Start the viewer and print the address that lets you in.
 
@@ -51,7 +50,6 @@ def start(port: int | None, foreground: bool) -> None:
 
 
 @web.command()
-@json_option
 def stop() -> None:
     """Stop the viewer.
 
@@ -74,7 +72,6 @@ def stop() -> None:
 
 
 @web.command()
-@json_option
 def status() -> None:
     """Say whether the viewer is running, and the address that lets you in.
 
@@ -87,7 +84,6 @@ def status() -> None:
 
 
 @web.command()
-@json_option
 def install() -> None:
     """Install a user unit that starts the viewer now and at each login.
 
@@ -110,7 +106,6 @@ def install() -> None:
 
 
 @web.command()
-@json_option
 def uninstall() -> None:
     """Stop the viewer's user unit and remove it.
 
