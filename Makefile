@@ -35,8 +35,8 @@ test: dev
 	$(PY) -m pytest -q -n 4
 
 test-real: dev .cache/clis/stamp test-oldest
-	tests/real/loopback-only $(PY) -m pytest -q -n 2 -m real --timeout 600
-	$(PY) -m pytest -q -n 2 -m slow --timeout 1200
+	tests/real/loopback-only $(PY) -m pytest -q -n 3 -m real --timeout 600
+	$(PY) -m pytest -q -n 3 -m slow --timeout 1200
 
 test-oldest: .cache/oldest/stamp
 	.cache/oldest/bin/python -m pytest -q -n 4

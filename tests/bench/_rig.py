@@ -22,6 +22,7 @@ PROVIDER = """
 while [ $# -gt 0 ]; do case $1 in --session-id|--resume) id=$2;; esac; shift; done
 read -r prompt
 printf '{"type":"result","result":"ok","session_id":"%s"}\\n' "$id"
+while read -r more; do :; done
 """
 
 

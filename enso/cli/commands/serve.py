@@ -1,4 +1,5 @@
 import gc
+import linecache
 import os
 import sys
 
@@ -16,14 +17,17 @@ def serve(debug: bool, trial: bool) -> None:
 
     Example: enso serve --debug
     """
-    # Imports make objects that live for ever, so the collector need not keep visiting them.
-    gc.disable()
+    # Imports make objects that live for ever, so the collector need look at each only once. It
+    # must look, since making a class with slots leaves a second one behind.
+    usual = gc.get_threshold()
+    gc.set_threshold(10_000, 1000, 1000)
     from enso.install.runtime import Runtime
     from enso.service import run
 
     refuse_in_sandbox()
+    linecache.clearcache()  # attrs keeps a megabyte of the methods that it wrote there.
     gc.freeze()
-    gc.enable()
+    gc.set_threshold(*usual)
     home = Home.locate()
     if trial:
         from enso.service.trial import try_out
