@@ -26,7 +26,7 @@ Kind = Literal["read", "write", "host", "web", "secret", "shell", "outside", "to
 
 @frozen
 class Rule:
-    """Written `web`, or as a kind and a value, such as `host:pypi.org`."""
+    """Written `web`, or as a kind and a value, such as `host:example.org`."""
 
     kind: Kind
     value: str = ""

@@ -59,5 +59,5 @@ def _listen(host: str, port: int) -> socket.socket:
         reason = str(getattr(error, "strerror", error)).partition(" (while")[0]
         raise EnsoError(
             f"The viewer cannot listen on {host}, port {port}: {reason}.",
-            hint="Choose another port: enso config set web.port 8788",
+            hint="Choose another with --port, or for good: enso config set web.port 8788",
         ) from None
