@@ -73,6 +73,9 @@ class World:
         id = self.some_ids()[0]
         with allowed_if(self.messages.get(id) == workspace):
             await self.memory.call("memory.forget", caller=inside(workspace), id=id)
+            for owner, sources in self.notes.values():
+                if id in sources and all(each in self.messages for each in sources):
+                    self.pending -= {each for each in sources if self.messages[each] == owner}
             del self.messages[id]
 
     async def check(self, reader):
@@ -129,3 +132,12 @@ async def test_a_cursor_outlives_a_loan_without_showing_what_was_lent(memory):
     memory.lend("work")
     assert await memory.found("owl", as_="work", before=cursor) == ["own owl"]
     assert await memory.found("owl", as_="club", before=cursor) == []
+
+
+async def test_deleting_a_note_keeps_the_job_from_its_own_sources_but_not_from_lent_ones(memory):
+    (lent,) = await memory.add("I take no sugar", summarize=True)
+    (own,) = await memory.add("Nor milk", summarize=True, workspace="work")
+    memory.lend("work", "default")
+    await memory.note("tea", [lent, own], as_="work")
+    await memory.tool("forget", as_="work", id="tea", expected_revision=1)
+    assert memory.enso.sql("SELECT id FROM _enso_messages WHERE pending") == [(lent,)]

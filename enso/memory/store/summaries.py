@@ -151,8 +151,11 @@ def remove(db: apsw.Connection, old: Summary) -> None:
     )
     db.execute("DELETE FROM _enso_revisions WHERE summary = ?", (old.id,))
     if old.kind == "note":  # Or the memory job would read its sources, and save it again.
-        sql = "UPDATE _enso_messages SET pending = 0 WHERE id IN (SELECT value FROM json_each(?))"
-        db.execute(sql, (old.source_messages,))
+        sql = """
+            UPDATE _enso_messages SET pending = 0
+            WHERE id IN (SELECT value FROM json_each(?)) AND workspace = ?
+        """
+        db.execute(sql, (old.source_messages, old.workspace))
 
 
 def revive(
