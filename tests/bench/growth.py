@@ -44,6 +44,7 @@ def memory():
 
 def cost():
     with scratch() as empty, scratch() as full:
+        full.configure(retention={"days": None})  # Or the sweep would be at work on all of it.
         full.cli("status")
         full.sql(f"BEGIN; {FILL} COMMIT")
         with bridge(empty) as first, bridge(full) as second:
