@@ -32,6 +32,7 @@ def answer_setup(enso, bot):
     return pair_through_setup(argv, enso.environ, bot, install_service=True)
 
 
+@pytest.mark.slow
 async def test_the_steps_lead_to_a_paired_phone_and_a_first_job(enso, machine):
     play_the_model(enso, {"one Git tip": ["SAY: Try git switch."]})
     with BotApi() as bot:

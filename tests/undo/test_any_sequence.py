@@ -113,7 +113,7 @@ async def state_of(enso):
     }
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [1, *(pytest.param(n, marks=pytest.mark.slow) for n in (0, 2))])
 async def test_undoing_in_reverse_restores_each_earlier_state_and_can_be_undone(enso, agent, seed):
     chance = random.Random(seed)
     project = {"name": "Shop", "workspace": "default", "stages": ["look:human"]}
